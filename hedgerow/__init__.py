@@ -1,0 +1,37 @@
+"""From a folder of images to a small, fast vision model. `docs/api.md` lists the public names."""
+
+import importlib
+import os
+from typing import Any
+
+# TensorFlow reads this once, as it loads. Unasked, it leaves oneDNN off on processors with only
+# AVX2, which halves the training speed there.
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+# Imported on first use, so that reading a config does not wait for TensorFlow.
+_HOMES = {
+    "Config": "hedgerow.configs.base",
+    "config": "hedgerow.configs.base",
+    "ExperimentConfig": "hedgerow.configs.experiment",
+    "ImageClassificationConfig": "hedgerow.configs.classification",
+    "ImageClassificationTask": "hedgerow.tasks.classification",
+    "Loss": "hedgerow.core.loss",
+    "RetinaNetConfig": "hedgerow.configs.detection",
+    "RetinaNetTask": "hedgerow.tasks.retinanet",
+    "SemanticSegmentationConfig": "hedgerow.configs.segmentation",
+    "SemanticSegmentationTask": "hedgerow.tasks.segmentation",
+    "Task": "hedgerow.core.task",
+    "TaskConfig": "hedgerow.configs.task",
+    "Trainer": "hedgerow.core.trainer",
+    "UserError": "hedgerow.errors",
+    "register_backbone": "hedgerow.models.backbones",
+    "resolve": "hedgerow.workflows.resolving",
+    "run_experiment": "hedgerow.workflows.train",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

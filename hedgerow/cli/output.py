@@ -1,0 +1,84 @@
+"""Prints results as tables."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import rich.box
+import rich.console
+import rich.table
+import rich.text
+
+_MOST_CLASSES = 30
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Numbers go to the right. Every cell is plain text, whatever a user's name for a class holds."""
+    rows = list(rows)
+    table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for place, title in enumerate(header):
+        numeric = any(isinstance(row[place], int | float) for row in rows)
+        table.add_column(
+            rich.text.Text(title), justify="right" if numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(rich.text.Text(_cell(value)) for value in row))
+    rich.console.Console(width=None if sys.stdout.isatty() else 400).print(table)
+    print()
+
+
+def print_scores(columns: Mapping[str, Mapping[str, Any]]) -> None:
+    """Figures side by side, then the first column's figures by class if they are few."""
+    numbers = (name for c in columns.values() for name in c if isinstance(c[name], int | float))
+    rows = ([name, *(c.get(name) for c in columns.values())] for name in dict.fromkeys(numbers))
+    print_table(["", *columns], rows)
+    title, first = next(iter(columns.items()))
+    if 0 < len(per_class := first.get("per_class", {})) <= _MOST_CLASSES:
+        header = [f"class ({title})", *next(iter(per_class.values()))]
+        print_table(header, ([name, *figures.values()] for name, figures in per_class.items()))
+
+
+def print_results(results: Mapping[str, Any]) -> None:
+    if scores := {split: results[split] for split in ("validation", "test") if split in results}:
+        print_scores(scores)
+    parts = [f"{results['experiment']} at step {results['step']:,}"]
+    if "model" in results:
+        parts.append(
+            "{parameters:,} parameters, {macs:,} multiply-accumulates".format(**results["model"])
+        )
+    if speed := results.get("train", {}).get("examples_per_second"):
+        parts.append(f"trained at {speed:,.1f} images/s")
+    print("; ".join(parts) + ".")
+
+
+def print_data(report: Mapping[str, Any]) -> None:
+    splits = report["splits"]
+    first = next(iter(splits.values()))
+    rows = [
+        [name, *(split["classes"][name] for split in splits.values())] for name in first["classes"]
+    ]
+    print_table([f"class ({first.get('unit', 'images')})", *splits], rows)
+    others = [key for key, value in first.items() if isinstance(value, int | float | list)]
+    print_table(["", *splits], ([key, *(s[key] for s in splits.values())] for key in others))
+    print(
+        "\n".join(f"problem: {text}" for text in report["problems"])
+        or "No unreadable image or absent class."
+    )
+    print(f"Training would take {report['train_steps']:,} steps at {report['input_size']}.")
+    print(f"Samples as the model will see them: {report['sheet']}")
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.4f}" if abs(value) < 10 else f"{value:,.1f}"
+    if isinstance(value, int):
+        return f"{value:,}"
+    # A control character in a name could otherwise drive the terminal.
+    return "".join(letter if letter.isprintable() else "?" for letter in str(value))

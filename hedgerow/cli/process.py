@@ -1,0 +1,87 @@
+"""Sets up the process around a command: its log, its allocator and the user's own modules."""
+
+import contextlib
+import ctypes
+import importlib
+import logging
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from hedgerow.errors import UserError
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, because a progress bar swaps the stream to keep itself below.
+        print(f"{prefix}{record.getMessage()}", file=sys.stderr, flush=True)
+
+
+def configure(verbosity: int) -> None:
+    """Sends hedgerow's log to standard error, and below verbosity 1, nobody else's."""
+    logger = logging.getLogger("hedgerow")
+    logger.handlers = [_Handler()]
+    logger.setLevel(logging.DEBUG if verbosity > 0 else logging.INFO)
+    logger.propagate = False
+    if verbosity < 1:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+        warnings.simplefilter("ignore")
+        for name in ("tensorflow", "absl", "tf2onnx"):
+            logging.getLogger(name).addFilter(lambda _: False)
+    _keep_freed_memory()
+
+
+def load_tensorflow() -> None:
+    """Imports TensorFlow, whose libraries write to standard error before they can be told not to."""
+    with muted():
+        importlib.import_module("tensorflow").config.list_physical_devices()
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    """Discards what native code writes to standard error, unless the run is verbose."""
+    if logging.getLogger("hedgerow").isEnabledFor(logging.DEBUG):
+        yield
+        return
+    original = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(original, 2)
+        os.close(original)
+
+
+def import_modules(names: Sequence[str]) -> None:
+    """Imports each module, given by name or as a .py file, also from the working directory."""
+    for name in names:
+        path = Path(name)
+        is_file = path.suffix == ".py"
+        module = path.stem if is_file else name
+        sys.path.insert(0, str(path.parent.absolute() if is_file else Path.cwd()))
+        try:
+            with muted():
+                importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+            raise UserError(
+                f"--import_module: there is no module {name}. Give its name or its .py file."
+            ) from None
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system when freed, and every step faults it in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_ARENA_MAX, 1)

@@ -1,0 +1,249 @@
+"""Mutable dataclasses that check each value as it is assigned."""
+
+import copy
+import dataclasses
+import functools
+import logging
+import os
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
+
+import pydantic
+
+from hedgerow.errors import UserError, nearest, suggest
+
+logger = logging.getLogger(__name__)
+
+Key = tuple[str, ...]
+C = TypeVar("C", bound="Config")
+
+
+class ConfigError(UserError):
+    """A fault at one key, kept apart so that a file's reader can add the key's line."""
+
+    def __init__(self, message: str, key: Key = ()) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+@dataclass_transform(kw_only_default=True)
+def config(cls: type[C]) -> type[C]:
+    """Makes a `Config` subclass a keyword-only dataclass whose instances share no defaults."""
+    for name in cls.__annotations__:
+        default = cls.__dict__.get(name)
+        if isinstance(default, list | dict | Config):
+            fresh = functools.partial(copy.deepcopy, default)
+            setattr(cls, name, dataclasses.field(default_factory=fresh))
+    return dataclasses.dataclass(kw_only=True, eq=False)(cls)
+
+
+class Config:
+    """A block of keys. Subclass it under `@config`."""
+
+    @classmethod
+    def schema(cls) -> Mapping[str, Any]:
+        """The type of each key."""
+        return _field_types(cls)  # type: ignore[arg-type]
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], at: Key = ()) -> Self:
+        """A new block with `values` over its defaults."""
+        return cls().override(values, at)
+
+    def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
+        """Sets the keys of the nested mapping `values` in place. `at` is this block's own key."""
+        for name, value in values.items():
+            held = getattr(self, name) if name in self.schema() else None
+            if isinstance(held, Config) and isinstance(value, Mapping):
+                held.override(value, (*at, name))
+            else:
+                self.assign(name, value, at)
+        return self
+
+    def replace(self, **values: Any) -> Self:
+        """A deep copy with `values` overridden."""
+        return copy.deepcopy(self).override(values)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The keys in effect, as plain Python values."""
+        return {name: _plain(value) for name, value in self.items()}
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """The keys in effect and their values."""
+        return ((name, getattr(self, name)) for name in self.schema())
+
+    def walk(self, at: Key = ()) -> Iterator[tuple[Key, "Config"]]:
+        """This block and every block in effect below it, each with its key."""
+        yield at, self
+        for name, value in list(self.items()):
+            if isinstance(value, Config):
+                yield from value.walk((*at, name))
+            elif isinstance(value, list):
+                for index, item in enumerate(value):
+                    if isinstance(item, Config):
+                        yield from item.walk((*at, name, str(index)))
+
+    def check(self) -> None:
+        """Raises `UserError` if this block's keys contradict each other."""
+
+    def validate(self) -> None:
+        """Runs `check` on every block in effect."""
+        for key, block in self.walk():
+            try:
+                block.check()
+            except UserError as error:
+                place = f"{'.'.join(key)}: " if key else ""
+                raise ConfigError(f"{place}{error}", key) from None
+
+    def assign(self, name: str, value: Any, at: Key = ()) -> None:
+        """Checks and stores one value."""
+        if name not in self.schema():
+            key = (*at, name)
+            raise ConfigError(f"unknown key {'.'.join(key)}. {self._hint(name, at)}", key)
+        vars(self)[name] = _checked(self.schema()[name], value, (*at, name))
+
+    def _hint(self, name: str, at: Key) -> str:
+        below = (key for key, block in self.walk(at) if name in block.schema())
+        if home := min(below, key=len, default=None):
+            return f"Did you mean {'.'.join((*home, name))}?"
+        return suggest(name, self.schema())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self.assign(name, value)
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and other.as_dict() == self.as_dict()
+
+
+class OneOf(Config):
+    """A `type`, and a block of that name: `{type: sgd, sgd: {momentum: 0.9}}`."""
+
+    choices: ClassVar[dict[str, type[Config]]]
+    optional: ClassVar[bool] = False
+    type: str | None
+
+    def __init__(self, type: str | None = None, **blocks: Any) -> None:
+        self.type = None
+        self.override(blocks if type is None else {"type": type, **blocks})
+
+    @classmethod
+    def schema(cls) -> Mapping[str, Any]:
+        return {"type": str | None, **cls.choices}
+
+    def get(self) -> Any:
+        """The selected block, or None."""
+        return None if self.type is None else getattr(self, self.type)
+
+    def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
+        super().override(values, at)
+        place = ".".join(at) or self.__class__.__name__
+        blocks = [name for name in values if name != "type"]
+        if "type" not in values and blocks:
+            if len(blocks) > 1:
+                raise ConfigError(f"{place} has blocks {blocks}. Choose one with `type`.", at)
+            self.type = blocks[0]
+        for name in blocks:
+            if name != self.type:
+                logger.warning("%s.%s has no effect, because type is %s.", place, name, self.type)
+        return self
+
+    def assign(self, name: str, value: Any, at: Key = ()) -> None:
+        super().assign(name, value, at)
+        if name == "type" and value is not None and value not in self.choices:
+            key = (*at, name)
+            hint = suggest(value, self.choices)
+            raise ConfigError(f"unknown {'.'.join(key)} {value!r}. {hint}", key)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        yield "type", self.type
+        if self.type is not None:
+            yield self.type, self.get()
+
+    def check(self) -> None:
+        if self.type is None and not self.optional:
+            raise UserError(f"set `type` to one of {', '.join(self.choices)}.")
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.choices:
+            raise AttributeError(name)
+        return vars(self).setdefault(name, self.choices[name]())
+
+    def __repr__(self) -> str:
+        return f"{self.__class__.__name__}({self.as_dict()})"
+
+
+@functools.cache
+def _field_types(cls: type) -> dict[str, Any]:
+    hints = typing.get_type_hints(cls, include_extras=True)
+    return {field.name: hints[field.name] for field in dataclasses.fields(cls)}
+
+
+@functools.cache
+def _validator(annotation: Any) -> pydantic.TypeAdapter:
+    # Strict, so that "false" or "0.1" in quotes is refused and not guessed at.
+    rules = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
+    return pydantic.TypeAdapter(annotation, config=rules)
+
+
+def _is_block(annotation: Any) -> bool:
+    return isinstance(annotation, type) and issubclass(annotation, Config)
+
+
+def _checked(annotation: Any, value: Any, key: Key) -> Any:
+    if isinstance(value, tuple):
+        value = list(value)
+    elif isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    origin, members = typing.get_origin(annotation), typing.get_args(annotation)
+    if _is_block(annotation):
+        return _checked_block(annotation, value, key)
+    if origin is types.UnionType and _is_block(members[0]):
+        return None if value is None else _checked_block(members[0], value, key)
+    if origin is list and _is_block(members[0]):
+        if not isinstance(value, list):
+            raise ConfigError(f"{'.'.join(key)} is {value!r}, but takes a list of blocks.", key)
+        return [_checked_block(members[0], item, (*key, str(i))) for i, item in enumerate(value)]
+    try:
+        return _validator(annotation).validate_python(value)
+    except pydantic.ValidationError as error:
+        raise ConfigError(f"{'.'.join(key)} is {value!r:.80}. {_reason(error)}", key) from None
+
+
+def _checked_block(cls: type[Config], value: Any, key: Key) -> Config:
+    if isinstance(value, cls):
+        return value
+    if isinstance(value, Mapping):
+        return cls.parse(value, key)
+    place = ".".join(key)
+    cure = (
+        f"Write {place}.type={value}."
+        if issubclass(cls, OneOf) and isinstance(value, str)
+        else f"Its keys are {', '.join(cls.schema()) or 'set by `type`'}."
+    )
+    raise ConfigError(f"{place} is {value!r:.80}, but takes a block of keys. {cure}", key)
+
+
+def _reason(error: pydantic.ValidationError) -> str:
+    faults = error.errors()
+    reasons = dict.fromkeys(fault["msg"].removeprefix("Value error, ") for fault in faults)
+    text = ", or ".join(reasons).replace(", or Input should be", ", or")
+    for fault in faults:
+        if fault["type"] == "literal_error" and isinstance(fault["input"], str):
+            choices = fault["ctx"]["expected"].split("'")[1::2]
+            if match := nearest(fault["input"], choices):
+                return f"{text}. Did you mean {match}?"
+    return f"{text}."
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Config):
+        return value.as_dict()
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, str):
+        return str(value)
+    return int(value) if isinstance(value, int) and not isinstance(value, bool) else value

@@ -1,0 +1,145 @@
+"""The keys of image classification."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from hedgerow.configs.base import Config, OneOf, config
+from hedgerow.configs.models import Model
+from hedgerow.configs.task import DataConfig, Losses, TaskConfig
+from hedgerow.configs.values import Count, Fraction, NonNegative, ProperFraction
+from hedgerow.errors import UserError
+
+Share = Annotated[float, Field(gt=0, le=1)]
+RandAugmentOp = Literal[
+    "AutoContrast",
+    "Equalize",
+    "Invert",
+    "Rotate",
+    "Posterize",
+    "Solarize",
+    "SolarizeAdd",
+    "Color",
+    "Contrast",
+    "Brightness",
+    "Sharpness",
+    "ShearX",
+    "ShearY",
+    "TranslateX",
+    "TranslateY",
+    "Cutout",
+]
+
+
+@config
+class RandAugment(Config):
+    """A few image operations, drawn at random."""
+
+    num_layers: Count = 2
+    """Operations on each image."""
+    magnitude: Annotated[float, Field(ge=0, le=30)] = 10.0
+    """Their strength; 10 is the paper's full scale."""
+    magnitude_std: NonNegative = 0.0
+    """Deviation of the strength from one operation to the next."""
+    cutout_const: NonNegative = 40.0
+    """Half the side of the cut-out square at magnitude 10, in pixels."""
+    translate_const: NonNegative = 10.0
+    """The shift at magnitude 10, in pixels."""
+    prob_to_apply: Fraction | None = None
+    """Chance that a drawn operation is applied; by default always."""
+    exclude_ops: list[RandAugmentOp] = []
+    """Operations never to draw."""
+
+
+class Augmentation(OneOf):
+    """An augmentation policy; `type: null` for none."""
+
+    choices = {"randaug": RandAugment}
+    optional = True
+
+
+@config
+class MixupAndCutmix(Config):
+    """Blends or patches each image with another of its batch, and their labels likewise."""
+
+    mixup_alpha: NonNegative = 0.8
+    """Parameter of the beta distribution that mixup's share comes from; 0 turns mixup off."""
+    cutmix_alpha: NonNegative = 1.0
+    """The same for cutmix."""
+    prob: Fraction = 1.0
+    """Chance that an image is mixed."""
+    switch_prob: Fraction = 0.5
+    """Chance of cutmix, when both are on."""
+
+    def check(self) -> None:
+        if not self.mixup_alpha and not self.cutmix_alpha:
+            raise UserError("both alphas are 0. Raise one, or set the block to null.")
+
+
+@config
+class ClassificationData(DataConfig):
+    """Labelled images. The `aug_` keys, jitter and mixing act on training data only."""
+
+    file_column: str = ""
+    """The CSV column that names the images, if its header does not tell."""
+    label_column: str = ""
+    """The CSV column that holds the labels, if its header does not tell."""
+    image_field_key: str = "image/encoded"
+    """The tfrecord feature that holds the image."""
+    label_field_key: str = "image/class/label"
+    """The tfrecord feature that holds the label."""
+    aug_crop: bool = True
+    """Whether to crop a random area and aspect ratio."""
+    crop_area_range: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = None
+    """Least and most of the image that a random crop covers. From the data unless stated."""
+    aug_translate: ProperFraction = 0.0
+    """Largest random shift, as a share of the side."""
+    aug_rand_hflip: bool | None = None
+    """Whether to mirror half the images. Unless stated: yes, but not for tiny images."""
+    color_jitter: Fraction = 0.0
+    """Largest relative change of brightness, contrast and saturation."""
+    aug_type: Augmentation = Augmentation()
+    mixup_and_cutmix: MixupAndCutmix | None = None
+    center_crop_fraction: Share | None = None
+    """Share of the short side that evaluation keeps. From the data unless stated; test data,
+    prediction and export follow `validation_data`."""
+
+    def check(self) -> None:
+        if self.crop_area_range and self.crop_area_range[0] > self.crop_area_range[1]:
+            raise UserError("give crop_area_range as [least, most].")
+
+
+@config
+class ClassificationModel(Model):
+    """A backbone, average pooling and a dense layer."""
+
+    dropout_rate: ProperFraction = 0.0
+    """Dropout before the dense layer."""
+
+
+@config
+class ClassificationLosses(Losses):
+    """Cross-entropy."""
+
+    label_smoothing: ProperFraction = 0.0
+    """Share of each label that is spread over all classes."""
+
+
+@config
+class Evaluation(Config):
+    """The figures besides accuracy."""
+
+    top_k: Count = 5
+    """The k of top-k accuracy."""
+
+
+@config
+class ImageClassificationConfig(TaskConfig):
+    """One class for each image."""
+
+    model: ClassificationModel = ClassificationModel()
+    losses: ClassificationLosses = ClassificationLosses()
+    train_data: ClassificationData = ClassificationData(global_batch_size=32)
+    validation_data: ClassificationData = ClassificationData(split="validation", is_training=False)
+    test_data: ClassificationData = ClassificationData(split="test", is_training=False)
+    evaluation: Evaluation = Evaluation()

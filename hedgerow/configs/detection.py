@@ -1,0 +1,118 @@
+"""The keys of RetinaNet detection."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from hedgerow.configs.base import Config, config
+from hedgerow.configs.models import Decoder, Level, Model
+from hedgerow.configs.task import DataConfig, Jitter, Losses, TaskConfig
+from hedgerow.configs.values import Count, Fraction, Location, NonNegative, Positive, Whole
+from hedgerow.errors import UserError
+
+
+@config
+class Parser(Jitter):
+    """How boxes become targets. The `aug_` keys and jitter act on training data only."""
+
+    match_threshold: Fraction = 0.5
+    """An anchor with this IoU or more learns the box."""
+    unmatched_threshold: Fraction = 0.5
+    """An anchor below this IoU with every box learns background."""
+
+    def check(self) -> None:
+        super().check()
+        if self.unmatched_threshold > self.match_threshold:
+            raise UserError("unmatched_threshold is above match_threshold. Lower it.")
+
+
+@config
+class DetectionData(DataConfig):
+    """Images with boxes."""
+
+    parser: Parser = Parser()
+
+
+@config
+class Anchor(Config):
+    """The reference boxes at each position."""
+
+    anchor_size: Positive | None = None
+    """Side of the smallest anchor, in strides of its level. From the data unless stated."""
+    num_scales: Count = 3
+    """Sizes at each level."""
+    aspect_ratios: Annotated[list[Positive], Field(min_length=1)] | None = None
+    """Widths over heights. From the data unless stated."""
+
+
+@config
+class RetinaNetHead(Config):
+    """Two towers, for classes and for boxes, shared by all levels."""
+
+    num_convs: Whole = 4
+    """Convolutions in each tower."""
+    num_filters: Count = 256
+    """Their channels."""
+    use_separable_conv: bool = False
+    """Whether they are depthwise-separable."""
+
+
+@config
+class DetectionGenerator(Config):
+    """How scores become detections."""
+
+    pre_nms_top_k: Count = 5000
+    """Candidates that enter non-maximum suppression."""
+    pre_nms_score_threshold: Fraction = 0.05
+    """Least score of a detection."""
+    nms_iou_threshold: Fraction = 0.5
+    """A box that overlaps a better one of its class by more than this is dropped."""
+    max_num_detections: Count = 100
+    """Most detections in an image."""
+
+
+@config
+class RetinaNet(Model):
+    """RetinaNet. There is no background class."""
+
+    min_level: Level | None = None
+    """The finest level with anchors. From the data unless stated."""
+    max_level: Level | None = None
+    """The coarsest level with anchors. From the data unless stated."""
+    anchor: Anchor = Anchor()
+    decoder: Decoder = Decoder("fpn")
+    head: RetinaNetHead = RetinaNetHead()
+    detection_generator: DetectionGenerator = DetectionGenerator()
+
+    def check(self) -> None:
+        if self.decoder.type != "fpn":
+            raise UserError("RetinaNet needs a feature pyramid. Set decoder.type to fpn.")
+        if self.min_level and self.max_level and self.min_level > self.max_level:
+            raise UserError("min_level is above max_level. Swap them.")
+
+
+@config
+class DetectionLosses(Losses):
+    """Focal loss for classes, and Huber loss for boxes."""
+
+    focal_loss_alpha: Fraction = 0.25
+    """Weight of the positives; the negatives get the rest."""
+    focal_loss_gamma: NonNegative = 1.5
+    """How strongly easy anchors are played down."""
+    huber_loss_delta: Positive = 0.1
+    """The error at which the box loss turns from square to linear."""
+    box_loss_weight: NonNegative = 50.0
+    """Weight of the box loss."""
+
+
+@config
+class RetinaNetConfig(TaskConfig):
+    """A box and a class for each object."""
+
+    model: RetinaNet = RetinaNet()
+    losses: DetectionLosses = DetectionLosses()
+    train_data: DetectionData = DetectionData(global_batch_size=8)
+    validation_data: DetectionData = DetectionData(split="validation", is_training=False)
+    test_data: DetectionData = DetectionData(split="test", is_training=False)
+    annotation_file: Location | None = None
+    """COCO JSON to score validation tfrecords against, in place of the boxes that they hold."""

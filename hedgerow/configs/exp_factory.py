@@ -1,0 +1,64 @@
+"""The registry of named experiments."""
+
+import dataclasses
+import importlib
+import inspect
+from collections.abc import Callable
+
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.errors import UserError, nearest
+
+Factory = Callable[[], ExperimentConfig]
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """A factory, and the size of the data that it was written for."""
+
+    factory: Factory
+    train_examples: int | None
+
+    @property
+    def description(self) -> str:
+        return (inspect.getdoc(self.factory) or "").partition("\n")[0]
+
+
+_EXPERIMENTS: dict[str, Experiment] = {}
+
+
+def register_config_factory(
+    name: str, *, train_examples: int | None = None
+) -> Callable[[Factory], Factory]:
+    """Registers a function that returns an `ExperimentConfig` under `name`.
+
+    `train_examples` lets epochs become steps before any data is read.
+    """
+
+    def register(factory: Factory) -> Factory:
+        if name in experiments():
+            raise UserError(f"there is already an experiment named {name}. Choose another name.")
+        _EXPERIMENTS[name] = Experiment(factory, train_examples)
+        return factory
+
+    return register
+
+
+def experiments() -> dict[str, Experiment]:
+    """Every experiment, the built-in ones first."""
+    importlib.import_module("hedgerow.configs.experiments")
+    return _EXPERIMENTS
+
+
+def get_exp_config(name: str) -> ExperimentConfig:
+    """A new config of the experiment `name`."""
+    if name not in experiments():
+        match = nearest(name, experiments())
+        raise UserError(
+            f"unknown experiment {name!r}. {f'Did you mean {match}? ' if match else ''}"
+            "`hedgerow experiments` lists them, and --import_module adds your own."
+        )
+    experiment = experiments()[name]
+    config = experiment.factory()
+    config.experiment = name
+    config.derive_times(experiment.train_examples)
+    return config

@@ -1,0 +1,108 @@
+"""A whole run: its task, its trainer and its runtime."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from hedgerow.configs import times
+from hedgerow.configs.base import Config, Key, config
+from hedgerow.configs.optimization import OptimizationConfig
+from hedgerow.configs.task import TaskConfig
+from hedgerow.configs.times import Span, Time
+from hedgerow.configs.values import Count, NonNegative, Positive, Whole
+from hedgerow.errors import UserError
+
+
+@config
+class EarlyStopping(Config):
+    """Ends training once the figure that picks the best checkpoint stops improving."""
+
+    patience: Count = 3
+    """Validations in a row with no improvement."""
+    min_delta: NonNegative = 0.0
+    """A smaller gain than this is no improvement."""
+
+
+@config
+class TrainerConfig(Config):
+    """How long to train, and how often to log, validate and save."""
+
+    train_epochs: Positive | None = None
+    """Length of the run in passes over the data. Setting it clears `train_steps`."""
+    train_steps: Time | None = None
+    """Length of the run. Setting it clears `train_epochs`. With neither, the data decides."""
+    optimizer_config: OptimizationConfig = OptimizationConfig()
+    steps_per_loop: Span = "2%"
+    """Most steps that run without a return to Python; train actions run this often."""
+    summary_interval: Span | None = None
+    """Time between logged training figures; by default `steps_per_loop`."""
+    checkpoint_interval: Span = "10%"
+    """Time between checkpoints."""
+    validation_interval: Span = "10%"
+    """Time between validations."""
+    validation_steps: Count | Literal[-1] = -1
+    """Most batches in a validation; -1 for all of them."""
+    max_to_keep: Count = 3
+    """Checkpoints to keep, besides the best."""
+    best_checkpoint_eval_metric: str = ""
+    """The validation figure that picks the best checkpoint; by default the task's main one."""
+    best_checkpoint_metric_comp: Literal["higher", "lower"] | None = None
+    """Which way is better; by default lower for a loss and higher otherwise."""
+    early_stopping: EarlyStopping | None = None
+    continuous_eval_timeout: NonNegative = 3600.0
+    """Seconds that `continuous_eval` waits for a new checkpoint."""
+
+    def assign(self, name: str, value: Any, at: Key = ()) -> None:
+        super().assign(name, value, at)
+        rival = {"train_steps": "train_epochs", "train_epochs": "train_steps"}.get(name)
+        if rival and value is not None:
+            vars(self)[rival] = None
+
+    def check(self) -> None:
+        if isinstance(self.train_steps, str) and "%" in self.train_steps:
+            raise UserError("train_steps cannot be a share of itself. Give steps or epochs.")
+
+
+@config
+class RuntimeConfig(Config):
+    """Devices, precision and randomness."""
+
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Decides the first weights, the order of the data, augmentation and dropout."""
+    deterministic: bool = False
+    """Asks GPU kernels to repeat exactly too. CPU runs do without it."""
+    mixed_precision_dtype: Literal["auto", "float32", "bfloat16", "float16"] | None = None
+    """What training computes in. `auto` is bfloat16 on a processor that has it, else float32."""
+    loss_scale: Literal["dynamic"] | Positive = "dynamic"
+    """Under float16, what the loss is multiplied by so that small gradients survive."""
+    distribution_strategy: Literal["one_device", "mirrored"] = "one_device"
+    """One device, or a replica on each of this machine's."""
+    num_gpus: Whole | None = None
+    """GPUs to use; by default those that TensorFlow sees."""
+    num_cpu_devices: Count = 1
+    """Replicas that `mirrored` makes of the CPU when it has no GPU."""
+
+    def check(self) -> None:
+        devices = max(self.num_gpus or 0, self.num_cpu_devices)
+        if self.distribution_strategy == "one_device" and devices > 1:
+            raise UserError(f"to use {devices} devices, set distribution_strategy to mirrored.")
+
+
+@config
+class ExperimentConfig(Config):
+    """Everything that decides a run."""
+
+    experiment: str = ""
+    """The name of the experiment that this config started from."""
+    task: TaskConfig = TaskConfig()
+    trainer: TrainerConfig = TrainerConfig()
+    runtime: RuntimeConfig = RuntimeConfig()
+
+    def derive_times(self, train_examples: int | None) -> None:
+        """Turns epochs and shares of the run into steps, as far as `train_examples` allows."""
+        trainer, batch_size = self.trainer, self.task.train_data.global_batch_size
+        per_epoch = max(1, train_examples // batch_size) if train_examples and batch_size else None
+        if trainer.train_epochs is not None and per_epoch:
+            trainer.train_steps = f"{trainer.train_epochs:f} epochs"
+        length = times.in_steps(trainer.train_steps, per_epoch, None)
+        times.convert_times(self, per_epoch, length if isinstance(length, int) else None)

@@ -1,0 +1,69 @@
+"""Builds a config from an experiment's name, YAML files and overrides, and stores it again."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hedgerow.configs import exp_factory, overrides, yaml_text
+from hedgerow.configs.base import ConfigError
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.yaml_text import Document
+from hedgerow.errors import UserError
+
+FORMAT_VERSION = 1
+
+
+def load(
+    experiment: str | None = None,
+    files: Sequence[str | Path] = (),
+    params_overrides: Sequence[str] = (),
+) -> ExperimentConfig:
+    """The experiment's config, then each file, then each override; validated."""
+    documents = [yaml_text.read(Path(file)) for file in files]
+    documents += [overrides.parse(text) for text in params_overrides]
+    for document in documents:
+        _check_form(document)
+    name = _experiment_name(experiment, documents)
+    config = exp_factory.get_exp_config(name)
+    for document in documents:
+        try:
+            config.override(overrides.nest(document.value))
+        except ConfigError as error:
+            raise UserError(f"{document.place(error.key)}: {error}") from None
+    config.derive_times(exp_factory.experiments()[name].train_examples)
+    config.validate()
+    return config
+
+
+def dump(config: ExperimentConfig) -> str:
+    """`config` as YAML that `load` turns back into it."""
+    return yaml_text.dump({"format_version": FORMAT_VERSION, **config.as_dict()})
+
+
+def _check_form(document: Document) -> None:
+    if document.value is None:
+        document.value = {}
+    if not isinstance(document.value, dict):
+        raise UserError(
+            f"{document.source} holds no keys. Write `trainer: {{train_steps: 100}}` in a file, "
+            f"or trainer.train_steps=100 in {overrides.FLAG}."
+        )
+    version = document.value.pop("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise UserError(
+            f"{document.source} has format_version {version!r}, and this release reads "
+            f"{FORMAT_VERSION}. Upgrade hedgerow."
+        )
+
+
+def _experiment_name(name: str | None, documents: Sequence[Document]) -> str:
+    for document in documents:
+        stated = document.value.pop("experiment", None)
+        if stated and name and stated != name:
+            raise UserError(
+                f"{document.place(('experiment',))}: this is for the experiment {stated}, not "
+                f"{name}. Name one experiment only."
+            )
+        name = name or stated
+    if not name:
+        raise UserError("no experiment is named. Give --experiment; see `hedgerow experiments`.")
+    return str(name)

@@ -1,0 +1,75 @@
+"""Parses `--params_override`, and keys written with dots."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hedgerow.configs import yaml_text
+from hedgerow.configs.yaml_text import Document
+from hedgerow.errors import UserError
+
+FLAG = "--params_override"
+_ASSIGNMENT = re.compile(r"\s*([\w.-]+)\s*=(.*)", re.DOTALL)
+_TOKEN = re.compile(r"""(?<=[=\[{,: ])("[^"]*"|'[^']*')|[\[\]{},]""")
+
+
+def parse(text: str) -> Document:
+    """Reads `a.b=1,c.d=[2,3]`, YAML, JSON, or the path of a YAML file."""
+    if not _ASSIGNMENT.match(text):
+        if text.endswith((".yaml", ".yml", ".json")) and ": " not in text:
+            return yaml_text.read(Path(text))
+        return Document(FLAG, yaml_text.parse(text, FLAG).value)
+    values: dict[str, Any] = {}
+    for name, value in _assignments(text):
+        # Moved to the end, because for some keys the one set last wins.
+        values.pop(name, None)
+        values[name] = _value(name, value.strip())
+    return Document(FLAG, values)
+
+
+def nest(values: dict[str, Any]) -> dict[str, Any]:
+    """Turns `{"a.b": 1}` into `{"a": {"b": 1}}`, at every depth."""
+    nested: dict[str, Any] = {}
+    for name, value in values.items():
+        parts = name.split(".")
+        if len(parts) > yaml_text.MAX_DEPTH:
+            raise UserError(f"the key {name:.60}… has too many dots. Shorten it.")
+        branch = nest(value) if isinstance(value, dict) else value
+        for part in reversed(parts):
+            branch = {part: branch}
+        _merge(nested, branch)
+    return nested
+
+
+def _merge(into: dict[str, Any], values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        if isinstance(value, dict) and isinstance(into.get(name), dict):
+            _merge(into[name], value)
+        else:
+            into[name] = value
+
+
+def _assignments(text: str) -> Iterator[tuple[str, str]]:
+    """Splits at each comma that is outside brackets and quotes and that a `key=` follows."""
+    text = text.rstrip(", \n")
+    start = depth = 0
+    pieces = []
+    for token in _TOKEN.finditer(text):
+        depth += (token[0] in "[{") - (token[0] in "]}")
+        if token[0] == "," and depth <= 0 and _ASSIGNMENT.match(text, token.end()):
+            pieces.append(text[start : token.start()])
+            start = token.end()
+    for piece in [*pieces, text[start:]]:
+        name, _, value = piece.partition("=")
+        yield name.strip(), value
+
+
+def _value(name: str, text: str) -> Any:
+    source = f"{FLAG} {name}"
+    if text.startswith(("[", "{", '"', "'")):
+        return yaml_text.parse(text, source).value
+    # Only a single word can be a number, a boolean or null. In a path, `#` and `: ` are no syntax.
+    if re.fullmatch(r"[-+]?[\w.][\w.+-]*|~", text):
+        return yaml_text.parse(text, source).value
+    return text

@@ -1,0 +1,108 @@
+"""The keys of semantic segmentation."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from hedgerow.configs.base import Config, config
+from hedgerow.configs.models import Decoder, Level, Model
+from hedgerow.configs.task import DataConfig, Jitter, Losses, TaskConfig
+from hedgerow.configs.values import (
+    Count,
+    Location,
+    NonNegative,
+    ProperFraction,
+    Whole,
+)
+from hedgerow.errors import UserError
+
+MaskValue = Annotated[int, Field(ge=0, lt=2**16)]
+
+
+@config
+class SegmentationData(Jitter, DataConfig):
+    """Images with masks. The `aug_` keys and jitter act on training data only."""
+
+    mask_path: Location = ""
+    """The folder of masks, when `input_path` is a folder of images."""
+    aug_rand_hflip: bool = True
+    """Whether to mirror half the images."""
+
+
+@config
+class SegmentationHead(Config):
+    """Convolutions that end in a score for each class at each position."""
+
+    level: Level = 3
+    """The decoder's level to read."""
+    feature_fusion: Literal["deeplabv3plus", "pyramid_fusion"] | None = None
+    """Joins the backbone's `low_level` to it, or adds up all the levels of an FPN."""
+    num_convs: Whole = 2
+    """3x3 convolutions before the last layer."""
+    num_filters: Count = 256
+    """Their channels."""
+    use_depthwise_convolution: bool = False
+    """Whether they are depthwise-separable."""
+    prediction_kernel_size: Count = 1
+    """Kernel size of the last layer."""
+    low_level: Level = 2
+    """The backbone's level that DeepLabV3+ joins."""
+    low_level_num_filters: Count = 48
+    """The channels that it is reduced to."""
+
+
+@config
+class SegmentationModel(Model):
+    """DeepLabV3, DeepLabV3+ or an FPN."""
+
+    decoder: Decoder = Decoder("identity")
+    min_level: Level = 3
+    """An FPN's finest level."""
+    max_level: Level = 6
+    """An FPN's coarsest level."""
+    head: SegmentationHead = SegmentationHead()
+
+    def check(self) -> None:
+        if self.head.feature_fusion == "pyramid_fusion" and self.decoder.type != "fpn":
+            raise UserError(
+                "head.feature_fusion is pyramid_fusion, which needs an fpn decoder. "
+                "Set it to deeplabv3plus or null."
+            )
+        if self.min_level > self.max_level:
+            raise UserError("min_level is above max_level. Swap them.")
+
+
+@config
+class SegmentationLosses(Losses):
+    """Cross-entropy over pixels."""
+
+    ignore_label: MaskValue | None = 255
+    """The mask value that training and scoring leave out; null for none."""
+    class_weights: list[NonNegative] | Literal["balanced"] = []
+    """A weight for each class, or `balanced` to favour rare classes by their pixel counts."""
+    label_smoothing: ProperFraction = 0.0
+    """Share of each label that is spread over all classes."""
+    top_k_percent_pixels: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """Share of each image's pixels, hardest first, that the loss counts."""
+
+
+@config
+class SemanticSegmentationConfig(TaskConfig):
+    """One class for each pixel."""
+
+    model: SegmentationModel = SegmentationModel()
+    losses: SegmentationLosses = SegmentationLosses()
+    train_data: SegmentationData = SegmentationData(global_batch_size=8)
+    validation_data: SegmentationData = SegmentationData(split="validation", is_training=False)
+    test_data: SegmentationData = SegmentationData(split="test", is_training=False)
+    mask_values: Annotated[list[MaskValue], Field(min_length=2)] | None = None
+    """The mask value of each class, if not 0, 1, 2 and so on."""
+    color_table: Location = ""
+    """For colour masks, a text file with a class's name, red, green and blue on each line."""
+
+    def check(self) -> None:
+        super().check()
+        if self.mask_values and len(set(self.mask_values)) < len(self.mask_values):
+            raise UserError("mask_values has a value twice. Give each class its own.")
+        if self.mask_values and self.color_table:
+            raise UserError("mask_values and color_table both say what masks mean. Set only one.")

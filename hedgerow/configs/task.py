@@ -1,0 +1,137 @@
+"""What every task's config has."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, Literal, Self
+
+from hedgerow.configs.base import Config, ConfigError, Key, config
+from hedgerow.configs.models import Model
+from hedgerow.configs.values import (
+    Count,
+    Fraction,
+    Location,
+    NonNegative,
+    Positive,
+    ProperFraction,
+    Whole,
+)
+from hedgerow.errors import UserError, some, suggest
+
+Module = Literal["all", "backbone", "decoder", "head"]
+
+_TECHNIQUES: dict[str, Any] = {}
+
+
+@config
+class TechniqueConfig(Config):
+    """An entry of `task.techniques`. A subclass states the `type` that selects it."""
+
+    type: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "type" in vars(cls):
+            _TECHNIQUES[cls.type] = cls
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], at: Key = ()) -> Self:
+        keys = dict(values)
+        name = str(keys.pop("type", None))
+        if name not in _TECHNIQUES:
+            key = (*at, "type")
+            raise ConfigError(
+                f"unknown {'.'.join(key)} {name!r}. {suggest(name, _TECHNIQUES)}", key
+            )
+        return _TECHNIQUES[name]().override(keys, at)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        yield "type", self.type
+        yield from super().items()
+
+
+@config
+class DataConfig(Config):
+    """Where one split of the data lies, and how it is batched."""
+
+    input_path: Location | list[Location] = ""
+    """A folder, an annotation or list file, or a glob of tfrecords. Left empty, validation and
+    test data are looked for in the training data's path."""
+    image_dir: Location = ""
+    """Where the images lie, if not beside the file that names them."""
+    split: str = "train"
+    """Which part to take of a path that holds several."""
+    global_batch_size: Count | None = None
+    """Examples in a step, over all replicas. Validation and test default to training's."""
+    is_training: bool = True
+    """Whether to shuffle, augment and repeat."""
+
+
+@config
+class Jitter(Config):
+    """Random changes to a training image that its mask or boxes follow."""
+
+    aug_scale_min: Positive = 1.0
+    """Least random scale, relative to the one that fits the image to the input."""
+    aug_scale_max: Positive = 1.0
+    """Most random scale."""
+    aug_rand_hflip: bool = False
+    """Whether to mirror half the images."""
+    aug_rand_vflip: bool = False
+    """Whether to turn half the images upside down."""
+    color_jitter: Fraction = 0.0
+    """Largest relative change of brightness, contrast and saturation."""
+
+    def check(self) -> None:
+        if self.aug_scale_min > self.aug_scale_max:
+            raise UserError("aug_scale_min is above aug_scale_max. Swap them.")
+
+
+@config
+class Losses(Config):
+    """The keys of every task's loss."""
+
+    l2_weight_decay: NonNegative = 0.0
+    """Adds half this times the kernels' sum of squares to the loss."""
+
+
+@config
+class TaskConfig(Config):
+    """A model, its data and its loss."""
+
+    model: Model = Model()
+    losses: Losses = Losses()
+    train_data: DataConfig = DataConfig(global_batch_size=32)
+    validation_data: DataConfig = DataConfig(split="validation", is_training=False)
+    test_data: DataConfig = DataConfig(split="test", is_training=False)
+    validation_fraction: ProperFraction = 0.1
+    """Share of the training data to hold out when there is no validation data."""
+    validation_seed: Whole = 0
+    """Picks the hold-out. Apart from `runtime.seed`, so that runs are scored on the same images."""
+    max_unreadable_fraction: ProperFraction = 0.01
+    """Share of a split's images that may be skipped as unreadable. One image always may."""
+    class_names: list[str] | None = None
+    """The classes, in the order of the model's outputs. From the data unless stated."""
+    init_checkpoint: Location | None = None
+    """Weights to start from: a run directory, a checkpoint, a safetensors file or `hf://NAME`."""
+    init_checkpoint_modules: Module | list[Module] = "all"
+    """The parts of the model to take from `init_checkpoint`."""
+    freeze_backbone: bool = False
+    """Whether the backbone's weights and statistics stay as they start."""
+    techniques: list[TechniqueConfig] = []
+    """What changes training, in order."""
+
+    def check(self) -> None:
+        if self.train_data.global_batch_size is None:
+            raise UserError("set train_data.global_batch_size.")
+        if self.validation_data.is_training or self.test_data.is_training:
+            raise UserError("validation and test data must have is_training: false.")
+        if not self.train_data.is_training:
+            raise UserError("train_data must have is_training: true.")
+        if self.class_names is None:
+            return
+        if twice := [name for name, n in collections.Counter(self.class_names).items() if n > 1]:
+            raise UserError(f"class_names has {some(twice)} more than once. Rename or remove one.")
+        if not self.class_names or self.model.num_classes not in (None, len(self.class_names)):
+            raise UserError(
+                f"there are {len(self.class_names)} class_names, but model.num_classes is "
+                f"{self.model.num_classes}. Set one of them to null."
+            )

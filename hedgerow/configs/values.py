@@ -1,0 +1,45 @@
+"""The kinds of value that many keys share."""
+
+import os
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from hedgerow.configs.base import Config
+from hedgerow.errors import UserError
+
+T = TypeVar("T")
+
+
+class PathText(str):
+    """Marks a value as a path, so that a stored config can make it absolute."""
+
+
+Count = Annotated[int, Field(ge=1)]
+Whole = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+ProperFraction = Annotated[float, Field(ge=0, lt=1)]
+Location = Annotated[str, AfterValidator(PathText)]
+
+
+def resolved(value: T | None, key: str) -> T:
+    """`value`, which the data decides unless the user states it."""
+    if value is None:
+        raise UserError(f"{key} is not set. Set it, or call hedgerow.resolve(config) first.")
+    return value
+
+
+def make_paths_absolute(config: Config) -> None:
+    """Rewrites every path in `config` so that it holds in any working directory."""
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(item) for item in value]
+        if not isinstance(value, PathText) or not value or "://" in value:
+            return value
+        return PathText(os.path.abspath(os.path.expanduser(value)))
+
+    for _, block in config.walk():
+        vars(block).update({name: absolute(value) for name, value in block.items()})

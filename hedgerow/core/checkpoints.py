@@ -1,0 +1,89 @@
+"""Saves checkpoints, finds them, and reads the weights in them.
+
+A checkpoint holds `weights/NAME` for each weight, `averages/NAME` under a moving average, and
+whatever else a resume needs. Names, and not positions, let it load into a changed model.
+"""
+
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from hedgerow.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+_INDEX = re.compile(r"ckpt-(\d+)\.index")
+_KEY = re.compile(r"(weights|averages)/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
+_DAMAGE = (tf.errors.OpError, IndexError, RuntimeError, ValueError)
+
+
+class Checkpoints:
+    """The `ckpt-STEP` files of one folder."""
+
+    def __init__(self, folder: Path, keep: int = 1) -> None:
+        self.folder = folder
+        self._keep = keep
+
+    def steps(self) -> list[int]:
+        found = (_INDEX.fullmatch(path.name) for path in self.folder.glob("ckpt-*.index"))
+        return sorted(int(match[1]) for match in found if match)
+
+    def prefix(self, step: int) -> Path:
+        return self.folder / f"ckpt-{step}"
+
+    def latest(self) -> int | None:
+        """The newest step whose checkpoint is whole."""
+        steps = self.steps()
+        for step in reversed(steps):
+            if _is_whole(self.prefix(step)):
+                return step
+            logger.warning("%s is damaged, so it is passed over.", self.prefix(step))
+        if steps:
+            raise UserError(
+                f"every checkpoint in {self.folder} is damaged. Restore one, or train in a new "
+                "directory."
+            )
+        return None
+
+    def save(self, checkpoint: tf.train.Checkpoint, step: int) -> None:
+        """Writes `checkpoint`, and only then removes the oldest."""
+        # TensorFlow writes the data under a temporary name, and the index last.
+        checkpoint.write(str(self.prefix(step)))
+        kept = [known for known in self.steps() if known <= step][-self._keep :]
+        names = [self.prefix(known).name for known in kept]
+        # With relative names the folder can move, and `tf.train.latest_checkpoint` still works.
+        tf.compat.v1.train.update_checkpoint_state(
+            str(self.folder.absolute()), names[-1], all_model_checkpoint_paths=names
+        )
+        for old in set(self.steps()) - set(kept):
+            for path in sorted(self.folder.glob(f"ckpt-{old}.*"), reverse=True):
+                path.unlink()
+
+
+def read_weights(prefix: Path) -> dict[str, np.ndarray]:
+    """The weights to evaluate: each one's moving average, where it has one."""
+    groups: dict[str, dict[str, np.ndarray]] = {"weights": {}, "averages": {}}
+    try:
+        reader = tf.train.load_checkpoint(str(prefix))
+        for key in reader.get_variable_to_shape_map():
+            if match := _KEY.fullmatch(key):
+                # TensorFlow writes a slash in a name as ".S", and a dot as "..".
+                name = re.sub(r"\.(.)", lambda m: "/" if m[1] == "S" else ".", match[2])
+                groups[match[1]][name] = np.asarray(reader.get_tensor(key))
+    except _DAMAGE:
+        raise UserError(f"{prefix} is not a readable checkpoint. Name another.") from None
+    return groups["weights"] | groups["averages"]
+
+
+def _is_whole(prefix: Path) -> bool:
+    try:
+        reader = tf.train.load_checkpoint(str(prefix))
+        keys = reader.get_variable_to_shape_map()
+        for key in keys:
+            reader.get_tensor(key)  # Verifies the tensor's checksum.
+    except _DAMAGE:
+        return False
+    return bool(keys)

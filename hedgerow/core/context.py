@@ -1,0 +1,13 @@
+"""What a task may need to know of the run around it."""
+
+import dataclasses
+
+
+@dataclasses.dataclass
+class RunContext:
+    """The defaults let a task work alone."""
+
+    seed: int = 0
+    first_step: int = 0
+    """The step whose batch comes first: more than 0 after a resume."""
+    train_steps: int | None = None

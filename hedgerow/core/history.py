@@ -1,0 +1,44 @@
+"""Records a run's figures in `metrics.jsonl` and for TensorBoard."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from hedgerow.core import files
+
+
+class History:
+    """Each line is `{"step": 100, "split": "train", "loss": 0.3, ...}`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writers: dict[str, tf.summary.SummaryWriter] = {}
+
+    def read(self) -> list[dict[str, Any]]:
+        text = self._path.read_text() if self._path.exists() else ""
+        # A killed run may have left half a line after the last line end.
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def rewind(self, step: int) -> None:
+        """Drops what was logged after `step`, since a resume logs it again."""
+        kept = [entry for entry in self.read() if 0 < entry["step"] <= step]
+        files.write_text(self._path, "".join(json.dumps(entry) + "\n" for entry in kept))
+
+    def log(self, split: str, step: int, figures: Mapping[str, Any]) -> None:
+        numbers = scalars(figures)
+        with self._path.open("a") as file:
+            file.write(json.dumps({"step": step, "split": split, **numbers}) + "\n")
+        if split not in self._writers:
+            self._writers[split] = tf.summary.create_file_writer(str(self._path.parent / split))
+        with self._writers[split].as_default(step=step):
+            for name, value in numbers.items():
+                tf.summary.scalar(name, value)
+        self._writers[split].flush()
+
+
+def scalars(figures: Mapping[str, Any]) -> dict[str, float]:
+    """The figures that are single numbers."""
+    return {name: value for name, value in figures.items() if isinstance(value, int | float)}

@@ -1,0 +1,127 @@
+"""The files of a run, and the rules that keep one run from spoiling another's."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from hedgerow.configs import loading
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.core import files
+from hedgerow.core.checkpoints import Checkpoints
+from hedgerow.errors import UserError, some
+
+# These change what is logged or kept, and never the weights.
+_HARMLESS = (
+    "trainer.steps_per_loop",
+    "trainer.summary_interval",
+    "trainer.checkpoint_interval",
+    "trainer.max_to_keep",
+    "trainer.continuous_eval_timeout",
+    "trainer.train_steps",
+    "task.max_unreadable_fraction",
+    "task.validation_data.global_batch_size",
+    "task.test_data.",
+)
+
+
+class RunDirectory:
+    """One run's folder."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        if "://" in str(path) or self.path.is_file():
+            raise UserError(f"{path} is not a local folder. Give the run's directory.")
+        self.params = self.path / "params.yaml"
+        self.bindings = self.path / "bindings.gin"
+        self.results = self.path / "results.json"
+        self.metrics = self.path / "metrics.jsonl"
+        self.checkpoints = Checkpoints(self.path)
+        self.best = Checkpoints(self.path / "best")
+
+    def config(self, overrides: Sequence[str] = ()) -> ExperimentConfig:
+        """The config that the run was trained with."""
+        if not self.params.exists():
+            raise UserError(
+                f"{self.path} is not a run: it has no params.yaml and no checkpoint to use. "
+                "Give the --model_dir of a training run."
+            )
+        return loading.load(files=[self.params], params_overrides=overrides)
+
+    def read_results(self) -> dict[str, Any]:
+        """The last results written, if any."""
+        return json.loads(self.results.read_bytes()) if self.results.exists() else {}
+
+    def find_checkpoint(self, which: str | None = None) -> tuple[int, Path]:
+        """The step and prefix of the latest checkpoint, the `best`, or that of a given step."""
+        shelves = [self.best] if which == "best" else [self.checkpoints, self.best]
+        if which in (None, "best"):
+            if (step := shelves[0].latest()) is None:
+                kind = "best checkpoint, which needs validation data" if which else "checkpoint"
+                raise UserError(f"{self.path} has no {kind}. Train there first.")
+            return step, shelves[0].prefix(step)
+        known = {str(step): shelf.prefix(step) for shelf in shelves for step in shelf.steps()}
+        if which not in known:
+            raise UserError(
+                f"{self.path} has no checkpoint {which}. Give `best` or one of the steps that it "
+                f"has: {some(sorted(known, key=int), 20) or 'none'}."
+            )
+        return int(which), known[which]
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Keeps other trainers out. The lock is the system's, so it ends with its process."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"another process is training in {self.path}. Stop it, or use another --model_dir."
+            ) from None
+        except OSError as error:
+            raise UserError(f"{self.path}: {error.strerror}. Use another --model_dir.") from None
+        with lock:
+            yield
+
+    def check_continues(self, config: ExperimentConfig, bindings: str) -> None:
+        """Refuses to go on from checkpoints that other settings made."""
+        if not self.checkpoints.steps():
+            return
+        before = self.config()
+        old, new = _flat(before.as_dict()), _flat(config.as_dict())
+        old["gin bindings"] = self.bindings.read_text() if self.bindings.exists() else ""
+        new["gin bindings"] = bindings
+        steers = before.trainer.early_stopping or (
+            before.trainer.optimizer_config.learning_rate.type == "plateau"
+        )
+        harmless = _HARMLESS if steers else (*_HARMLESS, "trainer.validation_interval")
+        changes = [
+            f"{key} was {old.get(key)!r:.60} and is now {new.get(key)!r:.60}"
+            for key in old | new
+            if old.get(key) != new.get(key) and not key.startswith(harmless)
+        ]
+        if changes:
+            raise UserError(
+                f"{self.path} holds a run with other settings: {some(changes, 8)}. To go on with "
+                f"it, pass --config_file={self.params}. To train its weights further under new "
+                f"settings, use a new --model_dir and task.init_checkpoint={self.path}."
+            )
+
+    def record(self, config: ExperimentConfig, bindings: str) -> None:
+        """Stores what is needed to repeat the run."""
+        files.write_text(self.params, loading.dump(config))
+        if bindings:
+            files.write_text(self.bindings, bindings)
+        else:
+            self.bindings.unlink(missing_ok=True)
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        flat.update(_flat(value, f"{key}.") if isinstance(value, dict) else {key: value})
+    return flat

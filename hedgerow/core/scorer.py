@@ -1,0 +1,25 @@
+"""Scores decoded predictions, whether a checkpoint or an exported file made them."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+
+Prediction = Mapping[str, np.ndarray]
+"""One example's share of what `Task.decode` returns."""
+
+
+class Scorer(Protocol):
+    def add(self, index: int, prediction: Prediction) -> None:
+        """Counts the prediction for the split's example number `index`."""
+
+    def result(self) -> dict[str, Any]:
+        """The figures of all the examples counted."""
+
+
+def add_batch(
+    scorer: Scorer, indices: np.ndarray, weights: np.ndarray, predictions: Prediction
+) -> None:
+    """Counts each example of a batch that is not padding."""
+    for row in np.flatnonzero(weights):
+        scorer.add(int(indices[row]), {name: value[row] for name, value in predictions.items()})

@@ -1,0 +1,206 @@
+"""The base of every task, with the one training step and the one validation step."""
+
+import abc
+import functools
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.configs.experiment import RuntimeConfig, TrainerConfig
+from hedgerow.configs.optimization import OptimizationConfig
+from hedgerow.configs.task import DataConfig
+from hedgerow.core import randomness
+from hedgerow.core.context import RunContext
+from hedgerow.core.loss import Loss
+from hedgerow.core.moving_average import ExponentialMovingAverage
+from hedgerow.core.optimizer_factory import OptimizerFactory
+from hedgerow.core.schedules import Scale
+from hedgerow.core.scorer import Scorer
+from hedgerow.core.technique import TECHNIQUES, Technique
+from hedgerow.errors import UserError
+
+Batch = dict[str, tf.Tensor]
+"""`image` and the task's labels. Optional: `weight` (0 for padding), `index` (the example's number
+in its split) and `key` (an integer that decides the example's dropout)."""
+Metrics = Sequence[tf_keras.metrics.Metric]
+
+
+class Task(abc.ABC):
+    """A subclass supplies the model, the inputs and the losses; the steps are written here."""
+
+    main_metric: ClassVar[str] = "loss"
+
+    def __init__(self, config: Any, context: RunContext | None = None) -> None:
+        self.config = config
+        self.context = context or RunContext()
+        self.techniques: list[Technique] = []
+        self._transformed: tuple[tf_keras.Model, tf_keras.Model] | None = None
+
+    @abc.abstractmethod
+    def build_model(self) -> tf_keras.Model:
+        """A new model, which takes a batch's `image`."""
+
+    @abc.abstractmethod
+    def build_inputs(
+        self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
+    ) -> tf.data.Dataset:
+        """One replica's batches: endless from `context.first_step` in training, else one pass."""
+
+    @abc.abstractmethod
+    def build_losses(self, batch: Batch, outputs: Any) -> dict[str, Loss]:
+        """The named losses, which the step adds up."""
+
+    def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
+        """Keras metrics. One that is named after a loss is fed that loss."""
+        return []
+
+    def update_metrics(self, metrics: Metrics, batch: Batch, outputs: Any) -> None:
+        """Feeds the metrics that are not named after a loss."""
+        for metric in metrics:
+            metric.update_state(batch["label"], outputs, sample_weight=batch.get("weight"))
+
+    def decode(self, outputs: Any) -> dict[str, tf.Tensor]:
+        """The named predictions, as an exported file gives them."""
+        return {}
+
+    def build_scorer(self, params: DataConfig) -> Scorer | None:
+        """What scores decoded predictions on a split, if Keras metrics cannot."""
+        return None
+
+    def has_data(self, params: DataConfig) -> bool:
+        """Whether there is such a split."""
+        return bool(params.input_path)
+
+    def unreadable(self, params: DataConfig) -> int:
+        """How many of the split's examples have been skipped so far."""
+        return 0
+
+    def resolve(self, trainer: TrainerConfig) -> int | None:
+        """Fills in what the data decides, and returns the number of training examples if known."""
+        return None
+
+    def initialize(self, model: tf_keras.Model) -> bool:
+        """Loads `init_checkpoint`, and returns whether that set every weight."""
+        if self.config.init_checkpoint:
+            raise UserError(f"{type(self).__name__} cannot load task.init_checkpoint. Unset it.")
+        return False
+
+    @classmethod
+    def create_optimizer(
+        cls,
+        optimizer_config: OptimizationConfig,
+        runtime_config: RuntimeConfig | None = None,
+        dp_config: None = None,
+        *,
+        rate_scale: Scale | None = None,
+    ) -> Any:
+        """The optimizer with its schedule, and with loss scaling if the runtime is float16."""
+        if dp_config is not None:
+            raise UserError("this release cannot train with differential privacy.")
+        runtime = runtime_config or RuntimeConfig()
+        factory = OptimizerFactory(optimizer_config)
+        loss_scale = runtime.loss_scale if runtime.mixed_precision_dtype == "float16" else None
+        return factory.build_optimizer(
+            factory.build_learning_rate(rate_scale), loss_scale=loss_scale
+        )
+
+    def apply_techniques(self, model: tf_keras.Model) -> tf_keras.Model:
+        """`model` as the techniques train it. Asking again gives the same answer."""
+        if self._transformed is None or all(model is not known for known in self._transformed):
+            configs = self.config.techniques
+            with tf.init_scope():
+                self.techniques = [TECHNIQUES.find(config)(config, self) for config in configs]
+                changed = functools.reduce(lambda m, t: t.transform(m), self.techniques, model)
+            self._transformed = model, changed
+        return self._transformed[1]
+
+    def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
+        """The model to evaluate and export."""
+        trained = self.apply_techniques(model)
+        return functools.reduce(lambda m, t: t.finalize(m), self.techniques, trained)
+
+    def learning_rate_scale(self, step: tf.Tensor) -> tf.Tensor | float:
+        """The product of the techniques' scales."""
+        return functools.reduce(lambda s, t: s * t.learning_rate_scale(step), self.techniques, 1.0)
+
+    def train_step(
+        self, inputs: Batch, model: tf_keras.Model, optimizer: Any, metrics: Metrics | None = None
+    ) -> dict[str, tf.Tensor]:
+        """One update on one replica. The logs' mean over replicas is the whole batch's figure."""
+        model = self.apply_techniques(model)
+        average = optimizer if isinstance(optimizer, ExponentialMovingAverage) else None
+        if average is not None:
+            optimizer = average.optimizer
+            average.shadow_copy(model)
+        gradients, outputs, shares = self.compute_gradients(inputs, model, optimizer)
+        optimizer.apply_gradients(zip(gradients, model.trainable_variables, strict=True))
+
+        def after_update(_: tf.distribute.Strategy) -> None:
+            copies = average.copies if average else lambda variable: [variable]
+            for technique in self.techniques:
+                technique.after_update(optimizer.iterations, copies)
+            if average is not None:
+                average.update_average()
+
+        replica = tf.distribute.get_replica_context()
+        if self.techniques or average is not None:
+            replica.merge_call(after_update)
+        logs = {name: share * replica.num_replicas_in_sync for name, share in shares.items()}
+        self._feed(metrics or (), inputs, outputs, logs)
+        return logs
+
+    def compute_gradients(
+        self, batch: Batch, model: tf_keras.Model, optimizer: Any
+    ) -> tuple[list[tf.Tensor], Any, dict[str, tf.Tensor]]:
+        """This replica's gradients, its outputs, and its share of each loss and of their total."""
+        scaled = isinstance(optimizer, tf_keras.mixed_precision.LossScaleOptimizer)
+        with tf.GradientTape() as tape:
+            with randomness.keyed_by(batch.get("key")):
+                outputs = _as_float32(model(batch["image"], training=True))
+            losses = self.build_losses(batch, outputs)
+            for technique in self.techniques:
+                losses |= technique.losses(batch, outputs)
+            shares = {name: _share(*_sums(loss, batch)) for name, loss in losses.items()}
+            total = tf.add_n(list(shares.values()))
+            if model.losses:
+                total += tf.nn.scale_regularization_loss(tf.add_n(_as_float32(model.losses)))
+            target = optimizer.get_scaled_loss(total) if scaled else total
+        gradients = tape.gradient(target, model.trainable_variables)
+        if scaled:
+            gradients = optimizer.get_unscaled_gradients(gradients)
+        return gradients, outputs, {**shares, "loss": total}
+
+    def validation_step(
+        self, inputs: Batch, model: tf_keras.Model, metrics: Metrics | None = None
+    ) -> dict[str, Any]:
+        """One batch on one replica: `loss`, each named loss, their `sums` and `predictions`."""
+        outputs = _as_float32(model(inputs["image"], training=False))
+        losses = self.build_losses(inputs, outputs)
+        sums = {name: _sums(loss, inputs) for name, loss in losses.items()}
+        logs = {name: value / tf.maximum(weight, 1.0) for name, (value, weight) in sums.items()}
+        logs["loss"] = tf.add_n(list(logs.values()))
+        self._feed(metrics or (), inputs, outputs, logs)
+        return {**logs, "sums": sums, "predictions": self.decode(outputs)}
+
+    def _feed(self, metrics: Metrics, batch: Batch, outputs: Any, losses: dict[str, Any]) -> None:
+        for metric in metrics:
+            if metric.name in losses:
+                metric.update_state(losses[metric.name])
+        self.update_metrics([m for m in metrics if m.name not in losses], batch, outputs)
+
+
+def _as_float32(tensors: Any) -> Any:
+    return tf.nest.map_structure(lambda tensor: tf.cast(tensor, tf.float32), tensors)
+
+
+def _sums(loss: Loss, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+    counted = batch.get("weight", tf.ones_like(loss.values))
+    return tf.reduce_sum(loss.values * counted), tf.reduce_sum(loss.weights * counted)
+
+
+def _share(value: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    replica = tf.distribute.get_replica_context()
+    # A batch with no object has no weight, and its background must still be learned.
+    return value / tf.maximum(replica.all_reduce("sum", tf.stop_gradient(weight)), 1.0)

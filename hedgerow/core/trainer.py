@@ -1,0 +1,129 @@
+"""Runs a task's steps under a strategy, and gathers everything that a checkpoint must hold."""
+
+import contextlib
+from typing import Any, Protocol
+
+import orbit
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.core import weights
+from hedgerow.core.evaluator import Evaluator
+from hedgerow.core.input_errors import user_errors_from_inputs
+from hedgerow.core.moving_average import ExponentialMovingAverage
+from hedgerow.core.task import Task
+from hedgerow.errors import UserError
+
+
+class CheckpointExporter(Protocol):
+    def maybe_export_checkpoint(
+        self, checkpoint: tf.train.Checkpoint, eval_logs: dict[str, Any], global_step: int
+    ) -> Any:
+        """Called after each evaluation."""
+
+
+class Trainer(orbit.StandardTrainer):
+    """An Orbit trainer and evaluator. Make it inside the strategy's scope."""
+
+    def __init__(
+        self,
+        config: ExperimentConfig,
+        task: Task,
+        *,
+        train: bool = True,
+        evaluate: bool = True,
+        model: tf_keras.Model | None = None,
+        optimizer: Any = None,
+        checkpoint_exporter: CheckpointExporter | None = None,
+    ) -> None:
+        self.config, self.task = config, task
+        self.strategy = tf.distribute.get_strategy()
+        self._exporter = checkpoint_exporter
+        model = task.build_model() if model is None else model
+        self.model = task.apply_techniques(model)
+        self.optimizer = optimizer or task.create_optimizer(
+            config.trainer.optimizer_config, config.runtime, rate_scale=task.learning_rate_scale
+        )
+        self._average = None
+        if isinstance(self.optimizer, ExponentialMovingAverage):
+            self._average = self.optimizer
+            self._average.shadow_copy(self.model)
+        losses = ["loss", *(name for each in task.techniques for name in each.loss_names)]
+        self.train_metrics = [*map(tf_keras.metrics.Mean, losses), *task.build_metrics(True)]
+        self.checkpoint = tf.train.Checkpoint(
+            **self._saved_items(), **getattr(model, "checkpoint_items", {})
+        )
+        params = task.config.validation_data
+        evaluate = evaluate and task.has_data(params)
+        self.evaluator = Evaluator(task, self.model, params) if evaluate else None
+        self._trains = train
+        # A `tf.while_loop` around the step gains nothing off a TPU, and slows the first trace.
+        super().__init__(None, orbit.StandardTrainerOptions(use_tf_while_loop=False))
+
+    @property
+    def global_step(self) -> tf.Variable:
+        return self.optimizer.iterations
+
+    def train(self, num_steps: tf.Tensor | int) -> dict[str, Any]:
+        """Takes `num_steps`, and returns the training figures' means over them."""
+        self.reset_train_metrics()
+        return self.train_more(num_steps)
+
+    def train_more(self, num_steps: tf.Tensor | int) -> dict[str, Any]:
+        """Takes `num_steps`, and returns the means since the metrics were last reset."""
+        if not self._trains:
+            raise UserError("this Trainer was made with train=False.")
+        if self.train_dataset is None:
+            # Built this late, because a restore decides which batch comes first.
+            self.task.context.first_step = int(self.global_step.numpy())
+            self.train_dataset = orbit.utils.make_distributed_dataset(
+                self.strategy, self.task.build_inputs, self.task.config.train_data
+            )
+        with self.strategy.scope(), user_errors_from_inputs():
+            return super().train(num_steps)
+
+    def reset_train_metrics(self) -> None:
+        for metric in self.train_metrics:
+            metric.reset_state()
+
+    def train_step(self, iterator: Any) -> None:
+        def step(batch: dict[str, tf.Tensor]) -> None:
+            self.task.train_step(batch, self.model, self.optimizer, metrics=self.train_metrics)
+
+        self.strategy.run(step, args=(next(iterator),))
+
+    def train_loop_end(self) -> dict[str, Any]:
+        return {metric.name: metric.result().numpy().tolist() for metric in self.train_metrics}
+
+    def evaluate(self, num_steps: tf.Tensor | int = -1) -> dict[str, Any]:
+        """Scores the validation data, with the averaged weights if there are any."""
+        if self.evaluator is None:
+            raise UserError("there is nothing to evaluate on. Set task.validation_data.input_path.")
+        with self._average.averaged() if self._average else contextlib.nullcontext():
+            logs = self.evaluator.score(int(num_steps))
+        if self._exporter is not None:
+            self._exporter.maybe_export_checkpoint(
+                self.checkpoint, logs, int(self.global_step.numpy())
+            )
+        return logs
+
+    def _saved_items(self) -> dict[str, Any]:
+        variables = saved_variables(self.task, self.model)
+        items = {
+            "weights": variables,
+            "optimizer": self._average.optimizer if self._average else self.optimizer,
+            "train_metrics": {metric.name: metric for metric in self.train_metrics},
+        }
+        if self._average:
+            copies = {name: self._average.copies(value) for name, value in variables.items()}
+            items["averages"] = {name: pair[1] for name, pair in copies.items() if len(pair) > 1}
+        return items
+
+
+def saved_variables(task: Task, model: tf_keras.Model) -> dict[str, tf.Variable]:
+    """The model's weights and its techniques' state, under their names in a checkpoint."""
+    variables = weights.named(model)
+    for index, technique in enumerate(task.techniques):
+        variables |= {f"technique{index}/{name}": v for name, v in technique.state.items()}
+    return variables

@@ -1,0 +1,87 @@
+"""A model's weights by name, and loading them by name."""
+
+import dataclasses
+import hashlib
+import logging
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.errors import UserError, some
+
+logger = logging.getLogger(__name__)
+
+
+def named(model: tf_keras.Model) -> dict[str, tf.Variable]:
+    """Each weight under `layer/role`, such as `backbone/conv1/kernel`."""
+    weights: dict[str, tf.Variable] = {}
+    for layer in model.layers:
+        for weight in layer.weights:
+            role = weight.name.rpartition("/")[2].partition(":")[0]
+            name = f"{layer.name}/{role}"
+            # A layer of layers has several weights in one role.
+            weights[f"{name}_{len(weights)}" if name in weights else name] = weight
+    return weights
+
+
+def sha256(model: tf_keras.Model) -> str:
+    """A digest that two models share only if their weights are equal bit for bit."""
+    digest = hashlib.sha256()
+    for name, weight in sorted(named(model).items()):
+        digest.update(name.encode())
+        digest.update(np.asarray(weight.numpy()).tobytes())
+    return digest.hexdigest()
+
+
+@dataclasses.dataclass(frozen=True)
+class Restored:
+    """What a restore did with each tensor."""
+
+    loaded: list[str]
+    left: list[str]
+    """Weights of the model that keep their first values."""
+
+
+def restore(
+    variables: Mapping[str, tf.Variable],
+    values: Mapping[str, np.ndarray],
+    source: str,
+    modules: Collection[str] = ("all",),
+) -> Restored:
+    """Assigns each value to the variable of its name and shape, and logs the outcome.
+
+    A head may differ, since it follows the classes. A backbone that fits in part is another
+    architecture, and training on it would waste the run.
+    """
+    wanted = [name for name in variables if "all" in modules or name.split("/")[0] in modules]
+    fits = {n for n in wanted if n in values and values[n].shape == tuple(variables[n].shape)}
+    misfits = [name for name in wanted if name not in fits and name.startswith("backbone/")]
+    if misfits or not fits:
+        differences = [
+            f"{name} is {tuple(variables[name].shape)} here and "
+            f"{values[name].shape if name in values else 'absent'} there"
+            for name in misfits or wanted
+        ]
+        raise UserError(
+            f"{source} does not fit this model: {some(differences, 3) or 'nothing is to be loaded'}"
+            ". Use the backbone that it was trained with, or set task.init_checkpoint=null."
+        )
+    for name in fits:
+        variables[name].assign(values[name])
+    left = [name for name in variables if name not in fits]
+    unused = [name for name in values if name not in fits and name not in left]
+    logger.info(
+        "Loaded %d of %d tensors from %s.%s%s",
+        len(fits),
+        len(variables),
+        source,
+        f" Left as new: {_layers(left)}." if left else "",
+        f" Not used: {_layers(unused)}." if unused else "",
+    )
+    return Restored(sorted(fits), left)
+
+
+def _layers(names: list[str]) -> str:
+    return some(dict.fromkeys(name.rpartition("/")[0] for name in names), 8)

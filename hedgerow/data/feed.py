@@ -1,0 +1,150 @@
+"""Turns a dataset into batches.
+
+A training example depends on nothing but the seed and its position in the stream, so a resume needs
+no iterator state, and the number of replicas changes nothing.
+"""
+
+import dataclasses
+import functools
+import logging
+import math
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from hedgerow.data import images
+from hedgerow.data.order import Order
+from hedgerow.data.records import Dataset, Record
+from hedgerow.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+Example = dict[str, np.ndarray]
+Random = np.random.Generator
+
+
+@dataclasses.dataclass
+class Feed:
+    """What the two feeds share: sharding, skipping and the bridge to `tf.data`."""
+
+    dataset: Dataset
+    batch_size: int
+    max_unreadable: float
+
+    def rows(self, step: int, rows: range) -> list[Example]:
+        """The given rows of the global batch of `step`."""
+        raise NotImplementedError
+
+    def batch(self, step: int, rows: range | None = None) -> Example:
+        examples = self.rows(step, rows or range(self.batch_size))
+        return {name: np.stack([example[name] for example in examples]) for name in examples[0]}
+
+    def _as_dataset(
+        self, first: int, last: int, context: tf.distribute.InputContext | None
+    ) -> tf.data.Dataset:
+        """Each step's share for each of this worker's replicas, one after another."""
+        context = context or tf.distribute.InputContext()
+        replicas = context.num_replicas_in_sync
+        if self.batch_size % replicas:
+            raise UserError(
+                f"global_batch_size is {self.batch_size}, which {replicas} replicas cannot share. "
+                f"Make it a multiple of {replicas}."
+            )
+        size, local = self.batch_size // replicas, replicas // context.num_input_pipelines
+        sample = self.rows(first, range(1))[0]
+
+        def make(number: np.int64) -> list[np.ndarray]:
+            step, replica = divmod(int(number), local)
+            start = (context.input_pipeline_id * local + replica) * size
+            batch = self.batch(step, range(start, start + size))
+            return [batch[name] for name in sample]
+
+        def load(number: tf.Tensor) -> dict[str, tf.Tensor]:
+            tensors = tf.numpy_function(make, [number], [value.dtype for value in sample.values()])
+            return {
+                name: tf.ensure_shape(tensor, [size, *sample[name].shape])
+                for name, tensor in zip(sample, tensors, strict=True)
+            }
+
+        numbers = tf.data.Dataset.range(first * local, last * local)
+        return numbers.map(load, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+
+    def _readable(self, index: int, make: Callable[[Record], Example]) -> Example:
+        """The example, or if its image is damaged, a neighbour with no weight in its place."""
+        records = self.dataset.records
+        for offset in range(len(records)):
+            record = records[(index + offset) % len(records)]
+            try:
+                example = make(record)
+            except UserError:
+                raise
+            except images.UNREADABLE as error:
+                self._skip(record, images.reason(error))
+            else:
+                return example | {"index": np.array(index), "weight": np.array(not offset, "f")}
+        raise UserError(f"no image of {self.dataset.source} can be read. Mend or replace them.")
+
+    def _skip(self, record: Record, why: str) -> None:
+        if record.name not in self.dataset.unreadable:
+            self.dataset.unreadable[record.name] = why
+            logger.warning("Skipping %s: %s.", record.name, why)
+        self.dataset.check_unreadable(self.max_unreadable)
+
+
+@dataclasses.dataclass
+class TrainingFeed(Feed):
+    """Endless shuffled and augmented batches."""
+
+    seed: int
+    augment: Callable[[Record, Random], Example]
+    mix: Callable[[Example, Example, Random], Example] | None = None
+
+    def __post_init__(self) -> None:
+        self._order = Order(len(self.dataset.records), self.seed, self.dataset.sequential)
+
+    def as_dataset(
+        self, first_step: int, context: tf.distribute.InputContext | None = None
+    ) -> tf.data.Dataset:
+        return self._as_dataset(first_step, 2**48, context)
+
+    def rows(self, step: int, rows: range) -> list[Example]:
+        first = step * self.batch_size
+        example = functools.cache(lambda row: self._example(first + row))
+        if self.mix is None:
+            return [example(row) for row in rows]
+        mixed = []
+        for row in rows:
+            own, other = example(row), example(self.batch_size - 1 - row)
+            mixed.append(self.mix(own, other, self._random(first + row, stream=1)))
+        return mixed
+
+    def _example(self, position: int) -> Example:
+        random = self._random(position, stream=0)
+        key = np.array(random.integers(2**31))
+        example = self._readable(self._order[position], lambda record: self.augment(record, random))
+        return example | {"key": key}
+
+    def _random(self, position: int, stream: int) -> Random:
+        return np.random.default_rng([self.seed, stream, position, 1])
+
+
+@dataclasses.dataclass
+class EvaluationFeed(Feed):
+    """One pass in order. The last batch is padded with examples of no weight."""
+
+    prepare: Callable[[Record], Example]
+
+    @property
+    def steps(self) -> int:
+        return math.ceil(len(self.dataset.records) / self.batch_size)
+
+    def as_dataset(self, context: tf.distribute.InputContext | None = None) -> tf.data.Dataset:
+        return self._as_dataset(0, self.steps, context)
+
+    def rows(self, step: int, rows: range) -> list[Example]:
+        last = len(self.dataset.records) - 1
+        example = functools.cache(lambda index: self._readable(index, self.prepare))
+        indices = [step * self.batch_size + row for row in rows]
+        padding = {"weight": np.zeros((), "f")}
+        return [example(index) if index <= last else example(last) | padding for index in indices]

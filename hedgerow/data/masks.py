@@ -1,0 +1,105 @@
+"""Reads masks as they are stored, and says which class each stored value means."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from hedgerow.data import images
+from hedgerow.data.records import Mask, Record
+from hedgerow.errors import UserError
+
+IGNORED = -1
+_COLOR = 1 << 24
+"""Set in a stored value that packs red, green and blue, to tell it from a grey one."""
+
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+def pack(red: int, green: int, blue: int) -> int:
+    return _COLOR | red << 16 | green << 8 | blue
+
+
+def is_color(value: int) -> bool:
+    return value >= _COLOR
+
+
+def show(value: int) -> str:
+    return str((value >> 16 & 255, value >> 8 & 255, value & 255) if is_color(value) else value)
+
+
+def mask_of(record: Record) -> Mask:
+    assert record.mask is not None
+    return record.mask
+
+
+def read(record: Record, as_colors: bool = False) -> np.ndarray:
+    """The stored values, upright like the photo: grey levels, palette indices or packed colours.
+
+    With `as_colors`, a palette gives its colours, and grey is a colour like any other.
+    """
+    image = _upright(record)
+    if image.mode in ("RGB", "RGBA") or (as_colors and image.mode == "P"):
+        rgb = np.asarray(image.convert("RGB")).astype(np.int32)
+        if as_colors or (rgb[..., 1:] != rgb[..., :1]).any():
+            return _COLOR | rgb[..., 0] << 16 | rgb[..., 1] << 8 | rgb[..., 2]
+        return rgb[..., 0]
+    values = np.asarray(image.getchannel(0) if image.mode in ("LA", "PA") else image)
+    if values.ndim != 2 or values.dtype.kind == "f":
+        raise UserError(f"{mask_of(record).name} has {image.mode} pixels. Save it as a grey PNG.")
+    return values.astype(bool if image.mode == "1" else np.int32).astype(np.int32, copy=False)
+
+
+def count_values(values: np.ndarray) -> dict[int, int]:
+    """How many pixels have each value."""
+    if values.min() < 0 or is_color(int(values.max())):
+        found, counts = np.unique(values, return_counts=True)
+    else:
+        counts = np.bincount(values.ravel())
+        found = np.flatnonzero(counts)
+        counts = counts[found]
+    return dict(zip(found.tolist(), counts.tolist(), strict=True))
+
+
+@dataclasses.dataclass(frozen=True)
+class Legend:
+    """The class, or `IGNORED`, that each stored value means."""
+
+    classes: Mapping[int, int]
+
+    def translate(self, values: np.ndarray) -> np.ndarray:
+        """Class ids for `values`, all of which must be known."""
+        known, ids = np.array(sorted(self.classes.items())).T
+        return ids.astype(np.int32)[np.searchsorted(known, values)]
+
+
+def _upright(record: Record) -> Image.Image:
+    mask = mask_of(record)
+    try:
+        with mask.source.open() as stored:
+            lossy = stored.format in ("JPEG", "MPO")
+            image = ImageOps.exif_transpose(stored)
+    except images.UNREADABLE as error:
+        raise UserError(
+            f"{mask.name} cannot be read: {images.reason(error)}. Replace it."
+        ) from None
+    if lossy:
+        raise UserError(f"{mask.name} is a JPEG, which blurs class ids. Save the masks as PNG.")
+    if image.size == record.size:
+        return image
+    if image.size == images.turned(record.size, record.turn):
+        # It was drawn by a tool that showed the photo as stored, on its side.
+        return image.transpose(_TURNS[record.turn])
+    raise UserError(
+        f"{mask.name} is {image.width}x{image.height}, but its image {record.name} is "
+        f"{record.size[0]}x{record.size[1]}. Save them at one size."
+    )

@@ -1,0 +1,157 @@
+"""Images stored as arrays: IDX, CIFAR binary and npz."""
+
+import functools
+import gzip
+import math
+import re
+import struct
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from hedgerow.data import classes, images
+from hedgerow.data.readers import layout
+from hedgerow.data.records import WHOLE, Dataset, Parts, Record
+from hedgerow.errors import UserError, some
+
+_IDX_IMAGES = re.compile(r"(.*?)[-_.]?images[-_.]idx[34][-_.]ubyte(\.gz)?", re.IGNORECASE)
+_CIFAR_PIXELS = 3 * 32 * 32
+_NPZ_ROLES = {"x": "x", "image": "x", "images": "x", "data": "x", "y": "y", "label": "y"}
+_NPZ_ROLES |= {"labels": "y", "target": "y", "targets": "y"}
+
+
+def from_arrays(
+    source: str, pixels: np.ndarray, labels: np.ndarray, names: list[str] | None = None
+) -> Dataset:
+    pixels, (labels, found) = _as_images(source, pixels), _as_labels(source, labels)
+    if len(pixels) != len(labels):
+        raise UserError(
+            f"{source} has {len(pixels)} images and {len(labels)} labels. Pair them up."
+        )
+    size = pixels.shape[2], pixels.shape[1]
+    records = [
+        Record(f"{source} #{row}", images.Row(pixels, row), size, label=label)
+        for row, label in enumerate(labels.tolist())
+    ]
+    if names is not None and records and labels.max() >= len(names):
+        raise UserError(f"{source} has the label {labels.max()}, but {len(names)} names. Mend one.")
+    return Dataset(source, records, dict(enumerate(names)) if names else found)
+
+
+def find_idx(files: list[Path]) -> Parts:
+    parts = {}
+    for file in files:
+        if match := _IDX_IMAGES.fullmatch(file.name):
+            split = layout.split_name(re.split("[-_]", match[1])[-1]) or WHOLE
+            parts[split] = functools.partial(_read_idx, file)
+    return parts
+
+
+def find_cifar(files: list[Path]) -> Parts:
+    parts: dict[str, list[Path]] = {}
+    for file in files:
+        if file.suffix.lower() == ".bin":
+            first_word = file.stem.partition("_")[0]
+            split = "train" if first_word == "data" else layout.split_name(first_word)
+            if split or len(files) == 1:
+                parts.setdefault(split or WHOLE, []).append(file)
+    return {split: functools.partial(_read_cifar, found) for split, found in parts.items()}
+
+
+def find_npz(path: Path) -> Parts:
+    """Arrays named like `x_train` and `y_train`, `train_images` and `train_labels`, or `x` and `y`."""
+    keys: dict[str, dict[str, str]] = {}
+    arrays = _load_npz(path)
+    for key in arrays:
+        words = key.lower().split("_")
+        split = next(filter(None, map(layout.split_name, words)), WHOLE)
+        for role in {_NPZ_ROLES[word] for word in words if word in _NPZ_ROLES}:
+            if "names" not in words:
+                keys.setdefault(split, {})[role] = key
+    names = arrays["class_names"].astype(str).tolist() if "class_names" in arrays else None
+    parts = {
+        split: functools.partial(from_arrays, str(path), arrays[k["x"]], arrays[k["y"]], names)
+        for split, k in keys.items()
+        if len(k) == 2
+    }
+    if not parts:
+        raise UserError(f"{path} has the arrays {some(arrays)}. Name them `images` and `labels`.")
+    return parts
+
+
+def _load_npz(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        raise UserError(
+            f"{path} is not an npz of plain arrays. Save numbers or text with numpy.savez."
+        ) from None
+
+
+def _read_idx(path: Path) -> Dataset:
+    stem = re.sub(r"(?i)images(.idx)[34](.ubyte).*", r"labels\g<1>1\2", path.name)
+    labels = layout.child(path.parent, stem, f"{stem}.gz")
+    if labels is None:
+        raise UserError(f"{path} has no labels. Put {stem} beside it.")
+    return from_arrays(str(path), _idx_array(path), _idx_array(labels))
+
+
+def _idx_array(path: Path) -> np.ndarray:
+    content = layout.read_bytes(path)
+    try:
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
+        zeros, kind, rank = struct.unpack_from(">HBB", content)
+        shape = struct.unpack_from(f">{rank}I", content, 4)
+        if (zeros, kind) == (0, 8) and len(content) == 4 + 4 * rank + math.prod(shape):
+            return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(shape)
+    except (OSError, EOFError, zlib.error, struct.error):
+        pass
+    raise UserError(f"{path} is not a whole IDX file of bytes. Download it again.")
+
+
+def _read_cifar(files: list[Path]) -> Dataset:
+    # CIFAR-100, whose files are `train.bin` and `test.bin`, has a coarse label before the fine one.
+    content = b"".join(map(layout.read_bytes, files))
+    widths = (1, 2) if "batch" in files[0].name else (2, 1)
+    fitting = [width for width in widths if len(content) % (width + _CIFAR_PIXELS) == 0]
+    if not fitting:
+        raise UserError(f"{some(files)}: not whole CIFAR records. Download the files again.")
+    rows = np.frombuffer(content, np.uint8).reshape(-1, fitting[0] + _CIFAR_PIXELS)
+    pixels = rows[:, fitting[0] :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+    listing = layout.child(files[0].parent, "batches.meta.txt", "fine_label_names.txt")
+    names = [line for _, line in layout.numbered_lines(listing)] if listing else None
+    return from_arrays(str(files[0]), pixels, rows[:, fitting[0] - 1], names)
+
+
+def _as_images(source: str, array: np.ndarray) -> np.ndarray:
+    if array.ndim == 4 and array.shape[3] not in (1, 3, 4) and array.shape[1] in (1, 3):
+        array = array.transpose(0, 2, 3, 1)
+    if array.ndim == 4 and array.shape[3] == 1:
+        array = array[..., 0]
+    if array.ndim not in (3, 4) or array.shape[3:] not in ((), (3,), (4,)) or not array.size:
+        raise UserError(
+            f"{source} has images of {array.shape}. Give [count, height, width, 1 or 3]."
+        )
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind not in "iufb" or not 0 <= array.min() <= array.max() <= 255:
+        raise UserError(f"{source} has pixels outside 0 to 255. Save them as uint8.")
+    return np.rint(array * 255.0 if array.max() <= 1 else array).astype(np.uint8)
+
+
+def _as_labels(source: str, array: np.ndarray) -> tuple[np.ndarray, dict[int, str] | None]:
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim == 1 and array.dtype.kind in "US":
+        texts = [classes.clean(text) for text in array.astype(str)]
+        names = classes.numbered(texts)
+        ids = {name: number for number, name in names.items()}
+        return np.array([ids[text] for text in texts]), names
+    if array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
+        array = array.argmax(axis=1)
+    if array.ndim != 1 or (array < 0).any() or (array != np.round(array.astype(float))).any():
+        raise UserError(f"{source}: give each image one label, a whole number from 0 or a name.")
+    return array.astype(np.int64), None

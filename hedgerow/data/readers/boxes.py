@@ -1,0 +1,125 @@
+"""Turns what an annotation says into a record's objects, in the upright image's pixels."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hedgerow.data import images, records
+from hedgerow.data.records import Dataset, Objects, Record
+from hedgerow.errors import UserError, some
+
+logger = logging.getLogger(__name__)
+
+MAX_BOXES = 10_000
+# Less than this is rounding, and not worth a word.
+_SLACK_PIXELS = 0.01
+
+
+class Box(NamedTuple):
+    corners: Sequence[float]
+    """x0, y0, x1, y1."""
+    class_id: int
+    crowd: bool = False
+    difficult: bool = False
+    area: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Annotation:
+    """One image's boxes, and where they were read."""
+
+    place: str
+    boxes: list[Box]
+    size: images.Size | None = None
+    """The size that the annotation says the image has."""
+    relative: bool = False
+    """Whether the corners are shares of the image's sides."""
+
+
+def from_files(
+    source: str, annotations: Sequence[tuple[str, Annotation]], classes: dict[int, str] | None
+) -> Dataset:
+    """A dataset from each image's path and annotation."""
+    by_file = dict(annotations)
+    dataset = records.probed(source, [Record(file, images.File(file)) for file in by_file], classes)
+    dataset.records = [attach(record, by_file[record.name]) for record in dataset.records]
+    return cleaned(dataset)
+
+
+def attach(record: Record, annotation: Annotation) -> Record:
+    boxes = annotation.boxes
+    if len(boxes) > MAX_BOXES:
+        raise UserError(
+            f"{annotation.place} is over the limit of {MAX_BOXES:,} boxes. Tile the image."
+        )
+    corners = np.array([box.corners for box in boxes], float).reshape(-1, 4)
+    if not np.isfinite(corners).all():
+        raise UserError(f"{annotation.place} has a box that is not four finite numbers. Mend it.")
+    frame = annotation.size or record.size
+    if frame not in (record.size, images.turned(record.size, record.turn)):
+        raise UserError(
+            f"{annotation.place} is for an image of {frame[0]}x{frame[1]}, but {record.name} is "
+            f"{record.size[0]}x{record.size[1]}. Mend the size, and the boxes if they went by it."
+        )
+    corners *= np.tile(frame, 2) if annotation.relative else 1
+    if frame != record.size:
+        corners = _turned_upright(corners, frame, record.turn)
+    objects = Objects(
+        boxes=corners,
+        classes=np.array([box.class_id for box in boxes], np.int64),
+        crowd=np.array([box.crowd for box in boxes], bool),
+        difficult=np.array([box.difficult for box in boxes], bool),
+        areas=np.array([box.area or np.nan for box in boxes], float),
+    )
+    return dataclasses.replace(record, objects=objects)
+
+
+def cleaned(dataset: Dataset) -> Dataset:
+    """Clips boxes to their images and drops the empty ones, with one warning for both."""
+    tidy, clipped, dropped, total = [], [], [], 0
+    for record in dataset.records:
+        objects = objects_of(record)
+        inside = objects.boxes.clip(0, np.tile(record.size, 2))
+        sides = inside[:, 2:] - inside[:, :2]
+        kept = (sides > 0).all(axis=1)
+        moved = (np.abs(inside - objects.boxes) > _SLACK_PIXELS).any(axis=1)
+        clipped += [record.name] * int((moved & kept).sum())
+        dropped += [record.name] * int((~kept).sum())
+        total += len(kept)
+        areas = np.where(np.isnan(objects.areas), sides.prod(axis=1), objects.areas)
+        objects = dataclasses.replace(objects, boxes=inside, areas=areas).take(kept)
+        tidy.append(dataclasses.replace(record, objects=objects))
+    if len(dropped) > max(total / 2, 5):
+        raise UserError(
+            f"{dataset.source}: {len(dropped)} of {total} boxes are empty or outside their images, "
+            f"as in {dropped[0]}. Check the units and the order of their four numbers."
+        )
+    if clipped or dropped:
+        logger.warning(
+            "%s: clipped %d box(es) to their image and dropped %d empty one(s), in %s.",
+            *(
+                dataset.source,
+                len(clipped),
+                len(dropped),
+                some(dict.fromkeys(dropped + clipped), 3),
+            ),
+        )
+    return dataclasses.replace(dataset, records=tidy)
+
+
+def objects_of(record: Record) -> Objects:
+    assert record.objects is not None
+    return record.objects
+
+
+def _turned_upright(corners: np.ndarray, stored: images.Size, turn: int) -> np.ndarray:
+    """For boxes drawn on a photo that lay on its side: EXIF orientations 5 to 8."""
+    x0, y0, x1, y1 = corners.T
+    if turn in (6, 7):
+        y0, y1 = stored[1] - y1, stored[1] - y0
+    if turn in (7, 8):
+        x0, x1 = stored[0] - x1, stored[0] - x0
+    return np.stack([y0, x0, y1, x1], axis=1)

@@ -1,0 +1,119 @@
+"""The one form that every reader gives."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from hedgerow.data import images
+from hedgerow.errors import UserError, some
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Objects:
+    """The objects in one image."""
+
+    boxes: np.ndarray
+    """`[count, 4]`: x0, y0, x1, y1 in the pixels of the upright image."""
+    classes: np.ndarray
+    crowd: np.ndarray
+    """COCO's crowd regions: neither a miss nor a false alarm, however many detections they get."""
+    difficult: np.ndarray
+    """VOC's difficult objects: neither a miss nor a false alarm."""
+    areas: np.ndarray
+    """What COCO's small, medium and large go by: the outline's area if known, else the box's."""
+
+    def take(self, kept: np.ndarray) -> "Objects":
+        return Objects(*(getattr(self, field.name)[kept] for field in dataclasses.fields(self)))
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Mask:
+    name: str
+    source: images.Source
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Record:
+    """One image, with the kind of label that its task has."""
+
+    name: str
+    """How messages refer to it."""
+    image: images.Source
+    size: images.Size = (0, 0)
+    """Of the upright image."""
+    turn: int = 1
+    """The EXIF orientation that makes it upright."""
+    label: int | None = None
+    mask: Mask | None = None
+    objects: Objects | None = None
+
+    def class_ids(self) -> Iterable[int]:
+        if self.objects is not None:
+            return self.objects.classes.tolist()
+        return () if self.label is None else (self.label,)
+
+
+@dataclasses.dataclass
+class Dataset:
+    """One split."""
+
+    source: str
+    records: list[Record]
+    classes: dict[int, str] | None = None
+    """The name of each id that records use, if the format has names."""
+    unreadable: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The images that were skipped, and why."""
+    sequential: bool = False
+    """Whether neighbouring records are much faster to read together."""
+
+    def check_unreadable(self, most: float) -> None:
+        """Refuses a split that has lost more than the share `most`."""
+        count = len(self.unreadable)
+        if count > max(1, most * len(self.records)) or (count and not self.records):
+            raise UserError(
+                f"{self.source}: {count} images cannot be read: {self.list_unreadable()}. "
+                "Mend or remove them, or raise task.max_unreadable_fraction."
+            )
+
+    def list_unreadable(self) -> str:
+        return some(f"{name} ({why})" for name, why in list(self.unreadable.items()))
+
+
+WHOLE = "whole"
+Parts = Mapping[str, Callable[[], Dataset]]
+"""What a path holds: a reader for each split, or one under `WHOLE`."""
+
+
+def probed(
+    source: str, records: Sequence[Record], classes: dict[int, str] | None = None
+) -> Dataset:
+    """A dataset of those `records` whose image has a readable header, each with its size."""
+
+    def probe(record: Record) -> Record | str:
+        try:
+            size, turn = images.probe(record.image)
+        except images.UNREADABLE as error:
+            return images.reason(error)
+        return dataclasses.replace(record, size=size, turn=turn)
+
+    dataset = Dataset(source, [], classes)
+    for record, outcome in zip(records, in_parallel(probe, records), strict=True):
+        if isinstance(outcome, str):
+            dataset.unreadable[record.name] = outcome
+        else:
+            dataset.records.append(outcome)
+    return dataset
+
+
+def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`function` of each item, in order. Threads hide a slow disk's latency."""
+    chunks = [items[start : start + 64] for start in range(0, len(items), 64)]
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda chunk: [function(item) for item in chunk], chunks)
+        return [result for chunk in results for result in chunk]

@@ -1,0 +1,130 @@
+"""Finds a task's training, validation and test data, holding some out where that is needed."""
+
+import collections
+import dataclasses
+import functools
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from hedgerow.configs.task import DataConfig, TaskConfig
+from hedgerow.data.readers.layout import split_name
+from hedgerow.data.records import WHOLE, Dataset, Parts
+from hedgerow.errors import UserError, some
+
+logger = logging.getLogger(__name__)
+
+_PLACE_KEYS = ("input_path", "image_dir", "mask_path", "file_column", "label_column")
+_FIELD_KEYS = ("image_field_key", "label_field_key", "is_training")
+
+
+class Splits:
+    """Reads each split once. `find` opens a path; `adapt` fits what was read to the model."""
+
+    def __init__(
+        self,
+        config: TaskConfig,
+        find: Callable[[Any], Parts],
+        adapt: Callable[[Dataset], Dataset],
+    ) -> None:
+        self._config, self._find, self._adapt = config, find, adapt
+        self._parts: dict[str, Parts] = {}
+        self._read: dict[Callable[[], Dataset], Dataset] = {}
+        self._adapted: dict[Callable[[], Dataset], Dataset] = {}
+
+    def raw(self, params: DataConfig) -> Dataset:
+        """The data at the path of `params` as it was read, with any hold-out still in it."""
+        return self._raw(self._reader(params) or self._training_reader())
+
+    def get(self, params: DataConfig) -> Dataset | None:
+        """The split that `params` describes, if there is one."""
+        reader = self._reader(params)
+        if reader is None:
+            is_validation = split_name(params.split) == "validation"
+            held = self._divided[1] if is_validation and self._holds_out() else None
+            return held if held and held.records else None
+        if params.is_training and self._holds_out() and reader is self._training_reader():
+            return self._divided[0]
+        return self._fitted(reader)
+
+    def _holds_out(self) -> bool:
+        config = self._config
+        wanted = config.validation_fraction > 0 and bool(config.train_data.input_path)
+        return wanted and self._reader(config.validation_data) is None
+
+    def _training_reader(self) -> Callable[[], Dataset]:
+        reader = self._reader(self._config.train_data)
+        if reader is None:
+            raise UserError("there is no training data. Set task.train_data.input_path.")
+        return reader
+
+    def _reader(self, params: DataConfig) -> Callable[[], Dataset] | None:
+        wanted = split_name(params.split) or params.split
+        if not params.input_path:
+            training = self._config.train_data
+            if params.is_training or not training.input_path:
+                return None
+            reader = self._parts_of(training).get(wanted)
+            return None if reader is self._reader(training) else reader
+        parts = self._parts_of(params)
+        if len(parts) == 1 and wanted in ("train", "validation", "test"):
+            return next(iter(parts.values()))
+        if wanted not in parts:
+            raise UserError(
+                f"{params.input_path} has no {params.split} split; it has "
+                f"{some(name for name in parts if name != WHOLE) or 'no splits'}. "
+                "Name one in the `split` key beside that input_path."
+            )
+        return parts[wanted]
+
+    def _parts_of(self, params: DataConfig) -> Parts:
+        key = json.dumps([getattr(params, name, None) for name in (*_PLACE_KEYS, *_FIELD_KEYS)])
+        if key not in self._parts:
+            self._parts[key] = self._find(params)
+        return self._parts[key]
+
+    def _raw(self, reader: Callable[[], Dataset]) -> Dataset:
+        if reader not in self._read:
+            dataset = reader()
+            dataset.check_unreadable(self._config.max_unreadable_fraction)
+            if not dataset.records:
+                raise UserError(f"{dataset.source} holds no examples. Give a path that does.")
+            if dataset.unreadable:
+                count, listed = len(dataset.unreadable), dataset.list_unreadable()
+                logger.warning("Skipping %d unreadable image(s): %s.", count, listed)
+            self._read[reader] = dataset
+        return self._read[reader]
+
+    def _fitted(self, reader: Callable[[], Dataset]) -> Dataset:
+        if reader not in self._adapted:
+            self._adapted[reader] = self._adapt(self._raw(reader))
+        return self._adapted[reader]
+
+    @functools.cached_property
+    def _divided(self) -> tuple[Dataset, Dataset]:
+        whole = self._fitted(self._training_reader())
+        return hold_out(whole, self._config.validation_fraction, self._config.validation_seed)
+
+
+def hold_out(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset]:
+    """Divides `dataset`, taking the same share of each class and leaving each at least one."""
+    groups = collections.defaultdict(list)
+    for index, record in enumerate(dataset.records):
+        groups[record.label].append(index)
+    held: set[int] = set()
+    seen = 0
+    for members in groups.values():
+        seen += len(members)
+        # Rounding the running total keeps the whole share right when classes are small.
+        count = min(round(fraction * seen) - len(held), len(members) - 1)
+        # A hash, since NumPy's generators may change and a stored run must keep its hold-out.
+        members.sort(key=lambda index: hashlib.blake2b(b"%d %d" % (seed, index)).digest())
+        held.update(members[:count])
+    kept = [record for index, record in enumerate(dataset.records) if index not in held]
+    out = [dataset.records[index] for index in sorted(held)]
+    return (
+        dataclasses.replace(dataset, records=kept),
+        dataclasses.replace(dataset, records=out, unreadable={}),
+    )

@@ -1,0 +1,39 @@
+"""The failures that users see as one message, and the wording that those messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """Bad input. The message names the place, the cause and the cure; the exit status is 2."""
+
+
+class RunError(RuntimeError):
+    """Work that began and could not finish well; the exit status is 1."""
+
+
+def nearest(name: str, valid: Iterable[str]) -> str | None:
+    """The valid name that `name` most likely misspells or abbreviates."""
+    folded = {choice.casefold(): choice for choice in valid}
+    wanted = name.casefold()
+    close = (
+        difflib.get_close_matches(wanted, folded, n=1, cutoff=0.8)
+        or sorted((choice for choice in folded if len(wanted) > 2 and wanted in choice), key=len)
+        or difflib.get_close_matches(wanted, folded, n=1, cutoff=0.6)
+    )
+    return folded[close[0]] if close else None
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence that offers the nearest valid name, or lists them when none is near."""
+    choices = list(valid)
+    if match := nearest(name, choices):
+        return f"Did you mean {match}?"
+    return f"The choices are {some(choices, 20)}." if choices else "There are none to choose from."
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few of `items`, and how many more there are."""
+    names = [str(item) for item in items]
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more

@@ -1,0 +1,56 @@
+"""Counts a model's parameters and arithmetic."""
+
+import dataclasses
+import math
+
+import numpy as np
+import tf_keras
+
+from hedgerow.graph import flat
+
+
+@dataclasses.dataclass(frozen=True)
+class LayerCost:
+    """One layer's cost for one image, over all its calls."""
+
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    parameters: int
+    """Without batch norm's moving statistics, as published counts are."""
+    nonzero: int
+    kernel_size: int
+    kernel_zeros: int
+    macs: int
+    """Multiply-accumulates of convolutions and dense layers."""
+
+
+def by_layer(model: tf_keras.Model) -> list[LayerCost]:
+    return [_cost(layer, nodes) for layer, nodes in flat.Graph(model).calls().items()]
+
+
+def totals(costs: list[LayerCost]) -> dict[str, float]:
+    """The `model` block of `results.json`. Sparsity is the share of zeros in the kernels."""
+    kernel_size = sum(cost.kernel_size for cost in costs)
+    return {
+        "parameters": sum(cost.parameters for cost in costs),
+        "nonzero": sum(cost.nonzero for cost in costs),
+        "macs": sum(cost.macs for cost in costs),
+        "sparsity": sum(cost.kernel_zeros for cost in costs) / max(kernel_size, 1),
+    }
+
+
+def _cost(layer: tf_keras.layers.Layer, nodes: list[flat.Node]) -> LayerCost:
+    learned = [weight.numpy() for weight in layer.weights if weight.trainable]
+    has_kernel = isinstance(layer, flat.KERNEL_LAYERS)
+    kernel = flat.kernel(layer).numpy() if has_kernel else np.zeros(0)
+    return LayerCost(
+        name=layer.name,
+        kind=type(layer).__name__,
+        shape=nodes[0].shape,
+        parameters=sum(values.size for values in learned),
+        nonzero=sum(int(np.count_nonzero(values)) for values in learned),
+        kernel_size=kernel.size,
+        kernel_zeros=kernel.size - int(np.count_nonzero(kernel)),
+        macs=sum(kernel.size * math.prod(node.shape[:-1]) for node in nodes if has_kernel),
+    )

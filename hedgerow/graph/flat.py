@@ -1,0 +1,147 @@
+"""Reads a flat Keras model as a graph, and builds changed copies of it."""
+
+import collections
+import dataclasses
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from tf_keras import layers
+
+T = TypeVar("T")
+Tensor = Any
+"""A symbolic Keras tensor."""
+
+CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
+KERNEL_LAYERS = (*CONVOLUTIONS, layers.Dense)
+
+
+@dataclasses.dataclass(eq=False)
+class Node:
+    """One call of a layer. A layer that several levels share has a node for each."""
+
+    layer: layers.Layer
+    inputs: list["Node"]
+    shape: tuple[int, ...]
+    """Of the output, without the batch."""
+    consumers: list["Node"] = dataclasses.field(default_factory=list)
+    is_output: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.layer.name
+
+    @property
+    def only_consumer(self) -> "Node | None":
+        """The node that reads this one, if nothing else does."""
+        return self.consumers[0] if len(self.consumers) == 1 and not self.is_output else None
+
+    def apply(self, inputs: Sequence[Tensor]) -> Tensor:
+        """Calls the layer, with the weights that it has, on other tensors."""
+        return call(self.layer, inputs)
+
+
+Rule = Callable[[Node, list[Tensor]], Tensor]
+
+
+class Graph:
+    """The nodes of a model with one input, in an order in which they can run."""
+
+    def __init__(self, model: tf_keras.Model) -> None:
+        self._name = model.name
+        self._outputs = model.output
+        self._by_tensor: dict[int, Node] = {}
+        for tensor in in_order(tf.nest.flatten(self._outputs), lambda t: t.node.keras_inputs):
+            inputs = [self._by_tensor[id(source)] for source in tensor.node.keras_inputs]
+            node = Node(tensor.node.layer, inputs, tuple(tensor.shape[1:]))
+            for source in inputs:
+                source.consumers.append(node)
+            self._by_tensor[id(tensor)] = node
+        for tensor in tf.nest.flatten(self._outputs):
+            self._by_tensor[id(tensor)].is_output = True
+        self.input, *self.nodes = self._by_tensor.values()
+
+    def calls(self) -> dict[layers.Layer, list[Node]]:
+        """Each layer's nodes."""
+        calls = collections.defaultdict(list)
+        for node in self.nodes:
+            calls[node.layer].append(node)
+        return calls
+
+    def rewrite(self, rule: Rule) -> tf_keras.Model:
+        """A new model, in which `rule(node, inputs)` stands for each node.
+
+        `Node.apply` is the rule that changes nothing. Layers that a rule applies stay shared.
+        """
+        image = tf_keras.Input(self.input.shape, name=self.input.name)
+        return tf_keras.Model(image, self.replay(image, rule), name=self._name)
+
+    def replay(self, image: Any, rule: Callable[[Node, list[Any]], Any]) -> Any:
+        """The outputs that `rule` makes of `image`, nested as the model's are."""
+        values = {self.input: image}
+        for node in self.nodes:
+            values[node] = rule(node, [values[source] for source in node.inputs])
+        return tf.nest.map_structure(
+            lambda tensor: values[self._by_tensor[id(tensor)]], self._outputs
+        )
+
+
+def call(layer: layers.Layer, inputs: Sequence[Tensor]) -> Tensor:
+    """Every layer of a flat graph takes one tensor or a list of them."""
+    return layer(inputs[0] if len(inputs) == 1 else list(inputs))
+
+
+def in_order(ends: Iterable[T], sources: Callable[[T], Iterable[T]]) -> Iterator[T]:
+    """Yields everything that `ends` depend on, each after its sources, depth first."""
+    seen: set[int] = set()
+    stack = [(end, False) for end in reversed(list(ends))]
+    while stack:
+        item, expanded = stack.pop()
+        if expanded:
+            yield item
+        elif id(item) not in seen:
+            seen.add(id(item))
+            stack.append((item, True))
+            stack.extend((source, False) for source in reversed(list(sources(item))))
+
+
+def remade(
+    layer: layers.Layer,
+    weights: Sequence[np.ndarray] | None = None,
+    **changes: Any,
+) -> layers.Layer:
+    """A new layer like `layer` but for `changes`, in the precision now in force.
+
+    It starts from a copy of `weights`, by default `layer`'s own.
+    """
+    with warnings.catch_warnings(action="ignore"):  # About initializers, which are dropped below.
+        config = layer.get_config() | changes
+    config.pop("dtype", None)
+    config.pop("batch_input_shape", None)
+    if isinstance(layer, layers.Activation):
+        config["activation"] = layer.activation
+    # The weights are about to be replaced, so drawing random ones would only cost time.
+    config |= {key: "zeros" for key in config if key.endswith("_initializer")}
+    copy = type(layer).from_config(config)
+    start_from(copy, layer.get_weights() if weights is None else weights)
+    return copy
+
+
+def start_from(layer: layers.Layer, weights: Sequence[np.ndarray]) -> None:
+    """Has an unbuilt `layer` take on `weights` when it is built."""
+    build = layer.build
+
+    def build_and_load(input_shape: Any) -> None:
+        build(input_shape)
+        layer.set_weights(weights)
+
+    if len(weights):
+        layer.build = build_and_load
+
+
+def kernel(layer: layers.Layer) -> Any:
+    """The kernel of one of the `KERNEL_LAYERS`."""
+    return layer.depthwise_kernel if isinstance(layer, layers.DepthwiseConv2D) else layer.kernel

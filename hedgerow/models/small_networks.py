@@ -1,0 +1,60 @@
+"""The small backbones that Model Garden lacks."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+import tf_keras
+from official.modeling import tf_utils
+from tf_keras import layers
+
+from hedgerow.configs.models import SmallCNN, SqueezeNet
+from hedgerow.graph.flat import Tensor
+from hedgerow.models.style import Style
+
+# SqueezeNet 1.1's fire modules: the channels that each squeezes to, by level.
+_FIRES = {2: (16, 16), 3: (32, 32), 4: (48, 48, 64, 64)}
+
+
+def small_cnn(config: SmallCNN, shape: Sequence[int], style: Style) -> tf_keras.Model:
+    x = images = tf_keras.Input(shape)
+    features = {}
+    for level, width in enumerate(config.widths):
+        if level:
+            x = layers.MaxPooling2D(padding="same")(x)
+        for _ in range(config.convs_per_stage):
+            x = _conv(x, width, 3, style)
+        features[str(level)] = x
+    return tf_keras.Model(images, features)
+
+
+def squeezenet(config: SqueezeNet, shape: Sequence[int], style: Style) -> tf_keras.Model:
+    def scaled(channels: int) -> int:
+        return max(1, round(channels * config.filter_size_scale))
+
+    images = tf_keras.Input(shape)
+    x = _conv(images, scaled(64), 3, style, strides=2)
+    features = {}
+    for level, fires in _FIRES.items():
+        x = layers.MaxPooling2D(3, 2, padding="same")(x)
+        for channels in fires:
+            x = _conv(x, scaled(channels), 1, style)
+            x = layers.Concatenate()([_conv(x, scaled(4 * channels), k, style) for k in (1, 3)])
+        features[str(level)] = x
+    return tf_keras.Model(images, features)
+
+
+def _conv(x: Tensor, filters: int, size: int, style: Style, strides: int = 1) -> tf.Tensor:
+    norm = style.norm_activation
+    x = layers.Conv2D(
+        filters,
+        size,
+        strides,
+        padding="same",
+        use_bias=False,
+        kernel_initializer="he_normal",
+        kernel_regularizer=style.regularizer,
+    )(x)
+    x = layers.BatchNormalization(
+        momentum=norm.norm_momentum, epsilon=norm.norm_epsilon, synchronized=norm.use_sync_bn
+    )(x)
+    return layers.Activation(tf_utils.get_activation(norm.activation))(x)

@@ -1,0 +1,25 @@
+"""The choices that all the layers of a model share."""
+
+import dataclasses
+from typing import Any
+
+import tf_keras
+
+from hedgerow.configs.models import NormActivation
+
+
+@dataclasses.dataclass(frozen=True)
+class Style:
+    """Normalization, activation and weight decay."""
+
+    norm_activation: NormActivation
+    l2_weight_decay: float = 0.0
+
+    @property
+    def regularizer(self) -> tf_keras.regularizers.Regularizer | None:
+        # Keras adds the whole sum of squares, and the key means half of it.
+        return tf_keras.regularizers.L2(self.l2_weight_decay / 2) if self.l2_weight_decay else None
+
+    def garden_arguments(self) -> dict[str, Any]:
+        """The same, as Model Garden's layers take it."""
+        return self.norm_activation.as_dict() | {"kernel_regularizer": self.regularizer}

@@ -1,0 +1,1 @@
+"""Classification, segmentation and detection: inputs, losses, metrics and decoding."""

@@ -1,0 +1,107 @@
+"""RetinaNet's reference boxes: where they lie, which objects they learn, and how they are fitted.
+
+Boxes are x0, y0, x1, y1. Offsets are y, x, height, width, as in Model Garden's checkpoints.
+"""
+
+import math
+
+import numpy as np
+
+from hedgerow.configs.detection import Parser, RetinaNet
+from hedgerow.configs.values import resolved
+
+BACKGROUND, IGNORED = -1, -2
+
+
+def generate(model: RetinaNet) -> np.ndarray:
+    """`[count, 4]`, in the order of the head's outputs: by level, row, column, scale and ratio."""
+    height, width, _ = resolved(model.input_size, "task.model.input_size")
+    base = resolved(model.anchor.anchor_size, "task.model.anchor.anchor_size")
+    roots = np.sqrt(resolved(model.anchor.aspect_ratios, "task.model.anchor.aspect_ratios"))
+    scales = 2 ** (np.arange(model.anchor.num_scales) / model.anchor.num_scales)
+    shapes = (scales[:, None, None] * np.stack([roots, 1 / roots], axis=1)).reshape(-1, 2)
+    found = []
+    for level in levels(model):
+        xs, ys = (_centres(side, 2**level) for side in (width, height))
+        centres = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 1, 2)
+        reach = shapes * base * 2**level / 2
+        found.append(np.concatenate([centres - reach, centres + reach], axis=-1).reshape(-1, 4))
+    return np.concatenate(found).astype(np.float32)
+
+
+def levels(model: RetinaNet) -> range:
+    low = resolved(model.min_level, "task.model.min_level")
+    return range(low, resolved(model.max_level, "task.model.max_level") + 1)
+
+
+def fit(model: RetinaNet, shapes: np.ndarray) -> None:
+    """Fills in the unset anchor keys from the boxes' widths and heights on the input."""
+    small, large = np.percentile(np.sqrt(shapes.prod(axis=1)), [3, 99])
+    anchor = model.anchor
+    if model.min_level is None:
+        model.min_level = min(2 if small < 12 else 3, model.max_level or 3)
+    if anchor.anchor_size is None:
+        anchor.anchor_size = round(float(np.clip(small / 2**model.min_level, 1.5, 4)), 1)
+    if model.max_level is None:
+        # A level's anchors, at up to 1.6 times its base size, still match a box of twice that size.
+        needed = math.ceil(math.log2(large / (2 * anchor.anchor_size)))
+        model.max_level = max(model.min_level, int(np.clip(needed, 5, 7)))
+    if anchor.aspect_ratios is None:
+        ratios = np.percentile(shapes[:, 0] / shapes[:, 1], [10, 50, 90]).clip(0.1, 10)
+        # One ratio matches shapes a third wider or taller than itself well enough.
+        chosen = ratios if ratios[2] / ratios[0] > 1.8 else ratios[1:2]
+        anchor.aspect_ratios = sorted(set(np.round(chosen, 2).tolist()))
+
+
+class Matcher:
+    """Gives each anchor its target."""
+
+    def __init__(self, anchors: np.ndarray) -> None:
+        self._anchors = anchors
+        self._corners = np.ascontiguousarray(anchors.T)
+        self._areas = (anchors[:, 2:] - anchors[:, :2]).prod(axis=1)
+
+    def ious(self, box: np.ndarray) -> np.ndarray:
+        shared = self._shared(box)
+        return shared / (self._areas + np.float32((box[2:] - box[:2]).prod()) - shared)
+
+    def targets(
+        self, boxes: np.ndarray, classes: np.ndarray, crowds: np.ndarray, parser: Parser
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each anchor's class, `BACKGROUND` or `IGNORED`, and its offsets if it has a class."""
+        count = len(self._anchors)
+        best_iou, best_box = np.zeros(count, np.float32), np.zeros(count, np.int64)
+        favourites = {}
+        # One box at a time keeps the memory flat, however crowded the image.
+        for number, box in enumerate(boxes):
+            ious = self.ious(box)
+            best_box[ious > best_iou] = number
+            np.maximum(best_iou, ious, out=best_iou)
+            favourites[int(ious.argmax())] = number
+        matched = (best_iou >= parser.match_threshold) & (best_iou > 0)
+        # Every box gets its best anchor, however poor.
+        best_box[list(favourites)], matched[list(favourites)] = list(favourites.values()), True
+        labels = np.where(best_iou < parser.unmatched_threshold, BACKGROUND, IGNORED)
+        for crowd in crowds:
+            labels[self._shared(crowd) > self._areas / 2] = IGNORED
+        labels[matched] = classes[best_box[matched]]
+        offsets = np.zeros((count, 4), np.float32)
+        offsets[matched] = encode(boxes[best_box[matched]], self._anchors[matched])
+        return labels.astype(np.int32), offsets
+
+    def _shared(self, box: np.ndarray) -> np.ndarray:
+        (x0, y0, x1, y1), (left, top, right, bottom) = self._corners, box.astype(np.float32)
+        width = (np.minimum(x1, right) - np.maximum(x0, left)).clip(0)
+        return width * (np.minimum(y1, bottom) - np.maximum(y0, top)).clip(0)
+
+
+def encode(boxes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """The offsets that turn each anchor into its box."""
+    sides, anchor_sides = boxes[:, 2:] - boxes[:, :2], anchors[:, 2:] - anchors[:, :2]
+    shifts = (boxes[:, :2] + sides / 2 - anchors[:, :2] - anchor_sides / 2) / anchor_sides
+    return np.concatenate([shifts[:, ::-1], np.log(sides / anchor_sides)[:, ::-1]], axis=1)
+
+
+def _centres(side: int, stride: int) -> np.ndarray:
+    cells = math.ceil(side / stride)
+    return (np.arange(cells) + 0.5) * side / cells

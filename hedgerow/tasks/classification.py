@@ -1,0 +1,180 @@
+"""Image classification."""
+
+import collections
+import functools
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from PIL import Image, ImageOps
+
+from hedgerow.configs.classification import (
+    ClassificationData,
+    ImageClassificationConfig,
+    MixupAndCutmix,
+)
+from hedgerow.configs.task import DataConfig
+from hedgerow.core.loss import Loss
+from hedgerow.core.scorer import Prediction
+from hedgerow.core.task import Batch
+from hedgerow.core.task_factory import register_task_cls
+from hedgerow.data import augment, geometry, images
+from hedgerow.data.feed import Example, Random, TrainingFeed
+from hedgerow.data.readers import classification as readers
+from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.errors import UserError
+from hedgerow.models import networks
+from hedgerow.models.style import Style
+from hedgerow.tasks import drawing, sizing
+from hedgerow.tasks.classification_scorer import ClassificationScorer
+from hedgerow.tasks.image_task import ImageTask
+
+_PIXEL_BUDGET = 3e8
+# Images this small are usually framed tightly, and are often glyphs that a mirror would change.
+_TINY_SIDE = 64
+_PHOTO_DEFAULTS = {
+    "crop_area_range": [0.3, 1.0],
+    "aug_rand_hflip": True,
+    "center_crop_fraction": 0.9,
+}
+_TINY_DEFAULTS = {
+    "crop_area_range": [0.75, 1.0],
+    "aug_rand_hflip": False,
+    "center_crop_fraction": 1.0,
+}
+
+
+@register_task_cls(ImageClassificationConfig)
+class ImageClassificationTask(ImageTask):
+    """One class for each image."""
+
+    config: ImageClassificationConfig
+    main_metric = "accuracy"
+
+    def find_data(self, params: ClassificationData) -> Parts:
+        return readers.find(params)
+
+    def fit_to_data(self, dataset: Dataset) -> float:
+        config, count = self.config, len(dataset.records)
+        if len(self.class_names) < 2:
+            raise UserError(
+                f"{dataset.source} has one class, {self.class_names[0]}. Give the folder that has a "
+                "folder for each class."
+            )
+        short_side = min(sizing.typical_size(dataset))
+        if config.model.input_size is None:
+            # Pretrained features need some size to work with, even if it adds no detail.
+            least = 96 if short_side <= _TINY_SIDE else 128
+            affordable = math.sqrt(_PIXEL_BUDGET / (8 * count))
+            side = max(least, min(short_side, affordable, 224))
+            config.model.input_size = sizing.input_size(1, 1, side**2)
+        defaults = _TINY_DEFAULTS if short_side <= _TINY_SIDE else _PHOTO_DEFAULTS
+        for key, value in defaults.items():
+            params = config.validation_data if key == "center_crop_fraction" else config.train_data
+            if getattr(params, key) is None:
+                setattr(params, key, value)
+        return sizing.epochs(count, config.model.input_size, _PIXEL_BUDGET, least=2, most=30)
+
+    def build_network(self, style: Style) -> tf_keras.Model:
+        return networks.classifier(self.config.model, style)
+
+    def training_feed(self, params: ClassificationData) -> TrainingFeed:
+        feed = super().training_feed(params)
+        if params.mixup_and_cutmix is not None:
+            feed.mix = functools.partial(_mixed, params.mixup_and_cutmix)
+        return feed
+
+    def training_example(
+        self, params: ClassificationData, record: Record, random: Random
+    ) -> Example:
+        canvas = self.canvas
+        image = self.training_image(record, round(1.5 * max(canvas)))
+        if params.aug_crop:
+            box = geometry.random_crop(
+                image.size, canvas, _setting(params, "crop_area_range"), random
+            )
+            image = image.resize(canvas, Image.Resampling.BILINEAR, box)
+        else:
+            image = self.prepare_image(image)
+        if params.aug_translate:
+            image = augment.translate(image, params.aug_translate, random)
+        if _setting(params, "aug_rand_hflip") and random.random() < 0.5:
+            image = ImageOps.mirror(image)
+        image = augment.color_jitter(image, params.color_jitter, random)
+        if params.aug_type.type is not None:
+            image = augment.rand_augment(image, params.aug_type.get(), random)
+        return {"image": images.pixels(image), "label": np.array(record.label)}
+
+    def evaluation_example(self, params: ClassificationData, record: Record) -> Example:
+        return {"image": self.evaluation_pixels(record), "label": np.array(record.label)}
+
+    def prepare_image(self, image: Image.Image) -> Image.Image:
+        fraction = _setting(self.config.validation_data, "center_crop_fraction")
+        box = geometry.center_crop(image.size, self.canvas, fraction)
+        return image.resize(self.canvas, Image.Resampling.BILINEAR, box)
+
+    def resize_rule(self) -> dict[str, Any]:
+        return {
+            "method": "center_crop",
+            "crop_fraction": _setting(self.config.validation_data, "center_crop_fraction"),
+            "description": "Take the largest centred box of the input's shape, shrink it to "
+            "crop_fraction of its sides, and resize that box to the input.",
+        }
+
+    def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
+        count = outputs.shape[-1]
+        target = tf.one_hot(batch["label"], count)
+        if "other_label" in batch:
+            other = tf.one_hot(batch["other_label"], count)
+            target += batch["other_share"][:, None] * (other - target)
+        smoothing = self.config.losses.label_smoothing
+        target = (1 - smoothing) * target + smoothing / count
+        return {"cross_entropy": Loss(tf.nn.softmax_cross_entropy_with_logits(target, outputs))}
+
+    def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
+        k = self.config.evaluation.top_k
+        return [
+            tf_keras.metrics.SparseCategoricalAccuracy("accuracy"),
+            tf_keras.metrics.SparseTopKCategoricalAccuracy(k, f"top_{k}_accuracy"),
+        ]
+
+    def decode(self, outputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"probabilities": tf.nn.softmax(outputs)}
+
+    def build_scorer(self, params: DataConfig) -> ClassificationScorer:
+        records = self.dataset(params).records
+        return ClassificationScorer(records, self.class_names, self.config.evaluation.top_k)
+
+    def present(
+        self, prediction: Prediction, image: Image.Image, output: Path, name: Path
+    ) -> dict[str, Any]:
+        best = int(prediction["probabilities"].argmax())
+        score = round(float(prediction["probabilities"][best]), 6)
+        return {"label": self.class_names[best], "score": score}
+
+    def draw_example(self, example: Example) -> Image.Image:
+        text = self.class_names[example["label"]]
+        if share := example.get("other_share"):
+            text += f" + {share:.0%} {self.class_names[example['other_label']]}"
+        return drawing.with_caption(images.picture(example["image"]), text)
+
+    def statistics(self, dataset: Dataset) -> dict[str, Any]:
+        counts = collections.Counter(record.label for record in dataset.records)
+        return {"classes": {name: counts[number] for number, name in enumerate(self.class_names)}}
+
+
+def _setting(params: ClassificationData, key: str) -> Any:
+    """The key's value. A config that was never resolved gets the one for photos."""
+    value = getattr(params, key)
+    return _PHOTO_DEFAULTS[key] if value is None else value
+
+
+def _mixed(config: MixupAndCutmix, example: Example, other: Example, random: Random) -> Example:
+    image, share = augment.mix(example["image"], other["image"], config, random)
+    if not other["weight"]:
+        image, share = example["image"], 0.0
+    mixing = {"image": image, "other_label": other["label"], "other_share": np.array(share, "f")}
+    return example | mixing

@@ -1,0 +1,50 @@
+"""Accuracy, figures by class and the confusion matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from hedgerow.core.scorer import Prediction
+from hedgerow.data.records import Record
+
+# The matrix grows with the square of the classes, and stops being readable long before this.
+MAX_CONFUSION_CLASSES = 1024
+
+
+class ClassificationScorer:
+    def __init__(self, records: Sequence[Record], names: Sequence[str], top_k: int) -> None:
+        self._records, self._names, self._top_k = records, names, top_k
+        self._rows: list[tuple[int, int, int]] = []
+
+    def add(self, index: int, prediction: Prediction) -> None:
+        probabilities, label = prediction["probabilities"], self._records[index].label
+        assert label is not None
+        # A tie goes to the earlier class, as in `argmax`. int8 files make ties common.
+        own = probabilities[label]
+        rank = (probabilities[:label] >= own).sum() + (probabilities[label:] > own).sum()
+        self._rows.append((label, int(probabilities.argmax()), int(rank)))
+
+    def result(self) -> dict[str, Any]:
+        labels, guesses, ranks = np.array(self._rows).T
+        count = len(self._names)
+        examples, guessed, right = (
+            np.bincount(values, minlength=count).tolist()
+            for values in (labels, guesses, labels[labels == guesses])
+        )
+        figures = {
+            "accuracy": float(np.mean(labels == guesses)),
+            f"top_{self._top_k}_accuracy": float(np.mean(ranks < self._top_k)),
+            "per_class": {
+                name: {
+                    "precision": right[i] / guessed[i] if guessed[i] else None,
+                    "recall": right[i] / examples[i] if examples[i] else None,
+                    "examples": examples[i],
+                }
+                for i, name in enumerate(self._names)
+            },
+        }
+        if count <= MAX_CONFUSION_CLASSES:
+            cells = np.bincount(labels * count + guesses, minlength=count**2)
+            figures["confusion_matrix"] = cells.reshape(count, count).tolist()
+        return figures

@@ -1,0 +1,43 @@
+"""What segmentation and detection share: the whole image is kept, and labels follow its geometry."""
+
+from typing import Any
+
+from PIL import Image
+
+from hedgerow.configs.task import Jitter
+from hedgerow.data import augment, geometry
+from hedgerow.data.feed import Random
+from hedgerow.data.geometry import Placement
+from hedgerow.data.records import Record
+from hedgerow.tasks.image_task import ImageTask
+
+
+class DenseTask(ImageTask):
+    """A task that predicts something for each place in the image."""
+
+    def fitted(self, size: tuple[int, int]) -> Placement:
+        """Where evaluation puts an image of `size`."""
+        return Placement.fit(size, self.canvas)
+
+    def prepare_image(self, image: Image.Image) -> Image.Image:
+        return self.fitted(image.size).place_image(image)
+
+    def resize_rule(self) -> dict[str, Any]:
+        return {
+            "method": "letterbox",
+            "padding": geometry.PADDING,
+            "description": "Resize to the largest size that fits the input with its shape kept, "
+            "put it in the top left corner, and fill the rest with the padding value.",
+        }
+
+    def jittered(
+        self, record: Record, keys: Jitter, random: Random
+    ) -> tuple[Image.Image, Placement]:
+        """A training image, and where it was put, so that its labels can follow."""
+        scale = random.uniform(keys.aug_scale_min, keys.aug_scale_max)
+        placement = Placement.fit(record.size, self.canvas, scale).jittered(
+            random, keys.aug_rand_hflip, keys.aug_rand_vflip
+        )
+        largest = Placement.fit(record.size, self.canvas, keys.aug_scale_max).scaled
+        image = placement.place_image(self.training_image(record, min(largest)))
+        return augment.color_jitter(image, keys.color_jitter, random), placement

@@ -1,0 +1,189 @@
+"""What the three built-in tasks share: reading splits, feeding batches and loading first weights."""
+
+import abc
+import functools
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from PIL import Image
+
+from hedgerow.configs.experiment import TrainerConfig
+from hedgerow.configs.task import DataConfig
+from hedgerow.configs.values import resolved
+from hedgerow.core import weights
+from hedgerow.core.context import RunContext
+from hedgerow.core.scorer import Prediction
+from hedgerow.core.task import Task
+from hedgerow.data import classes, images
+from hedgerow.data.cache import ImageCache
+from hedgerow.data.feed import EvaluationFeed, Example, Random, TrainingFeed
+from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.data.splits import Splits
+from hedgerow.errors import UserError
+from hedgerow.models import pretrained
+from hedgerow.models.style import Style
+
+logger = logging.getLogger(__name__)
+
+
+class ImageTask(Task):
+    """A task on image files. A subclass says how its labels are read, augmented and shown."""
+
+    def __init__(self, config: Any, context: RunContext | None = None) -> None:
+        super().__init__(config, context)
+        self.splits = Splits(config, self.find_data, self.adapt)
+        self.cache = ImageCache()
+
+    @abc.abstractmethod
+    def find_data(self, params: Any) -> Parts:
+        """What lies at `params.input_path`."""
+
+    @abc.abstractmethod
+    def fit_to_data(self, dataset: Dataset) -> float:
+        """Fills in the keys that are still unset, and returns a fitting number of epochs."""
+
+    @abc.abstractmethod
+    def build_network(self, style: Style) -> tf_keras.Model:
+        """The flat model."""
+
+    @abc.abstractmethod
+    def training_example(self, params: Any, record: Record, random: Random) -> Example:
+        """An augmented image and its targets."""
+
+    @abc.abstractmethod
+    def evaluation_example(self, params: Any, record: Record) -> Example:
+        """`evaluation_pixels` and their targets."""
+
+    @abc.abstractmethod
+    def prepare_image(self, image: Image.Image) -> Image.Image:
+        """The upright image at the input's size, as evaluation, prediction and export all see it."""
+
+    @abc.abstractmethod
+    def resize_rule(self) -> dict[str, Any]:
+        """`prepare_image` in words and numbers, for those who run an export elsewhere."""
+
+    @abc.abstractmethod
+    def present(
+        self, prediction: Prediction, image: Image.Image, output: Path, name: Path
+    ) -> dict[str, Any]:
+        """A line of `predictions.jsonl`. Pictures go below `output`, under the relative `name`."""
+
+    @abc.abstractmethod
+    def draw_example(self, example: Example) -> Image.Image:
+        """A training example with its labels drawn on."""
+
+    @abc.abstractmethod
+    def statistics(self, dataset: Dataset) -> dict[str, Any]:
+        """At least `classes`, which has a count for each class."""
+
+    @functools.cached_property
+    def class_names(self) -> list[str]:
+        if self.config.class_names is not None:
+            return self.config.class_names
+        return self.choose_class_names(self.splits.raw(self.leading_data()))
+
+    @property
+    def canvas(self) -> images.Size:
+        """The input's width and height."""
+        height, width, _ = resolved(self.config.model.input_size, "task.model.input_size")
+        return width, height
+
+    @property
+    def channels(self) -> int:
+        return resolved(self.config.model.input_size, "task.model.input_size")[2]
+
+    def choose_class_names(self, dataset: Dataset) -> list[str]:
+        """The classes, when the config does not list them."""
+        return classes.choose_names(dataset, self.config.model.num_classes)
+
+    def adapt(self, dataset: Dataset) -> Dataset:
+        """Checks a split's labels, and puts them in the model's terms."""
+        return classes.renumbered(dataset, self.class_names)
+
+    def dataset(self, params: DataConfig) -> Dataset:
+        dataset = self.splits.get(params)
+        if dataset is None:
+            raise UserError(f"there is no {params.split} data. Set its input_path under `task`.")
+        return dataset
+
+    def has_data(self, params: DataConfig) -> bool:
+        return self.splits.get(params) is not None
+
+    def unreadable(self, params: DataConfig) -> int:
+        return len(self.dataset(params).unreadable)
+
+    def resolve(self, trainer: TrainerConfig) -> int | None:
+        config = self.config
+        config.class_names, config.model.num_classes = self.class_names, len(self.class_names)
+        dataset = self.dataset(self.leading_data())
+        epochs = self.fit_to_data(dataset)
+        if trainer.train_steps is None and trainer.train_epochs is None:
+            trainer.train_epochs = epochs
+        for params in (config.validation_data, config.test_data):
+            # This also reads the split, so that its faults show before training.
+            if self.has_data(params) and self.leading_data().is_training:
+                _warn_of_overlap(dataset, self.dataset(params), params.split)
+        return len(dataset.records)
+
+    def build_model(self) -> tf_keras.Model:
+        style = Style(self.config.model.norm_activation, self.config.losses.l2_weight_decay)
+        model = self.build_network(style)
+        for layer in model.layers:
+            if self.config.freeze_backbone and layer.name.startswith("backbone/"):
+                layer.trainable = False
+        return model
+
+    def initialize(self, model: tf_keras.Model) -> bool:
+        source = self.config.init_checkpoint
+        if not source:
+            return False
+        values = pretrained.read(source, self.config.model)
+        modules = tf.nest.flatten(self.config.init_checkpoint_modules)
+        return not weights.restore(weights.named(model), values, source, modules).left
+
+    def build_inputs(
+        self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
+    ) -> tf.data.Dataset:
+        if params.is_training:
+            return self.training_feed(params).as_dataset(self.context.first_step, input_context)
+        return self.evaluation_feed(params).as_dataset(input_context)
+
+    def training_feed(self, params: Any) -> TrainingFeed:
+        augment = functools.partial(self.training_example, params)
+        return TrainingFeed(*self._feed_arguments(params), self.context.seed, augment)
+
+    def evaluation_feed(self, params: DataConfig) -> EvaluationFeed:
+        prepare = functools.partial(self.evaluation_example, params)
+        return EvaluationFeed(*self._feed_arguments(params), prepare)
+
+    def training_image(self, record: Record, least_side: int) -> Image.Image:
+        """The upright image, shrunk no further than to a short side of `least_side`."""
+        load = functools.partial(images.load, record.image, self.channels, least_side)
+        return self.cache.get((record, least_side), load)
+
+    def evaluation_pixels(self, record: Record) -> np.ndarray:
+        def load() -> np.ndarray:
+            return images.pixels(self.prepare_image(images.load(record.image, self.channels)))
+
+        return self.cache.get(record, load)
+
+    def leading_data(self) -> DataConfig:
+        """Training data, unless there is only validation data, as when given weights are scored."""
+        training, validation = self.config.train_data, self.config.validation_data
+        return validation if validation.input_path and not training.input_path else training
+
+    def _feed_arguments(self, params: DataConfig) -> tuple[Dataset, int, float]:
+        batch_size = params.global_batch_size or self.config.train_data.global_batch_size
+        return self.dataset(params), batch_size, self.config.max_unreadable_fraction
+
+
+def _warn_of_overlap(training: Dataset, other: Dataset, split: str) -> None:
+    seen = {record.image for record in training.records}
+    if shared := sum(record.image in seen for record in other.records):
+        logger.warning(
+            "%d %s image(s) are also trained on, which flatters the score.", shared, split
+        )

@@ -1,0 +1,42 @@
+"""Mean IoU and pixel accuracy, at each mask's own size."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from hedgerow.core.scorer import Prediction
+from hedgerow.data.masks import IGNORED
+
+Compare = Callable[[int, Prediction], tuple[np.ndarray, np.ndarray]]
+
+
+class SegmentationScorer:
+    """`compare` gives the true mask and the predicted one. `scored` leaves out an ignored class."""
+
+    def __init__(self, compare: Compare, names: Sequence[str], scored: Collection[int]) -> None:
+        self._compare, self._names, self._scored = compare, names, scored
+        self._counts = np.zeros((3, len(names)), np.int64)
+
+    def add(self, index: int, prediction: Prediction) -> None:
+        truth, guess = self._compare(index, prediction)
+        counted = truth != IGNORED
+        truth, guess = truth[counted], guess[counted]
+        for row, values in enumerate((truth, guess, truth[truth == guess])):
+            self._counts[row] += np.bincount(values, minlength=len(self._names))
+
+    def result(self) -> dict[str, Any]:
+        """A class that neither the masks nor the predictions have is left out of the mean."""
+        true, guessed, right = self._counts.tolist()
+        ious = {
+            i: right[i] / union
+            for i in sorted(self._scored)
+            if (union := true[i] + guessed[i] - right[i])
+        }
+        return {
+            "mean_iou": sum(ious.values()) / max(len(ious), 1),
+            "pixel_accuracy": sum(right) / max(sum(true), 1),
+            "per_class": {
+                name: {"iou": ious.get(i), "pixels": true[i]} for i, name in enumerate(self._names)
+            },
+        }

@@ -1,0 +1,47 @@
+"""Completes a config from its data."""
+
+import hedgerow.tasks.builtin  # noqa: F401
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.values import make_paths_absolute
+from hedgerow.core.context import RunContext
+from hedgerow.core.task import Task
+from hedgerow.core.task_factory import get_task
+from hedgerow.errors import UserError
+from hedgerow.tasks.image_task import ImageTask
+
+
+def resolve(config: ExperimentConfig) -> ExperimentConfig:
+    """A copy of `config` with its classes, sizes and times filled in. Stated values stay."""
+    return resolve_with_task(config)[0]
+
+
+def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]:
+    """The same, with the task that has read the data, so that it need not be read again."""
+    config = config.replace()
+    config.validate()
+    make_paths_absolute(config)
+    task = task_of(config)
+    config.derive_times(task.resolve(config.trainer))
+    if not isinstance(config.trainer.train_steps, int):
+        raise UserError("this task cannot tell the size of its data. Set trainer.train_steps.")
+    task.context.train_steps = int(config.trainer.train_steps)
+    config.validate()
+    return config, task
+
+
+def task_of(config: ExperimentConfig) -> Task:
+    """The task of a config, which reads no data until asked."""
+    length = config.trainer.train_steps
+    context = RunContext(
+        config.runtime.seed, train_steps=length if isinstance(length, int) else None
+    )
+    return get_task(config.task, context)
+
+
+def as_image_task(task: Task, command: str) -> ImageTask:
+    if not isinstance(task, ImageTask):
+        raise UserError(
+            f"`{command}` does not know how {type(task).__name__} reads and shows images. "
+            "Derive it from one of the built-in tasks."
+        )
+    return task
