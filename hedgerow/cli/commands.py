@@ -9,10 +9,14 @@ from absl.flags import FlagValues
 from hedgerow.cli import output, process
 from hedgerow.configs import exp_factory, loading
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.export import ExportOptions
 from hedgerow.errors import UserError
 
 Run = Callable[[FlagValues], None]
 _CONFIG_FLAGS = ("experiment", "config_file", "params_override")
+_EXPORT_FLAGS = [
+    field.name for field in dataclasses.fields(ExportOptions) if field.name != "format"
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,12 +49,12 @@ def train(flags: FlagValues) -> None:
         return
     if not flags.model_dir:
         raise UserError("`train` needs --model_dir, the folder that the run is kept in.")
-    process.load_tensorflow()
-    from hedgerow.cli import progress
-    from hedgerow.workflows import bindings, train
+    with process.quiet_libraries():
+        from hedgerow.cli import progress
+        from hedgerow.workflows import bindings, train
 
-    with bindings.applied(flags.gin_file, flags.gin_params), progress.display() as show:
-        results = train.run_experiment(config, flags.model_dir, flags.mode, on_progress=show)
+        with bindings.applied(flags.gin_file, flags.gin_params), progress.display() as show:
+            results = train.run_experiment(config, flags.model_dir, flags.mode, on_progress=show)
     if flags.json:
         output.print_json(results)
     else:
@@ -72,23 +76,90 @@ def experiments(flags: FlagValues) -> None:
 def data(flags: FlagValues) -> None:
     """Count and check an experiment's data, and draw samples as the model will see them."""
     config = _config(flags)
-    process.load_tensorflow()
-    from hedgerow.workflows.inspect_data import inspect_data
+    with process.quiet_libraries():
+        from hedgerow.workflows.inspect_data import inspect_data
 
-    report = inspect_data(config, Path(flags.output or "hedgerow-data"))
+        report = inspect_data(config, Path(flags.output or "hedgerow-data"))
     (output.print_json if flags.json else output.print_data)(report)
 
 
 @_command("model!", "input!", "output!", "checkpoint")
 def predict(flags: FlagValues) -> None:
     """Run a model on images."""
-    process.load_tensorflow()
-    from hedgerow.workflows.predict import predict
+    model = _one_model(flags)
+    with process.quiet_libraries():
+        from hedgerow.workflows.predict import predict
 
-    outcome = predict(Path(flags.model), Path(flags.input), Path(flags.output), flags.checkpoint)
+        outcome = predict(model, Path(flags.input), Path(flags.output), flags.checkpoint)
     skipped = f", and skipped {len(outcome.unreadable)} unreadable" if outcome.unreadable else ""
     print(f"Wrote {outcome.predicted:,} prediction(s) to {outcome.path}{skipped}.")
 
 
+@_command("model!", "params_override", "checkpoint", "json")
+def evaluate(flags: FlagValues) -> None:
+    """Score a run or an export on the validation and test data."""
+    model = _one_model(flags)
+    with process.quiet_libraries():
+        from hedgerow.workflows.evaluate import evaluate
+
+        results = evaluate(model, flags.params_override, flags.checkpoint)
+    (output.print_json if flags.json else output.print_results)(results)
+
+
+@_command(
+    "model_dir!", "output!", "format!", *_EXPORT_FLAGS, "checkpoint", "params_override", "json"
+)
+def export(flags: FlagValues) -> None:
+    """Write a file to ship, and check it in its own runtime."""
+    options = ExportOptions(
+        format=flags.format, **{name: flags[name].value for name in _EXPORT_FLAGS}
+    )
+    with process.quiet_libraries():
+        from hedgerow.workflows.export import export
+
+        folders = Path(flags.model_dir), Path(flags.output)
+        report = export(*folders, options, flags.params_override, flags.checkpoint)
+    if flags.json:
+        output.print_json(report)
+    else:
+        output.print_export(report)
+        print(f"The export is in {flags.output}.")
+
+
+@_command("model!", "batch_sizes", "threads", "output", "json")
+def benchmark(flags: FlagValues) -> None:
+    """Time runs and exports side by side, and write traces of where the time goes."""
+    counts = _counts(flags, "batch_sizes"), _counts(flags, "threads")
+    with process.quiet_libraries():
+        from hedgerow.workflows.benchmark import benchmark
+
+        models = list(dict.fromkeys(map(Path, flags.model)))
+        report = benchmark(models, *counts, Path(flags.output or "hedgerow-benchmark"))
+    (output.print_json if flags.json else output.print_benchmark)(report)
+
+
+@_command("model_dir!", "checkpoint", "json")
+def analyze(flags: FlagValues) -> None:
+    """Count a model's parameters, arithmetic and bytes, layer by layer."""
+    with process.quiet_libraries():
+        from hedgerow.workflows.analyze import analyze
+
+        report = analyze(Path(flags.model_dir), flags.checkpoint)
+    (output.print_json if flags.json else output.print_analysis)(report)
+
+
 def _config(flags: FlagValues) -> ExperimentConfig:
     return loading.load(flags.experiment, flags.config_file, flags.params_override)
+
+
+def _one_model(flags: FlagValues) -> Path:
+    if len(flags.model) > 1:
+        raise UserError(f"this command takes one --model, and got {', '.join(flags.model)}.")
+    return Path(flags.model[0])
+
+
+def _counts(flags: FlagValues, name: str) -> list[int]:
+    texts = flags[name].value
+    if not texts or not all(text.isdecimal() and int(text) > 0 for text in texts):
+        raise UserError(f"--{name} is {','.join(texts)!r}. Give whole numbers from 1, such as 1,4.")
+    return list(dict.fromkeys(map(int, texts)))

@@ -1,15 +1,19 @@
 """Every flag, defined once, and the parsing of those that a command takes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from absl import flags
 
+from hedgerow.configs.export import CALIBRATIONS, PRECISIONS
 from hedgerow.configs.modes import MODES
 from hedgerow.errors import UserError, suggest
 
 _Define = Callable[..., Any]
 _TEXT, _MANY, _SWITCH = flags.DEFINE_string, flags.DEFINE_multi_string, flags.DEFINE_bool
+_COUNT = functools.partial(flags.DEFINE_integer, lower_bound=1)
+_POINTS = functools.partial(flags.DEFINE_float, lower_bound=0)
 
 
 def _choice(*choices: str) -> _Define:
@@ -27,10 +31,24 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "gin_file": (_MANY, [], "A gin file, which binds Python callables."),
     "gin_params": (_MANY, [], "A gin binding."),
     "dry_run": (_SWITCH, False, "Print the config, and open no data."),
-    "model": (_TEXT, None, "A run's or an export's directory."),
+    "model": (_MANY, [], "A run's or an export's directory."),
     "checkpoint": (_TEXT, None, "`best` or a step; by default the latest."),
     "input": (_TEXT, None, "An image, or a folder of images."),
     "output": (_TEXT, None, "The folder to write to."),
+    "format": (_choice(*PRECISIONS), None, "saved_model, litert, onnx or weights."),
+    "precision": (_choice(*PRECISIONS["litert"]), "float32", "How numbers are stored."),
+    "max_drop": (_POINTS, None, "Points (0.01) of the main metric that may be lost; by default 2."),
+    "batch_size": (_COUNT, None, "A fixed batch; by default 1 for LiteRT, and any for the others."),
+    "raw_outputs": (_SWITCH, False, "For a detector: logits, offsets and anchors, with no NMS."),
+    "calibration": (
+        _choice(*CALIBRATIONS),
+        None,
+        "How int8 ranges are chosen; by default the first.",
+    ),
+    "calibration_images": (_COUNT, None, "Training images to calibrate on; by default 128."),
+    "float_layers": (flags.DEFINE_list, [], "Patterns of layers that int8 leaves in float."),
+    "batch_sizes": (flags.DEFINE_list, ["1"], "Batch sizes to time, such as 1,8."),
+    "threads": (flags.DEFINE_list, ["1"], "Numbers of threads to time, such as 1,4."),
     "json": (_SWITCH, False, "Print JSON in place of a table."),
     "import_module": (_MANY, [], "A module or .py file with your own experiments and tasks."),
     "verbosity": (flags.DEFINE_integer, 0, "1 also shows TensorFlow's messages."),
@@ -60,7 +78,9 @@ def parse(
         raise UserError(f"`{command}` has no flag --{error.flagname}. {hint}") from None
     except flags.Error as error:
         raise UserError(f"{error}. See `hedgerow {command} --help`.") from None
-    if rest:
+    if "model" in values and values.model:
+        values.model = [*values.model, *rest]
+    elif rest:
         raise UserError(f"{rest[0]!r} belongs to no flag. Put quotes around a value with spaces.")
     for name in (name[:-1] for name in names if name.endswith("!")):
         if values[name].value in (None, "", []):

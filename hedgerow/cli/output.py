@@ -11,6 +11,7 @@ import rich.table
 import rich.text
 
 _MOST_CLASSES = 30
+_MOST_OPERATORS = 8
 
 
 def print_json(value: Any) -> None:
@@ -71,6 +72,43 @@ def print_data(report: Mapping[str, Any]) -> None:
     )
     print(f"Training would take {report['train_steps']:,} steps at {report['input_size']}.")
     print(f"Samples as the model will see them: {report['sheet']}")
+
+
+def print_export(report: Mapping[str, Any]) -> None:
+    title = f"{report['format']} {report['precision']}"
+    print_scores({title: report["validation"], "checkpoint": report["checkpoint_validation"]})
+    print(
+        f"{report['main_metric']} drops by {report['drop']:.2f} points; {report['max_drop']:g} are allowed."
+    )
+    print(f"{report['bytes']:,} bytes, or {report['zipped_bytes']:,} zipped.")
+    threads = "on one thread" if report["threads"] else "on all cores"
+    in_float = report.get("float32_latency_ms")
+    beside = f", against {in_float:.3g} ms in float32" if in_float else ""
+    print(f"{report['latency_ms']:.3g} ms a call {threads}{beside} ({report['processor']}).")
+    for note in report["notes"]:
+        print(note)
+
+
+def print_benchmark(report: Mapping[str, Any]) -> None:
+    _print_rows([row | {"threads": row["threads"] or "all"} for row in report["latency"]])
+    for model, details in report["models"].items():
+        print(f"{model}, by operator (trace: {details['trace']}):")
+        _print_rows(details["operators"][:_MOST_OPERATORS])
+        if training := details.get("training"):
+            text = "A training step takes {step_ms:,.1f} ms, {examples_per_second:,.1f} images/s"
+            print(
+                f"{text.format(**training)} (for TensorBoard's profiler: {training['profile']}).\n"
+            )
+    print(report["processor"])
+
+
+def print_analysis(report: Mapping[str, Any]) -> None:
+    rows = [row | {"shape": "x".join(map(str, row["shape"]))} for row in report["layers"]]
+    _print_rows([*rows, {key: report["total"].get(key, "") for key in rows[0]} | {"name": "total"}])
+
+
+def _print_rows(rows: Sequence[Mapping[str, Any]]) -> None:
+    print_table(list(rows[0]), (list(row.values()) for row in rows))
 
 
 def _cell(value: Any) -> str:

@@ -35,29 +35,34 @@ def configure(verbosity: int) -> None:
         warnings.simplefilter("ignore")
         for name in ("tensorflow", "absl", "tf2onnx"):
             logging.getLogger(name).addFilter(lambda _: False)
+    # Otherwise TensorFlow imports Keras 3, which goes unused and takes seconds.
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     _keep_freed_memory()
 
 
-def load_tensorflow() -> None:
-    """Imports TensorFlow, whose libraries write to standard error before they can be told not to."""
-    with muted():
-        importlib.import_module("tensorflow").config.list_physical_devices()
-
-
 @contextlib.contextmanager
-def muted() -> Iterator[None]:
-    """Discards what native code writes to standard error, unless the run is verbose."""
-    if logging.getLogger("hedgerow").isEnabledFor(logging.DEBUG):
+def quiet_libraries() -> Iterator[None]:
+    """Discards what native code writes to standard error, unless the run is verbose.
+
+    TensorFlow's and LiteRT's libraries write there before, and whether or not, they are told not
+    to. Python's own `sys.stderr` goes on reaching the user.
+    """
+    if (
+        logging.getLogger("hedgerow").isEnabledFor(logging.DEBUG)
+        or sys.stderr is not sys.__stderr__
+    ):
         yield
         return
-    original = os.dup(2)
-    try:
-        with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(original, 2)
-        os.close(original)
+    with (
+        open(os.dup(2), "w", buffering=1, errors="backslashreplace") as real,
+        open(os.devnull, "w") as nowhere,
+        contextlib.redirect_stderr(real),
+    ):
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(real.fileno(), 2)
 
 
 def import_modules(names: Sequence[str]) -> None:
@@ -68,7 +73,7 @@ def import_modules(names: Sequence[str]) -> None:
         module = path.stem if is_file else name
         sys.path.insert(0, str(path.parent.absolute() if is_file else Path.cwd()))
         try:
-            with muted():
+            with quiet_libraries():
                 importlib.import_module(module)
         except ModuleNotFoundError as error:
             if not f"{module}.".startswith(f"{error.name}."):

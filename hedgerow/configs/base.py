@@ -230,6 +230,8 @@ def _reason(error: pydantic.ValidationError) -> str:
     reasons = dict.fromkeys(fault["msg"].removeprefix("Value error, ") for fault in faults)
     text = ", or ".join(reasons).replace(", or Input should be", ", or")
     for fault in faults:
+        if fault["type"] == "string_type" and isinstance(fault["input"], int | float):
+            return f"{text}. Put quotes around text that looks like a number or a boolean."
         if fault["type"] == "literal_error" and isinstance(fault["input"], str):
             choices = fault["ctx"]["expected"].split("'")[1::2]
             if match := nearest(fault["input"], choices):

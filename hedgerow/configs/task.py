@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Literal, Self
 
 from hedgerow.configs.base import Config, ConfigError, Key, config
-from hedgerow.configs.models import Model
+from hedgerow.configs.models import Level, Model
 from hedgerow.configs.values import (
     Count,
     Fraction,
@@ -116,6 +116,9 @@ class TaskConfig(Config):
     """The parts of the model to take from `init_checkpoint`."""
     freeze_backbone: bool = False
     """Whether the backbone's weights and statistics stay as they start."""
+    freeze_to_level: Level | None = None
+    """Freezes only the backbone's layers of this level and finer; level n has a stride of 2 to
+    the n. They cost the most to train and gain the least. Without `init_checkpoint` none is."""
     techniques: list[TechniqueConfig] = []
     """What changes training, in order."""
 

@@ -75,7 +75,7 @@ def parse(content: str | bytes, source: str, *, as_text: bool = False) -> Docume
         roots = []
         while loader.check_node():
             roots.append(loader.get_node())
-        filled = [root for root in roots if root is not None and root.value != ""]
+        filled = [root for root in roots if root is not None and root.tag != f"{_TAG}null"]
         if len(filled) > 1:
             raise UserError(f"{source} holds several YAML documents. Remove the `---` between.")
         if filled:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import logging
+import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -14,15 +15,27 @@ from hedgerow.errors import UserError, some
 logger = logging.getLogger(__name__)
 
 
+def has_automatic_name(layer: tf_keras.layers.Layer) -> bool:
+    """Whether Keras named the layer, by a count that goes on rising from one model to the next."""
+    return re.sub(r"[\d_]", "", layer.name) == re.sub(r"[\d_]", "", type(layer).__name__.lower())
+
+
 def named(model: tf_keras.Model) -> dict[str, tf.Variable]:
     """Each weight under `layer/role`, such as `backbone/conv1/kernel`."""
     weights: dict[str, tf.Variable] = {}
-    for layer in model.layers:
+    owners = [
+        (f"layer{place}" if has_automatic_name(layer) else layer.name, layer)
+        for place, layer in enumerate(model.layers)
+    ]
+    seen = set()
+    # A subclassed model may hold weights outside its layers.
+    for owner, layer in [*owners, ("model", model)]:
         for weight in layer.weights:
-            role = weight.name.rpartition("/")[2].partition(":")[0]
-            name = f"{layer.name}/{role}"
-            # A layer of layers has several weights in one role.
-            weights[f"{name}_{len(weights)}" if name in weights else name] = weight
+            if id(weight) not in seen:
+                seen.add(id(weight))
+                name = f"{owner}/{weight.name.rpartition('/')[2].partition(':')[0]}"
+                # A layer of layers has several weights in one role.
+                weights[f"{name}_{len(weights)}" if name in weights else name] = weight
     return weights
 
 

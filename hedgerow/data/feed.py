@@ -4,6 +4,7 @@ A training example depends on nothing but the seed and its position in the strea
 no iterator state, and the number of replicas changes nothing.
 """
 
+import abc
 import dataclasses
 import functools
 import logging
@@ -25,16 +26,16 @@ Random = np.random.Generator
 
 
 @dataclasses.dataclass
-class Feed:
+class Feed(abc.ABC):
     """What the two feeds share: sharding, skipping and the bridge to `tf.data`."""
 
     dataset: Dataset
     batch_size: int
     max_unreadable: float
 
+    @abc.abstractmethod
     def rows(self, step: int, rows: range) -> list[Example]:
         """The given rows of the global batch of `step`."""
-        raise NotImplementedError
 
     def batch(self, step: int, rows: range | None = None) -> Example:
         examples = self.rows(step, rows or range(self.batch_size))
@@ -142,9 +143,12 @@ class EvaluationFeed(Feed):
     def as_dataset(self, context: tf.distribute.InputContext | None = None) -> tf.data.Dataset:
         return self._as_dataset(0, self.steps, context)
 
+    def example(self, index: int) -> Example:
+        return self._readable(index, self.prepare)
+
     def rows(self, step: int, rows: range) -> list[Example]:
         last = len(self.dataset.records) - 1
-        example = functools.cache(lambda index: self._readable(index, self.prepare))
+        example = functools.cache(self.example)
         indices = [step * self.batch_size + row for row in rows]
         padding = {"weight": np.zeros((), "f")}
         return [example(index) if index <= last else example(last) | padding for index in indices]

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -145,3 +146,9 @@ def start_from(layer: layers.Layer, weights: Sequence[np.ndarray]) -> None:
 def kernel(layer: layers.Layer) -> Any:
     """The kernel of one of the `KERNEL_LAYERS`."""
     return layer.depthwise_kernel if isinstance(layer, layers.DepthwiseConv2D) else layer.kernel
+
+
+def by_output_channel(values: np.ndarray, layer: layers.Layer) -> np.ndarray:
+    """A kernel's values as a matrix with a column for each output channel."""
+    trailing = 2 if isinstance(layer, layers.DepthwiseConv2D) else 1
+    return values.reshape(-1, math.prod(values.shape[-trailing:]))

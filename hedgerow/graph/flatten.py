@@ -16,6 +16,7 @@ import tf_keras
 from tf_keras import layers
 
 from hedgerow.core.runtime import precision
+from hedgerow.core.weights import has_automatic_name
 from hedgerow.graph import flat, standard
 from hedgerow.graph.flat import Tensor
 
@@ -98,9 +99,7 @@ class _Scope:
 
     def _name(self, layer: layers.Layer, kind: str) -> str:
         """The name that the layer's author gave it, or else its kind and a count."""
-        letters = re.sub(r"[\d_]", "", layer.name)
-        automatic = letters == re.sub(r"[\d_]", "", type(layer).__name__.lower())
-        if automatic or hasattr(layer, "symbol"):
+        if has_automatic_name(layer) or hasattr(layer, "symbol"):
             name = self._attributes.get(id(layer), "") if layer.weights else ""
         else:
             name = layer.name

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+import tf_keras
 from tf_keras import layers
 
 from hedgerow.graph import flat
@@ -21,6 +22,13 @@ _KINDS = {
     layers.GlobalAveragePooling2D: "pool",
     layers.ZeroPadding2D: "pad",
     layers.Concatenate: "concat",
+}
+_ACTIVATIONS = {
+    "nn.relu": "relu",
+    "nn.relu6": tf.nn.relu6,
+    "nn.silu": "swish",
+    "math.sigmoid": "sigmoid",
+    "math.tanh": "tanh",
 }
 _MERGES = {
     "__operators__.add": layers.Add,
@@ -48,7 +56,7 @@ def layers_for(node: Any, name: Namer) -> list[layers.Layer]:
     if type(layer) is layers.Dropout:
         return [Dropout(layer.rate, name=name("dropout"))] if layer.rate else []
     if type(layer).__name__ == "StochasticDepth":
-        rate = layer.get_config()["drop_rate"]
+        rate = layer.get_config()["stochastic_depth_drop_rate"]
         return [Dropout(rate, whole_examples=True, name=name("drop_path"))] if rate else []
     if isinstance(layer, layers.UpSampling2D | layers.Resizing):
         return [_resize(node, layer.interpolation, name)]
@@ -80,6 +88,8 @@ def _for_operation(node: Any, name: Namer) -> list[layers.Layer]:
     symbol, inputs, output = _symbol(node), node.keras_inputs, node.outputs
     if symbol == "identity" or (symbol == "cast" and output.dtype == inputs[0].dtype):
         return []
+    if symbol in _ACTIVATIONS and len(node.call_args) == 1 and not node.call_kwargs:
+        return _activation(tf_keras.activations.get(_ACTIVATIONS[symbol]), name)
     if symbol in _MERGES and len(inputs) > 1:
         return [_MERGES[symbol](name=name(_MERGES[symbol].__name__.lower()))]
     if symbol == "math.add_n":

@@ -32,11 +32,11 @@ from hedgerow.tasks import drawing, sizing
 from hedgerow.tasks.classification_scorer import ClassificationScorer
 from hedgerow.tasks.image_task import ImageTask
 
-_PIXEL_BUDGET = 3e8
+_PIXEL_BUDGET = 4.3e8
 # Images this small are usually framed tightly, and are often glyphs that a mirror would change.
 _TINY_SIDE = 64
 _PHOTO_DEFAULTS = {
-    "crop_area_range": [0.3, 1.0],
+    "crop_area_range": [0.15, 1.0],
     "aug_rand_hflip": True,
     "center_crop_fraction": 0.9,
 }
@@ -69,7 +69,7 @@ class ImageClassificationTask(ImageTask):
             # Pretrained features need some size to work with, even if it adds no detail.
             least = 96 if short_side <= _TINY_SIDE else 128
             affordable = math.sqrt(_PIXEL_BUDGET / (8 * count))
-            side = max(least, min(short_side, affordable, 224))
+            side = max(least, min(1.25 * short_side, affordable, 224))
             config.model.input_size = sizing.input_size(1, 1, side**2)
         defaults = _TINY_DEFAULTS if short_side <= _TINY_SIDE else _PHOTO_DEFAULTS
         for key, value in defaults.items():

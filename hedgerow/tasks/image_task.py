@@ -3,6 +3,7 @@
 import abc
 import functools
 import logging
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from hedgerow.data.feed import EvaluationFeed, Example, Random, TrainingFeed
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.data.splits import Splits
 from hedgerow.errors import UserError
+from hedgerow.graph import flat
 from hedgerow.models import pretrained
 from hedgerow.models.style import Style
 
@@ -96,6 +98,18 @@ class ImageTask(Task):
     def channels(self) -> int:
         return resolved(self.config.model.input_size, "task.model.input_size")[2]
 
+    def raw_outputs(self, outputs: Any) -> dict[str, tf.Tensor]:
+        """What a file gives with `--raw_outputs`, for accelerators that cannot decode."""
+        return self.decode(outputs)
+
+    def decode_raw(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The rest of the way from `raw_outputs` to what `decode` gives."""
+        return raw
+
+    def raw_anchors(self) -> np.ndarray:
+        """The boxes that `raw_outputs` are relative to."""
+        raise UserError("--raw_outputs is for detectors only. Remove it.")
+
     def choose_class_names(self, dataset: Dataset) -> list[str]:
         """The classes, when the config does not list them."""
         return classes.choose_names(dataset, self.config.model.num_classes)
@@ -132,9 +146,8 @@ class ImageTask(Task):
     def build_model(self) -> tf_keras.Model:
         style = Style(self.config.model.norm_activation, self.config.losses.l2_weight_decay)
         model = self.build_network(style)
-        for layer in model.layers:
-            if self.config.freeze_backbone and layer.name.startswith("backbone/"):
-                layer.trainable = False
+        for layer in self._frozen_layers(model):
+            layer.trainable = False
         return model
 
     def initialize(self, model: tf_keras.Model) -> bool:
@@ -175,6 +188,21 @@ class ImageTask(Task):
         """Training data, unless there is only validation data, as when given weights are scored."""
         training, validation = self.config.train_data, self.config.validation_data
         return validation if validation.input_path and not training.input_path else training
+
+    def _frozen_layers(self, model: tf_keras.Model) -> Iterator[tf_keras.layers.Layer]:
+        level = self.config.freeze_to_level if self.config.init_checkpoint else None
+        # Once a layer is too coarse so is all that follows, even if it is as wide as before.
+        coarse = set()
+        for node in flat.Graph(model).nodes:
+            narrow = level is None or (
+                len(node.shape) == 3 and 1 < node.shape[1] < self.canvas[0] >> level
+            )
+            if narrow or coarse.intersection(node.inputs):
+                coarse.add(node)
+            if node.name.startswith("backbone/") and (
+                self.config.freeze_backbone or node not in coarse
+            ):
+                yield node.layer
 
     def _feed_arguments(self, params: DataConfig) -> tuple[Dataset, int, float]:
         batch_size = params.global_batch_size or self.config.train_data.global_batch_size

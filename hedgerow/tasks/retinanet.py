@@ -107,8 +107,18 @@ class RetinaNetTask(DenseTask):
         return [tf_keras.metrics.Mean(name) for name in ("cls_loss", "box_loss")]
 
     def decode(self, outputs: Outputs) -> dict[str, tf.Tensor]:
+        return self.decode_raw(self.raw_outputs(outputs))
+
+    def raw_outputs(self, outputs: Outputs) -> dict[str, tf.Tensor]:
+        return dict(zip(("class_logits", "box_offsets"), self._by_anchor(outputs), strict=True))
+
+    def decode_raw(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         generator = self.config.model.detection_generator
-        return detections.generate(*self._by_anchor(outputs), self._anchors, self.canvas, generator)
+        heads = raw["class_logits"], raw["box_offsets"]
+        return detections.generate(*heads, self._anchors, self.canvas, generator)
+
+    def raw_anchors(self) -> np.ndarray:
+        return self._anchors
 
     def build_scorer(self, params: DataConfig) -> DetectionScorer:
         return DetectionScorer(self.dataset(params).records, self.class_names, self._restore)

@@ -18,7 +18,7 @@ def inspect_data(config: ExperimentConfig, output: Path) -> dict[str, Any]:
     """Counts by split and class, and the problems found. Decodes every image once."""
     config = config.replace(task={"max_unreadable_fraction": 0.999})
     config, task = resolving.resolve_with_task(config)
-    task = resolving.as_image_task(task, "data")
+    task = resolving.as_image_task(task)
     splits = {}
     for name in ("train", "validation", "test"):
         if dataset := task.splits.get(getattr(config.task, f"{name}_data")):

@@ -13,7 +13,7 @@ from hedgerow.core import files
 from hedgerow.data import images
 from hedgerow.data.readers import layout
 from hedgerow.errors import UserError
-from hedgerow.workflows import predictors, resolving
+from hedgerow.workflows import predictors
 
 logger = logging.getLogger(__name__)
 
@@ -31,8 +31,8 @@ def predict(model: Path, source: Path, output: Path, checkpoint: str | None = No
     """Writes a line for each image at or below `source`, and any pictures, into `output`."""
     names = _find_images(source, output)
     _check_output(output)
-    predictor = predictors.open_model(model, checkpoint=checkpoint)
-    task = resolving.as_image_task(predictor.task, "predict")
+    _, predictor = predictors.open_model(model, checkpoint=checkpoint)
+    task = predictor.task
     unreadable: list[str] = []
     stems = _picture_names(list(names.values()))
     with files.replacing(output / PREDICTIONS) as draft, draft.open("w") as lines:

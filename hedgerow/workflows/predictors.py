@@ -1,31 +1,91 @@
-"""Opens a run as a function from pixels to predictions."""
+"""Opens a run or an export as a function from pixels to predictions."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tf_keras
 
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.task import DataConfig
+from hedgerow.core import scorer
 from hedgerow.core.run_directory import RunDirectory
-from hedgerow.core.task import Task
+from hedgerow.errors import UserError
+from hedgerow.export import directory, formats
+from hedgerow.export.runtime import Outputs, Runtime
+from hedgerow.export.saved_model import TensorFlowRuntime
+from hedgerow.export.serving import Serving
+from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import resolving, trained
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    config: ExperimentConfig
-    task: Task
-    run: Callable[[np.ndarray], dict[str, np.ndarray]]
+    task: ImageTask
+    runtime: Runtime
+    raw_outputs: bool = False
+
+    def run(self, pixels: np.ndarray) -> Outputs:
+        outputs = self.runtime.run(pixels)
+        if not self.raw_outputs:
+            return outputs
+        decoded = self.task.decode_raw(tf.nest.map_structure(tf.constant, outputs))
+        return tf.nest.map_structure(np.asarray, decoded)
+
+    def score(self, params: DataConfig) -> dict[str, Any]:
+        """The task's own figures on a whole split."""
+        feed, counter = self.task.evaluation_feed(params), self.task.build_scorer(params)
+        assert counter is not None
+        examples = 0
+        for step in range(feed.steps):
+            batch = feed.batch(step)
+            rows = np.flatnonzero(batch["weight"])
+            if len(rows):
+                predictions = self.run(batch["image"][rows])
+                scorer.add_batch(counter, batch["index"][rows], batch["weight"][rows], predictions)
+                examples += len(rows)
+        unreadable = self.task.unreadable(params)
+        return {
+            **counter.result(),
+            "examples": examples,
+            **({"unreadable": unreadable} if unreadable else {}),
+        }
+
+
+def exported_file(path: Path) -> dict[str, Any] | None:
+    """The report of an export that has a runtime. Weights alone open as a run does."""
+    report = directory.read_report(path)
+    return report if report and report["format"] != "weights" else None
+
+
+def of_model(task: ImageTask, model: tf_keras.Model) -> Predictor:
+    function = Serving(model, task.decode, model.input_shape).function()
+    return Predictor(task, TensorFlowRuntime(function.get_concrete_function(), function))
 
 
 def open_model(
-    path: Path, overrides: Sequence[str] = (), checkpoint: str | None = None
-) -> Predictor:
-    directory = RunDirectory(path)
-    config = directory.config(overrides)
-    task = resolving.task_of(config)
-    model = trained.load_model(task, directory.find_checkpoint(checkpoint)[1])
-    function = tf.function(lambda pixels: task.decode(model(pixels)), reduce_retracing=True)
-    return Predictor(config, task, lambda x: tf.nest.map_structure(np.asarray, function(x)))
+    path: Path, overrides: Sequence[str] = (), checkpoint: str | None = None, threads: int = 0
+) -> tuple[ExperimentConfig, Predictor]:
+    """With `threads` at 0, a runtime uses every core."""
+    run = RunDirectory(path)
+    config = run.config(overrides)
+    task = resolving.as_image_task(resolving.task_of(config))
+    report = exported_file(path)
+    if report is None:
+        return config, of_model(task, trained.load_model(task, run.find_checkpoint(checkpoint)[1]))
+    if checkpoint:
+        raise UserError(f"{path} is an export, which has one set of weights. Remove --checkpoint.")
+    if config.task.model != run.config().task.model:
+        raise UserError(f"the model in {path} is fixed. Override task.model, and export again.")
+    file_format = formats.get(report["format"])
+    try:
+        runtime = file_format.load(path / file_format.file, threads or os.cpu_count() or 1)
+    except Exception as error:  # Each runtime has its own classes of error.
+        raise UserError(
+            f"{path / file_format.file} does not load ({error}). Export it again."
+        ) from None
+    return config, Predictor(task, runtime, report["raw_outputs"])

@@ -38,10 +38,10 @@ def task_of(config: ExperimentConfig) -> Task:
     return get_task(config.task, context)
 
 
-def as_image_task(task: Task, command: str) -> ImageTask:
+def as_image_task(task: Task) -> ImageTask:
     if not isinstance(task, ImageTask):
         raise UserError(
-            f"`{command}` does not know how {type(task).__name__} reads and shows images. "
+            f"this command cannot tell how {type(task).__name__} reads and shows images. "
             "Derive it from one of the built-in tasks."
         )
     return task

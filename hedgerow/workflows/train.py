@@ -32,7 +32,14 @@ _POLL_SECONDS = 1.0
 Results = dict[str, Any]
 
 
-@gin.configurable(module="hedgerow", allowlist=["train_actions", "eval_actions"])
+# Apart from `run_experiment`, because gin adds a line of its own to every error that passes through.
+@gin.configurable("run_experiment", module="hedgerow")
+def _bound_actions(
+    train_actions: Sequence[orbit.Action] = (), eval_actions: Sequence[orbit.Action] = ()
+) -> tuple[Sequence[orbit.Action], Sequence[orbit.Action]]:
+    return train_actions, eval_actions
+
+
 def run_experiment(
     config: ExperimentConfig,
     model_dir: str | Path,
@@ -53,7 +60,9 @@ def run_experiment(
         directory.find_checkpoint()
     strategy = runtime.build_strategy(config.runtime)
     config, task = resolving.resolve_with_task(config)
-    run = _Run(config, task, directory, train_actions, eval_actions, on_progress)
+    bound = _bound_actions()
+    actions = [*bound[0], *train_actions], [*bound[1], *eval_actions]
+    run = _Run(config, task, directory, *actions, on_progress)
     with strategy.scope():
         if mode in ("eval", "continuous_eval"):
             if not task.has_data(config.task.validation_data):

@@ -49,6 +49,7 @@ def _small_classifier(
 
 def _fine_tuning(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
     task.init_checkpoint = "hf://timm/resnet18.a1_in1k"
+    task.freeze_to_level = 2
     task.validation_fraction = 0.2
     task.model.override(
         {
@@ -94,8 +95,10 @@ def fashion_mnist() -> ExperimentConfig:
 @register_config_factory("classification")
 def classification() -> ExperimentConfig:
     """Fine-tunes a pretrained ResNet-18 on your labelled images."""
-    task = ImageClassificationConfig.parse({"losses": {"label_smoothing": 0.1}})
-    return _fine_tuning(task, _adamw(0.001, 0.05))
+    task = ImageClassificationConfig.parse(
+        {"losses": {"label_smoothing": 0.1}, "train_data": {"global_batch_size": 16}}
+    )
+    return _fine_tuning(task, _adamw(0.002, 0.05))
 
 
 @register_config_factory("segmentation")
@@ -148,4 +151,4 @@ def detection() -> ExperimentConfig:
             },
         }
     )
-    return _fine_tuning(task, _adamw(0.001, 0.05))
+    return _fine_tuning(task, _adamw(0.002, 0.05))

@@ -10,9 +10,12 @@ from hedgerow.errors import UserError
 IGNORED_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled")
 
 _GAP = r"""[\s,;:|()\[\]"']"""
-_COLOR = rf"(?:(\d{{1,3}}){_GAP}+(\d{{1,3}}){_GAP}+(\d{{1,3}})|#([0-9A-Fa-f]{{6}}))"
-_NAME_FIRST = re.compile(rf"(?P<name>.*?[^\s,;:|]){_GAP}+{_COLOR}{_GAP}*")
-_COLOR_FIRST = re.compile(rf"{_GAP}*{_COLOR}{_GAP}+(?P<name>.+)")
+_COLOR = (
+    rf"(?:(?P<r>\d{{1,3}}){_GAP}+(?P<g>\d{{1,3}}){_GAP}+(?P<b>\d{{1,3}})"
+    r"|#(?P<hex>[0-9A-Fa-f]{6}))"
+)
+_COLOR_FIRST = re.compile(rf"{_GAP}*{_COLOR}{_GAP}+(?P<name>.*[^\W\d].*)")
+_NAME_FIRST = re.compile(rf"(?:\d+[,;\t])?(?P<name>.*?[^\s,;:|]){_GAP}+{_COLOR}{_GAP}*")
 _MAX_LINE = 200
 
 
@@ -30,13 +33,10 @@ def read(path: Path) -> dict[int, str]:
             if heading or not line or line.startswith("#"):
                 continue
             raise UserError(f"{path}:{number}: write a name and a colour, as in `sky,70,130,180`.")
-        *decimal, hexadecimal = (
-            part for at, part in enumerate(match.groups(), 1) if at != match.re.groupindex["name"]
-        )
-        rgb = list(bytes.fromhex(hexadecimal)) if hexadecimal else [int(part) for part in decimal]
+        rgb = list(bytes.fromhex(match["hex"]) if match["hex"] else map(int, match.group(*"rgb")))
         if max(rgb) > 255:
             raise UserError(f"{path}:{number}: red, green and blue go up to 255. Mend the colour.")
-        name = classes.clean(match["name"].strip("\"'"))
+        name = classes.clean(match["name"].strip("\"' "))
         if table.setdefault(masks.pack(*rgb), name) != name:
             raise UserError(f"{path}:{number}: this colour already has a class. Give each its own.")
     if not table:

@@ -1,0 +1,1 @@
+"""SavedModel, LiteRT and ONNX files, and the runtimes that read them back."""

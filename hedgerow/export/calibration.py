@@ -1,0 +1,72 @@
+"""Chooses each activation's int8 range from sample images."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from hedgerow.graph.flat import Graph, Node
+
+Range = tuple[float, float]
+
+_VALUES_PER_IMAGE = 4096
+_PERCENTILE = 99.995
+_LEVELS = 255
+
+
+def ranges(
+    graph: Graph, nodes: Sequence[Node], images: Iterable[np.ndarray], method: str
+) -> dict[Node, Range]:
+    """The range of each of `nodes` over `images`."""
+
+    @tf.function
+    def observe(image: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor, tf.Tensor]]:
+        values = {}
+
+        def rule(node: Node, inputs: list[tf.Tensor]) -> tf.Tensor:
+            values[node] = node.apply(inputs)
+            return values[node]
+
+        graph.replay(tf.cast(image, tf.float32)[None], rule)
+        return [(tf.reduce_min(v), tf.reduce_max(v), _sample(v)) for v in map(values.get, nodes)]
+
+    seen = [tf.nest.map_structure(np.asarray, observe(image)) for image in images]
+    chosen = {}
+    for node, observations in zip(nodes, zip(*seen, strict=True), strict=True):
+        lows, highs, samples = zip(*observations, strict=True)
+        low, high = float(min(lows)), float(max(highs))
+        # The rare extremes of a model's own outputs are its answers, so they are never clipped.
+        if not node.is_output:
+            low, high = _METHODS[method](np.concatenate(samples), low, high)
+        chosen[node] = min(low, 0.0), max(high, low + 1e-6, 0.0)
+    return chosen
+
+
+def _sample(values: tf.Tensor) -> tf.Tensor:
+    count = values.shape.num_elements()
+    places = np.random.default_rng(0).permutation(count)[:_VALUES_PER_IMAGE]
+    return tf.gather(tf.reshape(values, [-1]), places)
+
+
+def _percentile(sample: np.ndarray, low: float, high: float) -> Range:
+    low, high = np.percentile(sample, [100 - _PERCENTILE, _PERCENTILE]).tolist()
+    return low, high
+
+
+def _least_error(sample: np.ndarray, low: float, high: float) -> Range:
+    """Narrows the range for as long as finer steps gain more than clipping loses."""
+
+    def error(share: float) -> float:
+        step = max(share * (high - low), 1e-9) / _LEVELS
+        rounded = np.rint(sample.clip(share * low, share * high) / step) * step
+        return float(np.mean(np.square(rounded - sample)))
+
+    share = min(np.linspace(1, 0.2, 33).tolist(), key=error)
+    return share * low, share * high
+
+
+_METHODS: dict[str, Callable[[np.ndarray, float, float], Range]] = {
+    "minmax": lambda sample, low, high: (low, high),
+    "percentile": _percentile,
+    "mse": _least_error,
+}

@@ -1,0 +1,80 @@
+"""Post-training int8: a float model that rounds as an int8 one does, for converters to read."""
+
+import collections
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.export import calibration
+from hedgerow.graph import flat, folding, patterns, quantizers
+from hedgerow.graph.flat import Node
+
+_PIXELS = (0.0, 255.0)
+
+
+class Int8Model:
+    """A folded model with rounded kernels, and a calibrated range at each quantization point."""
+
+    def __init__(
+        self,
+        model: tf_keras.Model,
+        images: Iterable[np.ndarray],
+        method: str,
+        float_patterns: Sequence[str] = (),
+    ) -> None:
+        self._graph = graph = flat.Graph(folding.fold(model, all_kernels=True))
+        kernels = [node for node in graph.nodes if isinstance(node.layer, flat.KERNEL_LAYERS)]
+        names = list(dict.fromkeys(quantizers.base_name(node.name) for node in graph.nodes))
+        in_float = patterns.select(names, float_patterns, "--float_layers")
+        self._points = quantizers.place(graph, in_float)
+        measured = dict.fromkeys(point.range_of for point in self._points.values())
+        del measured[graph.input]
+        self._ranges = calibration.ranges(graph, list(measured), images, method)
+        self._ranges[graph.input] = _PIXELS
+        self._rounded = {
+            node: flat.remade(
+                node.layer, [quantizers.rounded_kernel(node.layer), node.layer.bias.numpy()]
+            )
+            for node in kernels
+            if quantizers.base_name(node.name) not in in_float
+        }
+        for node, layer in self._rounded.items():
+            layer(tf_keras.Input(node.inputs[0].shape))
+        self.float_kernels = {
+            node.name: node.layer for node in kernels if node not in self._rounded
+        }
+        """The layers whose kernels stay in float."""
+
+    def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
+        return self._run(pixels, lambda _: True)
+
+    def worst_layers(self, images: np.ndarray) -> list[tuple[str, float]]:
+        """Each layer's error at the outputs when it alone is int8, as a share; the worst first."""
+        pixels = tf.cast(images, tf.float32)
+
+        def outputs(name: str | None) -> np.ndarray:
+            values = self._run(pixels, lambda owner: quantizers.base_name(owner) == name)
+            return np.concatenate([np.ravel(value) for value in tf.nest.flatten(values)])
+
+        exact = outputs(None)
+        errors: collections.Counter[str] = collections.Counter()
+        for name in dict.fromkeys(quantizers.base_name(node.name) for node in self._rounded):
+            errors[name] = np.sqrt(np.mean(np.square(outputs(name) - exact))) / exact.std()
+        return [(name, float(error)) for name, error in errors.most_common()]
+
+    def _run(self, pixels: tf.Tensor, is_int8: Callable[[str], bool]) -> tf.Tensor:
+        def rounded(node: Node, values: tf.Tensor) -> tf.Tensor:
+            point = self._points.get(node)
+            if point is None or not is_int8(point.owner):
+                return values
+            return tf.quantization.fake_quant_with_min_max_args(
+                values, *self._ranges[point.range_of]
+            )
+
+        def rule(node: Node, inputs: list[tf.Tensor]) -> tf.Tensor:
+            layer = self._rounded.get(node, node.layer) if is_int8(node.name) else node.layer
+            return rounded(node, flat.call(layer, inputs))
+
+        return self._graph.replay(rounded(self._graph.input, pixels), rule)

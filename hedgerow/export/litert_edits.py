@@ -1,0 +1,106 @@
+"""The changes to a converted flatbuffer that the converter has no option for."""
+
+import copy
+import re
+from collections.abc import Mapping
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.tools import flatbuffer_utils
+from tf_keras import layers
+
+from hedgerow.errors import RunError
+
+_OPS, _TYPES = schema.BuiltinOperator, schema.TensorType
+_KERNEL_OPS = (_OPS.CONV_2D, _OPS.DEPTHWISE_CONV_2D, _OPS.FULLY_CONNECTED)
+
+
+def name_ends(model: schema.ModelT) -> None:
+    """Names and orders the input and output tensors as the signature does, for APIs without one."""
+    graph, signature = model.subgraphs[0], model.signatureDefs[0]
+    for end in (*signature.inputs, *signature.outputs):
+        graph.tensors[end.tensorIndex].name = end.name
+    graph.outputs = [end.tensorIndex for end in sorted(signature.outputs, key=lambda end: end.name)]
+
+
+def take_bytes(model: schema.ModelT) -> None:
+    """Makes the input uint8 pixels. The operator that quantized the floats now only shifts them."""
+    graph = model.subgraphs[0]
+    tensor = graph.tensors[graph.inputs[0]]
+    tensor.type = _TYPES.UINT8
+    tensor.quantization = schema.QuantizationParametersT()
+    tensor.quantization.scale, tensor.quantization.zeroPoint = [1.0], [0]
+
+
+def restore_float(model: schema.ModelT, kernels: Mapping[str, layers.Layer]) -> None:
+    """Gives `kernels` their float weights back: the converter quantizes any between two ranges."""
+    graph, operators = model.subgraphs[0], []
+    for operator in graph.operators:
+        layer = _layer_of(model, operator, kernels)
+        if layer is None:
+            operators.append(operator)
+            continue
+        (source, kernel_at, bias_at), result = operator.inputs, operator.outputs[0]
+        kernel, bias = layer.get_weights()
+        inner = [_float_twin(model, index) for index in (source, result)]
+        operator.inputs = [
+            inner[0],
+            _float_twin(model, kernel_at, _in_litert_order(kernel, layer)),
+            _float_twin(model, bias_at, bias) if bias_at >= 0 else bias_at,
+        ]
+        operator.outputs = [inner[1]]
+        operators += [
+            _operator(model, _OPS.DEQUANTIZE, source, inner[0]),
+            operator,
+            _operator(model, _OPS.QUANTIZE, inner[1], result),
+        ]
+    graph.operators = operators
+
+
+def add_buffer(model: schema.ModelT, values: np.ndarray) -> int:
+    buffer = schema.BufferT()
+    buffer.data = np.frombuffer(np.ascontiguousarray(values).tobytes(), np.uint8)
+    model.buffers.append(buffer)
+    return len(model.buffers) - 1
+
+
+def _layer_of(
+    model: schema.ModelT, operator: schema.OperatorT, kernels: Mapping[str, layers.Layer]
+) -> layers.Layer | None:
+    """The one of `kernels` that `operator` computes in int8. A tensor is named after its nodes."""
+    code = flatbuffer_utils.get_builtin_code_from_operator_code(
+        model.operatorCodes[operator.opcodeIndex]
+    )
+    tensors = model.subgraphs[0].tensors
+    if code not in _KERNEL_OPS or tensors[operator.inputs[0]].type != _TYPES.INT8:
+        return None
+    nodes = tensors[operator.outputs[0]].name.decode()
+    found = re.search(r"(?:^|;)([^;]+)/BiasAdd", nodes)
+    if kernels and found is None:
+        raise RunError(f"the layer of {nodes:.80} cannot be told, so --float_layers cannot be met.")
+    return kernels.get(found[1]) if found else None
+
+
+def _in_litert_order(kernel: np.ndarray, layer: layers.Layer) -> np.ndarray:
+    return kernel if isinstance(layer, layers.DepthwiseConv2D) else np.moveaxis(kernel, -1, 0)
+
+
+def _float_twin(model: schema.ModelT, index: int, values: np.ndarray | None = None) -> int:
+    tensors = model.subgraphs[0].tensors
+    twin = copy.copy(tensors[index])
+    twin.name, twin.type, twin.quantization = twin.name + b"_float", _TYPES.FLOAT32, None
+    twin.buffer = 0 if values is None else add_buffer(model, values)
+    tensors.append(twin)
+    return len(tensors) - 1
+
+
+def _operator(model: schema.ModelT, code: int, source: int, result: int) -> schema.OperatorT:
+    known = [flatbuffer_utils.get_builtin_code_from_operator_code(c) for c in model.operatorCodes]
+    if code not in known:
+        entry = schema.OperatorCodeT()
+        entry.builtinCode, entry.deprecatedBuiltinCode, entry.version = code, code, 2
+        model.operatorCodes.append(entry)
+        known.append(code)
+    operator = schema.OperatorT()
+    operator.opcodeIndex, operator.inputs, operator.outputs = known.index(code), [source], [result]
+    return operator

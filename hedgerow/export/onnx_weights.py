@@ -1,0 +1,101 @@
+"""Stores an ONNX graph's kernels in fewer bits. tf2onnx leaves them all in float32."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from hedgerow.export.serving import layer_of
+from hedgerow.graph.quantizers import WEIGHT_LIMIT
+
+_BIAS_LIMIT = 2**30
+
+
+def store_as_float16(graph: onnx.GraphProto) -> None:
+    """Halves the file. The runtime widens the kernels once, and computes in float32."""
+    editor = _Editor(graph)
+    for node in editor.kernel_nodes():
+        narrow = editor.constant(node.input[1]).astype(np.float16)
+        editor.replace_input(node, 1, "Cast", [narrow], to=onnx.TensorProto.FLOAT)
+    editor.finish()
+
+
+def store_as_int8(graph: onnx.GraphProto, in_float: Collection[str]) -> None:
+    """Puts each kernel behind a `DequantizeLinear`, the form that runtimes fuse into int8 kernels."""
+    editor = _Editor(graph)
+    for node in editor.kernel_nodes():
+        if layer_of(node.name) in in_float:
+            continue
+        kernel = editor.constant(node.input[1])
+        transposed = any(item.name == "transB" and item.i for item in node.attribute)
+        axis = 0 if node.op_type == "Conv" or transposed else 1
+        others = tuple(other for other in range(kernel.ndim) if other != axis)
+        scales = np.maximum(np.abs(kernel).max(axis=others), 1e-12) / WEIGHT_LIMIT
+        input_scale = editor.scale_of(node.input[0])
+        if len(node.input) > 2 and input_scale is not None:
+            bias = editor.constant(node.input[2]).ravel()
+            # A channel of next to no weight would otherwise overflow its int32 bias.
+            scales = np.maximum(scales, np.abs(bias) / (input_scale * _BIAS_LIMIT))
+            steps = np.rint(bias / (input_scale * scales)).astype(np.int32)
+            editor.dequantize(node, 2, steps, input_scale * scales, axis=0)
+        steps = np.rint(kernel / np.expand_dims(scales, others)).astype(np.int8)
+        editor.dequantize(node, 1, steps, scales, axis)
+    editor.finish()
+
+
+class _Editor:
+    def __init__(self, graph: onnx.GraphProto) -> None:
+        self._graph = graph
+        self._constants = {tensor.name: tensor for tensor in graph.initializer}
+        self._producers = {output: node for node in graph.node for output in node.output}
+        self._added: list[onnx.NodeProto] = []
+
+    def kernel_nodes(self) -> Iterator[onnx.NodeProto]:
+        for node in self._graph.node:
+            if node.op_type in ("Conv", "Gemm", "MatMul") and node.input[1] in self._constants:
+                yield node
+
+    def constant(self, name: str) -> np.ndarray:
+        return numpy_helper.to_array(self._constants[name])
+
+    def scale_of(self, name: str) -> np.ndarray | None:
+        """The step of the tensor `name`, if it is a rounded one."""
+        node = self._producers.get(name)
+        while node is not None and node.op_type in ("Transpose", "Reshape"):
+            node = self._producers.get(node.input[0])
+        is_rounded = node is not None and node.op_type == "DequantizeLinear"
+        return self.constant(node.input[1]) if node and is_rounded else None
+
+    def dequantize(
+        self, node: onnx.NodeProto, place: int, steps: np.ndarray, scales: np.ndarray, axis: int
+    ) -> None:
+        arguments = [steps, scales.astype(np.float32), np.zeros(len(scales), steps.dtype)]
+        self.replace_input(node, place, "DequantizeLinear", arguments, axis=axis)
+
+    def replace_input(
+        self, node: onnx.NodeProto, place: int, kind: str, values: list[np.ndarray], **keys: int
+    ) -> None:
+        """Feeds `node` from a new operator on new constants."""
+        output = f"{node.name}/input{place}"
+        names = [f"{output}/{number}" for number in range(len(values))]
+        self._graph.initializer.extend(map(numpy_helper.from_array, values, names))
+        self._added.append(helper.make_node(kind, names, [output], name=output, **keys))  # type: ignore[arg-type]
+        node.input[place] = output
+
+    def finish(self) -> None:
+        graph = self._graph
+        for node in self._added:
+            graph.node.insert(0, node)
+        used = set(_inputs(graph))
+        for place in reversed(range(len(graph.initializer))):
+            if graph.initializer[place].name not in used:
+                del graph.initializer[place]
+
+
+def _inputs(graph: onnx.GraphProto) -> Iterator[str]:
+    """Every name that is read, also by the body of a loop."""
+    for node in graph.node:
+        yield from node.input
+        for attribute in node.attribute:
+            yield from _inputs(attribute.g)

@@ -1,0 +1,45 @@
+"""The function that every format stores: from `image` to the task's named outputs."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.errors import RunError
+
+INPUT = "image"
+
+
+@dataclasses.dataclass(frozen=True)
+class Serving:
+    """A network and its decoding, at one precision."""
+
+    network: Callable[[tf.Tensor], Any]
+    decode: Callable[[Any], dict[str, tf.Tensor]]
+    shape: tuple[int | None, ...]
+    precision: str = "float32"
+    float_kernels: Mapping[str, tf_keras.layers.Layer] = dataclasses.field(default_factory=dict)
+    """In an int8 network, the layers that must stay in float."""
+
+    def function(self, dtype: tf.DType = tf.float32) -> tf.types.experimental.PolymorphicFunction:
+        def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
+            return self.decode(self.network(tf.cast(image, tf.float32)))
+
+        return tf.function(serve, input_signature=[tf.TensorSpec(self.shape, dtype, INPUT)])
+
+
+def unconvertible(format_name: str, operators: Mapping[str, str]) -> RunError:
+    """`operators` has each one's type by its node's name, which starts with its layer's."""
+    named = ", ".join(f"{kind} in the layer {layer_of(node)}" for node, kind in operators.items())
+    return RunError(
+        f"{format_name} has no operator for {named}. Replace it, or use another format."
+    )
+
+
+def layer_of(node_name: str) -> str:
+    """`classifier/backbone/conv1/Conv2D` belongs to `backbone/conv1`."""
+    scope = node_name.partition("@")[0].rpartition("/")[0] or node_name
+    return re.sub(r"^(classifier|segmenter|retinanet|model)/", "", scope)

@@ -1,0 +1,65 @@
+"""Rewrites a trained model into its inference form, with batch norm folded away."""
+
+import numpy as np
+import tf_keras
+from tf_keras import layers
+
+from hedgerow.graph import flat
+from hedgerow.graph.flat import Node, Tensor
+from hedgerow.graph.layers import Dropout
+
+
+def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
+    """The same function with no dropout, no batch norm after a kernel, and no shared layer.
+
+    A shared convolution has another batch norm at each call, so its later calls become `NAME.2`,
+    `NAME.3`. With `all_kernels`, every other scale and offset becomes a 1x1 depthwise convolution,
+    which int8 runtimes can quantize channel by channel.
+    """
+    graph = flat.Graph(model)
+    calls = graph.calls()
+
+    def rule(node: Node, inputs: list[Tensor]) -> Tensor:
+        layer, number = node.layer, calls[node.layer].index(node) + 1
+        name = layer.name if number == 1 else f"{layer.name}.{number}"
+        if isinstance(layer, Dropout) or node is following_norm(node.inputs[0]):
+            return inputs[0]
+        if isinstance(layer, flat.KERNEL_LAYERS):
+            return flat.remade(layer, _folded(node), name=name, use_bias=True)(inputs[0])
+        if all_kernels and len(node.shape) == 3 and (affine := _affine(node)):
+            depthwise = layers.DepthwiseConv2D(1, name=name)
+            flat.start_from(depthwise, [affine[0].reshape(1, 1, -1, 1), affine[1]])
+            return depthwise(inputs[0])
+        return node.apply(inputs)
+
+    return graph.rewrite(rule)
+
+
+def following_norm(node: Node) -> Node | None:
+    """The batch norm that can be folded into the kernel of `node`."""
+    after = node.only_consumer
+    is_norm = after is not None and isinstance(after.layer, layers.BatchNormalization)
+    return after if is_norm and isinstance(node.layer, flat.KERNEL_LAYERS) else None
+
+
+def _folded(node: Node) -> list[np.ndarray]:
+    kernel = flat.kernel(node.layer).numpy()
+    bias = node.layer.bias.numpy() if node.layer.use_bias else np.zeros(node.shape[-1], np.float32)
+    norm = following_norm(node)
+    if norm is None or (affine := _affine(norm)) is None:
+        return [kernel, bias]
+    scale, offset = affine
+    by_output = flat.by_output_channel(kernel, node.layer)
+    return [(by_output * scale).reshape(kernel.shape), bias * scale + offset]
+
+
+def _affine(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each channel's scale and offset, if that is all that the layer does."""
+    layer, ones = node.layer, np.ones(node.shape[-1], np.float32)
+    if isinstance(layer, layers.Rescaling):
+        return ones * np.float32(layer.scale), ones * np.float32(layer.offset)
+    if not isinstance(layer, layers.BatchNormalization):
+        return None
+    gamma = layer.gamma.numpy() if layer.scale else ones
+    scale = gamma / np.sqrt(layer.moving_variance.numpy() + layer.epsilon)
+    return scale, (layer.beta.numpy() if layer.center else 0) - layer.moving_mean.numpy() * scale

@@ -1,0 +1,88 @@
+"""Where an int8 model rounds its activations, and how it rounds its weights.
+
+The placement holds with batch norm in the graph or folded away, so that training and export agree.
+"""
+
+import dataclasses
+from collections.abc import Collection
+
+import numpy as np
+from tf_keras import layers
+
+from hedgerow.graph import flat, folding
+from hedgerow.graph.flat import Graph, Node
+
+WEIGHT_LIMIT = 127
+
+# Runtimes fuse these into the operation before them, so nothing is rounded in between.
+_FUSED_ACTIVATIONS = ("relu", "relu6")
+_FUSING = (*flat.KERNEL_LAYERS, layers.BatchNormalization, layers.Add, layers.Multiply)
+# These only move or pick values, and their int8 kernels keep the scale of their input.
+_KEEP_RANGE = (
+    layers.MaxPooling2D,
+    layers.AveragePooling2D,
+    layers.ZeroPadding2D,
+    layers.Resizing,
+    layers.Reshape,
+    layers.Flatten,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Point:
+    """A node whose output is rounded to 8 bits."""
+
+    node: Node
+    owner: str
+    """The layer that users know it by: the first of a convolution, its norm and its activation."""
+    range_of: Node
+    """The node whose values decide the range: itself, or one whose range it must keep."""
+
+
+def place(graph: Graph, in_float: Collection[str] = ()) -> dict[Node, Point]:
+    """The points of `graph`, given the names of the layers that stay in float."""
+    owners: dict[Node, str] = {}
+    points = {graph.input: Point(graph.input, graph.input.name, graph.input)}
+    for node in graph.nodes:
+        source = node.inputs[0]
+        owners[node] = owners[source] if _fuses_onward(source) else node.name
+        if _fuses_onward(node):
+            continue
+        keeps = isinstance(node.layer, _KEEP_RANGE) and source in points
+        points[node] = Point(node, owners[node], points[source].range_of if keeps else node)
+
+    def is_float(node: Node) -> bool:
+        return node in owners and base_name(owners[node]) in in_float
+
+    # Between two float layers there is nothing to round.
+    return {
+        node: point
+        for node, point in points.items()
+        if not (is_float(node) and all(map(is_float, node.consumers)))
+    }
+
+
+def base_name(name: str) -> str:
+    """The trained layer that a folded one was made from."""
+    return name.partition(".")[0]
+
+
+def weight_scales(kernel: np.ndarray, layer: layers.Layer) -> np.ndarray:
+    """One step for each output channel, symmetric about zero."""
+    largest = np.abs(flat.by_output_channel(kernel, layer)).max(axis=0)
+    return np.maximum(largest, 1e-12) / WEIGHT_LIMIT
+
+
+def rounded_kernel(layer: layers.Layer) -> np.ndarray:
+    kernel = flat.kernel(layer).numpy()
+    scales = weight_scales(kernel, layer)
+    return (np.rint(flat.by_output_channel(kernel, layer) / scales) * scales).reshape(kernel.shape)
+
+
+def _fuses_onward(node: Node) -> bool:
+    after = node.only_consumer
+    if after is None or not isinstance(node.layer, _FUSING):
+        return False
+    is_activation = isinstance(after.layer, layers.Activation)
+    fused = is_activation and after.layer.activation.__name__ in _FUSED_ACTIVATIONS
+    return fused or after is folding.following_norm(node)

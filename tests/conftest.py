@@ -1,0 +1,90 @@
+import json
+import logging
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+import hypothesis
+import pytest
+
+import hedgerow
+from hedgerow.cli import main
+from tests import toy
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=50
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def two_logical_cpus():
+    """Must come before TensorFlow runs anything."""
+    import tensorflow as tf
+
+    cpu = tf.config.list_physical_devices("CPU")[0]
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+@pytest.fixture(autouse=True)
+def log_reaches_pytest():
+    """The command line keeps the log to itself."""
+    logger = logging.getLogger("hedgerow")
+    logger.handlers, logger.propagate = [], True
+    logger.setLevel(logging.INFO)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    path = Path(__file__).parents[2] / "shared" / "data"
+    if not path.is_dir():
+        pytest.skip("the public data sets are not beside the checkout")
+    return path
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main.run([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err, json=lambda: json.loads(out))
+
+    return run
+
+
+@pytest.fixture
+def golden():
+    """Compares text with a file of `tests/golden`; `make golden` rewrites the files."""
+
+    def check(name, text):
+        path = Path(__file__).parent / "golden" / name
+        if os.environ.get("UPDATE_GOLDEN"):
+            path.write_text(text)
+        assert text == path.read_text()
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def toy_data(tmp_path_factory):
+    """The path of each task's toy data."""
+    return toy.write_all(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def trained(toy_data, tmp_path_factory):
+    """Gives the directory of a run that has learned a task's toy data. Tests must not change it."""
+    runs = {}
+
+    def get(task):
+        if task not in runs:
+            runs[task] = tmp_path_factory.mktemp(task)
+            hedgerow.run_experiment(toy.config(task, toy_data[task], steps=200), runs[task])
+        return runs[task]
+
+    return get

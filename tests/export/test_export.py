@@ -1,0 +1,317 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+import tf_keras
+from ai_edge_litert import interpreter as litert
+
+import hedgerow
+from hedgerow.configs.export import PRECISIONS, ExportOptions
+from hedgerow.errors import RunError
+from hedgerow.export import calibration, formats, timing
+from hedgerow.export.serving import Serving
+from hedgerow.graph import flat, quantizers
+from hedgerow.graph.layers import Opaque
+from hedgerow.workflows.export import export
+from tests import toy
+
+FORMS = [(name, precision) for name, known in PRECISIONS.items() for precision in known]
+OUTPUTS = {
+    "classification": {"probabilities"},
+    "segmentation": {"mask"},
+    "detection": {"boxes", "scores", "classes", "num_detections"},
+}
+
+
+@pytest.fixture(scope="module")
+def exported(trained, tmp_path_factory):
+    """Gives an export's folder and report, making each only once."""
+    made = {}
+
+    def get(task, file_format, precision="float32", **options):
+        key = (task, file_format, precision, str(options))
+        if key not in made:
+            folder = tmp_path_factory.mktemp("export")
+            chosen = ExportOptions(format=file_format, precision=precision, max_drop=100, **options)
+            made[key] = folder, export(trained(task), folder, chosen)
+        return made[key]
+
+    return get
+
+
+def _operators(folder):
+    """Each operator's name and the type of its first input."""
+    interpreter = litert.Interpreter(str(folder / "model.tflite"))
+    types = {tensor["index"]: tensor["dtype"] for tensor in interpreter.get_tensor_details()}
+    return [(op["op_name"], types[op["inputs"][0]]) for op in interpreter._get_ops_details()]
+
+
+@pytest.mark.parametrize(("file_format", "precision"), FORMS)
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_every_form_runs_back_and_scores_as_its_checkpoint(
+    task, file_format, precision, exported, trained
+):
+    folder, report = exported(task, file_format, precision)
+    metric = report["main_metric"]
+    expected = json.loads((trained(task) / "results.json").read_text())["validation"][metric]
+    assert report["checkpoint_validation"][metric] == pytest.approx(expected, abs=1e-4)
+    # With 13 images, one box that crosses an IoU threshold moves AP by a point or so.
+    tolerance = {"float32": 1e-4, "float16": 0.02, "int8": 0.05}[precision]
+    assert report["validation"][metric] == pytest.approx(expected, abs=tolerance)
+    sample = np.load(folder / "samples" / "0.npz")
+    assert set(sample) == {"image"} | OUTPUTS[task]
+    assert sample["image"].dtype == (np.uint8 if precision == "int8" else np.float32)
+    assert len((folder / "labels.txt").read_text().splitlines()) == (
+        4 if task == "segmentation" else 3
+    )
+
+
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_litert_files_are_built_in_folded_and_wholly_int8(task, exported):
+    operators = _operators(exported(task, "litert", "int8")[0])
+    assert not [
+        name for name, _ in operators if name.startswith("Flex") or name in ("CUSTOM", "WHILE")
+    ]
+    assert {dtype for name, dtype in operators if "CONV" in name or "FULLY" in name} == {np.int8}
+
+
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_onnx_kernels_are_stored_as_int8(task, exported):
+    graph = onnx.load(exported(task, "onnx", "int8")[0] / "model.onnx").graph
+    kernels = [
+        tensor for tensor in graph.initializer if len(tensor.dims) == 4 and tensor.dims[2] == 3
+    ]
+    assert {tensor.data_type for tensor in kernels} == {onnx.TensorProto.INT8}
+    assert "BatchNormalization" not in {node.op_type for node in graph.node}
+
+
+def test_chosen_layers_stay_in_float(exported):
+    options = {"float_layers": ["backbone/conv[23]", "head"], "calibration": "mse"}
+    folder, report = exported("classification", "litert", "int8", **options)
+    kernels = [
+        dtype for name, dtype in _operators(folder) if name in ("CONV_2D", "FULLY_CONNECTED")
+    ]
+    assert kernels == [np.int8, np.float32, np.float32, np.int8, np.float32]
+    assert report["drop"] == 0
+    graph = onnx.load(exported("classification", "onnx", "int8", **options)[0] / "model.onnx").graph
+    floats = [t.dims[:2] for t in graph.initializer if len(t.dims) == 4 and t.data_type == t.FLOAT]
+    assert sorted(floats) == [[16, 8], [16, 16]]
+
+
+def test_raw_heads_with_anchors_and_a_fixed_batch(exported):
+    folder, report = exported("detection", "litert", raw_outputs=True, batch_size=4)
+    anchors = np.load(folder / "anchors.npy")
+    assert report["outputs"]["class_logits"]["shape"] == [4, len(anchors), 3]
+    assert report["drop"] == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.parametrize("file_format", list(PRECISIONS))
+def test_an_export_is_evaluated_and_predicts_as_its_run(
+    file_format, exported, trained, toy_data, cli, tmp_path
+):
+    models = exported("detection", file_format)[0], trained("detection")
+    scores = [
+        cli("evaluate", "--model", model, "--json").json()["validation"]["AP"] for model in models
+    ]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-4)
+    boxes = []
+    for model in models:
+        cli(
+            "predict",
+            "--model",
+            model,
+            "--input",
+            toy_data["detection"] / "val/100.png",
+            "--output",
+            tmp_path,
+        )
+        boxes.append(
+            json.loads((tmp_path / "predictions.jsonl").read_text())["detections"][0]["box"]
+        )
+    np.testing.assert_allclose(*boxes, atol=0.02)
+
+
+def test_weights_alone_start_another_run(exported, toy_data, tmp_path):
+    folder, report = exported("classification", "weights")
+    assert not [name for name, _ in tf.train.list_variables(str(folder)) if "optimizer" in name]
+    config = toy.config(
+        "classification", toy_data["classification"], f"task.init_checkpoint={folder}", steps=0
+    )
+    assert (
+        hedgerow.run_experiment(config, tmp_path, "train")["weights_sha256"]
+        == report["weights_sha256"]
+    )
+
+
+def test_too_large_a_drop_names_the_layer_and_leaves_nothing(trained, cli, tmp_path):
+    run = shutil.copytree(trained("segmentation"), tmp_path / "run")
+    values = hedgerow.core.checkpoints.read_weights(run / "ckpt-200")
+    # The same function in float, with one channel so loud that 8 bits leave nothing for the rest.
+    for name in ("gamma", "beta"):
+        values[f"backbone/norm1/{name}"][:4] *= 1000
+    values["backbone/conv2/kernel"][:, :, :4] /= 1000
+    tf.train.Checkpoint(weights={n: tf.Variable(v) for n, v in values.items()}).write(
+        run / "ckpt-200"
+    )
+    flags = [
+        "--model_dir",
+        run,
+        "--output",
+        tmp_path / "out",
+        "--format=litert",
+        "--precision=int8",
+    ]
+    done = cli("export", *flags)
+    assert done.status == 1
+    assert re.search(r"--float_layers=(backbone/conv[12],?){2}", done.err)
+    assert [path.name for path in tmp_path.iterdir()] == ["run"]
+    assert cli("export", *flags, "--float_layers=backbone/conv1,backbone/conv2").status == 0
+
+
+def test_int8_that_is_no_faster_is_reported(trained, cli, tmp_path, monkeypatch):
+    scripted = [timing.Latency(2, 2, 2, 1), timing.Latency(1, 1, 1, 1)]
+    monkeypatch.setattr(timing, "latencies", lambda _: scripted)
+    done = cli(
+        "export",
+        "--model_dir",
+        trained("classification"),
+        "--output",
+        tmp_path,
+        "--format=onnx",
+        "--precision=int8",
+    )
+    assert "int8 is not faster than float32" in done.out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--format=saved_model", "--precision=int8"], "has no int8 form"),
+        (["--format=onnx", "--checkpoint=7"], "100, 200"),
+        (["--format=onnx", "--max_drop=-1"], "max_drop"),
+        (["--format=onnx", "--raw_outputs"], "detectors only"),
+        (["--format=onnx", "--float_layers=head"], "acts only on int8"),
+        (
+            ["--format=onnx", "--precision=int8", "--float_layers=head/logit"],
+            "Did you mean head/logits",
+        ),
+        (["--format=onnx", "--model_dir=."], "no checkpoint"),
+    ],
+)
+def test_a_bad_request_writes_nothing(flags, message, trained, cli, tmp_path):
+    done = cli(
+        "export", "--model_dir", trained("classification"), "--output", tmp_path / "out", *flags
+    )
+    assert (done.status, message in done.err) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_an_earlier_export_is_replaced(exported, trained, cli, tmp_path):
+    folder = shutil.copytree(exported("classification", "litert")[0], tmp_path / "out")
+    command = (
+        "export",
+        "--model_dir",
+        trained("classification"),
+        "--output",
+        folder,
+        "--format=weights",
+    )
+    (folder / "notes.txt").write_text("mine")
+    assert "holds other files: notes.txt" in cli(*command).err
+    (folder / "notes.txt").unlink()
+    assert cli(*command).status == 0
+    assert not (folder / "model.tflite").exists()
+
+
+@pytest.mark.parametrize("file_format", ["litert", "onnx"])
+def test_an_operator_that_will_not_convert_is_named_with_its_layer(file_format, tmp_path):
+    image = tf_keras.Input([4, 4, 3])
+    odd = Opaque(lambda tensors: tf.math.lgamma(tensors[0]), "backbone/odd")
+    serving = Serving(
+        tf_keras.Model(image, odd(image), name="model"), lambda x: {"y": x}, (1, 4, 4, 3)
+    )
+    with pytest.raises(RunError, match="Lgamma in the layer backbone/odd"):
+        formats.get(file_format).write(serving, tmp_path / "model")
+
+
+def test_calibration_methods_differ_in_how_they_treat_an_outlier():
+    image = tf_keras.Input([64, 64, 1])
+    graph = flat.Graph(tf_keras.Model(image, tf_keras.layers.ReLU()(tf_keras.layers.ReLU()(image))))
+    pixels = np.random.default_rng(0).random((200, 64, 64, 1))
+    pixels[0, 0, 0] = 20
+    inner, output = graph.nodes
+    found = {
+        m: calibration.ranges(graph, graph.nodes, pixels, m)
+        for m in ("minmax", "percentile", "mse")
+    }
+    assert found["minmax"][inner] == (0, 20)
+    assert found["percentile"][inner][1] == pytest.approx(1, abs=0.01)
+    assert 1 < found["mse"][inner][1] < 10
+    assert {ranges[output] for ranges in found.values()} == {(0, 20)}
+
+
+def test_nothing_is_rounded_inside_what_runtimes_fuse():
+    layers, image = tf_keras.layers, tf_keras.Input([8, 8, 3], name="image")
+    x = layers.BatchNormalization(name="norm")(layers.Conv2D(3, 1, name="conv")(image))
+    x = layers.Add(name="add")([image, layers.Activation("relu", name="relu")(x)])
+    x = layers.MaxPooling2D(name="pool")(layers.Activation("swish", name="swish")(x))
+    points = quantizers.place(flat.Graph(tf_keras.Model(image, x))).values()
+    assert [(point.node.name, point.owner, point.range_of.name) for point in points] == [
+        ("image", "image", "image"),
+        ("relu", "conv", "relu"),
+        ("add", "add", "add"),
+        ("swish", "swish", "swish"),
+        ("pool", "pool", "swish"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file_format", "precision", "number"),
+    [("litert", "int8", 1), ("onnx", "int8", 2), ("saved_model", "float32", 3)],
+)
+@pytest.mark.parametrize("task", ["classification", "detection"])
+def test_the_deployment_pages_snippets_need_only_their_runtime(
+    task, file_format, precision, number, exported, toy_data, cli, tmp_path
+):
+    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    snippets = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    folder = shutil.copytree(exported(task, file_format, precision)[0], tmp_path / "export")
+    photo = shutil.copy(toy_data["detection"] / "val" / "100.png", tmp_path / "photo.jpg")
+    barred = ["hedgerow", "official", "tf_keras"] + ([] if number == 3 else ["tensorflow"])
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({barred}))\n{snippets[0]}{snippets[number]}"
+    )
+    script += "np.savez('found.npz', **outputs)"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    found = np.load(tmp_path / "found.npz")
+    cli("predict", "--model", folder, "--input", photo, "--output", tmp_path)
+    line = json.loads((tmp_path / "predictions.jsonl").read_text())
+    best = line["score"] if task == "classification" else line["detections"][0]["score"]
+    assert found["probabilities" if task == "classification" else "scores"].max() == pytest.approx(
+        best, abs=1e-5
+    )
+
+
+def test_benchmark_times_models_side_by_side(exported, trained, cli, tmp_path):
+    models = [
+        exported("detection", "litert", "int8")[0],
+        exported("detection", "onnx")[0],
+        trained("detection"),
+    ]
+    flags = "--batch_sizes=1,2", "--threads=1,2", "--output", tmp_path, "--json"
+    report = cli("benchmark", "--model", *models, *flags).json()
+    cases = [(row["batch_size"], row["threads"]) for row in report["latency"]]
+    assert cases == [(1, 1), (1, 2), (1, 1), (2, 1), (1, 2), (2, 2), (1, None), (2, None)]
+    assert all(0 < row["median_ms"] <= row["p90_ms"] <= row["p99_ms"] for row in report["latency"])
+    for details in report["models"].values():
+        assert any("conv" in row["operator"].lower() for row in details["operators"])
+        events = json.loads(Path(details["trace"]).read_text())["traceEvents"]
+        assert len(events) == sum(row["count"] for row in details["operators"])
+    assert list(Path(report["models"][str(models[2])]["training"]["profile"]).rglob("*.xplane.pb"))

@@ -1,0 +1,114 @@
+"""Pictures of coloured rectangles, which a tiny model learns in seconds, in each task's format."""
+
+import json
+
+import numpy as np
+from PIL import Image
+
+from hedgerow.configs import loading
+
+TASKS = ("classification", "segmentation", "detection")
+NAMES = ["blue", "green", "red"]
+COLORS = [(30, 30, 220), (30, 200, 30), (220, 30, 30)]
+# Wide, tall and square, so that a mix-up of the two axes shows.
+SIZES = [(96, 64), (64, 96), (80, 80)]
+
+
+def scene(number):
+    """An image with one rectangle, its class and its box."""
+    random = np.random.default_rng(number)
+    width, height = SIZES[number // 3 % 3]
+    pixels = random.integers(100, 140, (height, width, 3), dtype=np.uint8)
+    w, h = random.integers(28, 44, 2).tolist()
+    x, y = int(random.integers(4, width - w - 4)), int(random.integers(4, height - h - 4))
+    pixels[y : y + h, x : x + w] = COLORS[number % 3]
+    return pixels, number % 3, [x, y, x + w, y + h]
+
+
+def save(path, pixels, **keys):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels).save(path, **keys)
+    return path
+
+
+def save_sideways(path, pixels, orientation=6):
+    """Stores `pixels` as a camera held upright does: turned, with a tag that turns them back."""
+    stored = {
+        5: pixels.swapaxes(0, 1),
+        6: np.rot90(pixels),
+        7: np.rot90(pixels, 2).swapaxes(0, 1),
+        8: np.rot90(pixels, -1),
+    }[orientation]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return save(path, np.ascontiguousarray(stored), exif=exif, quality=95)
+
+
+def write_all(root):
+    """Every fourth photo lies on its side."""
+    for split, numbers in (("train", range(48)), ("val", range(100, 113))):
+        coco = {"images": [], "annotations": []}
+        coco["categories"] = [{"id": 10 * n + 7, "name": name} for n, name in enumerate(NAMES)]
+        for number in numbers:
+            pixels, label, (x0, y0, x1, y1) = scene(number)
+            write = save_sideways if number % 4 == 0 else save
+            name = f"{number}.png"
+            write(root / "classification" / split / NAMES[label] / name, pixels)
+            write(root / "segmentation" / split / "images" / name, pixels)
+            write(root / "detection" / split / name, pixels)
+            mask = np.zeros(pixels.shape[:2], np.uint8)
+            mask[y0:y1, x0:x1], mask[:2] = label + 1, 255
+            save(root / "segmentation" / split / "masks" / name, mask)
+            size = {"width": pixels.shape[1], "height": pixels.shape[0]}
+            coco["images"].append({"id": number, "file_name": name, **size})
+            box = {"bbox": [x0, y0, x1 - x0, y1 - y0], "area": (x1 - x0) * (y1 - y0), "iscrowd": 0}
+            ids = {"id": number + 1, "image_id": number, "category_id": 10 * label + 7}
+            coco["annotations"].append(ids | box)
+        (root / "detection" / f"instances_{split}.json").write_text(json.dumps(coco))
+    return {task: root / task for task in TASKS}
+
+
+_MODELS = {
+    "classification": {"input_size": [32, 32, 3], "dropout_rate": 0.1},
+    "segmentation": {
+        "input_size": [48, 64, 3],
+        "decoder": {"fpn": {"num_filters": 16}},
+        "min_level": 1,
+        "max_level": 3,
+        "head": {"level": 1, "num_filters": 16},
+    },
+    "detection": {
+        "input_size": [48, 64, 3],
+        "decoder": {"fpn": {"num_filters": 16}},
+        "min_level": 3,
+        "max_level": 4,
+        "head": {"num_convs": 1, "num_filters": 16},
+    },
+}
+
+
+def overrides(task, path, steps=4):
+    return json.dumps(
+        {
+            "task": {
+                "init_checkpoint": None,
+                "train_data": {"input_path": str(path), "global_batch_size": 8},
+                "model": {
+                    "backbone": {"small_cnn": {"widths": [8, 16, 16, 32], "convs_per_stage": 1}},
+                    **_MODELS[task],
+                },
+            },
+            "trainer": {
+                "train_steps": steps,
+                "validation_interval": "50%",
+                "checkpoint_interval": "50%",
+                "optimizer_config.learning_rate.cosine.initial_learning_rate": 0.01,
+            },
+            "runtime": {"mixed_precision_dtype": None},
+        }
+    )
+
+
+def config(task, path, *more, steps=4):
+    """The task's starter, with a tiny model."""
+    return loading.load(task, params_overrides=[overrides(task, path, steps), *more])

@@ -1,0 +1,92 @@
+"""`predictions.jsonl`, scored apart from hedgerow, must agree with `results.json`."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from sklearn import metrics
+
+from tests import toy
+
+
+@pytest.fixture
+def predict(cli, trained, tmp_path):
+    def run(task, source):
+        output = tmp_path / "out"
+        done = cli("predict", "--model", trained(task), "--input", source, "--output", output)
+        assert done.status == 0, done.err
+        lines = [
+            json.loads(line) for line in (output / "predictions.jsonl").read_text().splitlines()
+        ]
+        return lines, json.loads((trained(task) / "results.json").read_text())["validation"]
+
+    return run
+
+
+def test_labels(predict, toy_data):
+    lines, validation = predict("classification", toy_data["classification"] / "val")
+    assert (
+        np.mean([line["file"].startswith(line["label"]) for line in lines])
+        == validation["accuracy"]
+    )
+
+
+def test_masks(predict, toy_data, tmp_path):
+    home = toy_data["segmentation"] / "val"
+    lines, validation = predict("segmentation", home / "images")
+    truth = np.concatenate([np.ravel(Image.open(home / "masks" / line["file"])) for line in lines])
+    guess = np.concatenate(
+        [np.ravel(Image.open(tmp_path / "out" / line["mask"])) for line in lines]
+    )
+    iou = metrics.jaccard_score(truth[truth != 255], guess[truth != 255], average="macro")
+    assert iou == pytest.approx(validation["mean_iou"], abs=1e-4)
+    assert len(list((tmp_path / "out" / "overlays").iterdir())) == 13
+
+
+def test_boxes(predict, toy_data):
+    lines, validation = predict("detection", toy_data["detection"] / "val")
+    truth = COCO(toy_data["detection"] / "instances_val.json")
+    truth.dataset["info"] = {}
+    rows = [
+        [
+            int(line["file"][:-4]),
+            x,
+            y,
+            u - x,
+            v - y,
+            item["score"],
+            10 * toy.NAMES.index(item["label"]) + 7,
+        ]
+        for line in lines
+        for item in line["detections"]
+        for x, y, u, v in [item["box"]]
+    ]
+    evaluation = COCOeval(truth, truth.loadRes(np.array(rows)), "bbox")
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    np.testing.assert_allclose(
+        evaluation.stats[:2], [validation["AP"], validation["AP50"]], atol=0.002
+    )
+
+
+def test_namesakes_and_unreadable_files(predict, tmp_path):
+    for name in ("a.png", "a.JPG", "é b/c.webp"):
+        toy.save(tmp_path / "in" / name, toy.scene(0)[0])
+    (tmp_path / "in" / "broken.jpg").touch()
+    lines, _ = predict("segmentation", tmp_path / "in")
+    assert [line["mask"] for line in lines] == [
+        "masks/a.JPG.png",
+        "masks/a.png.png",
+        "masks/é b/c.png",
+    ]
+
+
+def test_a_users_own_masks_are_never_overwritten(cli, trained, toy_data, tmp_path):
+    home = shutil.copytree(toy_data["segmentation"] / "val", tmp_path / "val")
+    done = cli(
+        "predict", "--model", trained("segmentation"), "--input", home / "images", "--output", home
+    )
+    assert (done.status, "masks holds other files" in done.err) == (2, True)
