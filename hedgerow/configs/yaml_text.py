@@ -34,7 +34,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Loader.add_constructor(f"{_TAG}int", _Loader.construct_whole_number)
-_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor(f"{_TAG}timestamp", lambda _, node: node.value)
 _Loader.add_implicit_resolver(f"{_TAG}float", _EXPONENT, list("-+.0123456789"))
 _Dumper.add_implicit_resolver(f"{_TAG}float", _EXPONENT, list("-+.0123456789"))
 _Dumper.add_representer(list, _Dumper.represent_list)

@@ -160,7 +160,7 @@ class TrainingLoop:
         return self._steps_per_second() * self._trainer.task.config.train_data.global_batch_size
 
     def _train(self, count: int) -> dict[str, Any]:
-        traces = self._trainer.train_dataset is None
+        traces = not self._trainer.has_stepped
         started = time.perf_counter()
         figures = self._trainer.train_more(count)
         self.step += count

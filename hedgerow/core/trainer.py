@@ -57,7 +57,7 @@ class Trainer(orbit.StandardTrainer):
         params = task.config.validation_data
         evaluate = evaluate and task.has_data(params)
         self.evaluator = Evaluator(task, self.model, params) if evaluate else None
-        self._trains = train
+        self._trains, self.has_stepped = train, False
         # A `tf.while_loop` around the step gains nothing off a TPU, and slows the first trace.
         super().__init__(None, orbit.StandardTrainerOptions(use_tf_while_loop=False))
 
@@ -74,7 +74,8 @@ class Trainer(orbit.StandardTrainer):
         """Takes `num_steps`, and returns the means since the metrics were last reset."""
         if not self._trains:
             raise UserError("this Trainer was made with train=False.")
-        if self.train_dataset is None:
+        if not self.has_stepped:
+            self.has_stepped = True
             # Built this late, because a restore decides which batch comes first.
             self.task.context.first_step = int(self.global_step.numpy())
             self.train_dataset = orbit.utils.make_distributed_dataset(

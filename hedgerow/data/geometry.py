@@ -24,7 +24,7 @@ def center_crop(size: Size, target: Size, fraction: float) -> Box:
 
 def random_crop(size: Size, target: Size, areas: list[float], random: np.random.Generator) -> Box:
     """A random share of the image, whose shape is within a third of `target`'s where that fits."""
-    share = random.uniform(*areas)
+    share = random.uniform(areas[0], areas[1])
     ratio = target[0] / target[1] * math.exp(random.uniform(math.log(3 / 4), math.log(4 / 3)))
     area = share * size[0] * size[1]
     width, height = min(math.sqrt(area * ratio), size[0]), min(math.sqrt(area / ratio), size[1])

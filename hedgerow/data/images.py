@@ -68,7 +68,7 @@ def orientation(image: Image.Image) -> int:
     """The EXIF orientation that is still to be applied; 1 for none."""
     # Pillow turns a TIFF upright itself.
     found = 1 if image.format in ("TIFF", None) else image.getexif().get(ExifTags.Base.Orientation)
-    return found if found in range(1, 9) else 1
+    return found if isinstance(found, int) and 1 <= found <= 8 else 1
 
 
 def probe(source: Source) -> tuple[Size, int]:

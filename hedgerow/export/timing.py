@@ -38,7 +38,8 @@ def latencies(calls: Sequence[Callable[[], object]], seconds: float = 1.0) -> li
             started = time.perf_counter()
             call()
             taken.append(1000 * (time.perf_counter() - started))
-    return [Latency(*np.percentile(taken, [50, 90, 99]).tolist(), len(taken)) for taken in times]  # type: ignore[call-arg]
+    percentiles = np.percentile(times, [50, 90, 99], axis=1).T.tolist()
+    return [Latency(median, p90, p99, len(times[0])) for median, p90, p99 in percentiles]
 
 
 def chrome_trace(operators: Sequence[OperatorTime]) -> dict[str, Any]:

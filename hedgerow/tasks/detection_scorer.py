@@ -44,6 +44,7 @@ class DetectionScorer:
             for name, value in zip(FIGURES, evaluation.stats, strict=True)
         }
         # By IoU threshold, recall and class, for all sizes and up to 100 detections.
+        assert evaluation.eval is not None
         precision = np.asarray(evaluation.eval["precision"])[:, :, :, 0, -1]
         per_class = {
             name: {"AP": _mean(precision[:, :, number]), "AP50": _mean(precision[0, :, number])}
@@ -52,7 +53,8 @@ class DetectionScorer:
         return {**figures, "AP": figures["AP"] or 0.0, "per_class": per_class}
 
     def _ground_truth(self) -> dict[str, Any]:
-        pictures, annotations = [], []
+        pictures = []
+        annotations: list[dict[str, Any]] = []
         for index in self._rows:
             (width, height), objects = self._records[index].size, objects_of(self._records[index])
             pictures.append({"id": index + 1, "width": width, "height": height})

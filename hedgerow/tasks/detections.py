@@ -36,7 +36,7 @@ def generate(
         scores, places = tf.sigmoid(top.values), top.indices // classes
         labels = top.indices - places * classes
         boxes = decode(tf.gather(heads[1], places), tf.gather(anchors, places))
-        boxes = tf.minimum(tf.maximum(boxes, 0.0), np.float32(canvas * 2))
+        boxes = tf.minimum(tf.maximum(boxes, 0.0), np.array(canvas * 2, np.float32))
         # Moved apart by class, the boxes need one suppression and not one for each class.
         apart = boxes + tf.cast(labels, tf.float32)[:, None] * (max(canvas) + 1.0)
         kept, count = tf.raw_ops.NonMaxSuppressionV4(

@@ -192,7 +192,7 @@ class ImageTask(Task):
     def _frozen_layers(self, model: tf_keras.Model) -> Iterator[tf_keras.layers.Layer]:
         level = self.config.freeze_to_level if self.config.init_checkpoint else None
         # Once a layer is too coarse so is all that follows, even if it is as wide as before.
-        coarse = set()
+        coarse: set[flat.Node] = set()
         for node in flat.Graph(model).nodes:
             narrow = level is None or (
                 len(node.shape) == 3 and 1 < node.shape[1] < self.canvas[0] >> level

@@ -63,7 +63,7 @@ class _Case:
 
 
 def _cases(path: Path, batch_sizes: Sequence[int], threads: Sequence[int]) -> list[_Case]:
-    cases = []
+    cases: list[_Case] = []
     for count in threads:
         loaded = predictors.open_model(path, threads=count)[1].runtime
         fixed = loaded.shape[0]

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import glob
 import hashlib
 import io
@@ -64,7 +65,8 @@ class Entry:
     def embedded(self, key: str) -> Embedded:
         """Another image of the same record."""
         self.require(key)
-        return dataclasses.replace(self.record.image, key=key)  # type: ignore[type-var,return-value]
+        assert isinstance(self.record.image, Embedded)
+        return dataclasses.replace(self.record.image, key=key)
 
 
 def find(path: str | Sequence[str], read: Callable[[str, list[Path]], Dataset]) -> Parts:
@@ -82,7 +84,7 @@ def find(path: str | Sequence[str], read: Callable[[str, list[Path]], Dataset]) 
         patterns = path.split(",") if isinstance(path, str) else path
         groups = {WHOLE: [shard for pattern in patterns for shard in _matches(pattern.strip())]}
     source = path if isinstance(path, str) else ", ".join(path)
-    return {split: (lambda s=found: read(source, s)) for split, found in groups.items()}  # type: ignore[misc]
+    return {split: functools.partial(read, source, found) for split, found in groups.items()}
 
 
 def read(
