@@ -39,6 +39,8 @@ def test_the_configs_pages_yaml_takes_effect(text):
     assert loading.load("segmentation", [], [text]) != loading.load("segmentation")
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "experiments").glob("*.yaml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "experiments").glob("*.yaml")), ids=lambda p: p.stem
+)
 def test_each_experiment_file_loads_alone(path):
     assert loading.load(files=[path]).experiment

@@ -13,7 +13,7 @@ from hedgerow.configs.export import ExportOptions
 from hedgerow.errors import UserError
 
 Run = Callable[[FlagValues], None]
-_CONFIG_FLAGS = ("experiment", "config_file", "params_override")
+_CONFIG_FLAGS = ("experiment", "config_file", "recipe", "params_override")
 _EXPORT_FLAGS = [
     field.name for field in dataclasses.fields(ExportOptions) if field.name != "format"
 ]
@@ -148,8 +148,19 @@ def analyze(flags: FlagValues) -> None:
     (output.print_json if flags.json else output.print_analysis)(report)
 
 
+@_command("model_dir!", "output!", "max_drop", "checkpoint", "params_override", "json")
+def sensitivity(flags: FlagValues) -> None:
+    """Measure what each layer loses under sparsity, filter pruning and int8."""
+    with process.quiet_libraries():
+        from hedgerow.workflows.sensitivity import sensitivity
+
+        folders = Path(flags.model_dir), Path(flags.output)
+        report = sensitivity(*folders, flags.max_drop, flags.params_override, flags.checkpoint)
+    (output.print_json if flags.json else output.print_sensitivity)(report)
+
+
 def _config(flags: FlagValues) -> ExperimentConfig:
-    return loading.load(flags.experiment, flags.config_file, flags.params_override)
+    return loading.load(flags.experiment, flags.config_file, flags.params_override, flags.recipe)
 
 
 def _one_model(flags: FlagValues) -> Path:

@@ -26,6 +26,7 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "experiment": (_TEXT, None, "The experiment to start from; see `hedgerow experiments`."),
     "config_file": (_MANY, [], "A YAML file of keys to override."),
     "params_override": (_MANY, [], "Keys to override last: a.b=1,c.d=[2,3], or YAML, or JSON."),
+    "recipe": (_TEXT, None, "A SparseML recipe or an NNCF config, to turn into keys."),
     "model_dir": (_TEXT, None, "The run's directory."),
     "mode": (_choice(*MODES), MODES[0], "What to do."),
     "gin_file": (_MANY, [], "A gin file, which binds Python callables."),

@@ -47,6 +47,8 @@ def print_scores(columns: Mapping[str, Mapping[str, Any]]) -> None:
 def print_results(results: Mapping[str, Any]) -> None:
     if scores := {split: results[split] for split in ("validation", "test") if split in results}:
         print_scores(scores)
+    for technique in results.get("techniques", ()):
+        _print_technique(technique)
     parts = [f"{results['experiment']} at step {results['step']:,}"]
     if "model" in results:
         parts.append(
@@ -105,6 +107,24 @@ def print_benchmark(report: Mapping[str, Any]) -> None:
 def print_analysis(report: Mapping[str, Any]) -> None:
     rows = [row | {"shape": "x".join(map(str, row["shape"]))} for row in report["layers"]]
     _print_rows([*rows, {key: report["total"].get(key, "") for key in rows[0]} | {"name": "total"}])
+
+
+def print_sensitivity(report: Mapping[str, Any]) -> None:
+    print(f"Points of {report['metric']} lost, from {report['baseline']:.4f}, by each layer alone:")
+    _print_rows(report["layers"])
+    print(f"A plot and a suggested config are in {report['output']}.")
+
+
+def _print_technique(statistics: Mapping[str, Any]) -> None:
+    by_layer: dict[str, dict[str, Any]] = {}
+    for key, value in statistics.items():
+        figure, _, layer = key.partition("/")
+        if key != "type":
+            by_layer.setdefault(layer or "all", {})[figure] = value
+    figures = list(dict.fromkeys(name for row in by_layer.values() for name in row))
+    if by_layer:
+        rows = ([layer, *map(row.get, figures)] for layer, row in by_layer.items())
+        print_table([statistics["type"], *figures], rows)
 
 
 def _print_rows(rows: Sequence[Mapping[str, Any]]) -> None:

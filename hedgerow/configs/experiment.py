@@ -1,10 +1,10 @@
 """A whole run: its task, its trainer and its runtime."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from hedgerow.configs import times
+from hedgerow.configs import overrides, times
 from hedgerow.configs.base import Config, Key, config
 from hedgerow.configs.optimization import OptimizationConfig
 from hedgerow.configs.task import TaskConfig
@@ -89,6 +89,18 @@ class RuntimeConfig(Config):
 
 
 @config
+class Stage(Config):
+    """One part of a run, which starts from the weights that the part before it ended with."""
+
+    name: Annotated[str, Field(pattern=r"^[\w-]*$", max_length=64)] = ""
+    """Names the stage's folder. Required."""
+    task: dict[str, Any] = {}
+    """Overrides of `task`."""
+    trainer: dict[str, Any] = {}
+    """Overrides of `trainer`."""
+
+
+@config
 class ExperimentConfig(Config):
     """Everything that decides a run."""
 
@@ -97,6 +109,21 @@ class ExperimentConfig(Config):
     task: TaskConfig = TaskConfig()
     trainer: TrainerConfig = TrainerConfig()
     runtime: RuntimeConfig = RuntimeConfig()
+    stages: list[Stage] = []
+    """Run in order, each with its own optimizer and techniques."""
+
+    def stage_configs(self) -> list[Self]:
+        """A config of its own for each stage."""
+        configs = []
+        for number, stage in enumerate(self.stages):
+            keys = overrides.nest({"task": stage.task, "trainer": stage.trainer})
+            configs.append(self.replace(stages=[]).override(keys, ("stages", str(number))))
+        return configs
+
+    def check(self) -> None:
+        names = [stage.name for stage in self.stages]
+        if "" in names or len(set(names)) < len(names):
+            raise UserError("give each of the stages a `name` of its own.")
 
     def derive_times(self, train_examples: int | None) -> None:
         """Turns epochs and shares of the run into steps, as far as `train_examples` allows."""

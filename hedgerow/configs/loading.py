@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hedgerow.configs import exp_factory, overrides, yaml_text
+from hedgerow.configs import exp_factory, overrides, recipes, yaml_text
 from hedgerow.configs.base import ConfigError
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.yaml_text import Document
@@ -16,9 +16,12 @@ def load(
     experiment: str | None = None,
     files: Sequence[str | Path] = (),
     params_overrides: Sequence[str] = (),
+    recipe: str | Path | None = None,
 ) -> ExperimentConfig:
-    """The experiment's config, then each file, then each override; validated."""
+    """The experiment's config, then each file, the recipe and each override; validated."""
     documents = [yaml_text.read(Path(file)) for file in files]
+    recipe_document = Document(str(recipe))
+    documents += [recipe_document] if recipe else []
     documents += [overrides.parse(text) for text in params_overrides]
     for document in documents:
         _check_form(document)
@@ -26,11 +29,15 @@ def load(
     config = exp_factory.get_exp_config(name)
     for document in documents:
         try:
+            if document is recipe_document:
+                document.value = recipes.translate(Path(document.source), config)
             config.override(overrides.nest(document.value))
+            config.stage_configs()
         except ConfigError as error:
             raise UserError(f"{document.place(error.key)}: {error}") from None
-    config.derive_times(exp_factory.experiments()[name].train_examples)
-    config.validate()
+    for whole in (config, *config.stage_configs()):
+        whole.derive_times(exp_factory.experiments()[name].train_examples)
+        whole.validate()
     return config
 
 

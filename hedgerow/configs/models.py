@@ -165,5 +165,7 @@ class Model(Config):
     """From the data unless stated."""
     input_size: ImageShape | None = None
     """[height, width, channels]. From the data unless stated."""
+    widths: dict[str, Count] = {}
+    """Channels by layer, for a model that filter pruning has narrowed. From `init_checkpoint`."""
     backbone: Backbone = Backbone("resnet")
     norm_activation: NormActivation = NormActivation()

@@ -118,7 +118,8 @@ class TaskConfig(Config):
     """Whether the backbone's weights and statistics stay as they start."""
     freeze_to_level: Level | None = None
     """Freezes only the backbone's layers of this level and finer; level n has a stride of 2 to
-    the n. They cost the most to train and gain the least. Without `init_checkpoint` none is."""
+    the n. They cost the most to train and gain the least. None is frozen without
+    `init_checkpoint`, or with `techniques`, after which every layer must be free to recover."""
     techniques: list[TechniqueConfig] = []
     """What changes training, in order."""
 

@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from hedgerow.configs.base import Config
 from hedgerow.errors import UserError
@@ -22,6 +22,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 ProperFraction = Annotated[float, Field(ge=0, lt=1)]
 Location = Annotated[str, AfterValidator(PathText)]
+Patterns = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
 def resolved(value: T | None, key: str) -> T:

@@ -14,6 +14,8 @@ MAX_BYTES = 2_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
+TAG_KEY = "!"
+
 _TAG = "tag:yaml.org,2002:"
 # YAML 1.1 takes 1e-5 for text.
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
@@ -57,16 +59,26 @@ class Document:
 
 def read(path: Path, *, as_text: bool = False) -> Document:
     """Parses the file at `path`."""
+    return parse(read_bytes(path), str(path), as_text=as_text)
+
+
+def read_bytes(path: Path) -> bytes:
+    """No more than is needed to see that a file is over the limit."""
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
+            return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise UserError(f"{path}: {error.strerror}. Give the path of a YAML file.") from None
-    return parse(content, str(path), as_text=as_text)
+        raise UserError(f"{path}: {error.strerror}. Give the path of a config file.") from None
 
 
-def parse(content: str | bytes, source: str, *, as_text: bool = False) -> Document:
-    """Parses `content`. With `as_text`, every scalar stays the text that was typed."""
+def parse(
+    content: str | bytes, source: str, *, as_text: bool = False, tagged: bool = False
+) -> Document:
+    """Parses `content`.
+
+    With `as_text`, every scalar stays the text that was typed. With `tagged`, a block may have a
+    tag such as `!Name`, which becomes its value under `TAG_KEY` and constructs nothing.
+    """
     if len(content) > MAX_BYTES:
         raise UserError(f"{source} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
     document = Document(source)
@@ -79,7 +91,7 @@ def parse(content: str | bytes, source: str, *, as_text: bool = False) -> Docume
         if len(filled) > 1:
             raise UserError(f"{source} holds several YAML documents. Remove the `---` between.")
         if filled:
-            document.value = _Converter(loader, document, as_text).convert(filled[0], ())
+            document.value = _Converter(loader, document, as_text, tagged).convert(filled[0], ())
     except yaml.MarkedYAMLError as error:
         line = f":{error.problem_mark.line + 1}" if error.problem_mark else ""
         cure = "Indent with spaces." if "\\t" in str(error.problem) else "Mend the YAML there."
@@ -103,12 +115,16 @@ class _Converter:
     loader: _Loader
     document: Document
     as_text: bool
+    tagged: bool
     budget: int = MAX_VALUES
 
     def convert(self, node: yaml.Node, key: Key) -> Any:
         self.budget -= 1
         if self.budget < 0 or len(key) > MAX_DEPTH:
             raise _too_large(self.document.source)
+        if self.tagged and node.tag.startswith("!") and not isinstance(node, yaml.SequenceNode):
+            keys = self._mapping(node, key) if isinstance(node, yaml.MappingNode) else {}
+            return {TAG_KEY: node.tag[1:], **keys}
         if isinstance(node, yaml.ScalarNode):
             return node.value if self.as_text else self._scalar(node, key)
         if node.tag not in (f"{_TAG}seq", f"{_TAG}map"):

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from hedgerow.core import files
 from hedgerow.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -53,14 +54,17 @@ class Checkpoints:
         # TensorFlow writes the data under a temporary name, and the index last.
         checkpoint.write(str(self.prefix(step)))
         kept = [known for known in self.steps() if known <= step][-self._keep :]
-        names = [self.prefix(known).name for known in kept]
-        # With relative names the folder can move, and `tf.train.latest_checkpoint` still works.
-        tf.compat.v1.train.update_checkpoint_state(
-            str(self.folder.absolute()), names[-1], all_model_checkpoint_paths=names
-        )
+        point_at(self.folder, [self.prefix(known) for known in kept])
         for old in set(self.steps()) - set(kept):
             for path in sorted(self.folder.glob(f"ckpt-{old}.*"), reverse=True):
                 path.unlink()
+
+
+def point_at(folder: Path, prefixes: list[Path]) -> None:
+    """Has `tf.train.latest_checkpoint(folder)` give the last of `prefixes`, even after a move."""
+    names = [str(prefix.relative_to(folder)) for prefix in prefixes]
+    state = tf.compat.v1.train.generate_checkpoint_state_proto("/", names[-1], names)
+    files.write_text(folder / "checkpoint", str(state))
 
 
 def read_weights(prefix: Path) -> dict[str, np.ndarray]:

@@ -13,3 +13,6 @@ class Loss(NamedTuple):
 
     values: tf.Tensor
     weights: tf.Tensor | float = 1.0
+
+    def times(self, factor: tf.Tensor | float) -> "Loss":
+        return Loss(factor * self.values, self.weights)

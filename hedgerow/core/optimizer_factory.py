@@ -10,7 +10,7 @@ from official.modeling.optimization import lamb, lars, legacy_adamw
 
 from hedgerow.configs.optimization import OptimizationConfig
 from hedgerow.core.moving_average import ExponentialMovingAverage
-from hedgerow.core.schedules import Scale, Schedule
+from hedgerow.core.schedules import Schedule
 
 GradientsAndVariables = list[tuple[tf.Tensor, tf.Variable]]
 GradientTransformer = Callable[[GradientsAndVariables], GradientsAndVariables]
@@ -34,9 +34,9 @@ class OptimizerFactory:
         config.validate()
         self._config = config
 
-    def build_learning_rate(self, scale: Scale | None = None) -> Schedule:
-        """The schedule with its warm-up, times `scale(step)`."""
-        return Schedule(self._config, scale)
+    def build_learning_rate(self) -> Schedule:
+        """The schedule with its warm-up."""
+        return Schedule(self._config)
 
     @gin.configurable(module="hedgerow.OptimizerFactory", allowlist=["gradient_transformers"])
     def build_optimizer(

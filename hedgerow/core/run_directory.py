@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,16 @@ class RunDirectory:
         self.metrics = self.path / "metrics.jsonl"
         self.checkpoints = Checkpoints(self.path)
         self.best = Checkpoints(self.path / "best")
+
+    @classmethod
+    def finished(cls, path: str | Path) -> "RunDirectory":
+        """Where the model of the run at `path` is: there, or in its latest stage."""
+        run = cls(path)
+        return next((stage for stage in run._stages()[::-1] if stage.checkpoints.steps()), run)
+
+    def stage(self, number: int, name: str) -> "RunDirectory":
+        """The run directory of a stage, counted from 1."""
+        return RunDirectory(self.path / "stages" / f"{number:02}-{name}")
 
     def config(self, overrides: Sequence[str] = ()) -> ExperimentConfig:
         """The config that the run was trained with."""
@@ -88,7 +99,7 @@ class RunDirectory:
 
     def check_continues(self, config: ExperimentConfig, bindings: str) -> None:
         """Refuses to go on from checkpoints that other settings made."""
-        if not self.checkpoints.steps():
+        if not RunDirectory.finished(self.path).checkpoints.steps():
             return
         before = self.config()
         old, new = _flat(before.as_dict()), _flat(config.as_dict())
@@ -101,7 +112,8 @@ class RunDirectory:
         changes = [
             f"{key} was {old.get(key)!r:.60} and is now {new.get(key)!r:.60}"
             for key in old | new
-            if old.get(key) != new.get(key) and not key.startswith(harmless)
+            if old.get(key) != new.get(key)
+            and not re.sub(r"^stages\.\d+\.", "", key).startswith(harmless)
         ]
         if changes:
             raise UserError(
@@ -118,10 +130,17 @@ class RunDirectory:
         else:
             self.bindings.unlink(missing_ok=True)
 
+    def _stages(self) -> list["RunDirectory"]:
+        return [
+            RunDirectory(path.parent) for path in sorted(self.path.glob("stages/*/params.yaml"))
+        ]
 
-def _flat(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+
+def _flat(values: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for name, value in values.items():
         key = f"{prefix}{name}"
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            value = dict(enumerate(value))
         flat.update(_flat(value, f"{key}.") if isinstance(value, dict) else {key: value})
     return flat

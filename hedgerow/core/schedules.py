@@ -10,15 +10,13 @@ from hedgerow.configs import optimization as configs
 from hedgerow.configs.times import steps
 
 Curve = Callable[[tf.Tensor], tf.Tensor]
-Scale = Callable[[tf.Tensor], tf.Tensor | float]
 
 
 class Schedule(keras_schedules.LearningRateSchedule):
-    """The config's curve with its warm-up, times whatever scales it."""
+    """The config's curve with its warm-up."""
 
-    def __init__(self, config: configs.OptimizationConfig, scale: Scale | None = None) -> None:
+    def __init__(self, config: configs.OptimizationConfig) -> None:
         self._config = config
-        self._scale = scale
         block = config.learning_rate.get()
         self.plateau_rate: tf.Variable | None = None
         """Under a plateau schedule, the rate that validation has lowered it to."""
@@ -30,8 +28,7 @@ class Schedule(keras_schedules.LearningRateSchedule):
         self._curve = _with_warmup(curve, config.warmup.get())
 
     def __call__(self, step: tf.Tensor | int) -> tf.Tensor:
-        rate = self._curve(tf.cast(step, tf.float32))
-        return rate if self._scale is None else rate * self._scale(step)
+        return self._curve(tf.cast(step, tf.float32))
 
     def get_config(self) -> dict[str, Any]:
         return self._config.as_dict()

@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -16,9 +16,8 @@ from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
 from hedgerow.core.moving_average import ExponentialMovingAverage
 from hedgerow.core.optimizer_factory import OptimizerFactory
-from hedgerow.core.schedules import Scale
 from hedgerow.core.scorer import Scorer
-from hedgerow.core.technique import TECHNIQUES, Technique
+from hedgerow.core.technique import TECHNIQUES, Copies, Technique
 from hedgerow.errors import UserError
 
 Batch = dict[str, tf.Tensor]
@@ -37,6 +36,7 @@ class Task(abc.ABC):
         self.context = context or RunContext()
         self.techniques: list[Technique] = []
         self._transformed: tuple[tf_keras.Model, tf_keras.Model] | None = None
+        self._started: tf_keras.Model | None = None
 
     @abc.abstractmethod
     def build_model(self) -> tf_keras.Model:
@@ -93,8 +93,6 @@ class Task(abc.ABC):
         optimizer_config: OptimizationConfig,
         runtime_config: RuntimeConfig | None = None,
         dp_config: None = None,
-        *,
-        rate_scale: Scale | None = None,
     ) -> Any:
         """The optimizer with its schedule, and with loss scaling if the runtime is float16."""
         if dp_config is not None:
@@ -102,9 +100,7 @@ class Task(abc.ABC):
         runtime = runtime_config or RuntimeConfig()
         factory = OptimizerFactory(optimizer_config)
         loss_scale = runtime.loss_scale if runtime.mixed_precision_dtype == "float16" else None
-        return factory.build_optimizer(
-            factory.build_learning_rate(rate_scale), loss_scale=loss_scale
-        )
+        return factory.build_optimizer(factory.build_learning_rate(), loss_scale=loss_scale)
 
     def apply_techniques(self, model: tf_keras.Model) -> tf_keras.Model:
         """`model` as the techniques train it. Asking again gives the same answer."""
@@ -121,23 +117,51 @@ class Task(abc.ABC):
         trained = self.apply_techniques(model)
         return functools.reduce(lambda m, t: t.finalize(m), self.techniques, trained)
 
-    def learning_rate_scale(self, step: tf.Tensor) -> tf.Tensor | float:
-        """The product of the techniques' scales."""
-        return functools.reduce(lambda s, t: s * t.learning_rate_scale(step), self.techniques, 1.0)
+    def start_training(self, model: tf_keras.Model, fresh: bool = True) -> tf_keras.Model:
+        """Applies the techniques and gets them ready, once. `fresh` is false on a resume."""
+        model = self.apply_techniques(model)
+        if self._started is not model:
+            self._started = model
+            with tf.init_scope():
+                for technique in self.techniques:
+                    technique.before_training()
+                    if fresh:
+                        technique.prepare(model, functools.partial(self._batches, 0))
+                if fresh:
+                    self.run_events(0, model, lambda weight: [weight])
+        return model
+
+    def run_events(self, step: int, model: tf_keras.Model, copies: Copies) -> None:
+        """Lets each technique that has an event at `step` act."""
+        for technique in self.techniques:
+            if step in technique.events:
+                technique.on_event(step, model, functools.partial(self._batches, step), copies)
+
+    def divergence_from(self, teacher: "Task") -> Callable[[Any, Any, float], Loss]:
+        """A loss of this task's outputs, `teacher`'s and a temperature: how far they disagree."""
+        raise UserError(f"cannot be compared with a {type(self).__name__}.")
 
     def train_step(
         self, inputs: Batch, model: tf_keras.Model, optimizer: Any, metrics: Metrics | None = None
     ) -> dict[str, tf.Tensor]:
         """One update on one replica. The logs' mean over replicas is the whole batch's figure."""
-        model = self.apply_techniques(model)
+        model = self.start_training(model)
         average = optimizer if isinstance(optimizer, ExponentialMovingAverage) else None
         if average is not None:
             optimizer = average.optimizer
             average.shadow_copy(model)
         gradients, outputs, shares = self.compute_gradients(inputs, model, optimizer)
+        scales = [
+            s for each in self.techniques for s in each.learning_rate_scales(optimizer.iterations)
+        ]
+        before = [(weight.read_value(), factor) for weight, factor in scales]
         optimizer.apply_gradients(zip(gradients, model.trainable_variables, strict=True))
 
-        def after_update(_: tf.distribute.Strategy) -> None:
+        def after_update(strategy: tf.distribute.Strategy, before: Any) -> None:
+            # The update itself is scaled, since most optimizers would undo a scaled gradient.
+            firsts = strategy.experimental_local_results(before)[0]
+            for (weight, _), (old, factor) in zip(scales, firsts, strict=True):
+                weight.assign(old + factor * (weight - old))
             copies = average.copies if average else lambda variable: [variable]
             for technique in self.techniques:
                 technique.after_update(optimizer.iterations, copies)
@@ -146,7 +170,7 @@ class Task(abc.ABC):
 
         replica = tf.distribute.get_replica_context()
         if self.techniques or average is not None:
-            replica.merge_call(after_update)
+            replica.merge_call(after_update, args=(before,))
         logs = {name: share * replica.num_replicas_in_sync for name, share in shares.items()}
         self._feed(metrics or (), inputs, outputs, logs)
         return logs
@@ -161,7 +185,7 @@ class Task(abc.ABC):
                 outputs = _as_float32(model(batch["image"], training=True))
             losses = self.build_losses(batch, outputs)
             for technique in self.techniques:
-                losses |= technique.losses(batch, outputs)
+                losses |= technique.losses(batch, outputs, losses)
             shares = {name: _share(*_sums(loss, batch)) for name, loss in losses.items()}
             total = tf.add_n(list(shares.values()))
             if model.losses:
@@ -183,6 +207,10 @@ class Task(abc.ABC):
         logs["loss"] = tf.add_n(list(logs.values()))
         self._feed(metrics or (), inputs, outputs, logs)
         return {**logs, "sums": sums, "predictions": self.decode(outputs)}
+
+    def _batches(self, step: int, count: int) -> Iterator[Batch]:
+        self.context.first_step = step
+        return iter(self.build_inputs(self.config.train_data).take(count))
 
     def _feed(self, metrics: Metrics, batch: Batch, outputs: Any, losses: dict[str, Any]) -> None:
         for metric in metrics:

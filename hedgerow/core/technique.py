@@ -1,6 +1,6 @@
 """The seam for whatever changes training."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from hedgerow.core.task import Batch, Task
 
 Copies = Callable[[tf.Variable], list[tf.Variable]]
+"""Gives a weight, and its moving average if it has one."""
+Batches = Callable[[int], Iterator["Batch"]]
+"""Gives so many training batches, from the current step on."""
 
 
 class Technique:
@@ -26,6 +29,9 @@ class Technique:
     loss_names: tuple[str, ...] = ()
     """The keys of `losses`, so that each can be logged."""
 
+    events: Sequence[int] = ()
+    """The steps after which `on_event` runs."""
+
     def __init__(self, config: Any, task: "Task") -> None:
         self.config = config
         self.task = task
@@ -35,25 +41,28 @@ class Technique:
         """The model to train. Runs whenever a model is built, so it must read no data."""
         return model
 
-    def prepare(self, model: tf_keras.Model, batches: tf.data.Dataset) -> None:
-        """Sets the state from the first weights and a few training batches. Not run on a resume."""
+    def before_training(self) -> None:
+        """Opens what only training needs. Runs in each process that trains."""
 
-    def losses(self, batch: "Batch", outputs: Any) -> dict[str, Loss]:
-        """Named losses to add to the task's."""
+    def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
+        """Sets the state from the first weights and the data. Not run on a resume."""
+
+    def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
+        """Work between two steps, outside the graph."""
+
+    def losses(self, batch: "Batch", outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
+        """Named losses to add to those `so_far`, or to put in their place."""
         return {}
 
-    def learning_rate_scale(self, step: tf.Tensor) -> tf.Tensor | float:
-        """What to multiply the learning rate by."""
-        return 1.0
+    def learning_rate_scales(self, step: tf.Tensor) -> list[tuple[tf.Variable, tf.Tensor]]:
+        """Weights whose update at `step` is to be scaled, each with its factor."""
+        return []
 
     def after_update(self, step: tf.Tensor, copies: Copies) -> None:
-        """Runs in the graph after each update, before the moving average.
-
-        `step` counts the updates so far. `copies` gives a weight and its average, if it has one.
-        """
+        """Runs in the graph after each update, before the moving average. `step` counts them."""
 
     def statistics(self) -> dict[str, float]:
-        """Figures to log."""
+        """Figures to log. One that belongs to a layer is named `figure/layer`."""
         return {}
 
     def finalize(self, model: tf_keras.Model) -> tf_keras.Model:

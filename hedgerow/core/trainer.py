@@ -41,15 +41,15 @@ class Trainer(orbit.StandardTrainer):
         self.strategy = tf.distribute.get_strategy()
         self._exporter = checkpoint_exporter
         model = task.build_model() if model is None else model
-        self.model = task.apply_techniques(model)
+        self.model = task.start_training(model) if train else task.apply_techniques(model)
         self.optimizer = optimizer or task.create_optimizer(
-            config.trainer.optimizer_config, config.runtime, rate_scale=task.learning_rate_scale
+            config.trainer.optimizer_config, config.runtime
         )
         self._average = None
         if isinstance(self.optimizer, ExponentialMovingAverage):
             self._average = self.optimizer
             self._average.shadow_copy(self.model)
-        losses = ["loss", *(name for each in task.techniques for name in each.loss_names)]
+        losses = dict.fromkeys(["loss", *(n for each in task.techniques for n in each.loss_names)])
         self.train_metrics = [*map(tf_keras.metrics.Mean, losses), *task.build_metrics(True)]
         self.checkpoint = tf.train.Checkpoint(
             **self._saved_items(), **getattr(model, "checkpoint_items", {})
@@ -81,8 +81,17 @@ class Trainer(orbit.StandardTrainer):
             self.train_dataset = orbit.utils.make_distributed_dataset(
                 self.strategy, self.task.build_inputs, self.task.config.train_data
             )
+        step = int(self.global_step.numpy())
+        end = step + int(num_steps)
+        events = {event for each in self.task.techniques for event in each.events}
         with self.strategy.scope(), user_errors_from_inputs():
-            return super().train(num_steps)
+            for stop in sorted({end, *(event for event in events if step < event < end)}):
+                figures = super().train(stop - step)
+                step = stop
+                if step in events:
+                    copies = self._average.copies if self._average else lambda weight: [weight]
+                    self.task.run_events(step, self.model, copies)
+        return figures
 
     def reset_train_metrics(self) -> None:
         for metric in self.train_metrics:

@@ -48,6 +48,10 @@ def sha256(model: tf_keras.Model) -> str:
     return digest.hexdigest()
 
 
+def in_modules(name: str, modules: Collection[str]) -> bool:
+    return "all" in modules or name.partition("/")[0] in modules
+
+
 @dataclasses.dataclass(frozen=True)
 class Restored:
     """What a restore did with each tensor."""
@@ -68,7 +72,7 @@ def restore(
     A head may differ, since it follows the classes. A backbone that fits in part is another
     architecture, and training on it would waste the run.
     """
-    wanted = [name for name in variables if "all" in modules or name.split("/")[0] in modules]
+    wanted = [name for name in variables if in_modules(name, modules)]
     fits = {n for n in wanted if n in values and values[n].shape == tuple(variables[n].shape)}
     misfits = [name for name in wanted if name not in fits and name.startswith("backbone/")]
     if misfits or not fits:

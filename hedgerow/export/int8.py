@@ -1,4 +1,4 @@
-"""Post-training int8: a float model that rounds as an int8 one does, for converters to read."""
+"""A float model that rounds as an int8 one does, for converters to read."""
 
 import collections
 from collections.abc import Callable, Iterable, Sequence
@@ -8,14 +8,17 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.export import calibration
-from hedgerow.graph import flat, folding, patterns, quantizers
+from hedgerow.graph import flat, folding, patterns, quantizers, rounding
 from hedgerow.graph.flat import Node
 
 _PIXELS = (0.0, 255.0)
 
 
 class Int8Model:
-    """A folded model with rounded kernels, and a calibrated range at each quantization point."""
+    """A folded model with rounded kernels, and a range at each quantization point.
+
+    A range that quantization-aware training has left is used as it is, and any other is calibrated.
+    """
 
     def __init__(
         self,
@@ -24,18 +27,28 @@ class Int8Model:
         method: str,
         float_patterns: Sequence[str] = (),
     ) -> None:
+        model, trained = rounding.strip(model)
         self._graph = graph = flat.Graph(folding.fold(model, all_kernels=True))
         kernels = [node for node in graph.nodes if isinstance(node.layer, flat.KERNEL_LAYERS)]
         names = list(dict.fromkeys(quantizers.base_name(node.name) for node in graph.nodes))
         in_float = patterns.select(names, float_patterns, "--float_layers")
+        for layer in model.layers if trained else ():
+            # Training left this one out, so it has not learned to be rounded.
+            if isinstance(layer, flat.KERNEL_LAYERS) and quantizers.grid_bits(layer) is None:
+                in_float.add(layer.name)
         self._points = quantizers.place(graph, in_float)
-        measured = dict.fromkeys(point.range_of for point in self._points.values())
-        del measured[graph.input]
-        self._ranges = calibration.ranges(graph, list(measured), images, method)
-        self._ranges[graph.input] = _PIXELS
+        own = [point for node, point in self._points.items() if point.range_of is node]
+        self._ranges = {graph.input: _PIXELS}
+        self._ranges |= {
+            point.node: trained[point.owner] for point in own if point.owner in trained
+        }
+        sources = dict.fromkeys(point.range_of for point in self._points.values())
+        if unknown := [node for node in sources if node not in self._ranges]:
+            self._ranges |= calibration.ranges(graph, unknown, images, method)
         self._rounded = {
             node: flat.remade(
-                node.layer, [quantizers.rounded_kernel(node.layer), node.layer.bias.numpy()]
+                node.layer,
+                [quantizers.on_grid(flat.kernel(node.layer), node.layer), node.layer.bias.numpy()],
             )
             for node in kernels
             if quantizers.base_name(node.name) not in in_float

@@ -7,6 +7,7 @@ import numpy as np
 import tf_keras
 
 from hedgerow.graph import flat
+from hedgerow.graph.rounding import Rounding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +27,8 @@ class LayerCost:
 
 
 def by_layer(model: tf_keras.Model) -> list[LayerCost]:
-    return [_cost(layer, nodes) for layer, nodes in flat.Graph(model).calls().items()]
+    calls = flat.Graph(model).calls().items()
+    return [_cost(layer, nodes) for layer, nodes in calls if not isinstance(layer, Rounding)]
 
 
 def totals(costs: list[LayerCost]) -> dict[str, float]:

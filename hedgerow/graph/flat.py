@@ -72,6 +72,14 @@ class Graph:
             calls[node.layer].append(node)
         return calls
 
+    def call_names(self) -> dict[Node, str]:
+        """A name for each node: its layer's, then `NAME.2` and `NAME.3` for later calls."""
+        return {
+            node: node.name if number == 1 else f"{node.name}.{number}"
+            for nodes in self.calls().values()
+            for number, node in enumerate(nodes, 1)
+        }
+
     def rewrite(self, rule: Rule) -> tf_keras.Model:
         """A new model, in which `rule(node, inputs)` stands for each node.
 
@@ -148,7 +156,11 @@ def kernel(layer: layers.Layer) -> Any:
     return layer.depthwise_kernel if isinstance(layer, layers.DepthwiseConv2D) else layer.kernel
 
 
+def output_channels(layer: layers.Layer) -> int:
+    trailing = 2 if isinstance(layer, layers.DepthwiseConv2D) else 1
+    return math.prod(kernel(layer).shape[-trailing:])
+
+
 def by_output_channel(values: np.ndarray, layer: layers.Layer) -> np.ndarray:
     """A kernel's values as a matrix with a column for each output channel."""
-    trailing = 2 if isinstance(layer, layers.DepthwiseConv2D) else 1
-    return values.reshape(-1, math.prod(values.shape[-trailing:]))
+    return values.reshape(-1, output_channels(layer))

@@ -17,18 +17,17 @@ def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
     which int8 runtimes can quantize channel by channel.
     """
     graph = flat.Graph(model)
-    calls = graph.calls()
+    names = graph.call_names()
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-        layer, number = node.layer, calls[node.layer].index(node) + 1
-        name = layer.name if number == 1 else f"{layer.name}.{number}"
+        layer, name = node.layer, names[node]
         if isinstance(layer, Dropout) or node is following_norm(node.inputs[0]):
             return inputs[0]
         if isinstance(layer, flat.KERNEL_LAYERS):
             return flat.remade(layer, _folded(node), name=name, use_bias=True)(inputs[0])
-        if all_kernels and len(node.shape) == 3 and (affine := _affine(node)):
+        if all_kernels and len(node.shape) == 3 and (found := affine(node)):
             depthwise = layers.DepthwiseConv2D(1, name=name)
-            flat.start_from(depthwise, [affine[0].reshape(1, 1, -1, 1), affine[1]])
+            flat.start_from(depthwise, [found[0].reshape(1, 1, -1, 1), found[1]])
             return depthwise(inputs[0])
         return node.apply(inputs)
 
@@ -46,14 +45,14 @@ def _folded(node: Node) -> list[np.ndarray]:
     kernel = flat.kernel(node.layer).numpy()
     bias = node.layer.bias.numpy() if node.layer.use_bias else np.zeros(node.shape[-1], np.float32)
     norm = following_norm(node)
-    if norm is None or (affine := _affine(norm)) is None:
+    if norm is None or (found := affine(norm)) is None:
         return [kernel, bias]
-    scale, offset = affine
+    scale, offset = found
     by_output = flat.by_output_channel(kernel, node.layer)
     return [(by_output * scale).reshape(kernel.shape), bias * scale + offset]
 
 
-def _affine(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
+def affine(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
     """Each channel's scale and offset, if that is all that the layer does."""
     layer, ones = node.layer, np.ones(node.shape[-1], np.float32)
     if isinstance(layer, layers.Rescaling):

@@ -1,5 +1,6 @@
 """The few layers that a flat graph needs beyond Keras' own."""
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,3 +40,20 @@ class Opaque(tf_keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor | Sequence[tf.Tensor]) -> tf.Tensor:
         return self._function(tf.nest.flatten(inputs))
+
+
+class Tap(tf_keras.layers.Layer):
+    """Passes a tensor on, and keeps it for a loss to read in the same step."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        # Each replica traces its step in a thread of its own.
+        self._latest = threading.local()
+
+    @property
+    def value(self) -> tf.Tensor:
+        return self._latest.value
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        self._latest.value = inputs
+        return inputs

@@ -1,6 +1,7 @@
-"""The one way to pick layers by name: shell-style patterns such as `backbone/block[1-2]/*`."""
+"""The one way to pick layers by name: `backbone/block[1-2]/*`, or a regular expression after `re:`."""
 
 import fnmatch
+import re
 from collections.abc import Iterable, Sequence
 
 from hedgerow.errors import UserError, suggest
@@ -10,12 +11,18 @@ def select(names: Sequence[str], patterns: Iterable[str], key: str) -> set[str]:
     """The names that match a pattern or lie below one. `key` is where the user gave the patterns."""
     chosen: set[str] = set()
     for pattern in patterns:
-        found = [
-            name
-            for name in names
-            if fnmatch.fnmatchcase(name, pattern) or fnmatch.fnmatchcase(name, f"{pattern}/*")
-        ]
+        matches = _compiled(pattern, key).match
+        found = [name for name in names if matches(name)]
         if not found:
             raise UserError(f"{key}: {pattern} matches no layer. {suggest(pattern, names)}")
         chosen.update(found)
     return chosen
+
+
+def _compiled(pattern: str, key: str) -> re.Pattern:
+    if not pattern.startswith("re:"):
+        return re.compile(f"{fnmatch.translate(pattern)}|{fnmatch.translate(f'{pattern}/*')}")
+    try:
+        return re.compile(pattern.removeprefix("re:"))
+    except re.error as error:
+        raise UserError(f"{key}: {pattern} is no regular expression ({error}). Mend it.") from None

@@ -4,13 +4,16 @@ The placement holds with batch norm in the graph or folded away, so that trainin
 """
 
 import dataclasses
+import re
 from collections.abc import Collection
 
 import numpy as np
+import tensorflow as tf
 from tf_keras import layers
 
 from hedgerow.graph import flat, folding
 from hedgerow.graph.flat import Graph, Node
+from hedgerow.graph.layers import Dropout, Tap
 
 WEIGHT_LIMIT = 127
 
@@ -25,6 +28,8 @@ _KEEP_RANGE = (
     layers.Resizing,
     layers.Reshape,
     layers.Flatten,
+    Dropout,
+    Tap,
 )
 
 
@@ -41,11 +46,12 @@ class Point:
 
 def place(graph: Graph, in_float: Collection[str] = ()) -> dict[Node, Point]:
     """The points of `graph`, given the names of the layers that stay in float."""
+    names = graph.call_names()
     owners: dict[Node, str] = {}
     points = {graph.input: Point(graph.input, graph.input.name, graph.input)}
     for node in graph.nodes:
         source = node.inputs[0]
-        owners[node] = owners[source] if _fuses_onward(source) else node.name
+        owners[node] = owners[source] if _fuses_onward(source) else names[node]
         if _fuses_onward(node):
             continue
         keeps = isinstance(node.layer, _KEEP_RANGE) and source in points
@@ -64,19 +70,26 @@ def place(graph: Graph, in_float: Collection[str] = ()) -> dict[Node, Point]:
 
 def base_name(name: str) -> str:
     """The trained layer that a folded one was made from."""
-    return name.partition(".")[0]
+    return re.sub(r"\.\d+$", "", name)
 
 
-def weight_scales(kernel: np.ndarray, layer: layers.Layer) -> np.ndarray:
-    """One step for each output channel, symmetric about zero."""
-    largest = np.abs(flat.by_output_channel(kernel, layer)).max(axis=0)
-    return np.maximum(largest, 1e-12) / WEIGHT_LIMIT
+def chain_end(node: Node) -> Node:
+    """The last of the nodes that runtimes fuse with `node`."""
+    return chain_end(node.consumers[0]) if _fuses_onward(node) else node
 
 
-def rounded_kernel(layer: layers.Layer) -> np.ndarray:
+def on_grid(kernel: tf.Tensor, layer: layers.Layer, bits: int = 8) -> tf.Tensor:
+    """`kernel` rounded symmetrically about zero, with one step for each output channel."""
+    columns = tf.reshape(kernel, [-1, flat.output_channels(layer)])
+    steps = tf.maximum(tf.reduce_max(tf.abs(columns), 0), 1e-12) / (2 ** (bits - 1) - 1)
+    return tf.reshape(tf.round(columns / steps) * steps, kernel.shape)
+
+
+def grid_bits(layer: layers.Layer) -> int | None:
+    """The bits that the layer's kernel has been rounded to, if it has."""
     kernel = flat.kernel(layer).numpy()
-    scales = weight_scales(kernel, layer)
-    return (np.rint(flat.by_output_channel(kernel, layer) / scales) * scales).reshape(kernel.shape)
+    fits = (b for b in range(2, 9) if np.allclose(on_grid(kernel, layer, b), kernel, 1e-4, 1e-12))
+    return next(fits, None)
 
 
 def _fuses_onward(node: Node) -> bool:

@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import safetensors
 import safetensors.numpy
+import tf_keras
 
 from hedgerow.configs.models import Model
-from hedgerow.core import checkpoints
+from hedgerow.core import checkpoints, opening, weights
 from hedgerow.core.run_directory import RunDirectory
+from hedgerow.core.task_factory import get_task
 from hedgerow.errors import UserError
+from hedgerow.graph import narrowing
 
 HUB = "hf://"
 _WITHOUT = "or set task.init_checkpoint=null to train from scratch"
@@ -31,15 +34,39 @@ def read(source: str, config: Model) -> Values:
         _require_timm_layout(source, config)
         path = _download(source) if source.startswith(HUB) else Path(source)
         return _from_timm(_load(path), config)
+    if (model := _compressed_model(source)) is not None:
+        return {name: weight.numpy() for name, weight in weights.named(model).items()}
     path = Path(source.removesuffix(".index")).expanduser()
     if path.is_dir():
-        return checkpoints.read_weights(RunDirectory(path).find_checkpoint()[1])
+        return checkpoints.read_weights(RunDirectory.finished(path).find_checkpoint()[1])
     if not Path(f"{path}.index").exists():
         raise UserError(
             f"task.init_checkpoint is {source}, where there is nothing. Give a run directory, a "
             f"checkpoint, a .safetensors file or {HUB}NAME, {_WITHOUT}."
         )
     return checkpoints.read_weights(path)
+
+
+def widths(source: str) -> dict[str, int]:
+    """The layers of the run `source` that are narrower than its architecture makes them."""
+    model = _compressed_model(source)
+    if model is None:
+        return {}
+    config = RunDirectory.finished(source).config().task
+    config.model.widths = {}
+    whole = narrowing.widths(get_task(config).build_model())
+    return {name: width for name, width in narrowing.widths(model).items() if width < whole[name]}
+
+
+def _compressed_model(source: str) -> tf_keras.Model | None:
+    """The finished model of a run whose checkpoint does not hold it as it is."""
+    if not Path(source, "params.yaml").expanduser().exists():
+        return None
+    run = RunDirectory.finished(source)
+    config = run.config().task
+    if not config.techniques and not config.model.widths:
+        return None
+    return opening.load_model(get_task(config), run.find_checkpoint()[1])
 
 
 def _require_timm_layout(source: str, config: Model) -> None:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from hedgerow.configs.classification import (
 from hedgerow.configs.task import DataConfig
 from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Prediction
-from hedgerow.core.task import Batch
+from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import augment, geometry, images
 from hedgerow.data.feed import Example, Random, TrainingFeed
@@ -28,7 +29,7 @@ from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 from hedgerow.models import networks
 from hedgerow.models.style import Style
-from hedgerow.tasks import drawing, sizing
+from hedgerow.tasks import divergences, drawing, sizing
 from hedgerow.tasks.classification_scorer import ClassificationScorer
 from hedgerow.tasks.image_task import ImageTask
 
@@ -133,6 +134,10 @@ class ImageClassificationTask(ImageTask):
         smoothing = self.config.losses.label_smoothing
         target = (1 - smoothing) * target + smoothing / count
         return {"cross_entropy": Loss(tf.nn.softmax_cross_entropy_with_logits(target, outputs))}
+
+    def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
+        self.check_teacher(teacher)
+        return divergences.of_classes
 
     def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
         k = self.config.evaluation.top_k

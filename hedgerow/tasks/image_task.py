@@ -24,8 +24,8 @@ from hedgerow.data.cache import ImageCache
 from hedgerow.data.feed import EvaluationFeed, Example, Random, TrainingFeed
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.data.splits import Splits
-from hedgerow.errors import UserError
-from hedgerow.graph import flat
+from hedgerow.errors import UserError, some
+from hedgerow.graph import flat, narrowing
 from hedgerow.models import pretrained
 from hedgerow.models.style import Style
 
@@ -98,6 +98,18 @@ class ImageTask(Task):
     def channels(self) -> int:
         return resolved(self.config.model.input_size, "task.model.input_size")[2]
 
+    def check_teacher(self, teacher: Task) -> None:
+        """Refuses one whose outputs do not mean what this task's do."""
+        if not isinstance(teacher, ImageTask) or teacher.main_metric != self.main_metric:
+            raise UserError("is of another task. Give a run of the same task.")
+        if teacher.class_names != self.class_names:
+            raise UserError(
+                f"has the classes {some(teacher.class_names)}, and this run "
+                f"{some(self.class_names)}. Give a run that was trained on the same classes."
+            )
+        if teacher.channels != self.channels:
+            raise UserError(f"takes {teacher.channels} channels. Give both the same number.")
+
     def raw_outputs(self, outputs: Any) -> dict[str, tf.Tensor]:
         """What a file gives with `--raw_outputs`, for accelerators that cannot decode."""
         return self.decode(outputs)
@@ -135,6 +147,12 @@ class ImageTask(Task):
         config.class_names, config.model.num_classes = self.class_names, len(self.class_names)
         dataset = self.dataset(self.leading_data())
         epochs = self.fit_to_data(dataset)
+        if config.init_checkpoint and not config.model.widths:
+            modules = tf.nest.flatten(config.init_checkpoint_modules)
+            narrowed = pretrained.widths(config.init_checkpoint).items()
+            config.model.widths = {
+                name: w for name, w in narrowed if weights.in_modules(name, modules)
+            }
         if trainer.train_steps is None and trainer.train_epochs is None:
             trainer.train_epochs = epochs
         for params in (config.validation_data, config.test_data):
@@ -146,6 +164,8 @@ class ImageTask(Task):
     def build_model(self) -> tf_keras.Model:
         style = Style(self.config.model.norm_activation, self.config.losses.l2_weight_decay)
         model = self.build_network(style)
+        if self.config.model.widths:
+            model = narrowing.with_widths(model, self.config.model.widths)
         for layer in self._frozen_layers(model):
             layer.trainable = False
         return model
@@ -190,7 +210,8 @@ class ImageTask(Task):
         return validation if validation.input_path and not training.input_path else training
 
     def _frozen_layers(self, model: tf_keras.Model) -> Iterator[tf_keras.layers.Layer]:
-        level = self.config.freeze_to_level if self.config.init_checkpoint else None
+        fine_tunes = self.config.init_checkpoint and not self.config.techniques
+        level = self.config.freeze_to_level if fine_tunes else None
         # Once a layer is too coarse so is all that follows, even if it is as wide as before.
         coarse: set[flat.Node] = set()
         for node in flat.Graph(model).nodes:

@@ -3,6 +3,7 @@
 import collections
 import functools
 import logging
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from hedgerow.configs.detection import DetectionData, Parser, RetinaNetConfig
 from hedgerow.configs.task import DataConfig
 from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Prediction
-from hedgerow.core.task import Batch
+from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import images
 from hedgerow.data.feed import Example, Random
@@ -26,7 +27,7 @@ from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 from hedgerow.models import networks
 from hedgerow.models.style import Style
-from hedgerow.tasks import anchors, detections, drawing, sizing
+from hedgerow.tasks import anchors, detections, divergences, drawing, sizing
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.detection_scorer import DetectionScorer
 
@@ -102,6 +103,19 @@ class RetinaNetTask(DenseTask):
             "cls_loss": Loss(tf.reduce_sum(focal * counted, 1), matches),
             "box_loss": Loss(keys.box_loss_weight * tf.reduce_sum(huber * positive, 1), matches),
         }
+
+    def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
+        self.check_teacher(teacher)
+        assert isinstance(teacher, RetinaNetTask)
+        # The teacher may have another input size, and so other anchors.
+        theirs = teacher.raw_anchors() * np.tile(np.divide(self.canvas, teacher.canvas), 2)
+        nearest = divergences.nearest_anchors(self._anchors, theirs)
+
+        def divergence(outputs: Outputs, taught: Outputs, temperature: float) -> Loss:
+            matching = tf.gather(teacher.raw_outputs(taught)["class_logits"], nearest, axis=1)
+            return divergences.of_anchors(self._by_anchor(outputs)[0], matching, temperature)
+
+        return divergence
 
     def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
         return [tf_keras.metrics.Mean(name) for name in ("cls_loss", "box_loss")]

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from hedgerow.core import files
 from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Prediction
-from hedgerow.core.task import Batch, Metrics
+from hedgerow.core.task import Batch, Metrics, Task
 from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import images, masks
 from hedgerow.data.feed import Example, Random
@@ -28,7 +29,7 @@ from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 from hedgerow.models import networks
 from hedgerow.models.style import Style
-from hedgerow.tasks import drawing, sizing
+from hedgerow.tasks import divergences, drawing, sizing
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.mask_meaning import MaskMeaning
 from hedgerow.tasks.segmentation_scorer import SegmentationScorer
@@ -116,6 +117,10 @@ class SemanticSegmentationTask(DenseTask):
             losses = tf.math.top_k(losses, hardest, sorted=False).values
             counted = tf.minimum(counted, hardest)
         return {"cross_entropy": Loss(tf.reduce_sum(losses, 1), counted)}
+
+    def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
+        self.check_teacher(teacher)
+        return divergences.of_classes
 
     def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
         return [tf_keras.metrics.SparseCategoricalAccuracy("pixel_accuracy")]

@@ -32,7 +32,7 @@ def benchmark(
     if output.is_file():
         raise UserError(f"{output} is a file. Give a folder as --output.")
     for path in models:
-        RunDirectory(path).config()
+        RunDirectory.finished(path).config()
     cases = [case for path in models for case in _cases(path, batch_sizes, threads)]
     calls = [functools.partial(case.runtime.invoke, case.pixels) for case in cases]
     rows = [
@@ -94,7 +94,7 @@ def _profile(case: _Case, trace: Path) -> dict[str, Any]:
 
 def _time_training(path: Path, profile: Path) -> dict[str, Any]:
     """Steps a new model of the run's config on the run's data, on one device."""
-    config = RunDirectory(path).config()
+    config = RunDirectory.finished(path).config()
     task = resolving.task_of(config)
     try:
         task.has_data(config.task.train_data)

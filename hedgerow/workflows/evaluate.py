@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.task import TaskConfig
+from hedgerow.core import opening
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.errors import UserError
 from hedgerow.workflows import predictors, resolving, trained
@@ -23,14 +24,14 @@ def evaluate(
             if predictor.task.has_data(params):
                 results[split] = predictor.score(params)
     else:
-        run = RunDirectory(path)
+        run = RunDirectory.finished(path)
         config = run.config(overrides)
         step, prefix = run.find_checkpoint(checkpoint)
         task = resolving.task_of(config)
         splits = [
             s for s in _splits(config.task) if task.has_data(getattr(config.task, f"{s}_data"))
         ]
-        results = trained.results(config, task, trained.load_model(task, prefix), step, splits)
+        results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
     if "validation" not in results and "test" not in results:
         raise UserError("there is nothing to score. Set task.validation_data.input_path.")
     return results

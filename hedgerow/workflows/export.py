@@ -17,7 +17,7 @@ import tf_keras
 from hedgerow.configs import loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import CALIBRATIONS, ExportOptions
-from hedgerow.core import checkpoints, files, processor, weights
+from hedgerow.core import checkpoints, files, opening, processor, weights
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.data.order import Order
 from hedgerow.errors import RunError, UserError
@@ -25,9 +25,9 @@ from hedgerow.export import directory, formats, timing
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.runtime import Runtime
 from hedgerow.export.serving import INPUT, Serving
-from hedgerow.graph import folding
+from hedgerow.graph import folding, rounding
 from hedgerow.tasks.image_task import ImageTask
-from hedgerow.workflows import predictors, resolving, trained
+from hedgerow.workflows import predictors, resolving
 from hedgerow.workflows.predictors import Predictor
 
 logger = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def export(
     checkpoint: str | None = None,
 ) -> Report:
     """Writes the export's folder, and returns what its `report.json` holds."""
-    run = RunDirectory(model_dir)
+    run = RunDirectory.finished(model_dir)
     config = run.config(overrides)
     step, prefix = run.find_checkpoint(checkpoint)
     directory.check_replaceable(output)
@@ -58,7 +58,7 @@ def export(
             "an export is checked on validation data, and this run has none. Pass "
             "--params_override=task.validation_data.input_path=PATH."
         )
-    job = _Export(config, task, trained.load_model(task, prefix), options)
+    job = _Export(config, task, opening.load_model(task, prefix), options)
     with directory.replacing(output) as draft:
         files.write_text(draft / "params.yaml", loading.dump(config))
         files.write_text(draft / "labels.txt", "".join(f"{name}\n" for name in task.class_names))
@@ -112,7 +112,7 @@ class _Export:
         }
         shelf = checkpoints.Checkpoints(folder)
         shelf.save(tf.train.Checkpoint(weights=values), step)
-        reloaded = trained.load_model(self.task, shelf.prefix(step))
+        reloaded = opening.load_model(self.task, shelf.prefix(step))
         return predictors.of_model(self.task, reloaded), sorted(folder.glob("ckpt-*"))
 
     def check(self, predictor: Predictor) -> Report:
@@ -189,7 +189,7 @@ class _Export:
         decode = self.task.raw_outputs if options.raw_outputs else self.task.decode
         if precision == "int8" and self.int8 is not None:
             return Serving(self.int8, decode, shape, precision, self.int8.float_kernels)
-        return Serving(folding.fold(self.model), decode, shape, precision)
+        return Serving(folding.fold(rounding.strip(self.model)[0]), decode, shape, precision)
 
     def _calibration_images(self) -> Iterator[np.ndarray]:
         feed = self.task.evaluation_feed(self.config.task.train_data)

@@ -12,7 +12,7 @@ import tf_keras
 
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import scorer
+from hedgerow.core import opening, scorer
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.errors import UserError
 from hedgerow.export import directory, formats
@@ -20,7 +20,7 @@ from hedgerow.export.runtime import Outputs, Runtime
 from hedgerow.export.saved_model import TensorFlowRuntime
 from hedgerow.export.serving import Serving
 from hedgerow.tasks.image_task import ImageTask
-from hedgerow.workflows import resolving, trained
+from hedgerow.workflows import resolving
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Predictor:
         decoded = self.task.decode_raw(tf.nest.map_structure(tf.constant, outputs))
         return tf.nest.map_structure(np.asarray, decoded)
 
-    def score(self, params: DataConfig) -> dict[str, Any]:
-        """The task's own figures on a whole split."""
+    def score(self, params: DataConfig, batches: Sequence[int] = ()) -> dict[str, Any]:
+        """The task's own figures on a whole split, or on some of its `batches`."""
         feed, counter = self.task.evaluation_feed(params), self.task.build_scorer(params)
         assert counter is not None
         examples = 0
-        for step in range(feed.steps):
+        for step in batches or range(feed.steps):
             batch = feed.batch(step)
             rows = np.flatnonzero(batch["weight"])
             if len(rows):
@@ -71,12 +71,12 @@ def open_model(
     path: Path, overrides: Sequence[str] = (), checkpoint: str | None = None, threads: int = 0
 ) -> tuple[ExperimentConfig, Predictor]:
     """With `threads` at 0, a runtime uses every core."""
-    run = RunDirectory(path)
+    run = RunDirectory.finished(path)
     config = run.config(overrides)
     task = resolving.as_image_task(resolving.task_of(config))
     report = exported_file(path)
     if report is None:
-        return config, of_model(task, trained.load_model(task, run.find_checkpoint(checkpoint)[1]))
+        return config, of_model(task, opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
     if checkpoint:
         raise UserError(f"{path} is an export, which has one set of weights. Remove --checkpoint.")
     if config.task.model != run.config().task.model:

@@ -1,6 +1,8 @@
 """Completes a config from its data."""
 
+import hedgerow.compression.builtin
 import hedgerow.tasks.builtin  # noqa: F401
+from hedgerow.configs import overrides
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.core.context import RunContext
@@ -21,7 +23,16 @@ def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]
     config.validate()
     make_paths_absolute(config)
     task = task_of(config)
-    config.derive_times(task.resolve(config.trainer))
+    examples = task.resolve(config.trainer)
+    config.derive_times(examples)
+    for stage, own in zip(config.stages, config.stage_configs(), strict=True):
+        # Written out, since a stored config no longer knows which of its times were relative.
+        make_paths_absolute(own)
+        own.derive_times(examples)
+        own.validate()
+        named = {"techniques", *overrides.nest(stage.task)}
+        stage.task = {key: value for key, value in own.task.as_dict().items() if key in named}
+        stage.trainer = own.trainer.as_dict()
     if not isinstance(config.trainer.train_steps, int):
         raise UserError("this task cannot tell the size of its data. Set trainer.train_steps.")
     task.context.train_steps = int(config.trainer.train_steps)

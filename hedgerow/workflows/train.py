@@ -1,6 +1,7 @@
 """Runs an experiment in one of the five modes."""
 
 import dataclasses
+import functools
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -15,14 +16,14 @@ import tf_keras
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.modes import MODES
 from hedgerow.configs.times import steps
-from hedgerow.core import files, processor, runtime
+from hedgerow.core import files, opening, processor, runtime
 from hedgerow.core.history import History
 from hedgerow.core.loop import Progress, TrainingLoop
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.core.trainer import Trainer
 from hedgerow.errors import UserError, suggest
-from hedgerow.workflows import resolving, trained
+from hedgerow.workflows import resolving, stages, trained
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,11 @@ def run_experiment(
     if mode not in MODES:
         raise UserError(f"unknown mode {mode!r}. {suggest(mode, MODES)}")
     directory = RunDirectory(model_dir)
+    if config.stages:
+        keys = {"train_actions": train_actions, "eval_actions": eval_actions}
+        run_stage = functools.partial(run_experiment, on_progress=on_progress, **keys)
+        runtime.build_strategy(config.runtime)
+        return stages.run(config, directory, mode, run_stage)
     if mode == "eval" and not config.task.init_checkpoint:
         directory.find_checkpoint()
     strategy = runtime.build_strategy(config.runtime)
@@ -93,7 +99,7 @@ class _Run:
         if loop.step < total:
             logger.info("Training from step %d to %d in %s.", loop.step, total, dtype)
         figures = loop.run()
-        model = trained.load_model(self.task, self.directory.checkpoints.prefix(loop.step))
+        model = opening.load_model(self.task, self.directory.checkpoints.prefix(loop.step))
         splits = [] if mode == "train" else ["validation", "test"]
         environment = {
             "processor": processor.describe(),
@@ -107,7 +113,7 @@ class _Run:
     def evaluate(self) -> Results:
         if self.directory.checkpoints.steps():
             step, prefix = self.directory.find_checkpoint()
-            return self._score(trained.load_model(self.task, prefix), step)
+            return self._score(opening.load_model(self.task, prefix), step)
         model = self.task.build_model()
         if not self.task.initialize(model):
             raise UserError(
@@ -144,10 +150,7 @@ class _Run:
             model = task.build_model()
             if fresh:
                 task.initialize(model)
-            model = task.apply_techniques(model)
-        batches = task.build_inputs(config.task.train_data)
-        for technique in task.techniques if fresh else ():
-            technique.prepare(model, batches)
+            model = task.start_training(model, fresh)
         trainer = Trainer(config, task, evaluate=validates, model=model)
         return TrainingLoop(
             trainer, self.directory, self.on_progress, self.train_actions, self.eval_actions

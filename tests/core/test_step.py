@@ -47,7 +47,7 @@ class ProbeConfig(TechniqueConfig):
 
 @TECHNIQUES.register(ProbeConfig)
 class Probe(Technique):
-    """Uses every hook: keeps one kernel's first filter at zero."""
+    """Keeps one kernel's first filter at zero."""
 
     loss_names = ("probe_loss",)
 
@@ -57,13 +57,10 @@ class Probe(Technique):
         return flat.Graph(model).rewrite(flat.Node.apply)
 
     def prepare(self, model, batches):
-        self.state["prepared"].assign_add(len(next(iter(batches))["image"]))
+        self.state["prepared"].assign_add(len(next(batches(1))["image"]))
 
-    def losses(self, batch, outputs):
+    def losses(self, batch, outputs, so_far):
         return {"probe_loss": Loss(tf.fill(tf.shape(batch["weight"]), 7.0))}
-
-    def learning_rate_scale(self, step):
-        return 0.5
 
     def after_update(self, step, copies):
         for copy in copies(self.kernel):
@@ -115,7 +112,6 @@ def test_a_technique_works_on_every_task(task, toy_data, tmp_path):
     config = toy.config(task, toy_data[task], "task.techniques=[{type: probe}]", keys)
     train = hedgerow.run_experiment(config, tmp_path, "train")["train"]
     assert (train["probe_loss"], train["prepared"]) == (7, 8)
-    assert train["learning_rate"] == pytest.approx(0.05)
     saved = checkpoints.read_weights(tmp_path / "ckpt-4")
     assert saved["technique0/prepared"] == 8
     assert np.abs(saved["backbone/conv2/kernel"]).sum(axis=(0, 1, 2)).argsort()[0] == 0

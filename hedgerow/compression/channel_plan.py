@@ -1,0 +1,91 @@
+"""Decides which channels go, to meet a share of the channels or of the arithmetic."""
+
+import collections
+import heapq
+import math
+from collections.abc import Callable, Collection, Mapping
+
+import numpy as np
+from tf_keras import layers
+
+from hedgerow.graph import coupling, flat
+from hedgerow.graph.flat import Graph, Node
+
+
+class ChannelPlan:
+    """Groups the channel ids that the same layers make. A group shrinks a few ids at a time."""
+
+    def __init__(self, graph: Graph, chosen: Collection[layers.Layer], round_to: int) -> None:
+        self.graph, self.coupled = graph, coupling.couple(graph)
+        self.makers = [node for node in graph.nodes if coupling.makes_channels(node.layer)]
+        made_by = collections.defaultdict(set)
+        for node in self.makers:
+            for channel in self.coupled.ids[node].tolist():
+                made_by[channel].add(node.layer)
+        groups = collections.defaultdict(list)
+        for channel, made in made_by.items():
+            if not self.coupled.fixed[channel] and all(layer in chosen for layer in made):
+                groups[frozenset(made)].append(channel)
+        self.groups = [np.array(group) for group in groups.values()]
+        self._round_to = round_to
+
+    def kept(self, alive: np.ndarray) -> dict[Node, np.ndarray]:
+        return {node: alive[ids] for node, ids in self.coupled.ids.items()}
+
+    def share_of_macs(self, alive: np.ndarray) -> float:
+        ids, left, whole = self.coupled.ids, 0.0, 0
+        for node in self.graph.nodes:
+            if isinstance(node.layer, flat.KERNEL_LAYERS):
+                macs = flat.kernel(node.layer).shape.num_elements() * math.prod(node.shape[:-1])
+                inputs = (
+                    alive[ids[node.inputs[0]]].mean() if coupling.makes_channels(node.layer) else 1
+                )
+                left, whole = left + macs * inputs * alive[ids[node]].mean(), whole + macs
+        return left / whole
+
+    def share_of_channels(self, alive: np.ndarray) -> float:
+        return float(alive[np.concatenate(self.groups)].mean()) if self.groups else 1.0
+
+    def scores(self, by_node: Mapping[Node, np.ndarray], alive: np.ndarray) -> np.ndarray:
+        """Each id's importance: the mean over the layers that make it, each relative to its own."""
+        total, count = np.zeros(len(alive)), np.zeros(len(alive))
+        for node, values in by_node.items():
+            ids = self.coupled.ids[node]
+            np.add.at(total, ids, values / (values[alive[ids]].mean() + 1e-30))
+            np.add.at(count, ids, 1)
+        return total / np.maximum(count, 1)
+
+    def cut(
+        self,
+        alive: np.ndarray,
+        scores: np.ndarray,
+        measure: Callable[[np.ndarray], float],
+        target: float,
+        evenly: bool,
+    ) -> np.ndarray:
+        """Removes channels until `measure` is down to `target`, or none can go.
+
+        `evenly` takes from the group that has most of itself left, and otherwise from the one whose
+        next channels matter least.
+        """
+        alive = alive.copy()
+
+        def next_cut(number: int) -> list[tuple[float, int, list[int]]]:
+            group = self.groups[number]
+            left = group[alive[group]]
+            # A narrow layer shrinks by smaller steps, of at most a quarter of its width.
+            step = min(self._round_to, 2 ** max(0, (len(group) // 4).bit_length() - 1))
+            count = len(left) % step or step
+            if len(left) - count < step:
+                return []
+            going = left[np.argsort(scores[left], kind="stable")[:count]]
+            cost = -(len(left) - count / 2) / len(group) if evenly else scores[going].mean()
+            return [(cost, number, going.tolist())]
+
+        queue = sorted(cut for number in range(len(self.groups)) for cut in next_cut(number))
+        while queue and measure(alive) > target:
+            _, number, going = heapq.heappop(queue)
+            alive[going] = False
+            for cut in next_cut(number):
+                heapq.heappush(queue, cut)
+        return alive

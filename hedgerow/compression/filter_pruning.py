@@ -1,0 +1,118 @@
+"""Filter pruning: channels are masked while the model trains, and cut out when it is finished."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from tf_keras import layers
+
+from hedgerow.compression import choosing, importance, observing
+from hedgerow.compression.channel_plan import ChannelPlan
+from hedgerow.configs.compression import FilterPruning
+from hedgerow.core.task import Batch
+from hedgerow.core.technique import TECHNIQUES, Batches, Copies, Technique
+from hedgerow.errors import UserError, some
+from hedgerow.graph import adjusting, flat, narrowing
+from hedgerow.graph.flat import Node
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT_KEEP_MACS = 0.5
+
+
+@TECHNIQUES.register(FilterPruning)
+class FilterPruner(Technique):
+    config: FilterPruning
+
+    def transform(self, model: tf_keras.Model) -> tf_keras.Model:
+        config = self.config
+        chosen = choosing.chosen_layers(model, config, (layers.Conv2D, layers.Dense))
+        self._plan = plan = ChannelPlan(flat.Graph(model), chosen, config.round_to)
+        everything = np.ones(len(plan.coupled.fixed), bool)
+        self._alive = self.state["alive"] = tf.Variable(everything, trainable=False)
+        if config.ratio is None:
+            self._measure, self._target = plan.share_of_macs, config.keep_macs or _DEFAULT_KEEP_MACS
+        else:
+            self._measure, self._target = plan.share_of_channels, 1 - config.ratio
+        least = self._measure(plan.cut(everything, everything * 1.0, self._measure, 0, evenly=True))
+        if least > self._target:
+            raise UserError(
+                f"filter_pruning cannot get below {least:.3f} of this model, and {self._target:g} "
+                "was asked for. Ask for less, lower round_to, or choose more layers."
+            )
+        start = choosing.step_of(self, "start")
+        end = choosing.step_of(self, "end") if config.rounds > 1 else start
+        self.events = sorted(
+            set(np.linspace(start, end, config.rounds).round().astype(int).tolist())
+        )
+        return model
+
+    def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
+        if opaque := self._plan.coupled.opaque:
+            logger.info("filter_pruning leaves the channels around %s whole.", some(opaque))
+
+    def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
+        config, alive = self.config, self._alive.numpy()
+        target = self._target ** ((self.events.index(step) + 1) / len(self.events))
+        if config.importance == "taylor":
+            by_node = self._taylor(model, batches(config.batches))
+        else:
+            kept = self._plan.kept(alive)
+            by_node = {
+                n: importance.of_weights(n, config.importance, kept[n]) for n in self._plan.makers
+            }
+        scores = self._plan.scores(by_node, alive)
+        self._alive.assign(
+            self._plan.cut(alive, scores, self._measure, target, config.scope == "layer")
+        )
+        self.after_update(tf.constant(step), copies)
+        norms = [
+            x for x in model.layers if isinstance(x, layers.BatchNormalization) and x.trainable
+        ]
+        fresh = observing.mean_of_inputs(model, norms, observing.moments, batches(config.batches))
+        for layer, statistics in fresh.items():
+            for variable, value in zip(
+                (layer.moving_mean, layer.moving_variance), statistics, strict=True
+            ):
+                for copy in copies(variable):
+                    copy.assign(value)
+
+    def after_update(self, step: tf.Tensor, copies: Copies) -> None:
+        ids = self._plan.coupled.ids
+        for layer, (node, *_) in self._plan.graph.calls().items():
+            kept = {each: tf.gather(self._alive, ids[each]) for each in (node, node.inputs[0])}
+            # Biases and batch norm's scale and offset too, or a masked channel would give a constant.
+            for weight, mask in zip(
+                layer.weights, narrowing.weight_masks(node, kept), strict=False
+            ):
+                for copy in copies(weight) if weight.trainable else ():
+                    copy.assign(copy * tf.cast(mask, tf.float32))
+
+    def statistics(self) -> dict[str, float]:
+        alive = self._alive.numpy()
+        kept = self._plan.kept(alive)
+        by_layer = {f"channels/{node.name}": int(kept[node].sum()) for node in self._plan.makers}
+        return {"macs_kept": self._plan.share_of_macs(alive), **by_layer}
+
+    def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
+        kept = self._plan.kept(self._alive.numpy())
+        staying = {node.name: kept[node] for node in self._plan.makers}
+        return narrowing.narrow(adjusting.bake(model), staying)
+
+    def _taylor(self, model: tf_keras.Model, batches: Iterator[Batch]) -> dict[Node, np.ndarray]:
+        nodes = self._plan.makers
+
+        @tf.function
+        def gradients(batch: Batch) -> list[tf.Tensor]:
+            with tf.GradientTape() as tape:
+                loss = self.task.validation_step(batch, model)["loss"]
+            kernels = [node.layer.kernel for node in nodes]
+            return tape.gradient(loss, kernels, unconnected_gradients="zero")
+
+        seen = zip(*map(gradients, batches), strict=True)
+        return {
+            node: importance.taylor(node.layer, each)
+            for node, each in zip(nodes, seen, strict=True)
+        }

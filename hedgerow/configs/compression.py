@@ -1,0 +1,259 @@
+"""The keys of the built-in techniques."""
+
+import itertools
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from hedgerow.configs.base import Config, config
+from hedgerow.configs.task import TechniqueConfig
+from hedgerow.configs.times import Span, Time
+from hedgerow.configs.values import (
+    Count,
+    Fraction,
+    Location,
+    NonNegative,
+    Patterns,
+    Positive,
+    ProperFraction,
+    Whole,
+)
+from hedgerow.errors import UserError
+
+Pair = Annotated[list[Count], Field(min_length=2, max_length=2)]
+Bits = Annotated[int, Field(ge=2, le=8)]
+
+
+@config
+class LayerChoice(TechniqueConfig):
+    """The keys of every technique that acts on some layers."""
+
+    layers: Patterns = ["*"]
+    """Names or patterns of the layers to act on. Each must match at least one."""
+    exclude: Patterns = []
+    """Names or patterns of the layers to leave alone all the same."""
+
+
+@config
+class Window(TechniqueConfig):
+    """The keys of every technique that applies for a span of the run."""
+
+    start: Time = 0
+    """When it begins to apply."""
+    end: Time = "100%"
+    """When it stops."""
+
+    def check(self) -> None:
+        check_order(self.start, self.end)
+
+
+@config
+class SparsitySchedule(LayerChoice):
+    """The keys of every technique whose sparsity rises over time."""
+
+    final_sparsity: ProperFraction = 0.8
+    """Share of the chosen kernels that is zero at the end."""
+    initial_sparsity: ProperFraction = 0.0
+    """The share at `start`."""
+    schedule: Literal["polynomial", "exponential", "multistep", "one_shot"] = "polynomial"
+    """How the share gets from one to the other. `one_shot` does it all at `start`."""
+    power: Positive = 3.0
+    """A polynomial schedule follows this power of the time left."""
+    start: Time = "10%"
+    """When pruning begins."""
+    end: Time = "70%"
+    """When `final_sparsity` is reached."""
+    levels: list[ProperFraction] = []
+    """For `multistep`, the shares between the initial one and the final one."""
+    boundaries: list[Time] = []
+    """When each of `levels` begins."""
+    freeze_at: Time | None = None
+    """From then on the same weights stay zero; by default from `end`."""
+
+    def check(self) -> None:
+        if len(self.levels) != len(self.boundaries):
+            raise UserError("give as many boundaries as levels.")
+        if self.levels and self.schedule != "multistep":
+            raise UserError("levels and boundaries need `schedule: multistep`.")
+        end = self.start if self.schedule == "one_shot" else self.end
+        check_order(self.start, *self.boundaries, end, self.freeze_at)
+
+
+@config
+class MagnitudePruning(SparsitySchedule):
+    """Zeroes the smallest weights."""
+
+    type = "magnitude_pruning"
+    update_interval: Span = "1%"
+    """Time between choices of the weights to zero."""
+    scope: Literal["layer", "global"] = "layer"
+    """Whether each layer gets the share, or all of them together."""
+    importance: Literal["abs", "normed_abs"] = "abs"
+    """For `global`: plain magnitudes, or each over its kernel's norm."""
+    block_size: Pair | None = None
+    """Zeroes blocks of [input, output] channels together."""
+    n_of_m: Pair | None = None
+    """Keeps [N, M]: N in every M input channels. `final_sparsity` must be 1 - N/M."""
+
+    def check(self) -> None:
+        super().check()
+        if self.n_of_m is None:
+            return
+        if self.block_size or self.scope == "global":
+            raise UserError("n_of_m goes with neither block_size nor a global scope. Remove one.")
+        implied = 1 - self.n_of_m[0] / self.n_of_m[1]
+        if implied <= 0 or abs(self.final_sparsity - implied) > 1e-3:
+            raise UserError(f"n_of_m is {self.n_of_m}, so set final_sparsity to {implied:.4g}.")
+
+    def assign(self, name: str, value: object, at: tuple[str, ...] = ()) -> None:
+        super().assign(name, value, at)
+        untouched = vars(self).get("final_sparsity") == SparsitySchedule.final_sparsity
+        if name == "n_of_m" and self.n_of_m and untouched:
+            self.final_sparsity = max(0.0, 1 - self.n_of_m[0] / self.n_of_m[1])
+
+
+@config
+class ConstantSparsity(LayerChoice):
+    """Keeps at zero the weights that `init_checkpoint` has at zero."""
+
+    type = "constant_sparsity"
+
+
+@config
+class LearnedSparsity(SparsitySchedule):
+    """Learns which weights to drop, with a gate on each and a loss on their density."""
+
+    type = "learned_sparsity"
+    gate_speed: Positive = 100.0
+    """How many times faster than the weights the gates move."""
+
+
+@config
+class FilterPruning(LayerChoice):
+    """Removes whole channels, so that the finished model is narrower and faster."""
+
+    type = "filter_pruning"
+    keep_macs: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Share of the multiply-accumulates that remains; 0.5 unless `ratio` is given."""
+    ratio: ProperFraction | None = None
+    """Share of the channels to remove, in place of `keep_macs`."""
+    importance: Literal["l1", "l2", "geometric_median", "taylor"] = "l2"
+    """What marks a channel as worth keeping."""
+    scope: Literal["layer", "global"] = "layer"
+    """Whether every layer loses about the same share, or the least important go wherever they are."""
+    round_to: Count = 8
+    """Widths become multiples of this, or of a smaller power of two in a narrow layer."""
+    start: Time = "10%"
+    """The first round of pruning."""
+    end: Time = "40%"
+    """The last round."""
+    rounds: Count = 4
+    """Rounds from `start` to `end`; a single one is at `start`."""
+    batches: Whole = 16
+    """Batches for Taylor importance, and to refresh batch norm's statistics after each round."""
+
+    def check(self) -> None:
+        if self.keep_macs is not None and self.ratio is not None:
+            raise UserError("give keep_macs or ratio, not both.")
+        if self.importance == "taylor" and not self.batches:
+            raise UserError("Taylor importance needs data. Raise `batches`.")
+        if self.rounds > 1:
+            check_order(self.start, self.end)
+
+
+@config
+class QuantizationOverride(Config):
+    """Other bits or symmetry for some layers."""
+
+    layers: Patterns = ["*"]
+    """Names or patterns of the layers."""
+    weight_bits: Bits | None = None
+    """Bits of their kernels."""
+    activation_bits: Bits | None = None
+    """Bits of their outputs."""
+    symmetric_activations: bool | None = None
+    """Whether their outputs' ranges are symmetric."""
+
+
+@config
+class Quantization(LayerChoice):
+    """Trains with the rounding of an integer model. The int8 export uses the trained ranges."""
+
+    type = "quantization"
+    weight_bits: Bits = 8
+    """Bits of each kernel, which is symmetric with a scale for each output channel."""
+    activation_bits: Bits = 8
+    """Bits of each activation."""
+    symmetric_activations: bool = False
+    """Whether a range that has negative values is made symmetric about zero."""
+    overrides: list[QuantizationOverride] = []
+    """Exceptions by layer; the last that matches wins."""
+    ranges: Literal["tracked", "learned", "pact"] = "tracked"
+    """Moving averages of the extremes; trained by gradient; or trained, and pulled inwards."""
+    pact_decay: NonNegative = 1e-4
+    """Under `pact`, the loss for each unit of a range's squared ends."""
+    start: Time = 0
+    """When the ranges are calibrated and rounding begins."""
+    calibration_batches: Count = 8
+    """Batches to calibrate on."""
+    freeze_ranges_at: Time | None = "90%"
+    """From then on the ranges stay as they are."""
+    freeze_batch_norm_at: Time | None = None
+    """From then on batch norm uses its moving statistics, as the export will."""
+
+
+@config
+class Distillation(Window):
+    """Learns from a trained model's outputs as well as from the labels."""
+
+    type = "distillation"
+    teacher: Location = ""
+    """The teacher's run directory, or `stage://NAME` for an earlier stage. Required."""
+    hardness: Fraction = 0.5
+    """Weight of the teacher's loss; the labels' losses get the rest."""
+    temperature: Positive = 2.0
+    """Softens both models' outputs."""
+    features: dict[str, str] = {}
+    """Layers whose outputs should look alike: the teacher's name by the student's."""
+    feature_weight: NonNegative = 1.0
+    """Weight of that loss."""
+
+    def check(self) -> None:
+        if not self.teacher:
+            raise UserError("set `teacher` to a run directory.")
+        super().check()
+
+
+@config
+class Freeze(LayerChoice):
+    """Keeps layers' weights and statistics as they start."""
+
+    type = "freeze"
+    layers: Patterns = ["backbone"]
+    """Names or patterns of the layers to freeze."""
+
+
+@config
+class LearningRateMultiplier(Window, LayerChoice):
+    """Scales the updates of some layers."""
+
+    type = "learning_rate_multiplier"
+    layers: Patterns = ["backbone"]
+    """Names or patterns of the layers."""
+    multiplier: NonNegative = 0.1
+    """The factor; 0 holds the weights still."""
+
+
+@config
+class WeightDecay(Window, LayerChoice):
+    """An L2 loss on some kernels, for some of the run."""
+
+    type = "weight_decay"
+    rate: NonNegative = 1e-4
+    """Adds half this times the kernels' sum of squares to the loss."""
+
+
+def check_order(*times: int | str | None) -> None:
+    known = [time for time in times if isinstance(time, int)]
+    if any(later < earlier for earlier, later in itertools.pairwise(known)):
+        raise UserError(f"its times come to the steps {known}. Put them in rising order.")

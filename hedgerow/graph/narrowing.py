@@ -1,0 +1,88 @@
+"""Makes a model's layers narrower, by slicing their weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from tf_keras import layers
+
+from hedgerow.errors import UserError
+from hedgerow.graph import coupling, flat
+from hedgerow.graph.flat import Graph, Node, Tensor
+
+Kept = Mapping[Node, Any]
+"""For each node, whether each of its output channels stays: an array or a tensor."""
+
+
+def weight_masks(node: Node, kept: Kept) -> list[tf.Tensor]:
+    """For each of the layer's own weights, where it stays, in a shape that broadcasts against it."""
+    layer, outputs = node.layer, tf.convert_to_tensor(kept[node])
+    if isinstance(layer, layers.BatchNormalization):
+        return [outputs] * len(layer.weights)
+    if not isinstance(layer, flat.KERNEL_LAYERS):
+        return []
+    if isinstance(layer, layers.DepthwiseConv2D):
+        kernel = tf.reshape(outputs, [-1, layer.depth_multiplier])
+    else:
+        kernel = outputs & kept[node.inputs[0]][: layer.kernel.shape[-2], None]
+    return [kernel, outputs] if layer.use_bias else [kernel]
+
+
+def narrow(model: tf_keras.Model, staying: Mapping[str, np.ndarray]) -> tf_keras.Model:
+    """A new model without the output channels that `staying` marks false, and all tied to them."""
+    graph = Graph(model)
+    coupled = coupling.couple(graph)
+    alive = np.ones(len(coupled.fixed), bool)
+    for node in graph.nodes:
+        if node.name in staying:
+            alive[coupled.ids[node][~staying[node.name]]] = False
+    kept = {node: (alive | coupled.fixed)[ids] for node, ids in coupled.ids.items()}
+    made: dict[layers.Layer, layers.Layer] = {}
+
+    def rule(node: Node, inputs: list[Tensor]) -> Tensor:
+        if node.layer not in made:
+            made[node.layer] = _narrowed(node, kept)
+        return flat.call(made[node.layer], inputs)
+
+    return graph.rewrite(rule)
+
+
+def widths(model: tf_keras.Model) -> dict[str, int]:
+    """The output channels of each layer that makes its own."""
+    return {n.name: n.shape[-1] for n in Graph(model).nodes if coupling.makes_channels(n.layer)}
+
+
+def with_widths(model: tf_keras.Model, plan: Mapping[str, int]) -> tf_keras.Model:
+    """`model` with only so many channels in each named layer, for narrowed weights to load into."""
+    staying = {}
+    for layer in model.layers:
+        if layer.name in plan and coupling.makes_channels(layer):
+            groups = getattr(layer, "groups", 1)
+            places = np.arange(flat.output_channels(layer) // groups)
+            staying[layer.name] = np.tile(places < plan[layer.name] // groups, groups)
+    narrowed = narrow(model, staying)
+    reached = widths(narrowed)
+    if wrong := [name for name in plan if reached.get(name, plan[name]) != plan[name]]:
+        raise UserError(
+            f"task.model.widths gives {wrong[0]} {plan[wrong[0]]} channels, which this model cannot "
+            "have there. Leave the key out, and it is taken from task.init_checkpoint."
+        )
+    return narrowed
+
+
+def _narrowed(node: Node, kept: Kept) -> layers.Layer:
+    layer, width = node.layer, int(kept[node].sum())
+    if isinstance(layer, layers.Reshape):
+        return flat.remade(layer, target_shape=(*layer.target_shape[:-1], width))
+    masks = [mask.numpy() for mask in weight_masks(node, kept)]
+    if not masks:
+        return layer
+    sliced = []
+    for values, mask in zip(layer.get_weights(), masks, strict=True):
+        if mask.ndim == 2:
+            values = values[..., mask.any(axis=1), :][..., mask.any(axis=0)]
+        sliced.append(values if mask.ndim == 2 else values[mask])
+    key = "units" if isinstance(layer, layers.Dense) else "filters"
+    return flat.remade(layer, sliced, **({key: width} if coupling.makes_channels(layer) else {}))

@@ -1,0 +1,35 @@
+"""How far a student's outputs are from a teacher's, for each task."""
+
+import numpy as np
+import tensorflow as tf
+from scipy import spatial
+
+from hedgerow.core.loss import Loss
+
+
+def of_classes(logits: tf.Tensor, taught: tf.Tensor, temperature: float) -> Loss:
+    """The Kullback-Leibler divergence; for a map of logits, its mean over the student's pixels."""
+    if logits.shape[1:] != taught.shape[1:]:
+        taught = tf.image.resize(taught, logits.shape[1:3])
+    ours, theirs = (tf.nn.log_softmax(each / temperature) for each in (logits, taught))
+    divergence = tf.reduce_sum(tf.exp(theirs) * (theirs - ours), -1)
+    return Loss(tf.reduce_mean(tf.reshape(divergence, [tf.shape(logits)[0], -1]), 1))
+
+
+def of_anchors(logits: tf.Tensor, taught: tf.Tensor, temperature: float) -> Loss:
+    """The divergence of each class at each anchor, for each object that the teacher sees.
+
+    As in the focal loss, the countless anchors on which both already agree are played down.
+    """
+    ours, theirs = logits / temperature, taught / temperature
+    target = tf.sigmoid(theirs)
+    cross_entropy = tf.nn.sigmoid_cross_entropy_with_logits
+    divergence = cross_entropy(target, ours) - cross_entropy(target, theirs)
+    focus = tf.stop_gradient(tf.abs(tf.sigmoid(taught) - tf.sigmoid(logits)))
+    seen = tf.reduce_sum(tf.square(tf.sigmoid(taught)), [1, 2])
+    return Loss(tf.reduce_sum(focus * divergence, [1, 2]), seen)
+
+
+def nearest_anchors(anchors: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """For each of `anchors`, the index of the one among `others` whose corners lie nearest."""
+    return spatial.KDTree(others).query(anchors)[1]

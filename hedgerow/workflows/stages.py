@@ -1,0 +1,95 @@
+"""Runs a config's stages one after another, each as a run of its own below the run's directory."""
+
+import json
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gin
+
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.core import checkpoints, files
+from hedgerow.core.history import History
+from hedgerow.core.run_directory import RunDirectory
+from hedgerow.errors import UserError, suggest
+from hedgerow.workflows import resolving
+
+logger = logging.getLogger(__name__)
+
+SCHEME = "stage://"
+
+Results = dict[str, Any]
+
+
+def run(
+    config: ExperimentConfig,
+    directory: RunDirectory,
+    mode: str,
+    run_stage: Callable[[ExperimentConfig, Path, str], Results],
+) -> Results:
+    """Goes on from the stage that was reached, and returns the last one's results."""
+    if mode in ("eval", "continuous_eval"):
+        latest = RunDirectory.finished(directory.path)
+        latest.find_checkpoint()
+        return run_stage(latest.config(), latest.path, mode)
+    config = resolving.resolve(config)
+    names = [stage.name for stage in config.stages]
+    homes = {name: directory.stage(number, name) for number, name in enumerate(names, 1)}
+    own_configs = _linked(config, homes)
+    for own in own_configs:
+        # Building each model shows a pattern that matches nothing before the first stage trains.
+        task = resolving.task_of(own)
+        task.apply_techniques(task.build_model())
+    with directory.claimed():
+        bindings = gin.config_str().strip()
+        directory.check_continues(config, bindings)
+        directory.record(config, bindings)
+        done = {}
+        for number, (name, own) in enumerate(zip(names, own_configs, strict=True)):
+            logger.info("Stage %d of %d: %s.", number + 1, len(names), name)
+            passed = any(homes[later].checkpoints.steps() for later in names[number + 1 :])
+            known = homes[name].read_results() if passed else None
+            done[name] = known or run_stage(own, homes[name].path, mode)
+        return _gather(directory, homes, done)
+
+
+def _linked(config: ExperimentConfig, homes: dict[str, RunDirectory]) -> list[ExperimentConfig]:
+    """Each stage's config, starting from the one before, with `stage://NAME` made a path."""
+    earlier: dict[str, str] = {}
+    configs = config.stage_configs()
+    for stage, own in zip(config.stages, configs, strict=True):
+        if earlier and "init_checkpoint" not in stage.task:
+            own.task.init_checkpoint = list(earlier.values())[-1]
+            own.task.init_checkpoint_modules, own.task.model.widths = "all", {}
+            if not config.task.init_checkpoint and "freeze_to_level" not in stage.task:
+                own.task.freeze_to_level = None
+        for _, block in own.task.walk():
+            for key, value in list(block.items()):
+                if isinstance(value, str) and value.startswith(SCHEME):
+                    name = value.removeprefix(SCHEME)
+                    if name not in earlier:
+                        raise UserError(
+                            f"{value} is no stage before {stage.name}. {suggest(name, earlier)}"
+                        )
+                    setattr(block, key, earlier[name])
+        earlier[stage.name] = str(homes[stage.name].path.absolute())
+    return configs
+
+
+def _gather(
+    directory: RunDirectory, homes: dict[str, RunDirectory], done: dict[str, Results]
+) -> Results:
+    """Gives the run's own directory the files that any other run has."""
+    shown = ("step", "validation", "model")
+    summaries = [{"name": name, **{k: r[k] for k in shown if k in r}} for name, r in done.items()]
+    results = {**list(done.values())[-1], "stages": summaries}
+    lines = [
+        json.dumps({"stage": name, **entry}) + "\n"
+        for name, home in homes.items()
+        for entry in History(home.metrics).read()
+    ]
+    files.write_text(directory.metrics, "".join(lines))
+    checkpoints.point_at(directory.path, [list(homes.values())[-1].find_checkpoint()[1]])
+    files.write_json(directory.results, results)
+    return results
