@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/hedgerow train --experiment=digits --model_dir=runs/digits
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -34,6 +35,14 @@ def log_reaches_pytest():
     logger = logging.getLogger("hedgerow")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.INFO)
+
+
+@pytest.fixture(autouse=True)
+def short_collections():
+    """Traced graphs pile up, and each full garbage collection would go through them all again."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -43,6 +43,9 @@ def _command(*flags: str) -> Callable[[Run], Run]:
 @_command(*_CONFIG_FLAGS, "model_dir", "mode", "gin_file", "gin_params", "dry_run", "json")
 def train(flags: FlagValues) -> None:
     """Train an experiment, or go on with one that was stopped."""
+    stored = Path(flags.model_dir or "", "params.yaml")
+    if flags.model_dir and not flags.experiment and not flags.config_file and stored.exists():
+        flags.config_file = [stored]
     config = _config(flags)
     if flags.dry_run:
         print(loading.dump(config), end="")

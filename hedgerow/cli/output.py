@@ -19,7 +19,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Numbers go to the right. Every cell is plain text, whatever a user's name for a class holds."""
+    """Numbers go to the right. Every cell is plain text, whatever a class's name holds."""
     rows = list(rows)
     table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for place, title in enumerate(header):
@@ -79,9 +79,7 @@ def print_data(report: Mapping[str, Any]) -> None:
 def print_export(report: Mapping[str, Any]) -> None:
     title = f"{report['format']} {report['precision']}"
     print_scores({title: report["validation"], "checkpoint": report["checkpoint_validation"]})
-    print(
-        f"{report['main_metric']} drops by {report['drop']:.2f} points; {report['max_drop']:g} are allowed."
-    )
+    print("{main_metric} drops by {drop:.2f} points; {max_drop:g} are allowed.".format(**report))
     print(f"{report['bytes']:,} bytes, or {report['zipped_bytes']:,} zipped.")
     threads = "on one thread" if report["threads"] else "on all cores"
     in_float = report.get("float32_latency_ms")

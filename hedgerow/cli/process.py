@@ -84,7 +84,7 @@ def import_modules(names: Sequence[str]) -> None:
 
 
 def _keep_freed_memory() -> None:
-    """glibc returns each large tensor to the system when freed, and every step faults it in anew."""
+    """glibc hands each freed tensor back to the system, and every step faults it in anew."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)

@@ -41,7 +41,7 @@ class ChannelPlan:
                     alive[ids[node.inputs[0]]].mean() if coupling.makes_channels(node.layer) else 1
                 )
                 left, whole = left + macs * inputs * alive[ids[node]].mean(), whole + macs
-        return left / whole
+        return float(left / whole)
 
     def share_of_channels(self, alive: np.ndarray) -> float:
         return float(alive[np.concatenate(self.groups)].mean()) if self.groups else 1.0

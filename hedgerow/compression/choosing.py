@@ -14,7 +14,9 @@ from hedgerow.graph import flat, patterns
 
 
 def chosen_layers(
-    model: tf_keras.Model, config: LayerChoice, kinds: tuple[type, ...] = flat.KERNEL_LAYERS
+    model: tf_keras.Model,
+    config: LayerChoice,
+    kinds: tuple[type[layers.Layer], ...] = flat.KERNEL_LAYERS,
 ) -> list[layers.Layer]:
     """The layers of `kinds` that the config picks, in the order in which they run."""
     eligible = {

@@ -30,6 +30,7 @@ class FilterPruner(Technique):
         config = self.config
         chosen = choosing.chosen_layers(model, config, (layers.Conv2D, layers.Dense))
         self._plan = plan = ChannelPlan(flat.Graph(model), chosen, config.round_to)
+        self._calls = plan.graph.calls()
         everything = np.ones(len(plan.coupled.fixed), bool)
         self._alive = self.state["alive"] = tf.Variable(everything, trainable=False)
         if config.ratio is None:
@@ -80,15 +81,14 @@ class FilterPruner(Technique):
                     copy.assign(value)
 
     def after_update(self, step: tf.Tensor, copies: Copies) -> None:
-        ids = self._plan.coupled.ids
-        for layer, (node, *_) in self._plan.graph.calls().items():
-            kept = {each: tf.gather(self._alive, ids[each]) for each in (node, node.inputs[0])}
-            # Biases and batch norm's scale and offset too, or a masked channel would give a constant.
-            for weight, mask in zip(
-                layer.weights, narrowing.weight_masks(node, kept), strict=False
-            ):
+        for layer in self._calls:
+            # Biases and batch norm's weights too, or a masked channel would give a constant.
+            for weight, mask in zip(layer.weights, self._masks(layer), strict=False):
                 for copy in copies(weight) if weight.trainable else ():
                     copy.assign(copy * tf.cast(mask, tf.float32))
+
+    def remaining(self, layer: layers.Layer) -> tf.Tensor | None:
+        return self._masks(layer)[0]
 
     def statistics(self) -> dict[str, float]:
         alive = self._alive.numpy()
@@ -100,6 +100,11 @@ class FilterPruner(Technique):
         kept = self._plan.kept(self._alive.numpy())
         staying = {node.name: kept[node] for node in self._plan.makers}
         return narrowing.narrow(adjusting.bake(model), staying)
+
+    def _masks(self, layer: layers.Layer) -> list[tf.Tensor]:
+        node, ids = self._calls[layer][0], self._plan.coupled.ids
+        kept = {each: tf.gather(self._alive, ids[each]) for each in (node, node.inputs[0])}
+        return narrowing.weight_masks(node, kept)
 
     def _taylor(self, model: tf_keras.Model, batches: Iterator[Batch]) -> dict[Node, np.ndarray]:
         nodes = self._plan.makers

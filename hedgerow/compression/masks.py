@@ -1,11 +1,15 @@
 """Chooses which weights to zero. Everything here runs inside the training graph."""
 
+import math
 from collections.abc import Sequence
 
 import tensorflow as tf
 
 from hedgerow.configs.compression import MagnitudePruning, SparsitySchedule
 from hedgerow.configs.times import steps
+
+GONE = -math.inf
+"""The score of a weight that the finished model will not have. It counts towards no share."""
 
 
 def sparsity_at(config: SparsitySchedule, step: tf.Tensor) -> tf.Tensor:
@@ -26,14 +30,19 @@ def sparsity_at(config: SparsitySchedule, step: tf.Tensor) -> tf.Tensor:
 
 
 def by_magnitude(
-    kernels: Sequence[tf.Tensor], sparsity: tf.Tensor, config: MagnitudePruning
+    kernels: Sequence[tf.Tensor],
+    sparsity: tf.Tensor,
+    config: MagnitudePruning,
+    marks: Sequence[tf.Tensor | float] = (),
 ) -> list[tf.Tensor]:
-    """A mask for each kernel: 1 where a weight stays."""
+    """A mask for each kernel: 1 where a weight stays. `marks` are `GONE` or 0 for each weight."""
     scores = [tf.abs(kernel) for kernel in kernels]
     if config.n_of_m:
         return [_n_of_m(score, sparsity, *config.n_of_m) for score in scores]
     if config.importance == "normed_abs":
         scores = [score / (tf.norm(score) + 1e-12) for score in scores]
+    if marks:
+        scores = [score + mark for score, mark in zip(scores, marks, strict=True)]
     block = config.block_size or [1, 1]
     pooled = [_pool_blocks(score, block) for score in scores]
     sets = [pooled] if config.scope == "global" else [[score] for score in pooled]
@@ -44,8 +53,14 @@ def by_magnitude(
 def keep_highest(scores: Sequence[tf.Tensor], sparsity: tf.Tensor | float) -> list[tf.Tensor]:
     """Drops exactly that share of all `scores` together, the lowest first, whatever the ties."""
     sizes = [score.shape.num_elements() for score in scores]
-    order = tf.argsort(tf.concat([tf.reshape(score, [-1]) for score in scores], 0), stable=True)
-    dropped = tf.cast(tf.round(tf.cast(sparsity, tf.float64) * sum(sizes)), tf.int32)
+    joined = tf.concat([tf.reshape(score, [-1]) for score in scores], 0)
+    order, gone = (
+        tf.argsort(joined, stable=True),
+        tf.math.count_nonzero(joined == GONE, dtype=tf.float64),
+    )
+    dropped = tf.cast(
+        gone + tf.round(tf.cast(sparsity, tf.float64) * (sum(sizes) - gone)), tf.int32
+    )
     kept = tf.cast(tf.math.invert_permutation(order) >= dropped, tf.float32)
     return [
         tf.reshape(part, s.shape) for part, s in zip(tf.split(kept, sizes), scores, strict=True)

@@ -1,4 +1,4 @@
-"""Compresses one layer at a time, with no training, so that its cost in accuracy can be measured."""
+"""Compresses one layer at a time, with no training, so that what it loses can be measured."""
 
 import contextlib
 from collections.abc import Iterator, Mapping

@@ -58,6 +58,8 @@ class Quantizer(Technique):
         """Calibrates each range to the mean of some batches' extremes."""
         sample = batches(self.config.calibration_batches)
         own = set(self._roundings.values())
+        for layer in own:
+            layer.phase.assign(rounding.OFF)
         for layer, ends in observing.mean_of_inputs(model, own, observing.extremes, sample).items():
             for copy in copies(layer.range):
                 copy.assign(ends)

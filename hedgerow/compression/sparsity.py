@@ -57,6 +57,13 @@ class Masking(Technique, abc.ABC):
         by_layer = {f"sparsity/{name}": float(zero.mean()) for name, zero in zeros.items()}
         return {"sparsity": float(overall), **by_layer}
 
+    def marks(self) -> list[tf.Tensor | float]:
+        """For each kernel, `GONE` where another technique will cut it out, and 0 elsewhere."""
+        found = ([t.remaining(layer) for t in self.task.techniques] for layer in self.layers)
+        return [
+            sum(tf.where(k, 0.0, masks.GONE) for k in kept if k is not None) + 0.0 for kept in found
+        ]
+
     def set_masks(self, new: list[tf.Tensor]) -> None:
         for layer, mask in zip(self.layers, new, strict=True):
             self.state[layer.name].assign(mask)
@@ -107,7 +114,8 @@ class MagnitudePruner(Masking):
 
         def choose_anew() -> None:
             kernels = [flat.kernel(layer) for layer in self.layers]
-            self.set_masks(masks.by_magnitude(kernels, masks.sparsity_at(config, step), config))
+            level = masks.sparsity_at(config, step)
+            self.set_masks(masks.by_magnitude(kernels, level, config, self.marks()))
 
         tf.cond(
             regular | tf.reduce_any(step == tf.constant(turns, tf.int64)), choose_anew, lambda: None
@@ -134,7 +142,7 @@ class SparsityLearner(Masking):
     """Regularization-based sparsity (Kozlov et al., 2020).
 
     While a weight's gate is learned, noise opens or shuts it at each step, and the gradient passes
-    straight through. At the freeze the lowest gates shut for good, exactly as many as were asked for.
+    straight through. At the freeze the lowest gates shut for good, as many as were asked for.
     """
 
     config: LearnedSparsity
@@ -173,7 +181,7 @@ class SparsityLearner(Masking):
         self._step.assign(step)
 
         def shut() -> None:
-            gates = list(self._gates.values())
+            gates = list(map(tf.add, self._gates.values(), self.marks()))
             self.set_masks(masks.keep_highest(gates, self.config.final_sparsity))
 
         tf.cond(step == self._last, shut, lambda: None)

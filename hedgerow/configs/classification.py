@@ -143,3 +143,10 @@ class ImageClassificationConfig(TaskConfig):
     validation_data: ClassificationData = ClassificationData(split="validation", is_training=False)
     test_data: ClassificationData = ClassificationData(split="test", is_training=False)
     evaluation: Evaluation = Evaluation()
+
+    def check(self) -> None:
+        super().check()
+        if self.train_data.center_crop_fraction or self.test_data.center_crop_fraction:
+            raise UserError(
+                "set center_crop_fraction under validation_data, which the rest follow."
+            )

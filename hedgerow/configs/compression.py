@@ -140,7 +140,7 @@ class FilterPruning(LayerChoice):
     importance: Literal["l1", "l2", "geometric_median", "taylor"] = "l2"
     """What marks a channel as worth keeping."""
     scope: Literal["layer", "global"] = "layer"
-    """Whether every layer loses about the same share, or the least important go wherever they are."""
+    """Whether every layer loses about the same share, or the weakest go wherever they are."""
     round_to: Count = 8
     """Widths become multiples of this, or of a smaller power of two in a narrow layer."""
     start: Time = "10%"

@@ -19,6 +19,7 @@ from hedgerow.errors import UserError, some, suggest
 
 Module = Literal["all", "backbone", "decoder", "head"]
 
+_TRAINING_KEYS = ("aug_", "color_jitter", "crop_area_range", "mixup_and_cutmix")
 _TECHNIQUES: dict[str, Any] = {}
 
 
@@ -130,6 +131,14 @@ class TaskConfig(Config):
             raise UserError("validation and test data must have is_training: false.")
         if not self.train_data.is_training:
             raise UserError("train_data must have is_training: true.")
+        for split in ("validation_data", "test_data"):
+            for key, block in getattr(self, split).walk((split,)):
+                plain = type(block)()
+                for name, value in block.items():
+                    if name.startswith(_TRAINING_KEYS) and value != getattr(plain, name):
+                        raise UserError(
+                            f"{'.'.join((*key, name))} acts only on train_data. Remove it."
+                        )
         if self.class_names is None:
             return
         if twice := [name for name, n in collections.Counter(self.class_names).items() if n > 1]:

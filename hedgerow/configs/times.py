@@ -1,5 +1,6 @@
 """Moments and spans of a run, given in steps, in epochs or as a share of the run."""
 
+import math
 import re
 from typing import Annotated, Any, Self
 
@@ -20,10 +21,21 @@ class Relative(str):
         length, parts = (run_steps, 100) if unit == "%" else (steps_per_epoch, 1)
         if length is None:
             return self
-        count = max(1, round(float(amount) * length / parts)) if float(amount) else 0
-        derived = Derived(count)
+        derived = Derived(
+            max(1, self._whole(float(amount) * length / parts)) if float(amount) else 0
+        )
         derived.source = self
         return derived
+
+    def _whole(self, count: float) -> int:
+        return round(count)
+
+
+class RelativeSpan(Relative):
+    """Rounds up, so that an interval of `20%` comes five times and not six."""
+
+    def _whole(self, count: float) -> int:
+        return math.ceil(round(count, 2))
 
 
 class Derived(int):
@@ -44,7 +56,7 @@ def _span(value: Any) -> int | str:
     time = _time(value)
     if not (float(_RELATIVE.findall(time)[0][0]) if isinstance(time, str) else time):
         raise ValueError("Give at least one step")
-    return time
+    return RelativeSpan(time) if isinstance(time, str) else time
 
 
 Time = Annotated[int | str, PlainValidator(_time)]

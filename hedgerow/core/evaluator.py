@@ -15,7 +15,7 @@ from hedgerow.core.task import Task
 
 
 class Evaluator(orbit.StandardEvaluator):
-    """Counts each example once. Losses are summed and divided at the end, so batches weigh right."""
+    """Counts each example once. Losses are divided only at the end, so batches weigh right."""
 
     def __init__(self, task: Task, model: tf_keras.Model, params: DataConfig) -> None:
         self._task, self._model, self._params = task, model, params

@@ -21,7 +21,11 @@ def build_strategy(config: RuntimeConfig) -> tf.distribute.Strategy:
     gpus = [f"GPU:{index}" for index in range(_gpu_count(config))]
     if config.distribution_strategy == "one_device":
         return tf.distribute.OneDeviceStrategy(gpus[0] if gpus else "CPU:0")
-    return tf.distribute.MirroredStrategy(gpus or _split_cpu(config.num_cpu_devices))
+    if gpus:
+        return tf.distribute.MirroredStrategy(gpus)
+    # CPUs share their memory, and collective operations would clash with those of an earlier run.
+    cpus = _split_cpu(config.num_cpu_devices)
+    return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
 
 
 def compute_dtype(config: RuntimeConfig) -> str:

@@ -61,6 +61,10 @@ class Technique:
     def after_update(self, step: tf.Tensor, copies: Copies) -> None:
         """Runs in the graph after each update, before the moving average. `step` counts them."""
 
+    def remaining(self, layer: tf_keras.layers.Layer) -> tf.Tensor | None:
+        """Where the layer's kernel will outlast `finalize`, if this technique cuts any out."""
+        return None
+
     def statistics(self) -> dict[str, float]:
         """Figures to log. One that belongs to a layer is named `figure/layer`."""
         return {}

@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, ImageOps
 
 MAX_PIXELS = 150_000_000
 
-# HEIC is listed though it cannot be read, so that an iPhone's photos are reported and not passed by.
+# HEIC is listed though it cannot be read, so that such photos are reported and not passed by.
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".avif", ".heic", ".heif"),

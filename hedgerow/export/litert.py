@@ -60,7 +60,7 @@ class LiteRTRuntime(Runtime):
         return self._runner(**{INPUT: pixels})
 
     def profile(self, pixels: np.ndarray) -> list[OperatorTime]:
-        """The interpreter has no profiler in Python, so each operator is timed as a model of its own."""
+        """Python's interpreter has no profiler, so each operator is timed as a model of its own."""
         model = flatbuffer_utils.read_model_from_bytearray(self._path.read_bytes())
         whole = litert.Interpreter(str(self._path), experimental_preserve_all_tensors=True)
         whole.allocate_tensors()

@@ -22,7 +22,7 @@ def store_as_float16(graph: onnx.GraphProto) -> None:
 
 
 def store_as_int8(graph: onnx.GraphProto, in_float: Collection[str]) -> None:
-    """Puts each kernel behind a `DequantizeLinear`, the form that runtimes fuse into int8 kernels."""
+    """Puts each kernel behind a `DequantizeLinear`, which runtimes fuse into int8 kernels."""
     editor = _Editor(graph)
     for node in editor.kernel_nodes():
         if layer_of(node.name) in in_float:

@@ -46,7 +46,7 @@ class TensorFlowRuntime(Runtime):
         with tf.compat.v1.Session(graph=frozen.graph) as session:
             for _ in range(3):
                 trace = tf.compat.v1.RunMetadata()
-                session.run(frozen.outputs, {frozen.inputs[0]: pixels}, options, trace)
+                session.run(frozen.outputs, {frozen.inputs[0].name: pixels}, options, trace)
         nodes = [node for device in trace.step_stats.dev_stats for node in device.node_stats]
         # A label reads `name = Kind(inputs)`.
         return [

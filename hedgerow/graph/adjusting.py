@@ -48,7 +48,7 @@ def adjusted_kernel(layer: layers.Layer, training: bool = False) -> tf.Tensor:
 
 
 def in_float32(variable: Any) -> tf.Tensor:
-    """Inside a mixed-precision layer a weight reads as 16 bits, which is too coarse to round from."""
+    """Inside a mixed-precision layer a weight reads as 16 bits, too coarse to round from."""
     return tf.convert_to_tensor(getattr(variable, "_variable", variable))
 
 

@@ -1,7 +1,7 @@
 """Finds which channels can only be removed together.
 
-Each output channel of a kernel gets an id. Ids pass through the layers that keep channels apart, and
-are joined where they meet: in a sum, a product, a shared layer or a grouped convolution.
+Each output channel of a kernel gets an id. Ids pass through the layers that keep channels apart,
+and are joined where they meet: in a sum, a product, a shared layer or a grouped convolution.
 """
 
 import dataclasses

@@ -132,9 +132,13 @@ def remade(
     config.pop("batch_input_shape", None)
     if isinstance(layer, layers.Activation):
         config["activation"] = layer.activation
+    kind = type(layer)
+    # Keras leaves this out of the config, and Garden still uses a deprecated class for it.
+    if getattr(layer, "synchronized", False):
+        kind, config["synchronized"] = layers.BatchNormalization, True
     # The weights are about to be replaced, so drawing random ones would only cost time.
     config |= {key: "zeros" for key in config if key.endswith("_initializer")}
-    copy = type(layer).from_config(config)
+    copy = kind.from_config(config)
     start_from(copy, layer.get_weights() if weights is None else weights)
     return copy
 

@@ -17,7 +17,7 @@ Kept = Mapping[Node, Any]
 
 
 def weight_masks(node: Node, kept: Kept) -> list[tf.Tensor]:
-    """For each of the layer's own weights, where it stays, in a shape that broadcasts against it."""
+    """Where each of the layer's own weights stays, in a shape that broadcasts against it."""
     layer, outputs = node.layer, tf.convert_to_tensor(kept[node])
     if isinstance(layer, layers.BatchNormalization):
         return [outputs] * len(layer.weights)
@@ -66,7 +66,7 @@ def with_widths(model: tf_keras.Model, plan: Mapping[str, int]) -> tf_keras.Mode
     reached = widths(narrowed)
     if wrong := [name for name in plan if reached.get(name, plan[name]) != plan[name]]:
         raise UserError(
-            f"task.model.widths gives {wrong[0]} {plan[wrong[0]]} channels, which this model cannot "
+            f"task.model.widths gives {wrong[0]} {plan[wrong[0]]} channels, which the model cannot "
             "have there. Leave the key out, and it is taken from task.init_checkpoint."
         )
     return narrowed

@@ -1,4 +1,4 @@
-"""The one way to pick layers by name: `backbone/block[1-2]/*`, or a regular expression after `re:`."""
+"""Picks layers by name: `backbone/block[1-2]/*`, or a regular expression after `re:`."""
 
 import fnmatch
 import re
@@ -8,7 +8,7 @@ from hedgerow.errors import UserError, suggest
 
 
 def select(names: Sequence[str], patterns: Iterable[str], key: str) -> set[str]:
-    """The names that match a pattern or lie below one. `key` is where the user gave the patterns."""
+    """The names that match a pattern or lie below one. `key` is where the user gave them."""
     chosen: set[str] = set()
     for pattern in patterns:
         matches = _compiled(pattern, key).match

@@ -58,6 +58,8 @@ def place(graph: Graph, in_float: Collection[str] = ()) -> dict[Node, Point]:
         points[node] = Point(node, owners[node], points[source].range_of if keeps else node)
 
     def is_float(node: Node) -> bool:
+        if isinstance(node.layer, _KEEP_RANGE):
+            return is_float(node.inputs[0])
         return node in owners and base_name(owners[node]) in in_float
 
     # Between two float layers there is nothing to round.

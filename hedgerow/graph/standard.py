@@ -17,6 +17,7 @@ _KINDS = {
     layers.Conv2D: "conv",
     layers.DepthwiseConv2D: "depthwise",
     layers.BatchNormalization: "norm",
+    layers.experimental.SyncBatchNormalization: "norm",
     layers.MaxPooling2D: "pool",
     layers.AveragePooling2D: "pool",
     layers.GlobalAveragePooling2D: "pool",

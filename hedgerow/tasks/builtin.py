@@ -1,5 +1,7 @@
 """Importing this registers the built-in tasks."""
 
-from hedgerow.tasks import classification, retinanet, segmentation
+from hedgerow.tasks.classification import ImageClassificationTask
+from hedgerow.tasks.retinanet import RetinaNetTask
+from hedgerow.tasks.segmentation import SemanticSegmentationTask
 
-__all__ = ["classification", "retinanet", "segmentation"]
+__all__ = ["ImageClassificationTask", "RetinaNetTask", "SemanticSegmentationTask"]

@@ -62,7 +62,7 @@ class ImageClassificationTask(ImageTask):
         config, count = self.config, len(dataset.records)
         if len(self.class_names) < 2:
             raise UserError(
-                f"{dataset.source} has one class, {self.class_names[0]}. Give the folder that has a "
+                f"{dataset.source} has one class, {self.class_names[0]}. Give a folder with a "
                 "folder for each class."
             )
         short_side = min(sizing.typical_size(dataset))

@@ -1,4 +1,4 @@
-"""What segmentation and detection share: the whole image is kept, and labels follow its geometry."""
+"""What segmentation and detection share: the whole image is kept, and labels move with it."""
 
 from typing import Any
 

@@ -65,7 +65,7 @@ class DetectionScorer:
                     "category_id": int(objects.classes[row]) + 1,
                     "bbox": box,
                     "iscrowd": int(objects.crowd[row]),
-                    # COCO ignores an object outside every range of sizes, as VOC does a difficult one.
+                    # COCO ignores an object of no known size, as VOC does a difficult one.
                     "area": -1.0 if objects.difficult[row] else float(objects.areas[row]),
                 }
                 annotations.append(annotation)

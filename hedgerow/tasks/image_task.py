@@ -1,4 +1,4 @@
-"""What the three built-in tasks share: reading splits, feeding batches and loading first weights."""
+"""What the built-in tasks share: reading splits, feeding batches and loading first weights."""
 
 import abc
 import functools
@@ -62,7 +62,7 @@ class ImageTask(Task):
 
     @abc.abstractmethod
     def prepare_image(self, image: Image.Image) -> Image.Image:
-        """The upright image at the input's size, as evaluation, prediction and export all see it."""
+        """The upright image at the input's size, as evaluation, prediction and export see it."""
 
     @abc.abstractmethod
     def resize_rule(self) -> dict[str, Any]:

@@ -39,8 +39,9 @@ class MaskMeaning:
         return totals
 
     def settle(self, dataset: Dataset) -> None:
-        """Sets `mask_values` for masks saved as 0 and 255, and refuses what has no clear meaning."""
-        config, found = self._config, sorted(self.totals(dataset))
+        """Sets `mask_values` for masks saved as 0 and 255, and refuses what is ambiguous."""
+        config, totals = self._config, self.totals(dataset)
+        found = sorted(totals)
         if config.color_table or config.mask_values:
             return
         if masks.is_color(found[-1]):
@@ -59,6 +60,11 @@ class MaskMeaning:
             raise UserError(
                 f"the masks of {dataset.source} hold {found}, which look like shades and not class "
                 f"ids. Set task.mask_values={found} and task.losses.ignore_label=null."
+            )
+        elif len(found) > 32 and not self._stated_count() and _is_blurred(totals):
+            raise UserError(
+                f"the masks of {dataset.source} have blurred edges, whose shades "
+                "would each be a class. Threshold them, or set task.model.num_classes if they are."
             )
 
     def names(self, dataset: Dataset) -> list[str]:
@@ -120,3 +126,8 @@ class MaskMeaning:
     def _colors(self) -> dict[int, str]:
         path = self._config.color_table
         return color_table.read(Path(path)) if path else {}
+
+
+def _is_blurred(totals: collections.Counter[int]) -> bool:
+    between = totals.total() - totals[0] - totals[255]
+    return between < min(totals[0], totals[255])

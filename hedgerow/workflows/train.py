@@ -33,7 +33,7 @@ _POLL_SECONDS = 1.0
 Results = dict[str, Any]
 
 
-# Apart from `run_experiment`, because gin adds a line of its own to every error that passes through.
+# Apart from `run_experiment`, because gin adds a line to every error that passes through.
 @gin.configurable("run_experiment", module="hedgerow")
 def _bound_actions(
     train_actions: Sequence[orbit.Action] = (), eval_actions: Sequence[orbit.Action] = ()
@@ -58,8 +58,12 @@ def run_experiment(
         raise UserError(f"unknown mode {mode!r}. {suggest(mode, MODES)}")
     directory = RunDirectory(model_dir)
     if config.stages:
-        keys = {"train_actions": train_actions, "eval_actions": eval_actions}
-        run_stage = functools.partial(run_experiment, on_progress=on_progress, **keys)
+        run_stage = functools.partial(
+            run_experiment,
+            train_actions=train_actions,
+            eval_actions=eval_actions,
+            on_progress=on_progress,
+        )
         runtime.build_strategy(config.runtime)
         return stages.run(config, directory, mode, run_stage)
     if mode == "eval" and not config.task.init_checkpoint:
@@ -113,6 +117,11 @@ class _Run:
     def evaluate(self) -> Results:
         if self.directory.checkpoints.steps():
             step, prefix = self.directory.find_checkpoint()
+            if self.directory.config().task.class_names != self.config.task.class_names:
+                raise UserError(
+                    f"{self.directory.path} was trained on other classes than this data has. Pass "
+                    f"--config_file={self.directory.params}, and override only the validation data."
+                )
             return self._score(opening.load_model(self.task, prefix), step)
         model = self.task.build_model()
         if not self.task.initialize(model):

@@ -50,7 +50,8 @@ def test_the_demo_learns_digits_quietly(tmp_path):
     ],
 )
 def test_quick_answers_load_no_tensorflow(arguments):
-    script = f"import sys; from hedgerow.cli import main; main.run({arguments}); sys.exit('tensorflow' in sys.modules)"
+    script = f"import sys; from hedgerow.cli import main; main.run({arguments})"
+    script += "; sys.exit('tensorflow' in sys.modules)"
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 

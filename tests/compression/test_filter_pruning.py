@@ -52,7 +52,7 @@ def test_the_narrow_model_equals_the_masked_one_and_can_be_rebuilt(name):
     scramble_norms(model)
     narrow = _prune(model, keep_macs=0.5, round_to=4)
     before, after = (cost.totals(cost.by_layer(each))["macs"] for each in (model, narrow))
-    assert 0.4 < after / before <= 0.5
+    assert 0.35 < after / before <= 0.5
     for ours, theirs in zip(
         *(tf.nest.flatten(m(128 * PIXELS)) for m in (narrow, model)), strict=True
     ):

@@ -117,7 +117,8 @@ def test_a_student_of_another_size_learns_from_the_teacher_alone(
     task, size, metric, least, trained, toy_data, tmp_path
 ):
     teacher = shutil.copytree(trained(task), tmp_path / "teacher")
-    keys = f"task.model.input_size=[{size},3],task.techniques=[{{type: distillation, teacher: {teacher}, hardness: 1}}]"
+    keys = f"task.model.input_size=[{size},3],"
+    keys += f"task.techniques=[{{type: distillation, teacher: {teacher}, hardness: 1}}]"
     config = toy.config(task, toy_data[task], keys, steps=120)
     run_experiment(config, tmp_path / "run", "train")
     shutil.rmtree(teacher)
@@ -164,7 +165,7 @@ def test_pruning_distillation_and_quantization_stack_in_mixed_precision(run, tra
     results, _ = run(techniques, "runtime.mixed_precision_dtype=bfloat16", steps=60)
     dense = json.loads((trained("classification") / "results.json").read_text())["model"]
     assert results["model"]["macs"] <= 0.6 * dense["macs"]
-    assert results["model"]["sparsity"] > 0.2
+    assert results["model"]["sparsity"] >= 0.59
     assert export(tmp_path / "run", tmp_path / "out", INT8)["validation"]["accuracy"] > 0.9
 
 

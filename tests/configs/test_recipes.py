@@ -15,7 +15,8 @@ modifiers:
   - !EpochRangeModifier {start_epoch: 0, end_epoch: eval(epochs)}
   - !SetLearningRateModifier {learning_rate: 0.5}
   - !LearningRateModifier
-    {start_epoch: 2, end_epoch: 8, init_lr: 0.1, lr_class: StepLR, lr_kwargs: {step_size: 2, gamma: 0.5}}
+    {start_epoch: 2, end_epoch: 8, init_lr: 0.1, lr_class: StepLR,
+     lr_kwargs: {step_size: 2, gamma: 0.5}}
 later:
   level: 0.75
   pruning_modifiers:

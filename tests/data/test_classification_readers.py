@@ -186,7 +186,7 @@ def test_faults_of_tfrecords_are_named(tmp_path):
     pattern, shard = _shards(tmp_path), tmp_path / "train-1-of-2"
     with pytest.raises(UserError, match="train-1-of-2 #0 has the label 2"):
         read(pattern, "task.model.num_classes=2")
-    with pytest.raises(UserError, match="no feature label. Did you mean image/class/label"):
+    with pytest.raises(UserError, match=r"no feature label. Did you mean image/class/label"):
         read(pattern, "task.train_data.label_field_key=label")
     shard.write_bytes(shard.read_bytes()[:-10])
     with pytest.raises(UserError, match="train-1-of-2 cannot be read from record 1"):
@@ -199,7 +199,7 @@ def test_an_unreadable_image_is_named_and_too_many_are_refused(tmp_path, caplog)
     assert read(tmp_path)[0] == ["a", "b"]
     assert "empty.jpg" in caplog.text
     (tmp_path / "b" / "phone.HEIC").write_text("not decodable here")
-    with pytest.raises(UserError, match="2 images cannot be read.*phone.HEIC"):
+    with pytest.raises(UserError, match=r"2 images cannot be read.*phone.HEIC"):
         read(tmp_path)
 
 

@@ -198,7 +198,7 @@ def test_a_label_folder_with_no_labels_is_refused(tmp_path):
 
 
 def test_a_class_missing_from_the_stated_list_is_named(tmp_path):
-    with pytest.raises(UserError, match="0.jpg has the class 'dog'"):
+    with pytest.raises(UserError, match=r"0.jpg has the class 'dog'"):
         read(voc(tmp_path), "task.class_names=[cat,bird]")
 
 

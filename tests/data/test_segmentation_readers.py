@@ -18,7 +18,8 @@ PALETTE = np.array([(0, 0, 0), (128, 0, 0), (0, 128, 64)], np.uint8)
 
 def read(path, *overrides):
     """The classes, and the first mask as the model is taught it."""
-    keys = f"task.train_data.input_path={path},task.validation_fraction=0,task.model.input_size=[64,96,3]"
+    keys = f"task.train_data.input_path={path},task.validation_fraction=0,"
+    keys += "task.model.input_size=[64,96,3]"
     config, task = resolving.resolve_with_task(loading.load("segmentation", [], [keys, *overrides]))
     # As a later command would, from the stored config.
     task = resolving.task_of(config)
@@ -69,7 +70,7 @@ def test_the_ignore_label_is_no_class(tmp_path):
     "table",
     [
         "road,0,0,0\nparked car,128,0,0\ntree,0,128,64\n",
-        "\ufeffMy colours\r\nname;r;g;b\r\nroad;0;0;0\r\n;;;\r\nparked car;128;0;0\r\ntree;0;128;64",
+        "\ufeffColours\r\nname;r;g;b\r\nroad;0;0;0\r\n;;;\r\nparked car;128;0;0\r\ntree;0;128;64",
         "0 0 0\troad\n128 0 0\tparked car\n0 128 64\ttree\n9 9 9 Void\n",
         "# label:color_rgb:parts:actions\nroad:0,0,0::\nparked car:128,0,0::\ntree:0,128,64::\n",
         'road,#000000\n"parked car",#800000\ntree,#008040\n',
@@ -136,6 +137,7 @@ def test_a_mask_follows_its_photos_exif_rotation(tmp_path, mask):
         (PALETTE[MASK], "a.png", "", "(0, 0, 0), (0, 128, 64), (128, 0, 0)"),
         (MASK, "a.jpg", "", "is a JPEG"),
         (np.uint8([0, 128, 255])[MASK], "a.png", "", "task.mask_values=[0, 128, 255]"),
+        (np.tile(np.arange(-30, 66) * 8, (64, 1)).clip(0, 255).astype("B"), "a.png", "", "blurred"),
         (MASK * 0 + 255, "a.png", "", "is ignored"),
         (MASK, "a.png", "task.losses.class_weights=[1,2]", "each of 3 classes"),
     ],

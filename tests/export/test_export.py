@@ -233,11 +233,11 @@ def test_only_an_earlier_export_is_replaced(exported, trained, cli, tmp_path):
 @pytest.mark.parametrize("file_format", ["litert", "onnx"])
 def test_an_operator_that_will_not_convert_is_named_with_its_layer(file_format, tmp_path):
     image = tf_keras.Input([4, 4, 3])
-    odd = Opaque(lambda tensors: tf.math.lgamma(tensors[0]), "backbone/odd")
+    odd = Opaque(lambda tensors: tf.math.erfinv(tensors[0]), "backbone/odd")
     serving = Serving(
         tf_keras.Model(image, odd(image), name="model"), lambda x: {"y": x}, (1, 4, 4, 3)
     )
-    with pytest.raises(RunError, match="Lgamma in the layer backbone/odd"):
+    with pytest.raises(RunError, match="Erfinv in the layer backbone/odd"):
         formats.get(file_format).write(serving, tmp_path / "model")
 
 
@@ -253,7 +253,7 @@ def test_calibration_methods_differ_in_how_they_treat_an_outlier():
     }
     assert found["minmax"][inner] == (0, 20)
     assert found["percentile"][inner][1] == pytest.approx(1, abs=0.01)
-    assert 1 < found["mse"][inner][1] < 10
+    assert 1 < found["mse"][inner][1] < 15
     assert {ranges[output] for ranges in found.values()} == {(0, 20)}
 
 

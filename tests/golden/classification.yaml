@@ -4,6 +4,7 @@ task:
   model:
     num_classes: null
     input_size: null
+    widths: {}
     backbone:
       type: resnet
       resnet:
@@ -26,7 +27,7 @@ task:
     input_path: ''
     image_dir: ''
     split: train
-    global_batch_size: 32
+    global_batch_size: 16
     is_training: true
     file_column: ''
     label_column: ''
@@ -111,7 +112,7 @@ trainer:
     learning_rate:
       type: cosine
       cosine:
-        initial_learning_rate: 0.001
+        initial_learning_rate: 0.002
         decay_steps: 100%
         offset: 0
         alpha: 0.0
@@ -139,3 +140,4 @@ runtime:
   distribution_strategy: one_device
   num_gpus: null
   num_cpu_devices: 1
+stages: []

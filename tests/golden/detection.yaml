@@ -4,6 +4,7 @@ task:
   model:
     num_classes: null
     input_size: null
+    widths: {}
     backbone:
       type: resnet
       resnet:
@@ -117,7 +118,7 @@ trainer:
     learning_rate:
       type: cosine
       cosine:
-        initial_learning_rate: 0.001
+        initial_learning_rate: 0.002
         decay_steps: 100%
         offset: 0
         alpha: 0.0
@@ -145,3 +146,4 @@ runtime:
   distribution_strategy: one_device
   num_gpus: null
   num_cpu_devices: 1
+stages: []

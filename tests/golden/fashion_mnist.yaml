@@ -4,6 +4,7 @@ task:
   model:
     num_classes: null
     input_size: [28, 28, 1]
+    widths: {}
     backbone:
       type: small_cnn
       small_cnn:
@@ -135,3 +136,4 @@ runtime:
   distribution_strategy: one_device
   num_gpus: null
   num_cpu_devices: 1
+stages: []

@@ -4,6 +4,7 @@ task:
   model:
     num_classes: null
     input_size: null
+    widths: {}
     backbone:
       type: resnet
       resnet:
@@ -127,3 +128,4 @@ runtime:
   distribution_strategy: one_device
   num_gpus: null
   num_cpu_devices: 1
+stages: []

@@ -4,6 +4,7 @@ task:
   model:
     num_classes: 1001
     input_size: [224, 224, 3]
+    widths: {}
     backbone:
       type: mobilenet
       mobilenet:
@@ -134,3 +135,4 @@ runtime:
   distribution_strategy: one_device
   num_gpus: null
   num_cpu_devices: 1
+stages: []

@@ -41,7 +41,8 @@ def test_the_classification_loss_smooths_and_mixes_labels(toy_data, random):
 
 @pytest.mark.parametrize("share", [1.0, 0.25])
 def test_the_segmentation_loss_weighs_smooths_ignores_and_mines(share, toy_data, random):
-    keys = f"task.losses={{class_weights: [1, 2, 3, 4], label_smoothing: 0.2, top_k_percent_pixels: {share}}}"
+    keys = "task.losses={class_weights: [1, 2, 3, 4], label_smoothing: 0.2},"
+    keys += f"task.losses.top_k_percent_pixels={share}"
     logits = random.normal(size=(1, 48, 64, 4)).astype("f")
     mask = random.integers(-1, 4, (1, 48, 64), dtype=np.int32)
     (loss,) = (

@@ -114,7 +114,8 @@ def test_a_second_trainer_is_refused(config, tmp_path):
 
 
 def test_a_diverged_run_is_never_saved(config, tmp_path):
-    keys = "trainer.optimizer_config={optimizer: {type: sgd}, learning_rate: {constant: {learning_rate: 1e38}}}"
+    keys = "trainer.optimizer_config={optimizer: {type: sgd}, "
+    keys += "learning_rate: {constant: {learning_rate: 1e38}}}"
     with pytest.raises(RunError, match=r"NaN or infinite by step \d"):
         run_experiment(config(keys, "trainer.checkpoint_interval=1", steps=20), tmp_path, "train")
     for step in RunDirectory(tmp_path).checkpoints.steps():
@@ -126,7 +127,8 @@ def test_a_diverged_run_is_never_saved(config, tmp_path):
 
 def test_early_stopping_and_the_best_checkpoint(config, tmp_path):
     # Asking for the highest loss makes the first validation the best.
-    keys = "trainer={validation_interval: 30, early_stopping: {patience: 2}, best_checkpoint_eval_metric: loss, best_checkpoint_metric_comp: higher}"
+    keys = "trainer={validation_interval: 30, early_stopping: {patience: 2}, "
+    keys += "best_checkpoint_eval_metric: loss, best_checkpoint_metric_comp: higher}"
     assert run_experiment(config(keys, steps=200), tmp_path)["step"] == 90
     assert RunDirectory(tmp_path).find_checkpoint("best")[0] == 30
 
@@ -138,7 +140,8 @@ def test_a_misspelt_metric_is_refused_before_training(config, tmp_path):
 
 
 def test_the_moving_average_is_what_is_scored_and_opened(config, tmp_path):
-    keys = "trainer.optimizer_config.ema={average_decay: 1.0, dynamic_decay: false, trainable_weights_only: false}"
+    keys = "trainer.optimizer_config.ema={average_decay: 1.0, dynamic_decay: false, "
+    keys += "trainable_weights_only: false}"
     averaged = run_experiment(config(keys), tmp_path / "a")
     untrained = run_experiment(config(steps=0), tmp_path / "b", "train_and_post_eval")
     assert averaged["weights_sha256"] == untrained["weights_sha256"]
@@ -160,7 +163,8 @@ def test_evaluating_modes_score_the_latest_checkpoint(mode, config, finished, tm
 
 @pytest.mark.parametrize("task", toy.TASKS)
 def test_two_replicas_match_one(task, toy_data, tmp_path):
-    keys = "task.model.norm_activation.use_sync_bn=true,trainer.optimizer_config={optimizer: {type: sgd}, ema: {}}"
+    keys = "task.model.norm_activation.use_sync_bn=true,"
+    keys += "trainer.optimizer_config={optimizer: {type: sgd}, ema: {}}"
     mirrored = "runtime={distribution_strategy: mirrored, num_cpu_devices: 2}"
     one, two = (
         run_experiment(

@@ -47,8 +47,8 @@ class Variables:
             raise
         except (SyntaxError, ValueError, TypeError, ArithmeticError, RecursionError, MemoryError):
             raise UserError(
-                f"{self._place}: {value:.80} cannot be worked out. Use only numbers, variables that "
-                f"do not refer to themselves, + - * / // % ** and {', '.join(_FUNCTIONS)}."
+                f"{self._place}: {value:.80} cannot be worked out. Use only numbers, variables "
+                f"that do not refer to themselves, + - * / // % ** and {', '.join(_FUNCTIONS)}."
             ) from None
 
     def _lookup(self, name: str) -> Any:

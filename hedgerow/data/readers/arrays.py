@@ -61,7 +61,7 @@ def find_cifar(files: list[Path]) -> Parts:
 
 
 def find_npz(path: Path) -> Parts:
-    """Arrays named like `x_train` and `y_train`, `train_images` and `train_labels`, or `x` and `y`."""
+    """Pairs such as `x_train` and `y_train`, `train_images` and `train_labels`, or `x` and `y`."""
     keys: dict[str, dict[str, str]] = {}
     arrays = _load_npz(path)
     for key in arrays:

@@ -18,7 +18,8 @@ def find(path: str) -> Parts:
         raise UserError(f"there is no {path}. {suggest(name, ['digits', 'fashion_mnist'])}")
     if not FASHION_MNIST.is_dir():
         raise UserError(
-            f"Fashion-MNIST is not in {FASHION_MNIST}. Run `apt-get install dataset-fashion-mnist`, "
+            f"Fashion-MNIST is not in {FASHION_MNIST}. "
+            "Run `apt-get install dataset-fashion-mnist`, "
             "or download its four IDX files from github.com/zalandoresearch/fashion-mnist and give "
             "their folder as task.train_data.input_path."
         )

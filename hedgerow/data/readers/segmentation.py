@@ -44,7 +44,7 @@ def find(params: SegmentationData) -> Parts:
     if pairs := {split: pair for split, folder in splits.items() if (pair := _folder_pair(folder))}:
         return {split: functools.partial(_read_folders, *pair) for split, pair in pairs.items()}
     raise UserError(
-        f"no masks were found for {path}. Give their folder as mask_path, or give a folder that has "
+        f"no masks were found for {path}. Give their folder as mask_path, or give a folder with "
         "`images` and `masks`, a list file of pairs, the Pascal VOC layout or tfrecords."
     )
 

@@ -1,0 +1,7 @@
+# The dense model trained further, for as long as the compressed ones are.
+experiment: fashion_mnist
+task:
+  init_checkpoint: runs/fashion_mnist
+trainer:
+  train_epochs: 5
+  validation_interval: 50%
