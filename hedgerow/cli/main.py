@@ -11,6 +11,8 @@ from hedgerow.errors import RunError, UserError, suggest
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
+    # A class's name may have letters that the terminal's encoding lacks.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(run(sys.argv[1:] if argv is None else argv))
 
 

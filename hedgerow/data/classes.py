@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 def clean(name: str) -> str:
     """macOS stores an accent apart from its letter, and other systems do not."""
-    return unicodedata.normalize("NFC", " ".join(name.split()))
+    return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
 def numbered(names: Iterable[str]) -> dict[int, str]:

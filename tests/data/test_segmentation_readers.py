@@ -74,6 +74,7 @@ def test_the_ignore_label_is_no_class(tmp_path):
         "0 0 0\troad\n128 0 0\tparked car\n0 128 64\ttree\n9 9 9 Void\n",
         "# label:color_rgb:parts:actions\nroad:0,0,0::\nparked car:128,0,0::\ntree:0,128,64::\n",
         'road,#000000\n"parked car",#800000\ntree,#008040\n',
+        "Blue,Green,Red,Name\n0,0,0,road\n0,0,128,parked car\n64,128,0,tree\n",
         "id,name,r,g,b\n0,road,0,0,0\n1,parked car,128,0,0\n2,tree,0,128,64\n",
     ],
 )

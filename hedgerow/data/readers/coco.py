@@ -38,7 +38,7 @@ class _Object:
 @pydantic.dataclasses.dataclass(slots=True)
 class _Category:
     id: int
-    name: Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]
+    name: Annotated[str, pydantic.Field(coerce_numbers_to_str=True, min_length=1)]
 
 
 class _File(pydantic.BaseModel):

@@ -16,29 +16,39 @@ _COLOR = (
 )
 _COLOR_FIRST = re.compile(rf"{_GAP}*{_COLOR}{_GAP}+(?P<name>.*[^\W\d].*)")
 _NAME_FIRST = re.compile(rf"(?:\d+[,;\t])?(?P<name>.*?[^\s,;:|]){_GAP}+{_COLOR}{_GAP}*")
+_CHANNEL = re.compile(r"\b(?:r|g|b|red|green|blue)\b")
 _MAX_LINE = 200
 
 
 def read(path: Path) -> dict[int, str]:
     """Each packed colour's name, in the file's order. The name may come first or last."""
     table: dict[int, str] = {}
+    order = "rgb"
     for number, text in enumerate(layout.read_text(path).splitlines(), 1):
-        line = text.strip().strip(",;")
-        match = len(line) <= _MAX_LINE and (
-            _COLOR_FIRST.fullmatch(line) or _NAME_FIRST.fullmatch(line)
-        )
-        if not match:
-            # Until the first colour, a line with no run of numbers is a title or a header.
-            heading = not table and not re.search(r"\d[\s,;]+\d", line)
-            if heading or not line or line.startswith("#"):
-                continue
-            raise UserError(f"{path}:{number}: write a name and a colour, as in `sky,70,130,180`.")
-        rgb = list(bytes.fromhex(match["hex"]) if match["hex"] else map(int, match.group(*"rgb")))
-        if max(rgb) > 255:
-            raise UserError(f"{path}:{number}: red, green and blue go up to 255. Mend the colour.")
-        name = classes.clean(match["name"].strip("\"' "))
-        if table.setdefault(masks.pack(*rgb), name) != name:
-            raise UserError(f"{path}:{number}: this colour already has a class. Give each its own.")
+        line, place = text.strip().strip(",;"), f"{path}:{number}"
+        if entry := _entry(line, order, place):
+            if table.setdefault(*entry) != entry[1]:
+                raise UserError(f"{place}: this colour already has a class. Give each its own.")
+        elif not table and not re.search(r"\d[\s,;]+\d", line):
+            # A title or a header, which may put the channels in another order, as OpenCV does.
+            initials = "".join(word[0] for word in _CHANNEL.findall(line.casefold()))
+            order = initials if sorted(initials) == sorted(order) else order
+        elif line and not line.startswith("#"):
+            raise UserError(f"{place}: write a name and a colour, as in `sky,70,130,180`.")
     if not table:
         raise UserError(f"{path} has no colour. Write lines such as `sky,70,130,180`.")
     return table
+
+
+def _entry(line: str, order: str, place: str) -> tuple[int, str] | None:
+    if len(line) > _MAX_LINE:
+        return None
+    match = _COLOR_FIRST.fullmatch(line) or _NAME_FIRST.fullmatch(line)
+    # A separator inside the name means a column too many, unless the name is in quotes.
+    if match is None or re.fullmatch(r"""[^"']*[,;\t].*""", match["name"]):
+        return None
+    numbers = dict(zip(order, match.group(*"rgb"), strict=True))
+    rgb = list(bytes.fromhex(match["hex"]) if match["hex"] else (int(numbers[c]) for c in "rgb"))
+    if max(rgb) > 255:
+        raise UserError(f"{place}: red, green and blue go up to 255. Mend the colour.")
+    return masks.pack(*rgb), classes.clean(match["name"].strip("\"' "))

@@ -3,6 +3,7 @@
 import collections
 import functools
 import re
+import unicodedata
 from pathlib import Path
 
 from hedgerow.configs.classification import ClassificationData
@@ -51,7 +52,7 @@ def find(path: Path, params: ClassificationData) -> Parts:
                 f"{place}: the split is {cells[split_at or 0]!r}. Use train, val or test."
             )
         parts[split].append((file, label))
-    _refuse_case_twins(path, set(labels.values()))
+    _refuse_twins(path, set(labels.values()))
     names = classes.numbered(labels.values())
     return {split: functools.partial(_read, path, rows, names) for split, rows in parts.items()}
 
@@ -68,14 +69,16 @@ def _label(cell: str) -> str:
     return whole[1] if whole else classes.clean(cell)
 
 
-def _refuse_case_twins(path: Path, labels: set[str]) -> None:
+def _refuse_twins(path: Path, labels: set[str]) -> None:
     spellings: dict[str, str] = {}
     for label in sorted(labels):
-        other = spellings.setdefault(label.casefold(), label)
+        other = spellings.setdefault(
+            unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
+        )
         # Single letters are the labels of character sets, where case does tell classes apart.
         if other != label and len(label) > 1:
             raise UserError(
-                f"{path} has the labels {other!r} and {label!r}, which differ only in letter case. "
+                f"{path} has the labels {other!r} and {label!r}, which look like one class. "
                 "Spell them alike, or name them apart."
             )
 

@@ -95,7 +95,7 @@ def _names(path: Path, value: Any) -> dict[int, str]:
     pairs = list(enumerate(value)) if isinstance(value, list) else value
     pairs = list(pairs.items()) if isinstance(pairs, dict) else pairs
     if not isinstance(pairs, list) or not all(
-        str(n).isdigit() and isinstance(t, str) for n, t in pairs
+        str(n).isdigit() and isinstance(t, str) and t for n, t in pairs
     ):
         raise UserError(f"{path}: write `names` as a list, or as lines such as `0: person`.")
     return {int(number): classes.clean(text) for number, text in pairs}
