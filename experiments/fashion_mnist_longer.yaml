@@ -3,5 +3,5 @@ experiment: fashion_mnist
 task:
   init_checkpoint: runs/fashion_mnist
 trainer:
-  train_epochs: 5
+  train_epochs: 4
   validation_interval: 50%

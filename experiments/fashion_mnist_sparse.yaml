@@ -5,5 +5,5 @@ task:
   techniques:
     - {type: magnitude_pruning, final_sparsity: 0.8, scope: global, start: 0, end: 50%}
 trainer:
-  train_epochs: 5
+  train_epochs: 4
   validation_interval: 50%

@@ -102,6 +102,7 @@ def overrides(task, path, steps=4):
                 "train_steps": steps,
                 "validation_interval": "50%",
                 "checkpoint_interval": "50%",
+                "optimizer_config.ema": None,
                 "optimizer_config.learning_rate.cosine.initial_learning_rate": 0.01,
             },
             "runtime": {"mixed_precision_dtype": None},

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from os.path import expanduser
 from typing import Any
 
 from absl import flags
@@ -22,6 +23,16 @@ def _choice(*choices: str) -> _Define:
     )
 
 
+_PATHS = {
+    "config_file",
+    "recipe",
+    "model_dir",
+    "gin_file",
+    "model",
+    "input",
+    "output",
+    "import_module",
+}
 _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "experiment": (_TEXT, None, "The experiment to start from; see `hedgerow experiments`."),
     "config_file": (_MANY, [], "A YAML file of keys to override."),
@@ -86,4 +97,11 @@ def parse(
     for name in (name[:-1] for name in names if name.endswith("!")):
         if values[name].value in (None, "", []):
             raise UserError(f"`{command}` needs --{name}. {_FLAGS[name][2]}")
+    for name in _PATHS.intersection(values):
+        # A shell leaves the tilde of --flag=~/x as it is.
+        given = values[name].value
+        if given:
+            values[name].value = (
+                [*map(expanduser, given)] if isinstance(given, list) else expanduser(given)
+            )
     return values

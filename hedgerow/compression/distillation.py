@@ -27,6 +27,10 @@ class Distiller(Technique):
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         self.loss_names = ("distillation_loss", *(["feature_loss"] if self.config.features else []))
+        if sum(isinstance(other, Distiller) for other in self.task.techniques) > 1:
+            raise UserError(
+                "a run can have one distillation. Give each teacher a stage of its own."
+            )
         self._applies = choosing.window(self)
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._teacher: tf_keras.Model | None = None
@@ -55,7 +59,10 @@ class Distiller(Technique):
         taught = tf.nest.map_structure(lambda t: tf.stop_gradient(tf.cast(t, tf.float32)), taught)
         active = tf.cast(self._applies(self._step), tf.float32)
         hardness = active * config.hardness
-        losses = {name: loss.times(1 - hardness) for name, loss in so_far.items()}
+        added = {name for technique in self.task.techniques for name in technique.loss_names}
+        losses = {
+            name: loss.times(1 - hardness) for name, loss in so_far.items() if name not in added
+        }
         soft = self._divergence(outputs, taught, config.temperature)
         losses["distillation_loss"] = soft.times(hardness * config.temperature**2)
         if config.features:

@@ -48,6 +48,7 @@ class FilterPruner(Technique):
         self.events = sorted(
             set(np.linspace(start, end, config.rounds).round().astype(int).tolist())
         )
+        self.settled_at = end
         return model
 
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:

@@ -30,6 +30,7 @@ class Quantizer(Technique):
         config, graph = self.config, flat.Graph(model)
         self.loss_names = ("pact_loss",) if config.ranges == "pact" else ()
         self.events = [choosing.step_of(self, "start")]
+        self.settled_at = self.events[0]
         self._freeze_ranges = self._optional_step("freeze_ranges_at")
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._names = [layer.name for layer in graph.calls()]

@@ -83,7 +83,7 @@ class MagnitudePruner(Masking):
     config: MagnitudePruning
 
     def choose(self, model: tf_keras.Model) -> list[layers.Layer]:
-        self._last = _freeze_step(self)
+        self.settled_at = _freeze_step(self)
         chosen = super().choose(model)
         if self.config.n_of_m is None:
             return chosen
@@ -104,11 +104,11 @@ class MagnitudePruner(Masking):
 
     def update_masks(self, step: tf.Tensor) -> None:
         config, start = self.config, steps(self.config.start)
-        turns = [start, self._last, *map(steps, config.boundaries)]
+        turns = [start, self.settled_at, *map(steps, config.boundaries)]
         turns += [] if config.schedule == "one_shot" else [steps(config.end)]
         regular = (
             (step >= start)
-            & (step <= self._last)
+            & (step <= self.settled_at)
             & ((step - start) % steps(config.update_interval) == 0)
         )
 
@@ -151,7 +151,7 @@ class SparsityLearner(Masking):
     _TOLERANCE = 0.05
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
-        self._last = _freeze_step(self)
+        self.settled_at = _freeze_step(self)
         super().transform(model)
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
         opened = tf_keras.initializers.Constant(self._OPEN / self.config.gate_speed)
@@ -170,11 +170,11 @@ class SparsityLearner(Masking):
             g.shape.num_elements() for g in gates
         )
         miss = (density - 1 + masks.sparsity_at(self.config, self._step)) / self._TOLERANCE
-        loss = tf.where(self._step < self._last, tf.square(miss), 0.0)
+        loss = tf.where(self._step < self.settled_at, tf.square(miss), 0.0)
         return added(so_far, "sparsity_loss", loss, batch)
 
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
-        if not self._last:
+        if not self.settled_at:
             raise UserError("learned_sparsity needs steps to learn in. Raise its `end`.")
 
     def update_masks(self, step: tf.Tensor) -> None:
@@ -184,7 +184,7 @@ class SparsityLearner(Masking):
             gates = list(map(tf.add, self._gates.values(), self.marks()))
             self.set_masks(masks.keep_highest(gates, self.config.final_sparsity))
 
-        tf.cond(step == self._last, shut, lambda: None)
+        tf.cond(step == self.settled_at, shut, lambda: None)
 
     def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
         return adjusting.bake(model)
@@ -198,7 +198,7 @@ class SparsityLearner(Masking):
             seed = [self.task.context.seed ^ zlib.crc32(name.encode()), self._step]
             draw = tf.random.stateless_uniform(kernel.shape, tf.stack(seed), 1e-6, 1 - 1e-6)
             logits += tf.math.log(draw / (1 - draw))
-        return kernel * tf.where(self._step < self._last, self._straight_through(logits), 1.0)
+        return kernel * tf.where(self._step < self.settled_at, self._straight_through(logits), 1.0)
 
     @staticmethod
     def _straight_through(logits: tf.Tensor) -> tf.Tensor:

@@ -1,11 +1,12 @@
 """The keys of the built-in techniques."""
 
 import itertools
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from hedgerow.configs.base import Config, config
+from hedgerow.configs.base import Config, Key, config
 from hedgerow.configs.task import TechniqueConfig
 from hedgerow.configs.times import Span, Time
 from hedgerow.configs.values import (
@@ -93,7 +94,7 @@ class MagnitudePruning(SparsitySchedule):
     block_size: Pair | None = None
     """Zeroes blocks of [input, output] channels together."""
     n_of_m: Pair | None = None
-    """Keeps [N, M]: N in every M input channels. `final_sparsity` must be 1 - N/M."""
+    """Keeps [N, M]: N in every M input channels. `final_sparsity` is then 1 - N/M."""
 
     def check(self) -> None:
         super().check()
@@ -105,11 +106,11 @@ class MagnitudePruning(SparsitySchedule):
         if implied <= 0 or abs(self.final_sparsity - implied) > 1e-3:
             raise UserError(f"n_of_m is {self.n_of_m}, so set final_sparsity to {implied:.4g}.")
 
-    def assign(self, name: str, value: object, at: tuple[str, ...] = ()) -> None:
-        super().assign(name, value, at)
-        untouched = vars(self).get("final_sparsity") == SparsitySchedule.final_sparsity
-        if name == "n_of_m" and self.n_of_m and untouched:
+    def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
+        super().override(values, at)
+        if self.n_of_m and "n_of_m" in values and "final_sparsity" not in values:
             self.final_sparsity = max(0.0, 1 - self.n_of_m[0] / self.n_of_m[1])
+        return self
 
 
 @config

@@ -124,6 +124,12 @@ class ExperimentConfig(Config):
         names = [stage.name for stage in self.stages]
         if "" in names or len(set(names)) < len(names):
             raise UserError("give each of the stages a `name` of its own.")
+        for stage, own in zip(self.stages, self.stage_configs(), strict=True):
+            if own.task.train_data.input_path not in (self.task.train_data.input_path, ""):
+                raise UserError(
+                    f"the stage {stage.name} has training data of its own. Make it a run of its "
+                    "own, with the earlier one as task.init_checkpoint."
+                )
 
     def derive_times(self, train_examples: int | None) -> None:
         """Turns epochs and shares of the run into steps, as far as `train_examples` allows."""

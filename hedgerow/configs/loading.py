@@ -28,13 +28,13 @@ def load(
     name = _experiment_name(experiment, documents)
     config = exp_factory.get_exp_config(name)
     for document in documents:
-        try:
-            if document is recipe_document:
-                document.value = recipes.translate(Path(document.source), config)
-            config.override(overrides.nest(document.value))
-            config.stage_configs()
-        except ConfigError as error:
-            raise UserError(f"{document.place(error.key)}: {error}") from None
+        if document is recipe_document:
+            # A recipe's layer names depend on the backbone, which a later override may choose.
+            final = config.replace()
+            for later in documents[len(files) + 1 :]:
+                _apply(later, final)
+            document.value = recipes.translate(Path(document.source), final)
+        _apply(document, config)
     for whole in (config, *config.stage_configs()):
         whole.derive_times(exp_factory.experiments()[name].train_examples)
         whole.validate()
@@ -44,6 +44,14 @@ def load(
 def dump(config: ExperimentConfig) -> str:
     """`config` as YAML that `load` turns back into it."""
     return yaml_text.dump({"format_version": FORMAT_VERSION, **config.as_dict()})
+
+
+def _apply(document: Document, config: ExperimentConfig) -> None:
+    try:
+        config.override(overrides.nest(document.value))
+        config.stage_configs()
+    except ConfigError as error:
+        raise UserError(f"{document.place(error.key)}: {error}") from None
 
 
 def _check_form(document: Document) -> None:

@@ -132,6 +132,9 @@ class TaskConfig(Config):
         if not self.train_data.is_training:
             raise UserError("train_data must have is_training: true.")
         for split in ("validation_data", "test_data"):
+            params = getattr(self, split)
+            if not params.input_path and (params.image_dir or getattr(params, "mask_path", "")):
+                raise UserError(f"{split} says where files lie, but has no input_path. Add one.")
             for key, block in getattr(self, split).walk((split,)):
                 plain = type(block)()
                 for name, value in block.items():

@@ -191,10 +191,15 @@ class TrainingLoop:
         shown = dict.fromkeys(["loss", self._trainer.task.main_metric])
         text = ", ".join(f"{name} {figures[name]:.4f}" for name in shown)
         logger.info("step %d: validation %s", self.step, text)
-        improved = {name: watcher.update(figures) for name, watcher in self._watchers.items()}
+        settled = all(self.step >= each.settled_at for each in self._trainer.task.techniques)
+        improved = {
+            name: watcher.update(figures)
+            for name, watcher in self._watchers.items()
+            if settled or name == "plateau"
+        }
         for action in self._eval_actions:
             action(figures)
-        if improved["best"]:
+        if improved.get("best"):
             self._write(self._directory.best)
 
     def _save(self) -> None:

@@ -99,6 +99,10 @@ class RunDirectory:
 
     def check_continues(self, config: ExperimentConfig, bindings: str) -> None:
         """Refuses to go on from checkpoints that other settings made."""
+        if self.params.exists() and not self.params.read_bytes().startswith(b"format_version:"):
+            raise UserError(
+                f"{self.params} is not a run's, and would be replaced. Use another --model_dir."
+            )
         if not RunDirectory.finished(self.path).checkpoints.steps():
             return
         before = self.config()
@@ -120,6 +124,18 @@ class RunDirectory:
                 f"{self.path} holds a run with other settings: {some(changes, 8)}. To go on with "
                 f"it, pass --config_file={self.params}. To train its weights further under new "
                 f"settings, use a new --model_dir and task.init_checkpoint={self.path}."
+            )
+
+    def check_same_model(self, config: ExperimentConfig) -> None:
+        """Refuses to score the run's weights as a model other than the one that they belong to."""
+        old, new = (_flat(each.task.as_dict()) for each in (self.config(), config))
+        deciding = re.compile(r"model\.(?!detection_generator)|class_names|techniques\.\d+\.type")
+        if changed := [
+            key for key in old | new if deciding.match(key) and old.get(key) != new.get(key)
+        ]:
+            raise UserError(
+                f"{self.path} was trained with another {some(f'task.{key}' for key in changed)}. "
+                "Give --model_dir with no --experiment, and its own config is used."
             )
 
     def record(self, config: ExperimentConfig, bindings: str) -> None:

@@ -32,6 +32,9 @@ class Technique:
     events: Sequence[int] = ()
     """The steps after which `on_event` runs."""
 
+    settled_at: int = 0
+    """Before this step the model is not yet what was asked for, so it cannot be the best."""
+
     def __init__(self, config: Any, task: "Task") -> None:
         self.config = config
         self.task = task

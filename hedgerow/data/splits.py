@@ -6,12 +6,14 @@ import functools
 import hashlib
 import json
 import logging
+import os
 from collections.abc import Callable
 from typing import Any
 
 from hedgerow.configs.task import DataConfig, TaskConfig
+from hedgerow.data import images
 from hedgerow.data.readers.layout import split_name
-from hedgerow.data.records import WHOLE, Dataset, Parts
+from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, some
 
 logger = logging.getLogger(__name__)
@@ -67,6 +69,11 @@ class Splits:
             if params.is_training or not training.input_path:
                 return None
             reader = self._parts_of(training).get(wanted)
+            usual = "validation" if params is self._config.validation_data else "test"
+            if reader is None and wanted not in (usual, "validation"):
+                raise UserError(
+                    f"{training.input_path} has no {params.split} split. Remove `split`."
+                )
             return None if reader is self._reader(training) else reader
         parts = self._parts_of(params)
         if len(parts) == 1 and wanted in ("train", "validation", "test"):
@@ -119,8 +126,7 @@ def hold_out(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dat
         seen += len(members)
         # Rounding the running total keeps the whole share right when classes are small.
         count = min(round(fraction * seen) - len(held), len(members) - 1)
-        # A hash, since NumPy's generators may change and a stored run must keep its hold-out.
-        members.sort(key=lambda index: hashlib.blake2b(b"%d %d" % (seed, index)).digest())
+        members.sort(key=lambda index: _lot(dataset.records[index], index, seed))
         held.update(members[:count])
     kept = [record for index, record in enumerate(dataset.records) if index not in held]
     out = [dataset.records[index] for index in sorted(held)]
@@ -128,3 +134,13 @@ def hold_out(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dat
         dataclasses.replace(dataset, records=kept),
         dataclasses.replace(dataset, records=out, unreadable={}),
     )
+
+
+def _lot(record: Record, index: int, seed: int) -> bytes:
+    """A hash, since NumPy's generators may change and a stored run must keep its hold-out.
+
+    A file goes by its name, so that adding or removing others does not move it.
+    """
+    is_file = isinstance(record.image, images.File)
+    identity = os.fsencode(os.path.basename(record.name)) if is_file else b"%d" % index
+    return hashlib.blake2b(b"%d %s" % (seed, identity)).digest()

@@ -16,27 +16,37 @@ from hedgerow.export.runtime import Outputs, Runtime
 from hedgerow.export.serving import INPUT, Serving, unconvertible
 from hedgerow.export.timing import OperatorTime
 
+# With fewer zeros, the indices of a sparse encoding cost more than it saves.
+_SPARSE_FROM = 0.5
 _SECONDS_PER_OPERATOR = 0.01
 
 
 def write(serving: Serving, path: Path) -> None:
-    function = serving.function().get_concrete_function()
-    owner = tf.Module()
-    owner.weights = list(function.variables)
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], owner)
-    if serving.precision != "float32":
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-    if serving.precision == "float16":
-        converter.target_spec.supported_types = [tf.float16]
-    try:
-        model = flatbuffer_utils.read_model_from_bytearray(converter.convert())
-    except Exception as error:  # The converter's own class of error is private.
-        raise _explained(error, function) from None
+    content = _converted(serving, sparse=False)
+    if serving.sparsity >= _SPARSE_FROM:
+        content = min(content, _converted(serving, sparse=True), key=len)
+    model = flatbuffer_utils.read_model_from_bytearray(content)
     if serving.precision == "int8":
         litert_edits.take_bytes(model)
         litert_edits.restore_float(model, serving.float_kernels)
     litert_edits.name_ends(model)
     path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _converted(serving: Serving, sparse: bool) -> bytes:
+    function = serving.function().get_concrete_function()
+    owner = tf.Module()
+    owner.weights = list(function.variables)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function], owner)
+    converter.optimizations = [tf.lite.Optimize.EXPERIMENTAL_SPARSITY] if sparse else []
+    if serving.precision != "float32":
+        converter.optimizations.append(tf.lite.Optimize.DEFAULT)
+    if serving.precision == "float16":
+        converter.target_spec.supported_types = [tf.float16]
+    try:
+        return converter.convert()
+    except Exception as error:  # The converter's own class of error is private.
+        raise _explained(error, function) from None
 
 
 def _explained(error: Exception, function: tf.types.experimental.ConcreteFunction) -> RunError:

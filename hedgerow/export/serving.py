@@ -21,6 +21,8 @@ class Serving:
     decode: Callable[[Any], dict[str, tf.Tensor]]
     shape: tuple[int | None, ...]
     precision: str = "float32"
+    sparsity: float = 0.0
+    """Share of zeros in the kernels."""
     float_kernels: Mapping[str, tf_keras.layers.Layer] = dataclasses.field(default_factory=dict)
     """In an int8 network, the layers that must stay in float."""
 

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import safetensors
 import safetensors.numpy
-import tf_keras
 
 from hedgerow.configs.models import Model
 from hedgerow.core import checkpoints, opening, weights
 from hedgerow.core.run_directory import RunDirectory
+from hedgerow.core.task import Task
 from hedgerow.core.task_factory import get_task
 from hedgerow.errors import UserError
 from hedgerow.graph import narrowing
@@ -30,43 +30,52 @@ Values = dict[str, np.ndarray]
 
 def read(source: str, config: Model) -> Values:
     """The weights in a run directory, a checkpoint, a safetensors file or a hub repository."""
-    if source.startswith(HUB) or source.endswith(".safetensors"):
+    if _is_timms(source):
         _require_timm_layout(source, config)
         path = _download(source) if source.startswith(HUB) else Path(source)
         return _from_timm(_load(path), config)
-    if (model := _compressed_model(source)) is not None:
-        return {name: weight.numpy() for name, weight in weights.named(model).items()}
+    prefix = _prefix(source)
+    if (task := _compressing_task(prefix)) is None:
+        return checkpoints.read_weights(prefix)
+    return {name: w.numpy() for name, w in weights.named(opening.load_model(task, prefix)).items()}
+
+
+def widths(source: str) -> dict[str, int]:
+    """The layers of the model at `source` that are narrower than its architecture makes them."""
+    # One that is missing is reported when it is read, which a resumed run never does.
+    if not any(Path(f"{source}{ending}").exists() for ending in ("", ".index")) or _is_timms(
+        source
+    ):
+        return {}
+    if (task := _compressing_task(prefix := _prefix(source))) is None:
+        return {}
+    narrow = narrowing.widths(opening.load_model(task, prefix))
+    task.config.model.widths = {}
+    whole = narrowing.widths(task.build_model())
+    return {name: width for name, width in narrow.items() if width < whole[name]}
+
+
+def _is_timms(source: str) -> bool:
+    return source.startswith(HUB) or source.endswith(".safetensors")
+
+
+def _prefix(source: str) -> Path:
     path = Path(source.removesuffix(".index")).expanduser()
     if path.is_dir():
-        return checkpoints.read_weights(RunDirectory.finished(path).find_checkpoint()[1])
+        return RunDirectory.finished(path).find_checkpoint()[1]
     if not Path(f"{path}.index").exists():
         raise UserError(
             f"task.init_checkpoint is {source}, where there is nothing. Give a run directory, a "
             f"checkpoint, a .safetensors file or {HUB}NAME, {_WITHOUT}."
         )
-    return checkpoints.read_weights(path)
+    return path
 
 
-def widths(source: str) -> dict[str, int]:
-    """The layers of the run `source` that are narrower than its architecture makes them."""
-    model = _compressed_model(source)
-    if model is None:
-        return {}
-    config = RunDirectory.finished(source).config().task
-    config.model.widths = {}
-    whole = narrowing.widths(get_task(config).build_model())
-    return {name: width for name, width in narrowing.widths(model).items() if width < whole[name]}
-
-
-def _compressed_model(source: str) -> tf_keras.Model | None:
-    """The finished model of a run whose checkpoint does not hold it as it is."""
-    if not Path(source, "params.yaml").expanduser().exists():
-        return None
-    run = RunDirectory.finished(source)
-    config = run.config().task
-    if not config.techniques and not config.model.widths:
-        return None
-    return opening.load_model(get_task(config), run.find_checkpoint()[1])
+def _compressing_task(prefix: Path) -> Task | None:
+    """The task of the checkpoint's run, if its finished model is not simply what is stored."""
+    run = RunDirectory(prefix.parents[1] if prefix.parent.name == "best" else prefix.parent)
+    config = run.config().task if run.params.exists() else None
+    return get_task(config) if config and (config.techniques or config.model.widths) else None
 
 
 def _require_timm_layout(source: str, config: Model) -> None:

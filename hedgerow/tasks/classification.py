@@ -37,7 +37,7 @@ _PIXEL_BUDGET = 4.3e8
 # Images this small are usually framed tightly, and are often glyphs that a mirror would change.
 _TINY_SIDE = 64
 _PHOTO_DEFAULTS = {
-    "crop_area_range": [0.15, 1.0],
+    "crop_area_range": [0.08, 1.0],
     "aug_rand_hflip": True,
     "center_crop_fraction": 0.9,
 }

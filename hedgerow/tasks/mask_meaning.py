@@ -16,6 +16,8 @@ from hedgerow.errors import UserError, some
 
 logger = logging.getLogger(__name__)
 
+_MOST_SHADES = 32
+
 
 class MaskMeaning:
     """Decodes each mask once to count its values."""
@@ -56,12 +58,17 @@ class MaskMeaning:
         if found == [0, 255] and self._stated_count() in (None, 2):
             logger.info("The masks hold only 0 and 255, which are read as two classes.")
             config.mask_values, config.losses.ignore_label = found, None
-        elif len(found) > 2 and found[-1] == 255 and steps.min() > 1 and np.ptp(steps) <= 1:
+        elif (
+            2 < len(found) <= _MOST_SHADES
+            and found[-1] == 255
+            and steps.min() > 1
+            and np.ptp(steps) <= 1
+        ):
             raise UserError(
                 f"the masks of {dataset.source} hold {found}, which look like shades and not class "
                 f"ids. Set task.mask_values={found} and task.losses.ignore_label=null."
             )
-        elif len(found) > 32 and not self._stated_count() and _is_blurred(totals):
+        elif len(found) > _MOST_SHADES and not self._stated_count() and _is_blurred(totals):
             raise UserError(
                 f"the masks of {dataset.source} have blurred edges, whose shades "
                 "would each be a class. Threshold them, or set task.model.num_classes if they are."
@@ -75,7 +82,14 @@ class MaskMeaning:
             return [name for name in listed if name.casefold() not in color_table.IGNORED_NAMES]
         if config.mask_values:
             return [str(value) for value in config.mask_values]
-        highest = max(self.totals(dataset).keys() - {config.losses.ignore_label}, default=0)
+        found = sorted(self.totals(dataset).keys() - {config.losses.ignore_label})
+        highest = max(found, default=0)
+        if 2 * len(found) <= highest and not config.model.num_classes:
+            logger.warning(
+                "The masks hold only %s, which as ids make %d classes. If they are shades, list "
+                "them in task.mask_values.",
+                *(some(found, 12), highest + 1),
+            )
         return [str(number) for number in range(config.model.num_classes or highest + 1)]
 
     def legend(self, names: list[str]) -> Legend:
@@ -92,7 +106,8 @@ class MaskMeaning:
                 raise UserError(f"{config.color_table} has {name!r}. Add it to task.class_names.")
             classes[color] = names.index(name) if name in names else IGNORED
         ignored = config.losses.ignore_label
-        if ignored is not None and ignored not in (config.mask_values or ()):
+        # The default must not hide a value that the user has listed as a class.
+        if ignored is not None and not (ignored == 255 and 255 in (config.mask_values or ())):
             classes = {
                 v: IGNORED if n == ignored and self._colors else n for v, n in classes.items()
             }

@@ -98,11 +98,11 @@ def _time_training(path: Path, profile: Path) -> dict[str, Any]:
     task = resolving.task_of(config)
     try:
         task.has_data(config.task.train_data)
+        with runtime.precision(runtime.compute_dtype(config.runtime)):
+            model = task.start_training(task.build_model())
     except UserError as error:
         logger.warning("The training step of %s is not timed: %s", path, error)
         return {}
-    with runtime.precision(runtime.compute_dtype(config.runtime)):
-        model = task.apply_techniques(task.build_model())
     trainer = Trainer(config, task, evaluate=False, model=model)
     trainer.train(2)
     started, steps = time.perf_counter(), 0

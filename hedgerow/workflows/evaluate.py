@@ -1,15 +1,17 @@
 """Scores a run or an export, and writes nothing."""
 
-import os
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hedgerow.configs.task import TaskConfig
 from hedgerow.core import opening
 from hedgerow.core.run_directory import RunDirectory
+from hedgerow.core.task import Task
 from hedgerow.errors import UserError
 from hedgerow.workflows import predictors, resolving, trained
+
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -19,26 +21,30 @@ def evaluate(
     if report := predictors.exported_file(path):
         config, predictor = predictors.open_model(path, overrides, checkpoint)
         results = {name: report[name] for name in ("experiment", "step", "format", "precision")}
-        for split in _splits(config.task):
-            params = getattr(config.task, f"{split}_data")
-            if predictor.task.has_data(params):
-                results[split] = predictor.score(params)
+        for split in _splits(predictor.task):
+            results[split] = predictor.score(getattr(config.task, f"{split}_data"))
     else:
         run = RunDirectory.finished(path)
         config = run.config(overrides)
         step, prefix = run.find_checkpoint(checkpoint)
         task = resolving.task_of(config)
-        splits = [
-            s for s in _splits(config.task) if task.has_data(getattr(config.task, f"{s}_data"))
-        ]
+        splits = _splits(task)
         results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
     if "validation" not in results and "test" not in results:
         raise UserError("there is nothing to score. Set task.validation_data.input_path.")
     return results
 
 
-def _splits(config: TaskConfig) -> list[str]:
-    """On a machine without the training data, only the splits that have a path of their own."""
-    splits = ["validation", "test"]
-    own = [split for split in splits if getattr(config, f"{split}_data").input_path]
-    return own if own and not os.path.exists(str(config.train_data.input_path)) else splits
+def _splits(task: Task) -> list[str]:
+    """Those with data. On a machine without the training data, those with a path of their own."""
+    every = {split: getattr(task.config, f"{split}_data") for split in ("validation", "test")}
+    own = [split for split, params in every.items() if params.input_path]
+    found = []
+    for split, params in every.items():
+        try:
+            found += [split] if task.has_data(params) else []
+        except UserError as error:
+            if split in own or not own:
+                raise
+            logger.warning("The %s data is not scored: %s", split, error)
+    return found

@@ -25,7 +25,7 @@ from hedgerow.export import directory, formats, timing
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.runtime import Runtime
 from hedgerow.export.serving import INPUT, Serving
-from hedgerow.graph import folding, rounding
+from hedgerow.graph import cost, folding, rounding
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving
 from hedgerow.workflows.predictors import Predictor
@@ -187,9 +187,12 @@ class _Export:
         batch = options.batch_size or formats.get(options.format).default_batch
         shape = (batch, *self.model.input_shape[1:])
         decode = self.task.raw_outputs if options.raw_outputs else self.task.decode
+        sparsity = cost.totals(cost.by_layer(self.model))["sparsity"]
         if precision == "int8" and self.int8 is not None:
-            return Serving(self.int8, decode, shape, precision, self.int8.float_kernels)
-        return Serving(folding.fold(rounding.strip(self.model)[0]), decode, shape, precision)
+            return Serving(self.int8, decode, shape, precision, sparsity, self.int8.float_kernels)
+        return Serving(
+            folding.fold(rounding.strip(self.model)[0]), decode, shape, precision, sparsity
+        )
 
     def _calibration_images(self) -> Iterator[np.ndarray]:
         feed = self.task.evaluation_feed(self.config.task.train_data)

@@ -32,15 +32,21 @@ def run(
     if mode in ("eval", "continuous_eval"):
         latest = RunDirectory.finished(directory.path)
         latest.find_checkpoint()
-        return run_stage(latest.config(), latest.path, mode)
+        if mode == "continuous_eval":
+            raise UserError(
+                "continuous_eval follows one stage. Give that stage's folder as --model_dir."
+            )
+        own = latest.config()
+        for params in ("validation_data", "test_data"):
+            if getattr(config.task, params).input_path:
+                setattr(own.task, params, getattr(config.task, params))
+        return run_stage(own, latest.path, mode)
     config = resolving.resolve(config)
     names = [stage.name for stage in config.stages]
     homes = {name: directory.stage(number, name) for number, name in enumerate(names, 1)}
     own_configs = _linked(config, homes)
-    for own in own_configs:
-        # Building each model shows a pattern that matches nothing before the first stage trains.
-        task = resolving.task_of(own)
-        task.apply_techniques(task.build_model())
+    for own in config.stage_configs():
+        _try_techniques(own)
     with directory.claimed():
         bindings = gin.config_str().strip()
         directory.check_continues(config, bindings)
@@ -54,6 +60,15 @@ def run(
         return _gather(directory, homes, done)
 
 
+def _try_techniques(config: ExperimentConfig) -> None:
+    """Shows a stage's faults, such as a pattern that matches nothing, before the first trains."""
+    task = resolving.task_of(config)
+    task.apply_techniques(task.build_model())
+    for technique in task.techniques:
+        if not any(str(value).startswith(SCHEME) for _, value in technique.config.items()):
+            technique.before_training()
+
+
 def _linked(config: ExperimentConfig, homes: dict[str, RunDirectory]) -> list[ExperimentConfig]:
     """Each stage's config, starting from the one before, with `stage://NAME` made a path."""
     earlier: dict[str, str] = {}
@@ -61,7 +76,8 @@ def _linked(config: ExperimentConfig, homes: dict[str, RunDirectory]) -> list[Ex
     for stage, own in zip(config.stages, configs, strict=True):
         if earlier and "init_checkpoint" not in stage.task:
             own.task.init_checkpoint = list(earlier.values())[-1]
-            own.task.init_checkpoint_modules, own.task.model.widths = "all", {}
+            own.task.init_checkpoint_modules = stage.task.get("init_checkpoint_modules", "all")
+            own.task.model.widths = {}
             if not config.task.init_checkpoint and "freeze_to_level" not in stage.task:
                 own.task.freeze_to_level = None
         for _, block in own.task.walk():

@@ -117,11 +117,7 @@ class _Run:
     def evaluate(self) -> Results:
         if self.directory.checkpoints.steps():
             step, prefix = self.directory.find_checkpoint()
-            if self.directory.config().task.class_names != self.config.task.class_names:
-                raise UserError(
-                    f"{self.directory.path} was trained on other classes than this data has. Pass "
-                    f"--config_file={self.directory.params}, and override only the validation data."
-                )
+            self.directory.check_same_model(self.config)
             return self._score(opening.load_model(self.task, prefix), step)
         model = self.task.build_model()
         if not self.task.initialize(model):

@@ -95,6 +95,20 @@ def test_sparsity_survives_the_average_transfer_and_an_int8_export(toy_data, tmp
     assert not np.moveaxis(interpreter.get_tensor(index), 0, -1)[before == 0].any()
 
 
+def test_the_best_checkpoint_is_a_fully_pruned_one(trained, toy_data, tmp_path):
+    keys = "task.techniques=[{type: magnitude_pruning}],"
+    keys += f"task.init_checkpoint={trained('classification')}"
+    config = toy.config(
+        "classification",
+        toy_data["classification"],
+        keys,
+        "trainer.validation_interval=1",
+        steps=10,
+    )
+    run_experiment(config, tmp_path)
+    assert min(checkpoints.Checkpoints(tmp_path / "best").steps()) >= 7
+
+
 def test_learned_gates_reach_the_target_and_keep_the_model_working(trained, toy_data, tmp_path):
     start = f"task.init_checkpoint={trained('classification')}"
     results = _run(

@@ -67,6 +67,11 @@ def test_what_cannot_be_translated_is_refused_by_name(tmp_path, old, new, messag
         _load(tmp_path, RECIPE.replace(old, new))
 
 
+def test_names_follow_the_backbone_that_an_override_chooses(tmp_path):
+    config = _load(tmp_path, RECIPE, override="task.model.backbone.resnet.model_id=18")
+    assert config.task.techniques[0].layers[0] == "backbone/block3/conv2"
+
+
 def test_every_public_recipe_loads(shared, caplog):
     recipes = [p for p in (shared / "sparseml-recipes").iterdir() if p.suffix in (".md", ".yaml")]
     recipes.remove(shared / "sparseml-recipes" / "SOURCE.md")

@@ -107,6 +107,13 @@ def test_a_tables_fault_is_named(tmp_path, text, override, message):
         read(tmp_path / "labels.csv", override)
 
 
+def test_image_folders_beside_a_table_are_no_classes(tmp_path):
+    write(tmp_path, "train_images/a.png", "test_images/b.png")
+    (tmp_path / "train.csv").write_text("a.png,cat")
+    with pytest.raises(UserError, match="Give the table as input_path"):
+        read(tmp_path)
+
+
 def test_idx(tmp_path):
     grey = PIXELS[..., 0]
     images_file = struct.pack(">4I", 0x803, 4, 32, 32) + grey.tobytes()

@@ -189,6 +189,13 @@ def test_a_fault_is_named(tmp_path, write, file, old, new, message):
         read(path)
 
 
+def test_a_stray_json_file_is_not_taken_for_coco(tmp_path):
+    yolo(tmp_path).unlink()
+    (tmp_path / "classes.txt").write_text("cat\ndog\n")
+    (tmp_path / "notes.json").write_text('{"categories": []}')
+    assert read(tmp_path) == TRUTH
+
+
 def test_a_label_folder_with_no_labels_is_refused(tmp_path):
     path = yolo(tmp_path)
     for file in (tmp_path / "labels" / "train").iterdir():

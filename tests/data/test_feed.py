@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from hedgerow.configs.classification import MixupAndCutmix, RandAugment
-from hedgerow.data import augment
+from hedgerow.data import augment, images
 from hedgerow.data.geometry import Placement
 from hedgerow.data.order import Order
 from hedgerow.data.records import Dataset, Record
@@ -36,6 +36,14 @@ def test_a_hold_out_takes_its_share_of_each_class():
     assert np.bincount([record.label for record in held.records]).tolist() == [25, 5]
     assert sorted(kept.records + held.records, key=lambda r: int(r.name)) == dataset.records
     assert held.records != hold_out(dataset, 0.25, seed=1)[1].records
+
+
+def test_a_hold_out_stays_when_a_file_is_added():
+    def held(numbers):
+        records = [Record(f"{n}.png", images.File(f"{n}.png"), label=0) for n in numbers]
+        return {record.name for record in hold_out(Dataset("", records), 0.2, 0)[1].records}
+
+    assert len(held(range(1, 101)) & held(range(101))) >= 19
 
 
 def _batches(path, count, *, first=0, seed=0, context=None):

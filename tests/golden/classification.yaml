@@ -112,7 +112,7 @@ trainer:
     learning_rate:
       type: cosine
       cosine:
-        initial_learning_rate: 0.002
+        initial_learning_rate: 0.003
         decay_steps: 100%
         offset: 0
         alpha: 0.0
@@ -121,7 +121,11 @@ trainer:
       linear:
         warmup_steps: 10%
         warmup_learning_rate: 0.0
-    ema: null
+    ema:
+      average_decay: 0.99
+      start_step: 0
+      dynamic_decay: true
+      trainable_weights_only: true
   steps_per_loop: 2%
   summary_interval: null
   checkpoint_interval: 10%

@@ -108,6 +108,17 @@ def test_a_run_can_go_on_for_longer_under_its_own_schedule(finished):
     assert run_experiment(longer, finished, "train")["step"] == 203
 
 
+def test_a_users_own_params_file_is_kept(config, tmp_path):
+    (tmp_path / "params.yaml").write_text("mine: true")
+    with pytest.raises(UserError, match="would be replaced"):
+        run_experiment(config(), tmp_path)
+
+
+def test_weights_are_not_scored_as_another_model(config, finished):
+    with pytest.raises(UserError, match=r"another task\.model\.norm_activation\.activation"):
+        run_experiment(config("task.model.norm_activation.activation=swish"), finished, "eval")
+
+
 def test_a_second_trainer_is_refused(config, tmp_path):
     with RunDirectory(tmp_path).claimed(), pytest.raises(UserError, match="another process"):
         run_experiment(config(), tmp_path)

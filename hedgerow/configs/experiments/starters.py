@@ -6,6 +6,7 @@ from hedgerow.configs.classification import ImageClassificationConfig
 from hedgerow.configs.detection import RetinaNetConfig
 from hedgerow.configs.exp_factory import register_config_factory
 from hedgerow.configs.experiment import ExperimentConfig, RuntimeConfig, TrainerConfig
+from hedgerow.configs.optimization import MovingAverage
 from hedgerow.configs.segmentation import SemanticSegmentationConfig
 from hedgerow.configs.task import TaskConfig
 
@@ -98,7 +99,9 @@ def classification() -> ExperimentConfig:
     task = ImageClassificationConfig.parse(
         {"losses": {"label_smoothing": 0.1}, "train_data": {"global_batch_size": 16}}
     )
-    return _fine_tuning(task, _adamw(0.002, 0.05))
+    trainer = _adamw(0.003, 0.05)
+    trainer.optimizer_config.ema = MovingAverage()
+    return _fine_tuning(task, trainer)
 
 
 @register_config_factory("segmentation")

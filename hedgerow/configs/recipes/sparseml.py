@@ -25,8 +25,10 @@ def translate(text: str, path: Path, config: ExperimentConfig) -> dict[str, Any]
     modifiers = _modifiers(_parsed(text, path), {}, path)
     if not modifiers:
         raise UserError(f"{path} has no modifier. List them under a key such as `modifiers`.")
-    epochs = [v for keys in modifiers for k, v in keys.items() if k.endswith("_epoch")]
-    length = math.ceil(max((e for e in epochs if isinstance(e, int | float)), default=0))
+    ends = (keys.get("end_epoch") for keys in modifiers)
+    length = math.ceil(
+        max((e for e in ends if isinstance(e, int | float) and math.isfinite(e)), default=0)
+    )
     context = Context(config, length if length > 0 else None)
     techniques, rates, decays = [], [], []
     for keys in modifiers:

@@ -23,6 +23,8 @@ def find(path: Path) -> Parts:
                 "folder for each class, or give a CSV of files and labels."
             )
         return {WHOLE: functools.partial(_read, path)}
+    if others := [folder.name for folder in folders if folder not in splits.values()]:
+        logger.warning("In %s, these are no split and are not used: %s.", path, some(others))
     parts = {}
     for split, folder in splits.items():
         if layout.subfolders(folder):

@@ -38,6 +38,11 @@ def _find_in_folder(path: Path, files: list[Path], params: ClassificationData) -
     tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv")]
     if len(tables) == 1 and len(layout.subfolders(path)) < 2:
         return label_table.find(tables[0], params)
+    if tables and any("images" in folder.name.casefold() for folder in layout.subfolders(path)):
+        raise UserError(
+            f"{path} has both {tables[0].name} and folders that do not look like classes. Give the "
+            "table as input_path, and its images' folder as image_dir."
+        )
     return class_folders.find(path)
 
 

@@ -59,7 +59,7 @@ def find(path: Path, image_dir: Path | None) -> Parts:
     files = [file for home in homes if home and home.is_dir() for file in layout.entries(home)]
     groups: dict[str, list[Path]] = {}
     for file in filter(_is_json, files):
-        if not file.name.startswith(_OTHER_TASKS):
+        if not file.name.startswith(_OTHER_TASKS) and b'"annotations"' in layout.read_bytes(file):
             words = [
                 *re.split(r"[-_.]", file.stem),
                 file.parent.name if file.parent != path else "",

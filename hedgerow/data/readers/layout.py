@@ -12,7 +12,7 @@ MAX_ANNOTATION_BYTES = 2**31
 
 _SPLITS = {
     "train": re.compile(r"train(ing)?"),
-    "validation": re.compile(r"val(id(ation)?)?|dev"),
+    "validation": re.compile(r"val(id(ation)?)?|dev|eval"),
     "test": re.compile(r"test(ing)?|t10k"),
 }
 _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "__pycache__")

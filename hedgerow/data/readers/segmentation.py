@@ -64,6 +64,10 @@ def _find_in_folders(image_folder: Path, mask_folder: Path) -> Parts:
     ours, theirs = (layout.by_split(layout.subfolders(f)) for f in (image_folder, mask_folder))
     if "train" not in ours or "train" not in theirs:
         return {WHOLE: functools.partial(_read_folders, image_folder, mask_folder)}
+    if "validation" in ours and "validation" not in theirs:
+        raise UserError(f"{mask_folder} has no masks for {ours['validation']}. Add or remove them.")
+    if "test" in ours and "test" not in theirs:
+        logger.warning("%s has no masks, so it is not used.", ours["test"])
     return {s: functools.partial(_read_folders, ours[s], theirs[s]) for s in ours if s in theirs}
 
 
