@@ -45,6 +45,14 @@ def short_collections():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def brief_timing():
+    """No test depends on a latency's precision."""
+    from hedgerow.export import timing
+
+    timing.latencies.__defaults__ = (0.01,)
+
+
 @pytest.fixture(scope="session")
 def shared():
     path = Path(__file__).parents[2] / "shared" / "data"
