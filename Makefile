@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/hedgerow train --experiment=digits --model_dir=runs/digits
 
 test: install
-	$(BIN)/pytest --numprocesses=2
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
 lint: install
 	$(BIN)/ruff check .

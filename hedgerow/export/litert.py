@@ -24,7 +24,8 @@ _SECONDS_PER_OPERATOR = 0.01
 def write(serving: Serving, path: Path) -> None:
     content = _converted(serving, sparse=False)
     if serving.sparsity >= _SPARSE_FROM:
-        content = min(content, _converted(serving, sparse=True), key=len)
+        sparse = _converted(serving, sparse=True)
+        content = sparse if len(sparse) < len(content) and _loads(sparse) else content
     model = flatbuffer_utils.read_model_from_bytearray(content)
     if serving.precision == "int8":
         litert_edits.take_bytes(model)
@@ -47,6 +48,15 @@ def _converted(serving: Serving, sparse: bool) -> bytes:
         return converter.convert()
     except Exception as error:  # The converter's own class of error is private.
         raise _explained(error, function) from None
+
+
+def _loads(content: bytes) -> bool:
+    """The converter writes some sparse kernels that LiteRT's default CPU delegate refuses."""
+    try:
+        litert.Interpreter(model_content=content).allocate_tensors()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _explained(error: Exception, function: tf.types.experimental.ConcreteFunction) -> RunError:

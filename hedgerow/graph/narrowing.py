@@ -57,11 +57,11 @@ def widths(model: tf_keras.Model) -> dict[str, int]:
 def with_widths(model: tf_keras.Model, plan: Mapping[str, int]) -> tf_keras.Model:
     """`model` with only so many channels in each named layer, for narrowed weights to load into."""
     staying = {}
-    for layer in model.layers:
-        if layer.name in plan and coupling.makes_channels(layer):
-            groups = getattr(layer, "groups", 1)
-            places = np.arange(flat.output_channels(layer) // groups)
-            staying[layer.name] = np.tile(places < plan[layer.name] // groups, groups)
+    for node, ids in coupling.couple(Graph(model)).ids.items():
+        if node.name in plan:
+            # By id, since around a grouped convolution one id stands for a channel of each group.
+            distinct, counts = np.unique(ids, return_counts=True)
+            staying[node.name] = np.isin(ids, distinct[np.cumsum(counts) <= plan[node.name]])
     narrowed = narrow(model, staying)
     reached = widths(narrowed)
     if wrong := [name for name in plan if reached.get(name, plan[name]) != plan[name]]:

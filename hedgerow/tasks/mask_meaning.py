@@ -145,4 +145,4 @@ class MaskMeaning:
 
 def _is_blurred(totals: collections.Counter[int]) -> bool:
     between = totals.total() - totals[0] - totals[255]
-    return between < min(totals[0], totals[255])
+    return bool(totals[0] and totals[255]) and between < totals.total() / 2

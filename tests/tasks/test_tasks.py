@@ -61,6 +61,9 @@ def test_starters_step_once_resolved(task, utils, tmp_path, monkeypatch):
     # Garden's helpers call `reshape` with a keyword that NumPy 2.4 dropped.
     numpy = SimpleNamespace(**vars(np) | {"reshape": lambda a, newshape: a.reshape(newshape)})
     monkeypatch.setattr(fake_feature_generator, "np", numpy)
+    # Their instance masks, which detection does not read, no longer encode with today's Pillow.
+    builder = gardens_utils.tf_example_builder.TfExampleBuilder
+    monkeypatch.setattr(builder, "add_instance_mask_matrices_feature", lambda self, _: self)
     config = toy.config(task, _records(tmp_path, task, utils), "task.model.num_classes=3")
     _take_steps(hedgerow.resolve(config))
 

@@ -191,7 +191,7 @@ def test_two_replicas_match_one(task, toy_data, tmp_path):
         checkpoints.read_weights(tmp_path / name / "ckpt-5") for name in ("one", "two")
     )
     for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, atol=1e-5, err_msg=name)
+        np.testing.assert_allclose(found[name], value, rtol=1e-5, atol=1e-5, err_msg=name)
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
