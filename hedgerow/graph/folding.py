@@ -1,5 +1,7 @@
 """Rewrites a trained model into its inference form, with batch norm folded away."""
 
+import math
+
 import numpy as np
 import tf_keras
 from tf_keras import layers
@@ -7,6 +9,8 @@ from tf_keras import layers
 from hedgerow.graph import flat
 from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.layers import Dropout
+
+_PACKED_PIXELS = 32
 
 
 def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
@@ -26,9 +30,7 @@ def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
         if isinstance(layer, flat.KERNEL_LAYERS):
             return flat.remade(layer, _folded(node), name=name, use_bias=True)(inputs[0])
         if all_kernels and len(node.shape) == 3 and (found := affine(node)):
-            depthwise = layers.DepthwiseConv2D(1, name=name)
-            flat.start_from(depthwise, [found[0].reshape(1, 1, -1, 1), found[1]])
-            return depthwise(inputs[0])
+            return _as_depthwise(inputs[0], *found, name)
         return node.apply(inputs)
 
     return graph.rewrite(rule)
@@ -39,6 +41,20 @@ def following_norm(node: Node) -> Node | None:
     after = node.only_consumer
     is_norm = after is not None and isinstance(after.layer, layers.BatchNormalization)
     return after if is_norm and isinstance(node.layer, flat.KERNEL_LAYERS) else None
+
+
+def _as_depthwise(x: Tensor, scale: np.ndarray, offset: np.ndarray, name: str) -> Tensor:
+    """Kernels take many channels at a time, so an image's three are laid out as several pixels'."""
+    height, width, channels = x.shape[1:]
+    pixels = math.gcd(width, _PACKED_PIXELS) if channels <= 3 else 1
+    depthwise = layers.DepthwiseConv2D(1, name=name)
+    flat.start_from(
+        depthwise, [np.tile(scale, pixels).reshape(1, 1, -1, 1), np.tile(offset, pixels)]
+    )
+    if pixels == 1:
+        return depthwise(x)
+    packed = layers.Reshape((height, width // pixels, pixels * channels), name=f"{name}/pack")(x)
+    return layers.Reshape((height, width, channels), name=f"{name}/unpack")(depthwise(packed))
 
 
 def _folded(node: Node) -> list[np.ndarray]:
