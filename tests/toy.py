@@ -113,3 +113,9 @@ def overrides(task, path, steps=4):
 def config(task, path, *more, steps=4):
     """The task's starter, with a tiny model."""
     return loading.load(task, params_overrides=[overrides(task, path, steps), *more])
+
+
+def history(run):
+    """What a run logged, without its speeds."""
+    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [{k: v for k, v in line.items() if k != "examples_per_second"} for line in lines]

@@ -10,6 +10,7 @@ from hedgerow.cli import output, process
 from hedgerow.configs import exp_factory, loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import ExportOptions
+from hedgerow.core.storage import locate
 from hedgerow.errors import UserError
 
 Run = Callable[[FlagValues], None]
@@ -43,7 +44,7 @@ def _command(*flags: str) -> Callable[[Run], Run]:
 @_command(*_CONFIG_FLAGS, "model_dir", "mode", "gin_file", "gin_params", "dry_run", "json")
 def train(flags: FlagValues) -> None:
     """Train an experiment, or go on with one that was stopped."""
-    stored = Path(flags.model_dir or "", "params.yaml")
+    stored = locate(flags.model_dir or "") / "params.yaml"
     if flags.model_dir and not flags.experiment and not flags.config_file and stored.exists():
         flags.config_file = [stored]
     config = _config(flags)
@@ -93,7 +94,7 @@ def predict(flags: FlagValues) -> None:
     with process.quiet_libraries():
         from hedgerow.workflows.predict import predict
 
-        outcome = predict(model, Path(flags.input), Path(flags.output), flags.checkpoint)
+        outcome = predict(model, locate(flags.input), Path(flags.output), flags.checkpoint)
     skipped = f", and skipped {len(outcome.unreadable)} unreadable" if outcome.unreadable else ""
     print(f"Wrote {outcome.predicted:,} prediction(s) to {outcome.path}{skipped}.")
 
@@ -120,7 +121,7 @@ def export(flags: FlagValues) -> None:
     with process.quiet_libraries():
         from hedgerow.workflows.export import export
 
-        folders = Path(flags.model_dir), Path(flags.output)
+        folders = locate(flags.model_dir), Path(flags.output)
         report = export(*folders, options, flags.params_override, flags.checkpoint)
     if flags.json:
         output.print_json(report)
@@ -136,7 +137,7 @@ def benchmark(flags: FlagValues) -> None:
     with process.quiet_libraries():
         from hedgerow.workflows.benchmark import benchmark
 
-        models = list(dict.fromkeys(map(Path, flags.model)))
+        models = list(dict.fromkeys(map(locate, flags.model)))
         report = benchmark(models, *counts, Path(flags.output or "hedgerow-benchmark"))
     (output.print_json if flags.json else output.print_benchmark)(report)
 
@@ -147,7 +148,7 @@ def analyze(flags: FlagValues) -> None:
     with process.quiet_libraries():
         from hedgerow.workflows.analyze import analyze
 
-        report = analyze(Path(flags.model_dir), flags.checkpoint)
+        report = analyze(locate(flags.model_dir), flags.checkpoint)
     (output.print_json if flags.json else output.print_analysis)(report)
 
 
@@ -157,19 +158,20 @@ def sensitivity(flags: FlagValues) -> None:
     with process.quiet_libraries():
         from hedgerow.workflows.sensitivity import sensitivity
 
-        folders = Path(flags.model_dir), Path(flags.output)
+        folders = locate(flags.model_dir), Path(flags.output)
         report = sensitivity(*folders, flags.max_drop, flags.params_override, flags.checkpoint)
     (output.print_json if flags.json else output.print_sensitivity)(report)
 
 
 def _config(flags: FlagValues) -> ExperimentConfig:
-    return loading.load(flags.experiment, flags.config_file, flags.params_override, flags.recipe)
+    files = [locate(file) for file in flags.config_file]
+    return loading.load(flags.experiment, files, flags.params_override, flags.recipe)
 
 
 def _one_model(flags: FlagValues) -> Path:
     if len(flags.model) > 1:
         raise UserError(f"this command takes one --model, and got {', '.join(flags.model)}.")
-    return Path(flags.model[0])
+    return locate(flags.model[0])
 
 
 def _counts(flags: FlagValues, name: str) -> list[int]:

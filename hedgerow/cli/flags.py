@@ -57,7 +57,12 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
         None,
         "How int8 ranges are chosen; by default the first.",
     ),
-    "calibration_images": (_COUNT, None, "Training images to calibrate on; by default 128."),
+    "calibration_images": (_COUNT, None, "Images to calibrate on; by default 128."),
+    "calibration_data": (
+        _TEXT,
+        None,
+        "A folder of images to take them from, not the training data.",
+    ),
     "float_layers": (flags.DEFINE_list, [], "Patterns of layers that int8 leaves in float."),
     "batch_sizes": (flags.DEFINE_list, ["1"], "Batch sizes to time, such as 1,8."),
     "threads": (flags.DEFINE_list, ["1"], "Numbers of threads to time, such as 1,4."),
@@ -104,4 +109,6 @@ def parse(
             values[name].value = (
                 [*map(expanduser, given)] if isinstance(given, list) else expanduser(given)
             )
+    if "output" in values and "://" in (values.output or ""):
+        raise UserError(f"--output is {values.output}. Give a local folder, and copy it there.")
     return values

@@ -57,6 +57,7 @@ def print_results(results: Mapping[str, Any]) -> None:
     if speed := results.get("train", {}).get("examples_per_second"):
         parts.append(f"trained at {speed:,.1f} images/s")
     print("; ".join(parts) + ".")
+    _print_privacy(results)
 
 
 def print_data(report: Mapping[str, Any]) -> None:
@@ -87,6 +88,7 @@ def print_export(report: Mapping[str, Any]) -> None:
     print(f"{report['latency_ms']:.3g} ms a call {threads}{beside} ({report['processor']}).")
     for note in report["notes"]:
         print(note)
+    _print_privacy(report)
 
 
 def print_benchmark(report: Mapping[str, Any]) -> None:
@@ -111,6 +113,14 @@ def print_sensitivity(report: Mapping[str, Any]) -> None:
     print(f"Points of {report['metric']} lost, from {report['baseline']:.4f}, by each layer alone:")
     _print_rows(report["layers"])
     print(f"A plot and a suggested config are in {report['output']}.")
+
+
+def _print_privacy(results: Mapping[str, Any]) -> None:
+    if privacy := results.get("privacy"):
+        caveat = "" if privacy["private"] else " A test_key was used, so this is NOT private."
+        print(
+            "ε = {epsilon:.3f} at δ = {delta:g}, after {steps:,} steps.".format(**privacy) + caveat
+        )
 
 
 def _print_technique(statistics: Mapping[str, Any]) -> None:

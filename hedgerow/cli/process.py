@@ -18,7 +18,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
         # Looked up each time, because a progress bar swaps the stream to keep itself below.
         print(f"{prefix}{record.getMessage()}", file=sys.stderr, flush=True)
 

@@ -24,8 +24,9 @@ def display() -> contextlib.AbstractContextManager[Show]:
 
 def _describe(progress: "Progress") -> str:
     left = datetime.timedelta(seconds=round(progress.seconds_left))
+    spent = "" if progress.epsilon is None else f"ε {progress.epsilon:.2f}  "
     return (
-        f"step {progress.step}/{progress.total}  loss {progress.loss:.4f}  "
+        f"step {progress.step}/{progress.total}  loss {progress.loss:.4f}  {spent}"
         f"{progress.examples_per_second:,.1f} images/s  {left} left"
     )
 

@@ -1,5 +1,6 @@
 """Knowledge distillation."""
 
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -37,6 +38,9 @@ class Distiller(Technique):
         self._dtype = tf_keras.mixed_precision.global_policy().compute_dtype
         model, self._taps = _tapped(model, list(self.config.features), "the student")
         return model
+
+    def sources(self) -> list[Path]:
+        return [RunDirectory.finished(self.config.teacher).find_checkpoint()[1]]
 
     def before_training(self) -> None:
         run = RunDirectory.finished(self.config.teacher)

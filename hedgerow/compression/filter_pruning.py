@@ -30,6 +30,8 @@ class FilterPruner(Technique):
         config = self.config
         chosen = choosing.chosen_layers(model, config, (layers.Conv2D, layers.Dense))
         self._plan = plan = ChannelPlan(flat.Graph(model), chosen, config.round_to)
+        if config.importance == "taylor":
+            self.reads_data = "Taylor importance scores it. Set `importance` to l2."
         self._calls = plan.graph.calls()
         everything = np.ones(len(plan.coupled.fixed), bool)
         self._alive = self.state["alive"] = tf.Variable(everything, trainable=False)
@@ -73,7 +75,8 @@ class FilterPruner(Technique):
         norms = [
             x for x in model.layers if isinstance(x, layers.BatchNormalization) and x.trainable
         ]
-        fresh = observing.mean_of_inputs(model, norms, observing.moments, batches(config.batches))
+        sample = batches(config.batches) if norms else ()
+        fresh = observing.mean_of_inputs(model, norms, observing.moments, sample)
         for layer, statistics in fresh.items():
             for variable, value in zip(
                 (layer.moving_mean, layer.moving_variance), statistics, strict=True
@@ -110,7 +113,7 @@ class FilterPruner(Technique):
     def _taylor(self, model: tf_keras.Model, batches: Iterator[Batch]) -> dict[Node, np.ndarray]:
         nodes = self._plan.makers
 
-        @tf.function
+        @tf.function(autograph=False)
         def gradients(batch: Batch) -> list[tf.Tensor]:
             with tf.GradientTape() as tape:
                 loss = self.task.validation_step(batch, model)["loss"]

@@ -21,7 +21,7 @@ def mean_of_inputs(
     """For each watched layer, the mean over `batches` of `summarize` of its input."""
     graph = flat.Graph(model)
 
-    @tf.function
+    @tf.function(autograph=False)
     def observe(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
         found = {}
 

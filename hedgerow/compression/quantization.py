@@ -25,6 +25,10 @@ class Quantizer(Technique):
     """Batch norm stays live. Scaling a channel keeps it on its grid, so folding changes nothing."""
 
     config: Quantization
+    reads_data = (
+        "it calibrates its ranges. Remove it, and export with --precision=int8 and "
+        "--calibration_data=PUBLIC_IMAGES."
+    )
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         config, graph = self.config, flat.Graph(model)

@@ -146,6 +146,11 @@ class ImageClassificationConfig(TaskConfig):
 
     def check(self) -> None:
         super().check()
+        if self.differential_privacy_config and self.train_data.mixup_and_cutmix:
+            raise UserError(
+                "mixup and cutmix put one example into another's gradient, which voids the privacy "
+                "guarantee. Set train_data.mixup_and_cutmix to null."
+            )
         if self.train_data.center_crop_fraction or self.test_data.center_crop_fraction:
             raise UserError(
                 "set center_crop_fraction under validation_data, which the rest follow."

@@ -12,6 +12,8 @@ from hedgerow.configs.times import Span, Time
 from hedgerow.configs.values import Count, NonNegative, Positive, Whole
 from hedgerow.errors import UserError
 
+Strategy = Literal["one_device", "mirrored", "multi_worker_mirrored", "tpu"]
+
 
 @config
 class EarlyStopping(Config):
@@ -75,17 +77,23 @@ class RuntimeConfig(Config):
     """What training computes in. `auto` is bfloat16 on a processor that has it, else float32."""
     loss_scale: Literal["dynamic"] | Positive = "dynamic"
     """Under float16, what the loss is multiplied by so that small gradients survive."""
-    distribution_strategy: Literal["one_device", "mirrored"] = "one_device"
-    """One device, or a replica on each of this machine's."""
+    distribution_strategy: Strategy = "one_device"
+    """One device; a replica on each of this machine's; on each of TF_CONFIG's workers; or TPUs."""
     num_gpus: Whole | None = None
     """GPUs to use; by default those that TensorFlow sees."""
     num_cpu_devices: Count = 1
     """Replicas that `mirrored` makes of the CPU when it has no GPU."""
+    tpu: str | None = None
+    """The TPU's name, for a pod; by default this machine's own."""
+    worker_timeout: Positive = 600.0
+    """Seconds that a worker waits for the others to start."""
 
     def check(self) -> None:
         devices = max(self.num_gpus or 0, self.num_cpu_devices)
         if self.distribution_strategy == "one_device" and devices > 1:
             raise UserError(f"to use {devices} devices, set distribution_strategy to mirrored.")
+        if self.num_cpu_devices > 1 and self.distribution_strategy != "mirrored":
+            raise UserError("num_cpu_devices acts only under mirrored. Set it to 1.")
 
 
 @config
@@ -130,6 +138,33 @@ class ExperimentConfig(Config):
                     f"the stage {stage.name} has training data of its own. Make it a run of its "
                     "own, with the earlier one as task.init_checkpoint."
                 )
+            if _guarantee(own.task) != _guarantee(self.task):
+                raise UserError(
+                    f"the stage {stage.name} changes the privacy guarantee, which is the whole "
+                    "run's. Give delta and target_epsilon, and turn privacy on, under `task` only."
+                )
+            privacy = own.task.differential_privacy_config
+            if privacy and "init_checkpoint" in stage.task:
+                raise UserError(
+                    f"the stage {stage.name} has an init_checkpoint of its own, so ε would not "
+                    "carry over to it. Remove that."
+                )
+            if privacy and privacy.budget_steps:
+                raise UserError("stages spread target_epsilon over all. Set budget_steps to null.")
+        if self.task.differential_privacy_config:
+            self._check_private_runtime()
+
+    def _check_private_runtime(self) -> None:
+        if self.runtime.mixed_precision_dtype == "float16":
+            raise UserError(
+                "loss scaling skips steps by what the data holds, which voids the privacy "
+                "guarantee. Set runtime.mixed_precision_dtype to float32 or bfloat16."
+            )
+        if self.runtime.distribution_strategy == "tpu":
+            raise UserError(
+                "private batches vary in size, which a TPU cannot run. Set "
+                "runtime.distribution_strategy to mirrored."
+            )
 
     def derive_times(self, train_examples: int | None) -> None:
         """Turns epochs and shares of the run into steps, as far as `train_examples` allows."""
@@ -139,3 +174,8 @@ class ExperimentConfig(Config):
             trainer.train_steps = f"{trainer.train_epochs:f} epochs"
         length = times.in_steps(trainer.train_steps, per_epoch, None)
         times.convert_times(self, per_epoch, length if isinstance(length, int) else None)
+
+
+def _guarantee(task: TaskConfig) -> tuple[float, float | None] | None:
+    privacy = task.differential_privacy_config
+    return (privacy.delta, privacy.target_epsilon) if privacy else None

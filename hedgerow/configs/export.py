@@ -25,6 +25,7 @@ class ExportOptions:
     raw_outputs: bool = False
     calibration: str | None = None
     calibration_images: int | None = None
+    calibration_data: str | None = None
     float_layers: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -34,7 +35,7 @@ class ExportOptions:
                 f"{self.format} has no {self.precision} form. Use --precision=float32, or "
                 f"--format={' or '.join(formats)}."
             )
-        for name in ("calibration", "calibration_images", "float_layers"):
+        for name in ("calibration", "calibration_images", "calibration_data", "float_layers"):
             if getattr(self, name) and self.precision != "int8":
                 raise UserError(f"--{name} acts only on int8. Add --precision=int8, or remove it.")
         for name in ("batch_size", "raw_outputs"):

@@ -19,7 +19,7 @@ def load(
     recipe: str | Path | None = None,
 ) -> ExperimentConfig:
     """The experiment's config, then each file, the recipe and each override; validated."""
-    documents = [yaml_text.read(Path(file)) for file in files]
+    documents = [yaml_text.read(Path(file) if isinstance(file, str) else file) for file in files]
     recipe_document = Document(str(recipe))
     documents += [recipe_document] if recipe else []
     documents += [overrides.parse(text) for text in params_overrides]

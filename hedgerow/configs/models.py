@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from hedgerow.configs.base import Config, OneOf, config
-from hedgerow.configs.values import Count, Fraction, Positive, ProperFraction
+from hedgerow.configs.values import Count, Fraction, NonNegative, Positive, ProperFraction
 
 MAX_CLASSES = 100_000
 MAX_INPUT_SIDE = 8192
@@ -32,6 +32,22 @@ class SmallCNN(Config):
     """Channels of each stage."""
     convs_per_stage: Count = 2
     """Convolutions in each stage."""
+
+
+@config
+class TanhCNN(Config):
+    """Two convolutions and a dense layer with tanh and no normalization, for private training."""
+
+    widths: Annotated[list[Count], Field(min_length=3, max_length=3)] = [16, 32, 32]
+    """Channels of the three layers."""
+
+
+@config
+class Scattering(Config):
+    """Fixed wavelet features with nothing to train, for private training on tiny images."""
+
+    angles: Annotated[int, Field(ge=2, le=16)] = 8
+    """Directions of the wavelets."""
 
 
 @config
@@ -99,6 +115,8 @@ class Backbone(OneOf):
 
     choices = {
         "small_cnn": SmallCNN,
+        "tanh_cnn": TanhCNN,
+        "scattering": Scattering,
         "resnet": ResNet,
         "mobilenet": MobileNet,
         "efficientnet": EfficientNet,
@@ -149,6 +167,8 @@ class NormActivation(Config):
 
     activation: Literal["relu", "relu6", "swish", "hard_swish", "gelu"] = "relu"
     """The activation. A MobileNet backbone keeps its own."""
+    norm: Literal["batch", "frozen_batch", "group"] = "batch"
+    """Batch norm; batch norm that keeps its first statistics and scales; or group norm."""
     use_sync_bn: bool = False
     """Whether batch norm takes its statistics over all replicas."""
     norm_momentum: ProperFraction = 0.99
@@ -165,6 +185,10 @@ class Model(Config):
     """From the data unless stated."""
     input_size: ImageShape | None = None
     """[height, width, channels]. From the data unless stated."""
+    pixel_mean: NonNegative | None = None
+    """Subtracted from every pixel, from 0 to 255; by default ImageNet's mean of each channel."""
+    pixel_deviation: Positive | None = None
+    """What the pixels are then divided by; by default ImageNet's deviation of each channel."""
     widths: dict[str, Count] = {}
     """Channels by layer, for a model that filter pruning has narrowed. From `init_checkpoint`."""
     backbone: Backbone = Backbone("resnet")

@@ -42,6 +42,17 @@ def nest(values: dict[str, Any]) -> dict[str, Any]:
     return nested
 
 
+def unnest(values: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
+    """The inverse of `nest`. The blocks of a list get their numbers as names."""
+    flat = {}
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+            value = dict(enumerate(value))
+        flat.update(unnest(value, f"{key}.") if isinstance(value, dict) else {key: value})
+    return flat
+
+
 def _merge(into: dict[str, Any], values: dict[str, Any]) -> None:
     for name, value in values.items():
         if isinstance(value, dict) and isinstance(into.get(name), dict):

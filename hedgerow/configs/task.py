@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from hedgerow.configs.base import Config, ConfigError, Key, config
 from hedgerow.configs.models import Level, Model
+from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.values import (
     Count,
     Fraction,
@@ -19,7 +20,7 @@ from hedgerow.errors import UserError, some, suggest
 
 Module = Literal["all", "backbone", "decoder", "head"]
 
-_TRAINING_KEYS = ("aug_", "color_jitter", "crop_area_range", "mixup_and_cutmix")
+_TRAINING_KEYS = ("aug_", "micro_batch_size", "color_jitter", "crop_area_range", "mixup_and_cutmix")
 _TECHNIQUES: dict[str, Any] = {}
 
 
@@ -62,6 +63,9 @@ class DataConfig(Config):
     """Which part to take of a path that holds several."""
     global_batch_size: Count | None = None
     """Examples in a step, over all replicas. Validation and test default to training's."""
+    micro_batch_size: Count | None = None
+    """Examples that a replica works on at a time in training; their gradients are added up. By
+    default all of its share, or under differential privacy as many as fit."""
     is_training: bool = True
     """Whether to shuffle, augment and repeat."""
 
@@ -123,6 +127,7 @@ class TaskConfig(Config):
     `init_checkpoint`, or with `techniques`, after which every layer must be free to recover."""
     techniques: list[TechniqueConfig] = []
     """What changes training, in order."""
+    differential_privacy_config: DifferentialPrivacy | None = None
 
     def check(self) -> None:
         if self.train_data.global_batch_size is None:

@@ -51,18 +51,33 @@ class Checkpoints:
 
     def save(self, checkpoint: tf.train.Checkpoint, step: int) -> None:
         """Writes `checkpoint`, and only then removes the oldest."""
-        # TensorFlow writes the data under a temporary name, and the index last.
-        checkpoint.write(str(self.prefix(step)))
+        try:
+            with files.writing(self.prefix(step)):
+                # TensorFlow writes the data under a temporary name, and the index last.
+                checkpoint.write(str(self.prefix(step)))
+                for path in self.folder.glob(f"ckpt-{step}.*"):
+                    files.flush(path)
+        finally:
+            self._remove_drafts()
         kept = [known for known in self.steps() if known <= step][-self._keep :]
         point_at(self.folder, [self.prefix(known) for known in kept])
         for old in set(self.steps()) - set(kept):
             for path in sorted(self.folder.glob(f"ckpt-{old}.*"), reverse=True):
                 path.unlink()
 
+    def _remove_drafts(self) -> None:
+        """Those of a save that failed just now, or that a kill cut short."""
+        for path in self.folder.glob("ckpt-*_temp*"):
+            tf.io.gfile.rmtree(str(path))
+        whole = {f"ckpt-{step}" for step in self.steps()}
+        for path in self.folder.glob("ckpt-*.data-*"):
+            if path.stem not in whole or ".tempstate" in path.name:
+                path.unlink()
+
 
 def point_at(folder: Path, prefixes: list[Path]) -> None:
     """Has `tf.train.latest_checkpoint(folder)` give the last of `prefixes`, even after a move."""
-    names = [str(prefix.relative_to(folder)) for prefix in prefixes]
+    names = ["/".join(prefix.parts[len(folder.parts) :]) for prefix in prefixes]
     state = tf.compat.v1.train.generate_checkpoint_state_proto("/", names[-1], names)
     files.write_text(folder / "checkpoint", str(state))
 

@@ -1,6 +1,7 @@
 """Scores a model on one split."""
 
 import collections
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import scorer
+from hedgerow.core import cluster, scorer
 from hedgerow.core.input_errors import user_errors_from_inputs
 from hedgerow.core.task import Task
 
@@ -22,10 +23,14 @@ class Evaluator(orbit.StandardEvaluator):
         self._strategy = tf.distribute.get_strategy()
         self._metrics = task.build_metrics(training=False)
         dataset = orbit.utils.make_distributed_dataset(self._strategy, task.build_inputs, params)
-        super().__init__(dataset)
+        self._traced_step = tf.function(self._step, autograph=False)
+        super().__init__(dataset, orbit.StandardEvaluatorOptions(use_tf_function=False))
 
-    def score(self, max_batches: int = -1) -> dict[str, Any]:
+    def score(
+        self, max_batches: int = -1, after_batch: Callable[[], None] | None = None
+    ) -> dict[str, Any]:
         """The figures over the whole split, or over its first `max_batches`."""
+        self._after_batch = after_batch
         with user_errors_from_inputs():
             return self.evaluate(tf.constant(max_batches))
 
@@ -38,6 +43,9 @@ class Evaluator(orbit.StandardEvaluator):
         return True
 
     def eval_step(self, iterator: Any) -> Any:
+        return self._traced_step(iterator)
+
+    def _step(self, iterator: Any) -> Any:
         def step(batch: dict[str, tf.Tensor]) -> dict[str, Any]:
             logs = self._task.validation_step(batch, self._model, metrics=self._metrics)
             weight = batch.get("weight", tf.ones(tf.shape(batch["image"])[:1]))
@@ -53,18 +61,28 @@ class Evaluator(orbit.StandardEvaluator):
             self._examples += int(np.count_nonzero(logs["weight"]))
             if self._scorer is not None:
                 scorer.add_batch(self._scorer, logs["index"], logs["weight"], logs["predictions"])
+        if self._after_batch is not None:
+            self._after_batch()
         return state
 
     def eval_end(self, *_: Any) -> dict[str, Any]:
-        losses = {
-            name: float(value / max(weight, 1)) for name, (value, weight) in self._sums.items()
+        names = sorted(self._sums)
+        own = {
+            "sums": np.array([self._sums[name] for name in names]),
+            "examples": np.array(self._examples),
+            "unreadable": np.array(list(self._task.unreadable(self._params)), str),
+            **({"rows": self._scorer.rows()} if self._scorer is not None else {}),
         }
-        unreadable = self._task.unreadable(self._params)
+        shares = cluster.gather(own)
+        sums = dict(zip(names, sum(share["sums"] for share in shares), strict=True))  # type: ignore[arg-type]
+        losses = {name: float(value / max(weight, 1)) for name, (value, weight) in sums.items()}
+        unreadable = len({name for share in shares for name in share["unreadable"]})
+        scores = self._scorer and self._scorer.result(np.concatenate([s["rows"] for s in shares]))
         return {
             **{metric.name: metric.result().numpy().tolist() for metric in self._metrics},
             **(losses if len(losses) > 1 else {}),
             "loss": sum(losses.values()),
-            **(self._scorer.result() if self._scorer is not None else {}),
-            "examples": self._examples,
+            **(scores or {}),
+            "examples": sum(int(share["examples"]) for share in shares),
             **({"unreadable": unreadable} if unreadable else {}),
         }

@@ -7,6 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
+
+from hedgerow.core.storage import BucketPath
+from hedgerow.errors import RunError
+
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -15,13 +20,34 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield draft
+        flush(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
+def flush(path: Path) -> None:
+    """Waits until the disk has the file, so that a power cut cannot leave it empty."""
+    if not isinstance(path, BucketPath):
+        with path.open("rb") as file:
+            os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write `path`, such as a full disk, into a plain message."""
+    try:
+        yield
+    except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
+        why = error.strerror if isinstance(error, OSError) else error.message.rpartition("; ")[2]
+        raise RunError(
+            f"{path} could not be written: {str(why).partition(' [Op:')[0]}. What was saved before "
+            "is whole. Make room or mend the access, and run the same command again."
+        ) from None
+
+
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as draft:
+    with writing(path), replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 

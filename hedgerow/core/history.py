@@ -29,14 +29,15 @@ class History:
 
     def log(self, split: str, step: int, figures: Mapping[str, Any]) -> None:
         numbers = scalars(figures)
-        with self._path.open("a") as file:
+        with files.writing(self._path), self._path.open("a") as file:
             file.write(json.dumps({"step": step, "split": split, **numbers}) + "\n")
-        if split not in self._writers:
-            self._writers[split] = tf.summary.create_file_writer(str(self._path.parent / split))
-        with self._writers[split].as_default(step=step):
-            for name, value in numbers.items():
-                tf.summary.scalar(name, value)
-        self._writers[split].flush()
+        with files.writing(folder := self._path.parent / split):
+            if split not in self._writers:
+                self._writers[split] = tf.summary.create_file_writer(str(folder))
+            with self._writers[split].as_default(step=step):
+                for name, value in numbers.items():
+                    tf.summary.scalar(name, value)
+            self._writers[split].flush()
 
 
 def scalars(figures: Mapping[str, Any]) -> dict[str, float]:

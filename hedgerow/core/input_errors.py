@@ -1,4 +1,4 @@
-"""Recovers a `UserError` that was raised inside a `tf.data` pipeline."""
+"""Recovers an error of ours that was raised inside a `tf.data` pipeline."""
 
 import contextlib
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from hedgerow.errors import UserError
+from hedgerow.errors import RunError, UserError
 
 
 @contextlib.contextmanager
@@ -15,6 +15,7 @@ def user_errors_from_inputs() -> Iterator[None]:
     try:
         yield
     except tf.errors.OpError as error:
-        if match := re.search(rf"{UserError.__name__}: (.+)", error.message):
-            raise UserError(match[1]) from None
+        for kind in (UserError, RunError):
+            if match := re.search(rf"{kind.__name__}: (.+)", error.message):
+                raise kind(match[1]) from None
         raise

@@ -4,6 +4,7 @@ Orbit's `Controller` counts its intervals from where it was started. Here each i
 global step, so that a resumed run does the same things at the same steps as an unbroken one.
 """
 
+import contextlib
 import dataclasses
 import logging
 import math
@@ -11,18 +12,16 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 import orbit
-import tensorflow as tf
 
 from hedgerow.configs.times import steps
-from hedgerow.core import interruption
+from hedgerow.core import cluster, interruption, saving
 from hedgerow.core.checkpoints import Checkpoints
 from hedgerow.core.history import History
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.trainer import Trainer
 from hedgerow.core.watchers import PlateauWatcher, Record
-from hedgerow.errors import RunError, UserError
+from hedgerow.errors import UserError
 
 logger = logging.getLogger(__name__)
 
@@ -39,15 +38,22 @@ class Progress:
     loss: float
     examples_per_second: float
     seconds_left: float
+    epsilon: float | None = None
+    """The privacy spent when the figures were last logged."""
+
+
+class _Stopping(Exception):
+    """Leaves a validation unfinished."""
 
 
 class TrainingLoop:
-    """Restores the directory's latest checkpoint, if it has one, and trains on from there."""
+    """Restores the checkpoint of `saved_step`, if there is one, and trains on from there."""
 
     def __init__(
         self,
         trainer: Trainer,
         directory: RunDirectory,
+        saved_step: int | None,
         on_progress: Callable[[Progress], None] | None = None,
         train_actions: Sequence[orbit.Action] = (),
         eval_actions: Sequence[orbit.Action] = (),
@@ -55,29 +61,44 @@ class TrainingLoop:
         self._trainer, self._directory, self._on_progress = trainer, directory, on_progress
         self._train_actions, self._eval_actions = train_actions, eval_actions
         self._config = trainer.config.trainer
-        self._total = steps(self._config.train_steps)
+        self._asked = steps(self._config.train_steps)
+        self.total = min(self._asked, trainer.last_allowed_step or self._asked)
         self._checkpoints = Checkpoints(directory.path, self._config.max_to_keep)
         self._history = History(directory.metrics)
-        self._watchers = self._build_watchers()
-        trainer.checkpoint.watchers = self._watchers
+        self._watchers = trainer.checkpoint.watchers = self._build_watchers()
+        self._saver = saving.Saver(trainer)
         self._timed_steps, self._seconds = 0, 0.0
-        self._saved_step = self._restore()
-        self.step = self._saved_step or 0
+        self._epsilon: float | None = None
+        self._signals: list[int] = []
+        self._saved_step, self.step = saved_step, saved_step or 0
+        if self.step > self._asked:
+            raise UserError(
+                f"{directory.path} has been trained for {self.step} steps, more than the "
+                f"{self._asked} asked for. Use another --model_dir."
+            )
+        # Whether all that was due after this step has been done.
+        self._settled = saved_step is None or self._saver.restore(self._checkpoints, saved_step)
 
     def run(self) -> dict[str, Any]:
         """Trains to the end, and returns the last training figures."""
-        self._history.rewind(self.step)
-        with interruption.deferred_signals() as signals:
-            while not self._finished() and not signals:
-                self._advance()
+        cluster.on_chief(lambda: self._history.rewind(self.step - (not self._settled)))
+        with interruption.deferred_signals() as self._signals:
+            with contextlib.suppress(_Stopping):
+                if not self._settled:
+                    self._settle(self._trainer.train_loop_end())
+                while not self._finished():
+                    self._stop_if_asked()
+                    self._advance()
             self._save()
         if not self._finished():
             raise interruption.Interrupted(
                 f"Stopped at step {self.step} and saved. Run the same command again to go on.",
-                signals[0],
+                self._signals[0],
             )
-        if self.step < self._total:
+        if self.step < self.total:
             logger.info("Stopped early at step %d: validation no longer improves.", self.step)
+        elif self.step < self._asked:
+            logger.warning("Stopped at step %d: the privacy budget is spent.", self.step)
         logged = [entry for entry in self._history.read() if entry["split"] == "train"]
         last = logged[-1] if logged else {}
         return {name: value for name, value in last.items() if name not in ("step", "split")}
@@ -103,55 +124,51 @@ class TrainingLoop:
                 watcher.check(figures)
         return watchers
 
-    def _restore(self) -> int | None:
-        step = self._checkpoints.latest()
-        if step is None:
-            return None
-        if step > self._total:
-            raise UserError(
-                f"{self._directory.path} has been trained for {step} steps, more than the "
-                f"{self._total} asked for. Use another --model_dir."
-            )
-        prefix = self._checkpoints.prefix(step)
-        self._trainer.checkpoint.read(str(prefix)).expect_partial()
-        count = len(self._trainer.checkpoint.weights)
-        logger.info("Loaded all %d tensors and the optimizer's state from %s.", count, prefix)
-        return step
-
     def _finished(self) -> bool:
         early = self._config.early_stopping
         stale = early is not None and self._watchers["early_stopping"].misses >= early.patience
-        return self.step >= self._total or bool(stale)
+        return self._settled and (self.step >= self.total or bool(stale))
+
+    def _stop_if_asked(self) -> None:
+        """A signal to any worker stops all of them at the same point."""
+        (number,) = cluster.largest(max(self._signals, default=0))
+        if number:
+            self._signals.append(number)
+            raise _Stopping
 
     def _advance(self) -> None:
         """Trains up to the next event, or for a moment if that is sooner, and does what is due."""
         config = self._config
-        summary_interval = config.summary_interval or config.steps_per_loop
         intervals = (
             config.steps_per_loop,
-            summary_interval,
+            config.summary_interval or config.steps_per_loop,
             config.validation_interval,
             config.checkpoint_interval,
         )
         ahead = [steps(interval) - self.step % steps(interval) for interval in intervals]
-        moment = max(1, int(_SECONDS_PER_STRETCH * self._steps_per_second()))
-        figures = self._train(min(*ahead, self._total - self.step, moment))
+        (moment,) = cluster.largest(max(1, int(_SECONDS_PER_STRETCH * self._steps_per_second())))
+        figures = self._train(min(*ahead, self.total - self.step, moment))
+        self._settled = False
         if self._due(config.steps_per_loop):
             for action in self._train_actions:
                 action(figures)
+        self._settle(figures)
+
+    def _settle(self, figures: dict[str, Any]) -> None:
+        """Validates first, so that a stop in the middle of it leaves nothing half done."""
+        config, validation = self._config, None
         if self._due(config.validation_interval) and self._trainer.evaluator is not None:
-            validation = self._trainer.evaluate(config.validation_steps)
-        else:
-            validation = None
-        if self._due(summary_interval):
+            validation = self._trainer.evaluate(config.validation_steps, self._stop_if_asked)
+        if self._due(config.summary_interval or config.steps_per_loop):
             self._summarize(figures)
         if validation is not None:
             self._react(validation)
+        self._settled = True
         if self._due(config.checkpoint_interval):
             self._save()
 
     def _due(self, interval: int | str) -> bool:
-        return self.step % steps(interval) == 0 or self.step == self._total
+        return self.step % steps(interval) == 0 or self.step == self.total
 
     def _steps_per_second(self) -> float:
         return self._timed_steps / self._seconds if self._seconds else 0.0
@@ -165,15 +182,17 @@ class TrainingLoop:
         figures = self._trainer.train_more(count)
         self.step += count
         # The first step also traces the graph, so it says nothing of the speed.
-        if not traces or self.step == self._total:
+        if not traces or self.step == self.total:
             self._timed_steps += count
             self._seconds += time.perf_counter() - started
         if not math.isfinite(figures["loss"]):
-            raise self._diverged("the loss")
+            raise saving.diverged("the loss", self.step)
         if self._on_progress is not None and self._seconds:
-            left = (self._total - self.step) / self._steps_per_second()
+            left = (self.total - self.step) / self._steps_per_second()
             speed = self._examples_per_second()
-            self._on_progress(Progress(self.step, self._total, figures["loss"], speed, left))
+            self._on_progress(
+                Progress(self.step, self.total, figures["loss"], speed, left, self._epsilon)
+            )
         return figures
 
     def _summarize(self, figures: dict[str, Any]) -> None:
@@ -183,11 +202,13 @@ class TrainingLoop:
             figures["examples_per_second"] = self._examples_per_second()
         for technique in self._trainer.task.techniques:
             figures |= technique.statistics()
-        self._history.log("train", self.step, figures)
+        if (privacy := self._trainer.task.privacy) is not None:
+            figures["epsilon"] = self._epsilon = privacy.epsilon()
+        cluster.on_chief(lambda: self._history.log("train", self.step, figures))
         self._trainer.reset_train_metrics()
 
     def _react(self, figures: dict[str, Any]) -> None:
-        self._history.log("validation", self.step, figures)
+        cluster.on_chief(lambda: self._history.log("validation", self.step, figures))
         shown = dict.fromkeys(["loss", self._trainer.task.main_metric])
         text = ", ".join(f"{name} {figures[name]:.4f}" for name in shown)
         logger.info("step %d: validation %s", self.step, text)
@@ -200,28 +221,9 @@ class TrainingLoop:
         for action in self._eval_actions:
             action(figures)
         if improved.get("best"):
-            self._write(self._directory.best)
+            self._saver.save(self._directory.best, self.step)
 
     def _save(self) -> None:
         if self._saved_step != self.step:
-            self._write(self._checkpoints)
+            self._saver.save(self._checkpoints, self.step, self._settled)
             self._saved_step = self.step
-
-    def _write(self, shelf: Checkpoints) -> None:
-        for weight in self._trainer.model.weights:
-            if not np.isfinite(weight.numpy()).all():
-                raise self._diverged(f"the weight {weight.name.partition(':')[0]}")
-        try:
-            shelf.save(self._trainer.checkpoint, self.step)
-        except tf.errors.OpError as error:
-            raise RunError(
-                f"step {self.step} could not be saved in {shelf.folder}: "
-                f"{error.message.rpartition('; ')[2]}. Earlier checkpoints are whole. "
-                "Make room, and run the same command again."
-            ) from None
-
-    def _diverged(self, what: str) -> RunError:
-        return RunError(
-            f"{what} became NaN or infinite by step {self.step}, and that state was not saved. "
-            "Lower the learning rate, lengthen the warm-up or clip the gradients."
-        )

@@ -9,7 +9,9 @@ import tf_keras
 from official.modeling.optimization import lamb, lars, legacy_adamw
 
 from hedgerow.configs.optimization import OptimizationConfig
+from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.core.moving_average import ExponentialMovingAverage
+from hedgerow.core.noise import GaussianNoise
 from hedgerow.core.schedules import Schedule
 
 GradientsAndVariables = list[tuple[tf.Tensor, tf.Variable]]
@@ -45,14 +47,17 @@ class OptimizerFactory:
         gradient_transformers: Sequence[GradientTransformer] | None = None,
         *,
         loss_scale: str | float | None = None,
+        dp_config: DifferentialPrivacy | None = None,
     ) -> Any:
         """The optimizer, inside an `ExponentialMovingAverage` if the config has `ema`.
 
-        The gradients are summed over replicas, pass through `gradient_transformers` in order, and
-        are then clipped as the config says. `loss_scale` is a number or "dynamic".
+        The gradients are summed over replicas, get the noise of `dp_config`, pass through
+        `gradient_transformers` in order, and are then clipped as the config says.
+        `loss_scale` is a number or "dynamic".
         """
         keys = self._config.optimizer.get().as_dict()
-        transformers = [*(gradient_transformers or ()), *_take_clipping(keys)]
+        noise = [GaussianNoise(dp_config)] if dp_config else []
+        transformers = [*noise, *(gradient_transformers or ()), *_take_clipping(keys)]
         optimizer = _OPTIMIZERS[str(self._config.optimizer.type)](
             learning_rate=rate, gradient_transformers=transformers, **keys
         )

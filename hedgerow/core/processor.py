@@ -1,6 +1,7 @@
 """What this machine's processor can do, as far as Linux tells."""
 
 import functools
+import os
 import platform
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def _has(*flags: str) -> bool:
 def has_bfloat16() -> bool:
     """Whether bfloat16 arithmetic is native. Emulated, it is five to ten times slower."""
     return _has("avx512_bf16", "amx_bf16")
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def describe() -> str:

@@ -7,16 +7,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from hedgerow.configs import loading
+from hedgerow.configs import loading, overrides
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.core import files
+from hedgerow.core import cluster, files, locking, storage
 from hedgerow.core.checkpoints import Checkpoints
 from hedgerow.errors import UserError, some
 
-# These change what is logged or kept, and never the weights.
+# These change what is logged or kept or where the work is done, and the weights only by rounding.
 _HARMLESS = (
+    "runtime.distribution_strategy",
+    "runtime.num_gpus",
+    "runtime.num_cpu_devices",
+    "runtime.tpu",
+    "runtime.worker_timeout",
+    "runtime.deterministic",
     "trainer.steps_per_loop",
     "trainer.summary_interval",
     "trainer.checkpoint_interval",
@@ -33,9 +37,9 @@ class RunDirectory:
     """One run's folder."""
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser()
-        if "://" in str(path) or self.path.is_file():
-            raise UserError(f"{path} is not a local folder. Give the run's directory.")
+        self.path = storage.locate(path)
+        if self.path.is_file():
+            raise UserError(f"{path} is not a folder. Give the run's directory.")
         self.params = self.path / "params.yaml"
         self.bindings = self.path / "bindings.gin"
         self.results = self.path / "results.json"
@@ -49,18 +53,22 @@ class RunDirectory:
         run = cls(path)
         return next((stage for stage in run._stages()[::-1] if stage.checkpoints.steps()), run)
 
+    @classmethod
+    def of_checkpoint(cls, prefix: Path) -> "RunDirectory":
+        return cls(prefix.parents[1] if prefix.parent.name == "best" else prefix.parent)
+
     def stage(self, number: int, name: str) -> "RunDirectory":
         """The run directory of a stage, counted from 1."""
         return RunDirectory(self.path / "stages" / f"{number:02}-{name}")
 
-    def config(self, overrides: Sequence[str] = ()) -> ExperimentConfig:
+    def config(self, params_overrides: Sequence[str] = ()) -> ExperimentConfig:
         """The config that the run was trained with."""
         if not self.params.exists():
             raise UserError(
                 f"{self.path} is not a run: it has no params.yaml and no checkpoint to use. "
                 "Give the --model_dir of a training run."
             )
-        return loading.load(files=[self.params], params_overrides=overrides)
+        return loading.load(files=[self.params], params_overrides=params_overrides)
 
     def read_results(self) -> dict[str, Any]:
         """The last results written, if any."""
@@ -84,17 +92,9 @@ class RunDirectory:
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
-        """Keeps other trainers out. The lock is the system's, so it ends with its process."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
-        except filelock.Timeout:
-            raise UserError(
-                f"another process is training in {self.path}. Stop it, or use another --model_dir."
-            ) from None
-        except OSError as error:
-            raise UserError(f"{self.path}: {error.strerror}. Use another --model_dir.") from None
-        with lock:
+        """Keeps other trainers out. The chief holds the lock for all of a run's workers."""
+        with contextlib.ExitStack() as held:
+            cluster.on_chief(lambda: held.enter_context(locking.claimed(self.path)))
             yield
 
     def check_continues(self, config: ExperimentConfig, bindings: str) -> None:
@@ -106,7 +106,7 @@ class RunDirectory:
         if not RunDirectory.finished(self.path).checkpoints.steps():
             return
         before = self.config()
-        old, new = _flat(before.as_dict()), _flat(config.as_dict())
+        old, new = overrides.unnest(before.as_dict()), overrides.unnest(config.as_dict())
         old["gin bindings"] = self.bindings.read_text() if self.bindings.exists() else ""
         new["gin bindings"] = bindings
         steers = before.trainer.early_stopping or (
@@ -128,7 +128,7 @@ class RunDirectory:
 
     def check_same_model(self, config: ExperimentConfig) -> None:
         """Refuses to score the run's weights as a model other than the one that they belong to."""
-        old, new = (_flat(each.task.as_dict()) for each in (self.config(), config))
+        old, new = (overrides.unnest(each.task.as_dict()) for each in (self.config(), config))
         deciding = re.compile(r"model\.(?!detection_generator)|class_names|techniques\.\d+\.type")
         if changed := [
             key for key in old | new if deciding.match(key) and old.get(key) != new.get(key)
@@ -150,13 +150,3 @@ class RunDirectory:
         return [
             RunDirectory(path.parent) for path in sorted(self.path.glob("stages/*/params.yaml"))
         ]
-
-
-def _flat(values: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for name, value in values.items():
-        key = f"{prefix}{name}"
-        if isinstance(value, list) and any(isinstance(item, dict) for item in value):
-            value = dict(enumerate(value))
-        flat.update(_flat(value, f"{key}.") if isinstance(value, dict) else {key: value})
-    return flat

@@ -1,23 +1,64 @@
 """Turns the `runtime` block into a strategy and a precision."""
 
 import contextlib
+import functools
 import logging
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.experiment import RuntimeConfig
-from hedgerow.core import processor
+from hedgerow.core import processor, workers
 from hedgerow.errors import UserError
 
 logger = logging.getLogger(__name__)
 
 
-def build_strategy(config: RuntimeConfig) -> tf.distribute.Strategy:
-    """Call this before TensorFlow runs anything: after that its devices are fixed."""
+@contextlib.contextmanager
+def distributed(config: RuntimeConfig) -> Iterator[None]:
+    """The strategy's scope. Enter it before TensorFlow runs anything, which fixes its devices."""
+    with (
+        _build_strategy(config).scope(),
+        tf.variable_creator_scope(_read_from_first_replica),
+        workers.losses_reported(),
+    ):
+        yield
+
+
+def circumstances(config: RuntimeConfig) -> dict[str, Any]:
+    """What, besides the config, decides the last bits of the weights."""
+    threads = tf.config.threading.get_intra_op_parallelism_threads()
+    return {
+        "processor": processor.describe(),
+        "threads": threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS") or processor.cores()),
+        "deterministic": config.deterministic,
+        "dtype": compute_dtype(config),
+        "replicas": tf.distribute.get_strategy().num_replicas_in_sync,
+        "tensorflow": tf.__version__,
+    }
+
+
+def _read_from_first_replica(create: Callable[..., tf.Variable], **keys: Any) -> tf.Variable:
+    """The step keeps batch norm's statistics equal on all replicas, and a mean would round them."""
+    kind = keys.get("synchronization"), keys.get("aggregation")
+    if kind == (tf.VariableSynchronization.ON_READ, tf.VariableAggregation.MEAN):
+        keys["aggregation"] = tf.VariableAggregation.ONLY_FIRST_REPLICA
+    return create(**keys)
+
+
+def _build_strategy(config: RuntimeConfig) -> tf.distribute.Strategy:
     if config.deterministic:
         tf.config.experimental.enable_op_determinism()
+    if config.distribution_strategy == "tpu":
+        return _tpu_strategy(config.tpu)
+    if config.distribution_strategy == "multi_worker_mirrored":
+        present = tf.config.list_physical_devices("GPU")
+        if (wanted := _gpu_count(config)) < len(present):
+            tf.config.set_visible_devices(present[:wanted], "GPU")
+        return workers.join(config.worker_timeout)
     gpus = [f"GPU:{index}" for index in range(_gpu_count(config))]
     if config.distribution_strategy == "one_device":
         return tf.distribute.OneDeviceStrategy(gpus[0] if gpus else "CPU:0")
@@ -28,18 +69,37 @@ def build_strategy(config: RuntimeConfig) -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy(cpus, tf.distribute.ReductionToOneDevice())
 
 
+@functools.cache
+def _tpu_strategy(name: str | None) -> tf.distribute.Strategy:
+    if name in (None, "", "local") and not tf.config.list_physical_devices("TPU"):
+        raise UserError(
+            "runtime.distribution_strategy is tpu, and this machine has no TPU. To run here, pass "
+            "--params_override=runtime.distribution_strategy=mirrored,"
+            "runtime.mixed_precision_dtype=auto, and a smaller task.train_data.global_batch_size."
+        )
+    resolver = tf.distribute.cluster_resolver.TPUClusterResolver(name or "local")
+    tf.config.experimental_connect_to_cluster(resolver)
+    tf.tpu.experimental.initialize_tpu_system(resolver)
+    return tf.distribute.TPUStrategy(resolver)
+
+
 def compute_dtype(config: RuntimeConfig) -> str:
     """The type that training computes in."""
-    on_cpu = not _gpu_count(config)
     asked = config.mixed_precision_dtype or "float32"
-    if asked == "auto":
-        return "bfloat16" if on_cpu and processor.has_bfloat16() else "float32"
-    if asked == "bfloat16" and on_cpu and not processor.has_bfloat16():
+    if asked != "auto":
+        return asked
+    is_native = (
+        processor.has_bfloat16() if _on_cpu(config) else config.distribution_strategy == "tpu"
+    )
+    return "bfloat16" if is_native else "float32"
+
+
+def warn_of_emulation(config: RuntimeConfig) -> None:
+    if compute_dtype(config) == "bfloat16" and _on_cpu(config) and not processor.has_bfloat16():
         logger.warning(
             "This processor has no bfloat16 instructions, so training will be five to ten times "
             "slower than in float32. Set runtime.mixed_precision_dtype=auto."
         )
-    return asked
 
 
 @contextlib.contextmanager
@@ -51,6 +111,10 @@ def precision(dtype: str) -> Iterator[None]:
         yield
     finally:
         tf_keras.mixed_precision.set_global_policy(before)
+
+
+def _on_cpu(config: RuntimeConfig) -> bool:
+    return config.distribution_strategy != "tpu" and not _gpu_count(config)
 
 
 def _gpu_count(config: RuntimeConfig) -> int:

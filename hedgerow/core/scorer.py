@@ -13,8 +13,11 @@ class Scorer(Protocol):
     def add(self, index: int, prediction: Prediction) -> None:
         """Counts the prediction for the split's example number `index`."""
 
-    def result(self) -> dict[str, Any]:
-        """The figures of all the examples counted."""
+    def rows(self) -> np.ndarray:
+        """What has been counted, as a table. Several workers' tables are joined end to end."""
+
+    def result(self, rows: np.ndarray) -> dict[str, Any]:
+        """The figures of the examples that `rows` counts."""
 
 
 def add_batch(

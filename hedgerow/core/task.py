@@ -2,7 +2,8 @@
 
 import abc
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import tensorflow as tf
@@ -10,12 +11,14 @@ import tf_keras
 
 from hedgerow.configs.experiment import RuntimeConfig, TrainerConfig
 from hedgerow.configs.optimization import OptimizationConfig
+from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import randomness
+from hedgerow.core import gradients, randomness
 from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
 from hedgerow.core.moving_average import ExponentialMovingAverage
 from hedgerow.core.optimizer_factory import OptimizerFactory
+from hedgerow.core.privacy import PRIVACY, Privacy
 from hedgerow.core.scorer import Scorer
 from hedgerow.core.technique import TECHNIQUES, Copies, Technique
 from hedgerow.errors import UserError
@@ -37,6 +40,12 @@ class Task(abc.ABC):
         self.techniques: list[Technique] = []
         self._transformed: tuple[tf_keras.Model, tf_keras.Model] | None = None
         self._started: tf_keras.Model | None = None
+
+    @functools.cached_property
+    def privacy(self) -> Privacy | None:
+        """What makes training private, if the config asks for that."""
+        config = self.config.differential_privacy_config
+        return config and PRIVACY.find(config)(config, self)
 
     @abc.abstractmethod
     def build_model(self) -> tf_keras.Model:
@@ -73,9 +82,20 @@ class Task(abc.ABC):
         """Whether there is such a split."""
         return bool(params.input_path)
 
-    def unreadable(self, params: DataConfig) -> int:
-        """How many of the split's examples have been skipped so far."""
-        return 0
+    def unreadable(self, params: DataConfig) -> Collection[str]:
+        """The names of the split's examples that have been skipped so far."""
+        return ()
+
+    def count_training_examples(self) -> int:
+        """How many examples `privacy.sample` draws from. `build_inputs` must then follow it."""
+        raise UserError(
+            f"{type(self).__name__} makes its own batches, and privacy needs Poisson samples. "
+            "Derive it from one of the built-in tasks."
+        )
+
+    def sources(self) -> list[Path]:
+        """The checkpoints that training starts or learns from."""
+        return [source for technique in self.techniques for source in technique.sources()]
 
     def resolve(self, trainer: TrainerConfig) -> int | None:
         """Fills in what the data decides, and returns the number of training examples if known."""
@@ -92,15 +112,14 @@ class Task(abc.ABC):
         cls,
         optimizer_config: OptimizationConfig,
         runtime_config: RuntimeConfig | None = None,
-        dp_config: None = None,
+        dp_config: DifferentialPrivacy | None = None,
     ) -> Any:
-        """The optimizer with its schedule, and with loss scaling if the runtime is float16."""
-        if dp_config is not None:
-            raise UserError("this release cannot train with differential privacy.")
+        """The optimizer with its schedule, loss scaling under float16, and privacy's noise."""
         runtime = runtime_config or RuntimeConfig()
         factory = OptimizerFactory(optimizer_config)
         loss_scale = runtime.loss_scale if runtime.mixed_precision_dtype == "float16" else None
-        return factory.build_optimizer(factory.build_learning_rate(), loss_scale=loss_scale)
+        rate = factory.build_learning_rate()
+        return factory.build_optimizer(rate, loss_scale=loss_scale, dp_config=dp_config)
 
     def apply_techniques(self, model: tf_keras.Model) -> tf_keras.Model:
         """`model` as the techniques train it. Asking again gives the same answer."""
@@ -121,14 +140,17 @@ class Task(abc.ABC):
         """Applies the techniques and gets them ready, once. `fresh` is false on a resume."""
         model = self.apply_techniques(model)
         if self._started is not model:
-            self._started = model
             with tf.init_scope():
+                if self.privacy is not None:
+                    self.privacy.check(model)
+                    self.privacy.inherit(self.sources() if fresh else [])
                 for technique in self.techniques:
                     technique.before_training()
                     if fresh:
                         technique.prepare(model, functools.partial(self._batches, 0))
                 if fresh:
                     self.run_events(0, model, lambda weight: [weight])
+            self._started = model
         return model
 
     def run_events(self, step: int, model: tf_keras.Model, copies: Copies) -> None:
@@ -150,12 +172,14 @@ class Task(abc.ABC):
         if average is not None:
             optimizer = average.optimizer
             average.shadow_copy(model)
-        gradients, outputs, shares = self.compute_gradients(inputs, model, optimizer)
+        observe = functools.partial(self._observe, metrics or ())
+        found, shares = self.compute_gradients(inputs, model, optimizer, observe)
+        _pool_statistics(model)
         scales = [
             s for each in self.techniques for s in each.learning_rate_scales(optimizer.iterations)
         ]
         before = [(weight.read_value(), factor) for weight, factor in scales]
-        optimizer.apply_gradients(zip(gradients, model.trainable_variables, strict=True))
+        optimizer.apply_gradients(zip(found, model.trainable_variables, strict=True))
 
         def after_update(strategy: tf.distribute.Strategy, before: Any) -> None:
             # The update itself is scaled, since most optimizers would undo a scaled gradient.
@@ -172,29 +196,27 @@ class Task(abc.ABC):
         if self.techniques or average is not None:
             replica.merge_call(after_update, args=(before,))
         logs = {name: share * replica.num_replicas_in_sync for name, share in shares.items()}
-        self._feed(metrics or (), inputs, outputs, logs)
+        _feed(metrics or (), logs)
         return logs
 
     def compute_gradients(
-        self, batch: Batch, model: tf_keras.Model, optimizer: Any
-    ) -> tuple[list[tf.Tensor], Any, dict[str, tf.Tensor]]:
-        """This replica's gradients, its outputs, and its share of each loss and of their total."""
-        scaled = isinstance(optimizer, tf_keras.mixed_precision.LossScaleOptimizer)
-        with tf.GradientTape() as tape:
-            with randomness.keyed_by(batch.get("key")):
-                outputs = _as_float32(model(batch["image"], training=True))
-            losses = self.build_losses(batch, outputs)
-            for technique in self.techniques:
-                losses |= technique.losses(batch, outputs, losses)
-            shares = {name: _share(*_sums(loss, batch)) for name, loss in losses.items()}
-            total = tf.add_n(list(shares.values()))
-            if model.losses:
-                total += tf.nn.scale_regularization_loss(tf.add_n(_as_float32(model.losses)))
-            target = optimizer.get_scaled_loss(total) if scaled else total
-        gradients = tape.gradient(target, model.trainable_variables)
-        if scaled:
-            gradients = optimizer.get_unscaled_gradients(gradients)
-        return gradients, outputs, {**shares, "loss": total}
+        self, batch: Batch, model: tf_keras.Model, optimizer: Any, observe: gradients.Observer
+    ) -> tuple[list[tf.Tensor], gradients.Shares]:
+        """This replica's gradients, and its share of each loss and of their total."""
+        if self.privacy is not None:
+            return self.privacy.gradients(batch, model, optimizer, observe)
+        return gradients.of_batch(self, batch, model, optimizer, observe)
+
+    def forward(
+        self, batch: Batch, model: tf_keras.Model, training: bool
+    ) -> tuple[Any, dict[str, Loss]]:
+        """The outputs, and every loss that training minimizes."""
+        with randomness.keyed_by(batch.get("key")):
+            outputs = _as_float32(model(batch["image"], training=training))
+        losses = self.build_losses(batch, outputs)
+        for technique in self.techniques:
+            losses |= technique.losses(batch, outputs, losses)
+        return outputs, losses
 
     def validation_step(
         self, inputs: Batch, model: tf_keras.Model, metrics: Metrics | None = None
@@ -202,33 +224,46 @@ class Task(abc.ABC):
         """One batch on one replica: `loss`, each named loss, their `sums` and `predictions`."""
         outputs = _as_float32(model(inputs["image"], training=False))
         losses = self.build_losses(inputs, outputs)
-        sums = {name: _sums(loss, inputs) for name, loss in losses.items()}
+        sums = {name: gradients.sums(loss, inputs) for name, loss in losses.items()}
         logs = {name: value / tf.maximum(weight, 1.0) for name, (value, weight) in sums.items()}
         logs["loss"] = tf.add_n(list(logs.values()))
-        self._feed(metrics or (), inputs, outputs, logs)
+        self._observe(metrics or (), inputs, outputs, losses)
+        _feed(metrics or (), logs)
         return {**logs, "sums": sums, "predictions": self.decode(outputs)}
 
     def _batches(self, step: int, count: int) -> Iterator[Batch]:
+        if self.privacy is not None and count:
+            raise UserError("a technique asked for private data outside the gradient. Remove it.")
         self.context.first_step = step
         return iter(self.build_inputs(self.config.train_data).take(count))
 
-    def _feed(self, metrics: Metrics, batch: Batch, outputs: Any, losses: dict[str, Any]) -> None:
-        for metric in metrics:
-            if metric.name in losses:
-                metric.update_state(losses[metric.name])
-        self.update_metrics([m for m in metrics if m.name not in losses], batch, outputs)
+    def _observe(
+        self, metrics: Metrics, batch: Batch, outputs: Any, losses: Collection[str]
+    ) -> None:
+        others = [metric for metric in metrics if metric.name not in (*losses, "loss")]
+        self.update_metrics(others, batch, outputs)
 
 
 def _as_float32(tensors: Any) -> Any:
     return tf.nest.map_structure(lambda tensor: tf.cast(tensor, tf.float32), tensors)
 
 
-def _sums(loss: Loss, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-    counted = batch.get("weight", tf.ones_like(loss.values))
-    return tf.reduce_sum(loss.values * counted), tf.reduce_sum(loss.weights * counted)
+def _feed(metrics: Metrics, losses: dict[str, tf.Tensor]) -> None:
+    for metric in metrics:
+        if metric.name in losses:
+            metric.update_state(losses[metric.name])
 
 
-def _share(value: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+def _pool_statistics(model: tf_keras.Model) -> None:
+    """Gives every replica the mean of batch norm's statistics, as a restored checkpoint would."""
     replica = tf.distribute.get_replica_context()
-    # A batch with no object has no weight, and its background must still be learned.
-    return value / tf.maximum(replica.all_reduce("sum", tf.stop_gradient(weight)), 1.0)
+    own = [
+        weight
+        for layer in model.layers
+        for weight in layer.non_trainable_weights
+        if layer.trainable and weight.synchronization == tf.VariableSynchronization.ON_READ
+    ]
+    if own and replica.num_replicas_in_sync > 1:
+        means = replica.all_reduce("mean", [weight.read_value() for weight in own])
+        for weight, mean in zip(own, means, strict=True):
+            weight.assign(mean)

@@ -1,6 +1,7 @@
 """The seam for whatever changes training."""
 
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
@@ -35,6 +36,9 @@ class Technique:
     settled_at: int = 0
     """Before this step the model is not yet what was asked for, so it cannot be the best."""
 
+    reads_data: str = ""
+    """What it takes from `batches`, if anything, and what a private run can do instead."""
+
     def __init__(self, config: Any, task: "Task") -> None:
         self.config = config
         self.task = task
@@ -43,6 +47,10 @@ class Technique:
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         """The model to train. Runs whenever a model is built, so it must read no data."""
         return model
+
+    def sources(self) -> list[Path]:
+        """The checkpoints that it learns from."""
+        return []
 
     def before_training(self) -> None:
         """Opens what only training needs. Runs in each process that trains."""

@@ -14,6 +14,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from hedgerow.core.privacy import Privacy
 from hedgerow.data import images
 from hedgerow.data.order import Order
 from hedgerow.data.records import Dataset, Record
@@ -24,10 +25,12 @@ logger = logging.getLogger(__name__)
 Example = dict[str, np.ndarray]
 Random = np.random.Generator
 
+_PADDING = {"weight": np.zeros((), "f")}
+
 
 @dataclasses.dataclass
 class Feed(abc.ABC):
-    """What the two feeds share: sharding, skipping and the bridge to `tf.data`."""
+    """What the feeds share: sharding, skipping and the bridge to `tf.data`."""
 
     dataset: Dataset
     batch_size: int
@@ -38,8 +41,7 @@ class Feed(abc.ABC):
         """The given rows of the global batch of `step`."""
 
     def batch(self, step: int, rows: range | None = None) -> Example:
-        examples = self.rows(step, rows or range(self.batch_size))
-        return {name: np.stack([example[name] for example in examples]) for name in examples[0]}
+        return _stacked(self.rows(step, rows or range(self.batch_size)))
 
     def _as_dataset(
         self, first: int, last: int, context: tf.distribute.InputContext | None
@@ -52,24 +54,32 @@ class Feed(abc.ABC):
                 f"global_batch_size is {self.batch_size}, which {replicas} replicas cannot share. "
                 f"Make it a multiple of {replicas}."
             )
-        size, local = self.batch_size // replicas, replicas // context.num_input_pipelines
-        sample = self.rows(first, range(1))[0]
+        local = replicas // context.num_input_pipelines
+        sample = self._share(first, context.input_pipeline_id * local, replicas)
+        size = self._static_size(replicas)
 
         def make(number: np.int64) -> list[np.ndarray]:
             step, replica = divmod(int(number), local)
-            start = (context.input_pipeline_id * local + replica) * size
-            batch = self.batch(step, range(start, start + size))
+            batch = self._share(step, context.input_pipeline_id * local + replica, replicas)
             return [batch[name] for name in sample]
 
+        @tf.autograph.experimental.do_not_convert
         def load(number: tf.Tensor) -> dict[str, tf.Tensor]:
             tensors = tf.numpy_function(make, [number], [value.dtype for value in sample.values()])
             return {
-                name: tf.ensure_shape(tensor, [size, *sample[name].shape])
+                name: tf.ensure_shape(tensor, [size, *sample[name].shape[1:]])
                 for name, tensor in zip(sample, tensors, strict=True)
             }
 
         numbers = tf.data.Dataset.range(first * local, last * local)
         return numbers.map(load, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+
+    def _share(self, step: int, replica: int, replicas: int) -> Example:
+        size = self.batch_size // replicas
+        return self.batch(step, range(replica * size, (replica + 1) * size))
+
+    def _static_size(self, replicas: int) -> int | None:
+        return self.batch_size // replicas
 
     def _readable(self, index: int, make: Callable[[Record], Example]) -> Example:
         """The example, or if its image is damaged, a neighbour with no weight in its place."""
@@ -121,13 +131,31 @@ class TrainingFeed(Feed):
         return mixed
 
     def _example(self, position: int) -> Example:
-        random = self._random(position, stream=0)
+        return self._augmented(self._order[position], self._random(position, stream=0))
+
+    def _augmented(self, index: int, random: Random) -> Example:
         key = np.array(random.integers(2**31))
-        example = self._readable(self._order[position], lambda record: self.augment(record, random))
-        return example | {"key": key}
+        return self._readable(index, lambda record: self.augment(record, random)) | {"key": key}
 
     def _random(self, position: int, stream: int) -> Random:
         return np.random.default_rng([self.seed, stream, position, 1])
+
+
+@dataclasses.dataclass(kw_only=True)
+class PrivateFeed(TrainingFeed):
+    """Batches that `privacy` samples, whose size varies. Replicas share them out by index."""
+
+    privacy: Privacy
+
+    def _share(self, step: int, replica: int, replicas: int) -> Example:
+        indices = self.privacy.sample(step)
+        own = indices[indices % replicas == replica].tolist()
+        examples = [self._augmented(index, self.privacy.random(step, index)) for index in own]
+        # An empty batch is a step like any other, and needs a row to give it a shape.
+        return _stacked(examples or [self._example(replica) | _PADDING])
+
+    def _static_size(self, replicas: int) -> None:
+        return None
 
 
 @dataclasses.dataclass
@@ -150,5 +178,8 @@ class EvaluationFeed(Feed):
         last = len(self.dataset.records) - 1
         example = functools.cache(self.example)
         indices = [step * self.batch_size + row for row in rows]
-        padding = {"weight": np.zeros((), "f")}
-        return [example(index) if index <= last else example(last) | padding for index in indices]
+        return [example(index) if index <= last else example(last) | _PADDING for index in indices]
+
+
+def _stacked(examples: list[Example]) -> Example:
+    return {name: np.array([example[name] for example in examples]) for name in examples[0]}

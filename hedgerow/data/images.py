@@ -1,10 +1,13 @@
 """Opens images as people see them: upright, in 8 bits, with no transparency."""
 
 import dataclasses
+import io
 from typing import IO, Protocol
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+
+from hedgerow.core import storage
 
 MAX_PIXELS = 150_000_000
 
@@ -34,6 +37,8 @@ class File:
     path: str
 
     def open(self) -> Image.Image:
+        if "://" in self.path:
+            return open_encoded(io.BytesIO(storage.locate(self.path).read_bytes()))
         return open_encoded(self.path)
 
 

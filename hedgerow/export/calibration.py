@@ -19,7 +19,7 @@ def ranges(
 ) -> dict[Node, Range]:
     """The range of each of `nodes` over `images`."""
 
-    @tf.function
+    @tf.function(autograph=False)
     def observe(image: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor, tf.Tensor]]:
         values = {}
 

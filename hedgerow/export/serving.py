@@ -30,7 +30,8 @@ class Serving:
         def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
             return self.decode(self.network(tf.cast(image, tf.float32)))
 
-        return tf.function(serve, input_signature=[tf.TensorSpec(self.shape, dtype, INPUT)])
+        signature = [tf.TensorSpec(self.shape, dtype, INPUT)]
+        return tf.function(serve, input_signature=signature, autograph=False)
 
 
 def unconvertible(format_name: str, operators: Mapping[str, str]) -> RunError:

@@ -80,6 +80,7 @@ class Graph:
             for number, node in enumerate(nodes, 1)
         }
 
+    @tf.autograph.experimental.do_not_convert
     def rewrite(self, rule: Rule) -> tf_keras.Model:
         """A new model, in which `rule(node, inputs)` stands for each node.
 

@@ -21,6 +21,7 @@ from hedgerow.graph import flat, standard
 from hedgerow.graph.flat import Tensor
 
 
+@tf.autograph.experimental.do_not_convert
 def inline(build: Callable[[], layers.Layer], inputs: Any, name: str) -> Any:
     """Calls the layer that `build` makes on `inputs`, so that only standard leaves enter the graph.
 

@@ -36,10 +36,10 @@ class Opaque(tf_keras.layers.Layer):
 
     def __init__(self, function: Callable[[Sequence[tf.Tensor]], tf.Tensor], name: str) -> None:
         super().__init__(name=name)
-        self._function = function
+        self.function = function
 
     def call(self, inputs: tf.Tensor | Sequence[tf.Tensor]) -> tf.Tensor:
-        return self._function(tf.nest.flatten(inputs))
+        return self.function(tf.nest.flatten(inputs))
 
 
 class Tap(tf_keras.layers.Layer):

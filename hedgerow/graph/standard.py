@@ -49,6 +49,8 @@ def layers_for(node: Any, name: Namer) -> list[layers.Layer]:
     layer = node.layer
     if _symbol(node):
         return _for_operation(node, name)
+    if isinstance(layer, Opaque):
+        return [Opaque(layer.function, name("opaque"))]
     if isinstance(layer, layers.Activation):
         return _activation(layer.activation, name)
     plain_relu = isinstance(layer, layers.ReLU) and not layer.negative_slope and not layer.threshold

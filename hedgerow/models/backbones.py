@@ -10,7 +10,7 @@ from hedgerow.configs.base import Config
 from hedgerow.errors import UserError
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
-from hedgerow.models import resnet, small_networks
+from hedgerow.models import resnet, scattering, small_networks
 from hedgerow.models.style import Style
 
 Builder = Callable[[Any, Sequence[int], Style], tf_keras.Model]
@@ -71,6 +71,8 @@ def _efficientnet(
 
 _BUILDERS: dict[str, Builder] = {
     "small_cnn": small_networks.small_cnn,
+    "tanh_cnn": small_networks.tanh_cnn,
+    "scattering": scattering.build,
     "squeezenet": small_networks.squeezenet,
     "resnet": resnet.build,
     "mobilenet": _mobilenet,

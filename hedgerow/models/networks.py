@@ -92,6 +92,8 @@ def _trunk(config: Model, style: Style) -> tuple[Tensor, Features]:
     shape = resolved(config.input_size, "task.model.input_size")
     image = tf_keras.Input(shape, name="image")
     mean, deviation = (_MEAN, _DEVIATION) if shape[2] == 3 else (_MEAN.mean(), _DEVIATION.mean())
+    mean = mean if config.pixel_mean is None else np.float64(config.pixel_mean)
+    deviation = np.float64(config.pixel_deviation or deviation)
     scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
     normalized = layers.Rescaling(scale, offset, name="normalize")(image)
     return image, backbones.features(config.backbone, normalized, style)

@@ -8,7 +8,7 @@ import safetensors
 import safetensors.numpy
 
 from hedgerow.configs.models import Model
-from hedgerow.core import checkpoints, opening, weights
+from hedgerow.core import checkpoints, opening, storage, weights
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.core.task_factory import get_task
@@ -32,7 +32,7 @@ def read(source: str, config: Model) -> Values:
     """The weights in a run directory, a checkpoint, a safetensors file or a hub repository."""
     if _is_timms(source):
         _require_timm_layout(source, config)
-        path = _download(source) if source.startswith(HUB) else Path(source)
+        path = _download(source) if source.startswith(HUB) else storage.locate(source)
         return _from_timm(_load(path), config)
     prefix = _prefix(source)
     if (task := _compressing_task(prefix)) is None:
@@ -40,11 +40,16 @@ def read(source: str, config: Model) -> Values:
     return {name: w.numpy() for name, w in weights.named(opening.load_model(task, prefix)).items()}
 
 
+def checkpoints_of(source: str | None) -> list[Path]:
+    """The checkpoint that `source` stands for, if it is one."""
+    return [_prefix(source)] if source and not _is_timms(source) else []
+
+
 def widths(source: str) -> dict[str, int]:
     """The layers of the model at `source` that are narrower than its architecture makes them."""
     # One that is missing is reported when it is read, which a resumed run never does.
-    if not any(Path(f"{source}{ending}").exists() for ending in ("", ".index")) or _is_timms(
-        source
+    if _is_timms(source) or not any(
+        storage.locate(f"{source}{ending}").exists() for ending in ("", ".index")
     ):
         return {}
     if (task := _compressing_task(prefix := _prefix(source))) is None:
@@ -60,10 +65,10 @@ def _is_timms(source: str) -> bool:
 
 
 def _prefix(source: str) -> Path:
-    path = Path(source.removesuffix(".index")).expanduser()
+    path = storage.locate(source.removesuffix(".index"))
     if path.is_dir():
         return RunDirectory.finished(path).find_checkpoint()[1]
-    if not Path(f"{path}.index").exists():
+    if not storage.locate(f"{path}.index").exists():
         raise UserError(
             f"task.init_checkpoint is {source}, where there is nothing. Give a run directory, a "
             f"checkpoint, a .safetensors file or {HUB}NAME, {_WITHOUT}."
@@ -73,7 +78,7 @@ def _prefix(source: str) -> Path:
 
 def _compressing_task(prefix: Path) -> Task | None:
     """The task of the checkpoint's run, if its finished model is not simply what is stored."""
-    run = RunDirectory(prefix.parents[1] if prefix.parent.name == "best" else prefix.parent)
+    run = RunDirectory.of_checkpoint(prefix)
     config = run.config().task if run.params.exists() else None
     return get_task(config) if config and (config.techniques or config.model.widths) else None
 
@@ -112,7 +117,7 @@ def _download(source: str) -> Path:
 
 def _load(path: Path) -> Values:
     try:
-        return safetensors.numpy.load_file(path)
+        return safetensors.numpy.load(path.read_bytes())
     except (OSError, TypeError, safetensors.SafetensorError) as error:
         raise UserError(
             f"{path} is not a readable safetensors file ({error}). Give another, {_WITHOUT}."

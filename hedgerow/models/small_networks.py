@@ -7,7 +7,7 @@ import tf_keras
 from official.modeling import tf_utils
 from tf_keras import layers
 
-from hedgerow.configs.models import SmallCNN, SqueezeNet
+from hedgerow.configs.models import SmallCNN, SqueezeNet, TanhCNN
 from hedgerow.graph.flat import Tensor
 from hedgerow.models.style import Style
 
@@ -25,6 +25,25 @@ def small_cnn(config: SmallCNN, shape: Sequence[int], style: Style) -> tf_keras.
             x = _conv(x, width, 3, style)
         features[str(level)] = x
     return tf_keras.Model(images, features)
+
+
+def tanh_cnn(config: TanhCNN, shape: Sequence[int], style: Style) -> tf_keras.Model:
+    """Papernot et al. (2021). A bounded activation keeps gradients small, so less is clipped."""
+    # PyTorch's first weights, which the published settings were tuned for.
+    keys = {
+        "activation": "tanh",
+        "kernel_initializer": lambda shape, dtype: tf_keras.initializers.VarianceScaling(
+            1 / 3, distribution="uniform"
+        )(shape, dtype),
+        "kernel_regularizer": style.regularizer,
+    }
+    images = tf_keras.Input(shape)
+    x = layers.ZeroPadding2D(2)(images)
+    for width, size in zip(config.widths[:2], (8, 4), strict=True):
+        x = layers.MaxPooling2D(2, 1)(layers.Conv2D(width, size, 2, **keys)(x))
+    return tf_keras.Model(
+        images, {"2": layers.Dense(config.widths[2], **keys)(layers.Flatten()(x))}
+    )
 
 
 def squeezenet(config: SqueezeNet, shape: Sequence[int], style: Style) -> tf_keras.Model:

@@ -22,4 +22,6 @@ class Style:
 
     def garden_arguments(self) -> dict[str, Any]:
         """The same, as Model Garden's layers take it."""
-        return self.norm_activation.as_dict() | {"kernel_regularizer": self.regularizer}
+        keys = self.norm_activation.as_dict()
+        del keys["norm"]
+        return keys | {"kernel_regularizer": self.regularizer}

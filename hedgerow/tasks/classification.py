@@ -75,7 +75,7 @@ class ImageClassificationTask(ImageTask):
         defaults = _TINY_DEFAULTS if short_side <= _TINY_SIDE else _PHOTO_DEFAULTS
         for key, value in defaults.items():
             params = config.validation_data if key == "center_crop_fraction" else config.train_data
-            if getattr(params, key) is None:
+            if getattr(params, key) is None and (params.aug_crop or key != "crop_area_range"):
                 setattr(params, key, value)
         return sizing.epochs(count, config.model.input_size, _PIXEL_BUDGET, least=2, most=30)
 

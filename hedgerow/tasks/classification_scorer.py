@@ -25,8 +25,11 @@ class ClassificationScorer:
         rank = (probabilities[:label] >= own).sum() + (probabilities[label:] > own).sum()
         self._rows.append((label, int(probabilities.argmax()), int(rank)))
 
-    def result(self) -> dict[str, Any]:
-        labels, guesses, ranks = np.array(self._rows).T
+    def rows(self) -> np.ndarray:
+        return np.array(self._rows, np.int64).reshape(-1, 3)
+
+    def result(self, rows: np.ndarray) -> dict[str, Any]:
+        labels, guesses, ranks = rows.T
         count = len(self._names)
         examples, guessed, right = (
             np.bincount(values, minlength=count).tolist()

@@ -23,19 +23,23 @@ class DetectionScorer:
 
     def __init__(self, records: Sequence[Record], names: Sequence[str], restore: Restore) -> None:
         self._records, self._names, self._restore = records, names, restore
-        self._rows: dict[int, np.ndarray] = {}
+        self._rows = [np.zeros((0, 7))]
 
     def add(self, index: int, prediction: Prediction) -> None:
         boxes, scores, classes = self._restore(prediction, self._records[index].size)
         ids = np.full(len(boxes), index + 1)
-        self._rows[index] = np.column_stack([ids, _with_sides(boxes), scores, classes + 1])
+        self._rows.append(np.column_stack([ids, _with_sides(boxes), scores, classes + 1]))
+        # A row of no class says that the image was seen, even if nothing was found in it.
+        self._rows.append(np.array([[index + 1, 0, 0, 0, 0, 0, 0]]))
 
-    def result(self) -> dict[str, Any]:
+    def rows(self) -> np.ndarray:
+        return np.concatenate(self._rows)
+
+    def result(self, rows: np.ndarray) -> dict[str, Any]:
         """A figure with no object to go by, such as APs with no small one, is None."""
-        truth = hotcoco.COCO(self._ground_truth())
-        evaluation = hotcoco.COCOeval(
-            truth, truth.load_res(np.concatenate(list(self._rows.values()))), "bbox"
-        )
+        rows = rows[np.argsort(rows[:, 0], kind="stable")]
+        truth = hotcoco.COCO(self._ground_truth((np.unique(rows[:, 0]).astype(int) - 1).tolist()))
+        evaluation = hotcoco.COCOeval(truth, truth.load_res(rows[rows[:, 6] > 0]), "bbox")
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summary_lines()
@@ -52,10 +56,10 @@ class DetectionScorer:
         }
         return {**figures, "AP": figures["AP"] or 0.0, "per_class": per_class}
 
-    def _ground_truth(self) -> dict[str, Any]:
+    def _ground_truth(self, indices: list[int]) -> dict[str, Any]:
         pictures = []
         annotations: list[dict[str, Any]] = []
-        for index in self._rows:
+        for index in indices:
             (width, height), objects = self._records[index].size, objects_of(self._records[index])
             pictures.append({"id": index + 1, "width": width, "height": height})
             for row, box in enumerate(_with_sides(objects.boxes).tolist()):

@@ -3,7 +3,7 @@
 import abc
 import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,12 @@ from hedgerow.core.scorer import Prediction
 from hedgerow.core.task import Task
 from hedgerow.data import classes, images
 from hedgerow.data.cache import ImageCache
-from hedgerow.data.feed import EvaluationFeed, Example, Random, TrainingFeed
+from hedgerow.data.feed import EvaluationFeed, Example, PrivateFeed, Random, TrainingFeed
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.data.splits import Splits
 from hedgerow.errors import UserError, some
 from hedgerow.graph import flat, narrowing
-from hedgerow.models import pretrained
+from hedgerow.models import normalization, pretrained
 from hedgerow.models.style import Style
 
 logger = logging.getLogger(__name__)
@@ -139,8 +139,14 @@ class ImageTask(Task):
     def has_data(self, params: DataConfig) -> bool:
         return self.splits.get(params) is not None
 
-    def unreadable(self, params: DataConfig) -> int:
-        return len(self.dataset(params).unreadable)
+    def unreadable(self, params: DataConfig) -> Collection[str]:
+        return self.dataset(params).unreadable
+
+    def count_training_examples(self) -> int:
+        return len(self.dataset(self.config.train_data).records)
+
+    def sources(self) -> list[Path]:
+        return [*pretrained.checkpoints_of(self.config.init_checkpoint), *super().sources()]
 
     def resolve(self, trainer: TrainerConfig) -> int | None:
         config = self.config
@@ -166,6 +172,7 @@ class ImageTask(Task):
         model = self.build_network(style)
         if self.config.model.widths:
             model = narrowing.with_widths(model, self.config.model.widths)
+        model = normalization.replaced(model, self.config.model.norm_activation.norm)
         for layer in self._frozen_layers(model):
             layer.trainable = False
         return model
@@ -181,9 +188,13 @@ class ImageTask(Task):
     def build_inputs(
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
     ) -> tf.data.Dataset:
-        if params.is_training:
-            return self.training_feed(params).as_dataset(self.context.first_step, input_context)
-        return self.evaluation_feed(params).as_dataset(input_context)
+        if not params.is_training:
+            return self.evaluation_feed(params).as_dataset(input_context)
+        feed = self.training_feed(params)
+        if self.privacy is not None:
+            arguments = self._feed_arguments(self.config.train_data)
+            feed = PrivateFeed(*arguments, feed.seed, feed.augment, privacy=self.privacy)
+        return feed.as_dataset(self.context.first_step, input_context)
 
     def training_feed(self, params: Any) -> TrainingFeed:
         augment = functools.partial(self.training_example, params)

@@ -3,11 +3,11 @@
 import collections
 import functools
 import logging
-from pathlib import Path
 
 import numpy as np
 
 from hedgerow.configs.segmentation import SemanticSegmentationConfig
+from hedgerow.core import storage
 from hedgerow.data import masks, records
 from hedgerow.data.masks import IGNORED, Legend
 from hedgerow.data.readers import color_table
@@ -140,7 +140,7 @@ class MaskMeaning:
     @functools.cached_property
     def _colors(self) -> dict[int, str]:
         path = self._config.color_table
-        return color_table.read(Path(path)) if path else {}
+        return color_table.read(storage.locate(path)) if path else {}
 
 
 def _is_blurred(totals: collections.Counter[int]) -> bool:

@@ -25,9 +25,12 @@ class SegmentationScorer:
         for row, values in enumerate((truth, guess, truth[truth == guess])):
             self._counts[row] += np.bincount(values, minlength=len(self._names))
 
-    def result(self) -> dict[str, Any]:
+    def rows(self) -> np.ndarray:
+        return self._counts[None]
+
+    def result(self, rows: np.ndarray) -> dict[str, Any]:
         """A class that neither the masks nor the predictions have is left out of the mean."""
-        true, guessed, right = self._counts.tolist()
+        true, guessed, right = rows.sum(axis=0).tolist()
         ious = {
             i: right[i] / union
             for i in sorted(self._scored)

@@ -9,6 +9,7 @@ from hedgerow.core import opening
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.errors import UserError
+from hedgerow.privacy import ledger
 from hedgerow.workflows import predictors, resolving, trained
 
 logger = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ def evaluate(
         task = resolving.task_of(config)
         splits = _splits(task)
         results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
+        results |= ledger.report(prefix)
     if "validation" not in results and "test" not in results:
         raise UserError("there is nothing to score. Set task.validation_data.input_path.")
     return results

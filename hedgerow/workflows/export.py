@@ -6,7 +6,7 @@ import io
 import logging
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +17,24 @@ import tf_keras
 from hedgerow.configs import loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import CALIBRATIONS, ExportOptions
-from hedgerow.core import checkpoints, files, opening, processor, weights
+from hedgerow.core import checkpoints, files, notes, opening, processor, weights
+from hedgerow.core.privacy import LEDGER
 from hedgerow.core.run_directory import RunDirectory
-from hedgerow.data.order import Order
 from hedgerow.errors import RunError, UserError
 from hedgerow.export import directory, formats, timing
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.runtime import Runtime
 from hedgerow.export.serving import INPUT, Serving
 from hedgerow.graph import cost, folding, rounding
+from hedgerow.privacy import ledger
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving
+from hedgerow.workflows.export_images import ExportImages
 from hedgerow.workflows.predictors import Predictor
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_MAX_DROP = 2.0
-DEFAULT_CALIBRATION_IMAGES = 128
 _SAMPLES = 3
 _LAYERS_TO_BLAME = 5
 
@@ -58,7 +59,9 @@ def export(
             "an export is checked on validation data, and this run has none. Pass "
             "--params_override=task.validation_data.input_path=PATH."
         )
-    job = _Export(config, task, opening.load_model(task, prefix), options)
+    privacy = ledger.report(prefix)
+    images = ExportImages(task, options, is_private=bool(privacy))
+    job = _Export(config, task, opening.load_model(task, prefix), options, images)
     with directory.replacing(output) as draft:
         files.write_text(draft / "params.yaml", loading.dump(config))
         files.write_text(draft / "labels.txt", "".join(f"{name}\n" for name in task.class_names))
@@ -73,6 +76,7 @@ def export(
             "experiment": config.experiment,
             "step": step,
             "weights_sha256": weights.sha256(job.model),
+            **privacy,
             **_sizes(stored),
             **job.check(predictor),
             **job.measure_speed(predictor.runtime),
@@ -89,6 +93,7 @@ class _Export:
     task: ImageTask
     model: tf_keras.Model
     options: ExportOptions
+    images: ExportImages
     int8: Int8Model | None = None
 
     def write_model(self, folder: Path) -> tuple[Predictor, list[Path]]:
@@ -98,7 +103,7 @@ class _Export:
         if options.precision == "int8":
             method = options.calibration or CALIBRATIONS[0]
             self.int8 = Int8Model(
-                self.model, self._calibration_images(), method, options.float_layers
+                self.model, self.images.calibration(), method, options.float_layers
             )
         logger.info("Converting to %s in %s.", options.format, options.precision)
         path = folder / file_format.file
@@ -111,7 +116,9 @@ class _Export:
             name: tf.Variable(value) for name, value in checkpoints.read_weights(prefix).items()
         }
         shelf = checkpoints.Checkpoints(folder)
-        shelf.save(tf.train.Checkpoint(weights=values), step)
+        spent = notes.read(prefix, LEDGER)
+        more = {LEDGER: notes.Notes(**spent)} if spent else {}
+        shelf.save(tf.train.Checkpoint(weights=values, **more), step)
         reloaded = opening.load_model(self.task, shelf.prefix(step))
         return predictors.of_model(self.task, reloaded), sorted(folder.glob("ckpt-*"))
 
@@ -142,7 +149,7 @@ class _Export:
             if self.int8 is not None:
                 file_format.write(self._serving("float32"), Path(scratch, file_format.file))
                 runtimes.append(file_format.load(Path(scratch, file_format.file), 1))
-            pixels = self._validation_pixels(runtime.shape[0] or 1)
+            pixels = self.images.validation(runtime.shape[0] or 1)
             calls = [functools.partial(each.invoke, pixels.astype(each.dtype)) for each in runtimes]
             own, *others = (latency.median_ms for latency in timing.latencies(calls))
         report: Report = {
@@ -164,9 +171,7 @@ class _Export:
         """Stores a few inputs with the file's own outputs, and describes both."""
         size = runtime.shape[0] or 1
         (folder / "samples").mkdir()
-        for number, pixels in enumerate(
-            np.split(self._validation_pixels(_SAMPLES * size), _SAMPLES)
-        ):
+        for number, pixels in enumerate(np.split(self.images.shippable(_SAMPLES * size), _SAMPLES)):
             outputs = runtime.invoke(pixels.astype(runtime.dtype))
             arrays: dict[str, Any] = {INPUT: pixels.astype(runtime.dtype), **outputs}
             np.savez_compressed(folder / "samples" / f"{number}.npz", **arrays)
@@ -194,24 +199,10 @@ class _Export:
             folding.fold(rounding.strip(self.model)[0]), decode, shape, precision, sparsity
         )
 
-    def _calibration_images(self) -> Iterator[np.ndarray]:
-        feed = self.task.evaluation_feed(self.config.task.train_data)
-        available = len(feed.dataset.records)
-        count = min(available, self.options.calibration_images or DEFAULT_CALIBRATION_IMAGES)
-        logger.info("Calibrating on %d training images.", count)
-        order = Order(available, seed=0)
-        for position in range(count):
-            yield feed.example(order[position])["image"]
-
-    def _validation_pixels(self, count: int) -> np.ndarray:
-        feed = self.task.evaluation_feed(self.config.task.validation_data)
-        indices = np.linspace(0, len(feed.dataset.records) - 1, count).astype(int).tolist()
-        return np.stack([feed.example(index)["image"] for index in indices])
-
     def _advice(self) -> str:
         if self.int8 is None:
             return "Export in float32 or in another format, or raise --max_drop."
-        worst = self.int8.worst_layers(self._validation_pixels(4))[:_LAYERS_TO_BLAME]
+        worst = self.int8.worst_layers(self.images.validation(4))[:_LAYERS_TO_BLAME]
         listed = ", ".join(f"{name} ({error:.1%})" for name, error in worst)
         return (
             f"The layers that lose most, by the error that each alone causes in the outputs: "

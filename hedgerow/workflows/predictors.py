@@ -14,6 +14,7 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.task import DataConfig
 from hedgerow.core import opening, scorer
 from hedgerow.core.run_directory import RunDirectory
+from hedgerow.core.storage import BucketPath
 from hedgerow.errors import UserError
 from hedgerow.export import directory, formats
 from hedgerow.export.runtime import Outputs, Runtime
@@ -48,9 +49,9 @@ class Predictor:
                 predictions = self.run(batch["image"][rows])
                 scorer.add_batch(counter, batch["index"][rows], batch["weight"][rows], predictions)
                 examples += len(rows)
-        unreadable = self.task.unreadable(params)
+        unreadable = len(self.task.unreadable(params))
         return {
-            **counter.result(),
+            **counter.result(counter.rows()),
             "examples": examples,
             **({"unreadable": unreadable} if unreadable else {}),
         }
@@ -81,6 +82,8 @@ def open_model(
         raise UserError(f"{path} is an export, which has one set of weights. Remove --checkpoint.")
     if config.task.model != run.config().task.model:
         raise UserError(f"the model in {path} is fixed. Override task.model, and export again.")
+    if isinstance(path, BucketPath):
+        raise UserError(f"runtimes open local files only. Copy {path} to this machine.")
     file_format = formats.get(report["format"])
     try:
         runtime = file_format.load(path / file_format.file, threads or os.cpu_count() or 1)

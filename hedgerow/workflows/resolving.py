@@ -1,6 +1,10 @@
 """Completes a config from its data."""
 
+import logging
+from typing import Any
+
 import hedgerow.compression.builtin
+import hedgerow.privacy.dp_sgd
 import hedgerow.tasks.builtin  # noqa: F401
 from hedgerow.configs import overrides
 from hedgerow.configs.experiment import ExperimentConfig
@@ -8,8 +12,10 @@ from hedgerow.configs.values import make_paths_absolute
 from hedgerow.core.context import RunContext
 from hedgerow.core.task import Task
 from hedgerow.core.task_factory import get_task
-from hedgerow.errors import UserError
+from hedgerow.errors import UserError, some
 from hedgerow.tasks.image_task import ImageTask
+
+logger = logging.getLogger(__name__)
 
 
 def resolve(config: ExperimentConfig) -> ExperimentConfig:
@@ -23,7 +29,12 @@ def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]
     config.validate()
     make_paths_absolute(config)
     task = task_of(config)
+    stated = overrides.unnest(config.task.as_dict())
     examples = task.resolve(config.trainer)
+    if privacy := config.task.differential_privacy_config:
+        _warn_of_derived(stated, overrides.unnest(config.task.as_dict()))
+        if privacy.target_epsilon and not privacy.budget_steps and not config.stages:
+            privacy.budget_steps = "100%"
     config.derive_times(examples)
     for stage, own in zip(config.stages, config.stage_configs(), strict=True):
         # Written out, since a stored config no longer knows which of its times were relative.
@@ -38,6 +49,15 @@ def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]
     task.context.train_steps = int(config.trainer.train_steps)
     config.validate()
     return config, task
+
+
+def _warn_of_derived(stated: dict[str, Any], resolved: dict[str, Any]) -> None:
+    if derived := [k for k in resolved if stated.get(k) != resolved[k]]:
+        logger.warning(
+            "The privacy guarantee does not cover what was derived from the data: %s. State them "
+            "in the config if they are secret.",
+            some((f"task.{key}" for key in derived), 12),
+        )
 
 
 def task_of(config: ExperimentConfig) -> Task:

@@ -40,6 +40,11 @@ def sensitivity(
     config = run.config(overrides)
     if output.is_file():
         raise UserError(f"{output} is a file. Give a folder as --output.")
+    if config.task.differential_privacy_config:
+        raise UserError(
+            f"{run.path} is private, and these scores would read its data. Measure on public data: "
+            "--params_override=task.differential_privacy_config=null,task.train_data.input_path=PATH."
+        )
     task = resolving.as_image_task(resolving.task_of(config))
     params = config.task.validation_data
     feed = task.evaluation_feed(params)

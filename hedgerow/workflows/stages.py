@@ -3,16 +3,16 @@
 import json
 import logging
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import gin
 
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.core import checkpoints, files
+from hedgerow.core import checkpoints, cluster, files
 from hedgerow.core.history import History
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.errors import UserError, suggest
+from hedgerow.privacy import ledger, staging
 from hedgerow.workflows import resolving
 
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ def run(
     config: ExperimentConfig,
     directory: RunDirectory,
     mode: str,
-    run_stage: Callable[[ExperimentConfig, Path, str], Results],
+    run_stage: Callable[[ExperimentConfig, RunDirectory, str], Results],
 ) -> Results:
     """Goes on from the stage that was reached, and returns the last one's results."""
     if mode in ("eval", "continuous_eval"):
@@ -40,30 +40,35 @@ def run(
         for params in ("validation_data", "test_data"):
             if getattr(config.task, params).input_path:
                 setattr(own.task, params, getattr(config.task, params))
-        return run_stage(own, latest.path, mode)
-    config = resolving.resolve(config)
+        return run_stage(own, latest, mode)
+    config, task = resolving.resolve_with_task(config)
     names = [stage.name for stage in config.stages]
     homes = {name: directory.stage(number, name) for number, name in enumerate(names, 1)}
     own_configs = _linked(config, homes)
     for own in config.stage_configs():
         _try_techniques(own)
+    if task.privacy is not None:
+        spent = ledger.spent_by(task.sources())
+        staging.spread_budget(own_configs, task.count_training_examples(), spent)
     with directory.claimed():
         bindings = gin.config_str().strip()
-        directory.check_continues(config, bindings)
-        directory.record(config, bindings)
+        cluster.on_chief(lambda: directory.check_continues(config, bindings))
+        cluster.on_chief(lambda: directory.record(config, bindings))
         done = {}
         for number, (name, own) in enumerate(zip(names, own_configs, strict=True)):
             logger.info("Stage %d of %d: %s.", number + 1, len(names), name)
             passed = any(homes[later].checkpoints.steps() for later in names[number + 1 :])
             known = homes[name].read_results() if passed else None
-            done[name] = known or run_stage(own, homes[name].path, mode)
+            done[name] = known or run_stage(own, homes[name], mode)
         return _gather(directory, homes, done)
 
 
 def _try_techniques(config: ExperimentConfig) -> None:
     """Shows a stage's faults, such as a pattern that matches nothing, before the first trains."""
     task = resolving.task_of(config)
-    task.apply_techniques(task.build_model())
+    model = task.apply_techniques(task.build_model())
+    if task.privacy is not None:
+        task.privacy.check(model)
     for technique in task.techniques:
         if not any(str(value).startswith(SCHEME) for _, value in technique.config.items()):
             technique.before_training()
@@ -105,7 +110,11 @@ def _gather(
         for name, home in homes.items()
         for entry in History(home.metrics).read()
     ]
-    files.write_text(directory.metrics, "".join(lines))
-    checkpoints.point_at(directory.path, [list(homes.values())[-1].find_checkpoint()[1]])
-    files.write_json(directory.results, results)
+
+    def write() -> None:
+        files.write_text(directory.metrics, "".join(lines))
+        checkpoints.point_at(directory.path, [list(homes.values())[-1].find_checkpoint()[1]])
+        files.write_json(directory.results, results)
+
+    cluster.on_chief(write)
     return results

@@ -1,7 +1,6 @@
 """Runs an experiment in one of the five modes."""
 
 import dataclasses
-import functools
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -10,19 +9,20 @@ from typing import Any
 
 import gin
 import orbit
-import tensorflow as tf
 import tf_keras
 
+from hedgerow.configs import loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.modes import MODES
 from hedgerow.configs.times import steps
-from hedgerow.core import files, opening, processor, runtime
+from hedgerow.core import cluster, files, opening, runtime, saving
 from hedgerow.core.history import History
 from hedgerow.core.loop import Progress, TrainingLoop
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.core.trainer import Trainer
 from hedgerow.errors import UserError, suggest
+from hedgerow.privacy import ledger
 from hedgerow.workflows import resolving, stages, trained
 
 logger = logging.getLogger(__name__)
@@ -56,30 +56,30 @@ def run_experiment(
     """
     if mode not in MODES:
         raise UserError(f"unknown mode {mode!r}. {suggest(mode, MODES)}")
-    directory = RunDirectory(model_dir)
-    if config.stages:
-        run_stage = functools.partial(
-            run_experiment,
-            train_actions=train_actions,
-            eval_actions=eval_actions,
-            on_progress=on_progress,
-        )
-        runtime.build_strategy(config.runtime)
-        return stages.run(config, directory, mode, run_stage)
-    if mode == "eval" and not config.task.init_checkpoint:
-        directory.find_checkpoint()
-    strategy = runtime.build_strategy(config.runtime)
-    config, task = resolving.resolve_with_task(config)
     bound = _bound_actions()
     actions = [*bound[0], *train_actions], [*bound[1], *eval_actions]
-    run = _Run(config, task, directory, *actions, on_progress)
-    with strategy.scope():
+
+    def run_one(config: ExperimentConfig, directory: RunDirectory, mode: str) -> Results:
+        if mode == "eval" and not config.task.init_checkpoint:
+            directory.find_checkpoint()
+        config, task = resolving.resolve_with_task(config)
+        run = _Run(config, task, directory, *actions, on_progress)
         if mode in ("eval", "continuous_eval"):
             if not task.has_data(config.task.validation_data):
                 raise UserError("there is nothing to score. Set task.validation_data.input_path.")
             return run.evaluate() if mode == "eval" else run.follow()
         with directory.claimed():
             return run.train(mode)
+
+    devices = config.runtime.replace()
+    if mode == "continuous_eval" and devices.distribution_strategy == "multi_worker_mirrored":
+        # It runs beside the workers, and is none of them.
+        devices.distribution_strategy = "mirrored"
+    directory = RunDirectory(model_dir)
+    with runtime.distributed(devices):
+        if config.stages:
+            return stages.run(config, directory, mode, run_one)
+        return run_one(config, directory, mode)
 
 
 @dataclasses.dataclass
@@ -93,49 +93,60 @@ class _Run:
 
     def train(self, mode: str) -> Results:
         bindings = gin.config_str().strip()
-        self.directory.check_continues(self.config, bindings)
+        cluster.on_chief(lambda: self.directory.check_continues(self.config, bindings))
+        if len(set(cluster.gather_texts(loading.dump(self.config) + bindings))) > 1:
+            raise UserError(
+                "the workers' configs or data differ. Give each the same command and paths."
+            )
         if mode != "train" and not self.task.has_data(self.config.task.validation_data):
             logger.warning("There is no validation data, so nothing will measure this model.")
+        runtime.warn_of_emulation(self.config.runtime)
         dtype = runtime.compute_dtype(self.config.runtime)
         loop = self._build_loop(dtype, validates=mode == "train_and_eval")
-        self.directory.record(self.config, bindings)
-        total = steps(self.config.trainer.train_steps)
-        if loop.step < total:
-            logger.info("Training from step %d to %d in %s.", loop.step, total, dtype)
+        cluster.on_chief(lambda: self.directory.record(self.config, bindings))
+        if loop.step < loop.total:
+            logger.info("Training from step %d to %d in %s.", loop.step, loop.total, dtype)
         figures = loop.run()
-        model = opening.load_model(self.task, self.directory.checkpoints.prefix(loop.step))
+        prefix = self.directory.checkpoints.prefix(loop.step)
+        model = opening.load_model(self.task, prefix)
         splits = [] if mode == "train" else ["validation", "test"]
-        environment = {
-            "processor": processor.describe(),
-            "dtype": dtype,
-            "replicas": tf.distribute.get_strategy().num_replicas_in_sync,
-            "tensorflow": tf.__version__,
-        }
         results = trained.results(self.config, self.task, model, loop.step, splits)
-        return self._store({**results, "train": figures, "environment": environment})
+        environment = runtime.circumstances(self.config.runtime)
+        return self._store(
+            {**results, **ledger.report(prefix), "train": figures, "environment": environment}
+        )
 
     def evaluate(self) -> Results:
         if self.directory.checkpoints.steps():
             step, prefix = self.directory.find_checkpoint()
             self.directory.check_same_model(self.config)
-            return self._score(opening.load_model(self.task, prefix), step)
+            return self._score(opening.load_model(self.task, prefix), step, ledger.report(prefix))
         model = self.task.build_model()
         if not self.task.initialize(model):
             raise UserError(
                 f"{self.directory.path} has no checkpoint, and task.init_checkpoint leaves part of "
                 "the model untrained. Train there first."
             )
-        return self._score(self.task.finalize(model), step=0)
+        return self._score(self.task.finalize(model), 0, {})
 
     def follow(self) -> Results:
         """Scores each new checkpoint, until the last one or until none comes in time."""
         patience = self.config.trainer.continuous_eval_timeout
         history = History(self.directory.path / "continuous_eval.jsonl")
         results: Results = {"step": -1}
-        deadline = time.monotonic() + patience
-        while results["step"] < steps(self.config.trainer.train_steps):
-            if max(self.directory.checkpoints.steps(), default=-1) > results["step"]:
-                results = self.evaluate()
+        deadline, tried = time.monotonic() + patience, -1
+        while not self._is_last(results["step"]):
+            newest = max(self.directory.checkpoints.steps(), default=-1)
+            if newest > tried:
+                tried = newest
+                try:
+                    results = self.evaluate()
+                except UserError:
+                    # The trainer may remove a checkpoint while it is being read.
+                    if newest in self.directory.checkpoints.steps():
+                        raise
+                    continue
+                tried = max(tried, results["step"])
                 history.log("continuous_eval", results["step"], results["validation"])
                 main = self.task.main_metric
                 logger.info("step %d: %s %.4f", results["step"], main, results["validation"][main])
@@ -147,9 +158,17 @@ class _Run:
                 time.sleep(_POLL_SECONDS)
         return results
 
+    def _is_last(self, step: int) -> bool:
+        known = self.directory.read_results()
+        # Only a trainer that has ended, perhaps early, leaves its training figures there.
+        ended = "train" in known and known["step"] == step
+        early = self.config.trainer.early_stopping or self.config.task.differential_privacy_config
+        return step >= steps(self.config.trainer.train_steps) or bool(early and ended)
+
     def _build_loop(self, dtype: str, validates: bool) -> TrainingLoop:
         config, task = self.config, self.task
-        fresh = not self.directory.checkpoints.steps()
+        saved_step = saving.agreed_step(self.directory.checkpoints)
+        fresh = saved_step is None
         tf_keras.utils.set_random_seed(config.runtime.seed)
         with runtime.precision(dtype):
             model = task.build_model()
@@ -157,20 +176,23 @@ class _Run:
                 task.initialize(model)
             model = task.start_training(model, fresh)
         trainer = Trainer(config, task, evaluate=validates, model=model)
-        return TrainingLoop(
-            trainer, self.directory, self.on_progress, self.train_actions, self.eval_actions
-        )
+        actions = self.train_actions, self.eval_actions
+        return TrainingLoop(trainer, self.directory, saved_step, self.on_progress, *actions)
 
-    def _score(self, model: tf_keras.Model, step: int) -> Results:
+    def _score(self, model: tf_keras.Model, step: int, privacy: Results) -> Results:
         results = trained.results(self.config, self.task, model, step, ["validation", "test"])
         for action in self.eval_actions:
             action(results["validation"])
-        return self._store(results)
+        return self._store(results | privacy)
 
     def _store(self, results: Results) -> Results:
         """Writes `results`, keeping what is already known of the same weights."""
         known = self.directory.read_results()
         same = known.get("weights_sha256") == results["weights_sha256"]
         results = {"format_version": RESULTS_VERSION, **(known if same else {}), **results}
-        files.write_json(self.directory.results, results)
+        # An evaluator beside a trainer may be the slower of the two.
+        outdated = "train" not in results and known.get("step", -1) > results["step"]
+        with cluster.failing_together():
+            if cluster.is_chief() and not outdated:
+                files.write_json(self.directory.results, results)
         return results

@@ -93,6 +93,33 @@ def fashion_mnist() -> ExperimentConfig:
     return ExperimentConfig(task=task, trainer=_adamw(0.005, 0.05, train_epochs=15))
 
 
+@register_config_factory("fashion_mnist_dp")
+def fashion_mnist_dp() -> ExperimentConfig:
+    """Fashion-MNIST under differential privacy, at ε = 3 (Tramèr and Boneh, 2021)."""
+    config = fashion_mnist()
+    config.task.override(
+        {
+            "model": {
+                "backbone": {"type": "tanh_cnn"},
+                "num_classes": 10,
+                "pixel_mean": 0,
+                "pixel_deviation": 255,
+            },
+            "losses": {"label_smoothing": 0},
+            "train_data": {"global_batch_size": 2048, "aug_rand_hflip": False, "aug_translate": 0},
+            "validation_fraction": 0.02,
+            "differential_privacy_config": {"clipping_norm": 0.1, "target_epsilon": 3},
+        }
+    )
+    optimization = {
+        "optimizer": {"sgd": {"momentum": 0.9}},
+        "learning_rate": {"constant": {"learning_rate": 4}},
+        "ema": {"average_decay": 0.98},
+    }
+    config.trainer = TrainerConfig.parse({"train_epochs": 40, "optimizer_config": optimization})
+    return config
+
+
 @register_config_factory("classification")
 def classification() -> ExperimentConfig:
     """Fine-tunes a pretrained ResNet-18 on your labelled images."""

@@ -1,10 +1,12 @@
 """Finds files and splits in users' folders."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from hedgerow.core import storage
 from hedgerow.data import images
 from hedgerow.errors import UserError
 
@@ -39,16 +41,16 @@ def by_split(paths: Iterable[Path]) -> dict[str, Path]:
 
 
 def existing(path: str | Path, key: str = "input_path") -> Path:
-    place = Path(path).expanduser()
+    place = storage.locate(path)
     if not place.exists():
-        raise UserError(f"{path} does not exist. Give the data's local path as {key}.")
+        raise UserError(f"{path} does not exist. Give the data's path as {key}.")
     return place
 
 
 def entries(folder: Path) -> list[Path]:
     """What `folder` holds, in order, without what operating systems leave lying about."""
     try:
-        return [folder / name for name in sorted(os.listdir(folder)) if _is_content(name)]
+        return sorted((p for p in folder.iterdir() if _is_content(p.name)), key=lambda p: p.name)
     except OSError as error:
         raise UserError(f"{folder}: {error.strerror}. Give a folder that can be read.") from None
 
@@ -67,13 +69,13 @@ def files_below(folder: Path, suffixes: tuple[str, ...] = images.SUFFIXES) -> li
     """The files with one of `suffixes`, in any letter case and at any depth, in order."""
     found: list[Path] = []
     visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    for parent, folders, names in storage.walk(folder):
         real = os.path.realpath(parent)
         # A link back to a parent would otherwise be followed without end.
         folders[:] = [] if real in visited else sorted(filter(_is_content, folders))
         if real not in visited:
             wanted = (name for name in sorted(names) if name.lower().endswith(suffixes))
-            found += [Path(parent, name) for name in wanted if _is_content(name)]
+            found += [type(folder)(parent, name) for name in wanted if _is_content(name)]
         visited.add(real)
     return found
 
@@ -112,8 +114,9 @@ def locate(name: str, folders: Iterable[Path]) -> Path | None:
     for folder in folders:
         # Pascal VOC's lists start their relative paths with a slash.
         for candidate in (folder / relative, folder / relative.lstrip("/")):
-            if os.path.isfile(candidate):
-                return candidate
+            with contextlib.suppress(OSError):  # Such as a name that is too long.
+                if candidate.is_file():
+                    return candidate
     return None
 
 

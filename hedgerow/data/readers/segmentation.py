@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hedgerow.configs.segmentation import SegmentationData
+from hedgerow.core import storage
 from hedgerow.data import images, records
 from hedgerow.data.readers import layout, table, tfrecords, voc_layout
 from hedgerow.data.records import WHOLE, Dataset, Mask, Parts, Record
@@ -109,7 +110,9 @@ def _stem(file: Path, folder: Path) -> str:
 
 def _read_list(path: Path, params: SegmentationData) -> Dataset:
     content = table.read(path)
-    folders = [[Path(given)] if given else [] for given in (params.image_dir, params.mask_path)]
+    folders = [
+        [storage.locate(given)] if given else [] for given in (params.image_dir, params.mask_path)
+    ]
     heads = [name.casefold() for name in content.header]
     masks_first = bool(heads) and heads[0].startswith(("mask", "label", "annot"))
     pairs = []

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import glob
 import hashlib
 import io
 import os
@@ -16,7 +15,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from PIL import Image
 
-from hedgerow.core import files
+from hedgerow.core import files, storage
 from hedgerow.data import images
 from hedgerow.data.readers import layout
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
@@ -41,7 +40,7 @@ class Embedded:
     key: str
 
     def open(self) -> Image.Image:
-        with open(self.path, "rb") as file:
+        with storage.locate(self.path).open("rb") as file:
             file.seek(self.offset)
             example = tf.train.Example.FromString(file.read(self.length))
         return _open(example, self.key)
@@ -71,15 +70,16 @@ class Entry:
 
 def find(path: str | Sequence[str], read: Callable[[str, list[Path]], Dataset]) -> Parts:
     """Nothing, unless `path` is a shard, a glob, a list of those, or a folder of shards."""
-    if isinstance(path, str) and Path(path).is_dir():
-        shards = [p for p in layout.entries(Path(path)) if _SHARD.fullmatch(p.name) and p.is_file()]
+    place = storage.locate(path) if isinstance(path, str) else None
+    if place and place.is_dir():
+        shards = [p for p in layout.entries(place) if _SHARD.fullmatch(p.name) and p.is_file()]
         groups: dict[str, list[Path]] = {}
         for shard in shards:
             words = re.split(r"[-_.]", shard.name)
             split = next(filter(None, map(layout.split_name, words)), WHOLE)
             groups.setdefault(split, []).append(shard)
-    elif isinstance(path, str) and Path(path).is_file():
-        groups = {WHOLE: [Path(path)]} if _is_tfrecord(Path(path)) else {}
+    elif place and place.is_file():
+        groups = {WHOLE: [place]} if _is_tfrecord(place) else {}
     else:
         patterns = path.split(",") if isinstance(path, str) else path
         groups = {WHOLE: [shard for pattern in patterns for shard in _matches(pattern.strip())]}
@@ -107,10 +107,8 @@ def read(
 
 
 def _matches(pattern: str) -> list[Path]:
-    found = [pattern] if os.path.isfile(pattern) else sorted(glob.glob(os.path.expanduser(pattern)))
-    if not found:
-        layout.existing(pattern)
-    return list(map(Path, found))
+    place = storage.locate(pattern)
+    return [place] if place.is_file() else storage.matching(pattern) or [layout.existing(pattern)]
 
 
 def _is_tfrecord(path: Path) -> bool:

@@ -1,0 +1,1 @@
+experiment: fashion_mnist_dp

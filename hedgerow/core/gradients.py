@@ -1,0 +1,102 @@
+"""The gradients of a batch, whole or a few examples at a time."""
+
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.core.loss import Loss
+from hedgerow.errors import UserError
+
+if TYPE_CHECKING:
+    from hedgerow.core.task import Batch, Task
+
+Observer = Callable[["Batch", Any, Collection[str]], None]
+"""Is shown each part of the batch, the model's outputs for it, and the losses' names."""
+Shares = dict[str, tf.Tensor]
+"""This replica's share of each loss, and under `loss` of their total."""
+
+
+def of_batch(
+    task: "Task", batch: "Batch", model: tf_keras.Model, optimizer: Any, observe: Observer
+) -> tuple[list[tf.Tensor], Shares]:
+    """This replica's share of the gradients of the whole batch's loss."""
+    scaled = isinstance(optimizer, tf_keras.mixed_precision.LossScaleOptimizer)
+    count, part = _parts(batch, task.config.train_data.micro_batch_size)
+
+    def weigh(number: tf.Tensor) -> dict[str, tf.Tensor]:
+        # Weights come from the labels, so in a graph the model is pruned from this pass.
+        piece = part(number)
+        return _weights(task.forward(piece, model, training=False)[1], piece)
+
+    known = _divisors(summed(weigh, count)) if count > 1 else None
+
+    def differentiate(number: tf.Tensor) -> tuple[list[tf.Tensor], Shares]:
+        piece = part(number)
+        with tf.GradientTape() as tape:
+            outputs, losses = task.forward(piece, model, training=True)
+            divisors = known or _divisors(_weights(losses, piece))
+            shares = {name: sums(loss, piece)[0] / divisors[name] for name, loss in losses.items()}
+            total = tf.add_n(list(shares.values())) + regularization(model) / count
+            target = optimizer.get_scaled_loss(total) if scaled else total
+        observe(piece, outputs, losses)
+        found = tape.gradient(target, model.trainable_variables, unconnected_gradients="zero")
+        return list(map(tf.convert_to_tensor, found)), {**shares, "loss": total}
+
+    gradients, shares = summed(differentiate, count)
+    return optimizer.get_unscaled_gradients(gradients) if scaled else gradients, shares
+
+
+def sums(loss: Loss, batch: "Batch") -> tuple[tf.Tensor, tf.Tensor]:
+    """The loss's value and weight over the batch, without its padding."""
+    counted = batch.get("weight", tf.ones_like(loss.values))
+    return tf.reduce_sum(loss.values * counted), tf.reduce_sum(loss.weights * counted)
+
+
+def regularization(model: tf_keras.Model) -> tf.Tensor:
+    """This replica's share of the model's own losses."""
+    losses = [tf.cast(loss, tf.float32) for loss in model.losses]
+    return tf.nn.scale_regularization_loss(tf.add_n(losses)) if losses else tf.zeros(())
+
+
+def summed(function: Callable[[tf.Tensor], Any], count: int | tf.Tensor) -> Any:
+    """The sum of `function` over 0 to `count`. One call runs at a time, so memory stays flat."""
+
+    def add(number: tf.Tensor, total: Any) -> tuple[tf.Tensor, Any]:
+        with tf.control_dependencies(tf.nest.flatten(total)):
+            return number + 1, tf.nest.map_structure(tf.add, total, function(tf.identity(number)))
+
+    state = tf.constant(1), function(tf.constant(0))
+    replicas = tf.distribute.get_replica_context().num_replicas_in_sync
+    if isinstance(count, int) and (count == 1 or replicas > 1):
+        # Replicas cannot talk inside a loop, as synchronized batch norm has them do.
+        for _ in range(count - 1):
+            state = add(*state)
+        return state[1]
+    return tf.while_loop(lambda number, _: number < count, add, state, parallel_iterations=1)[1]
+
+
+def _parts(batch: "Batch", size: int | None) -> tuple[int, Callable[[tf.Tensor], "Batch"]]:
+    rows = batch["image"].shape[0]
+    if size is None or (rows is not None and size >= rows):
+        return 1, lambda _: batch
+    if rows is None or rows % size:
+        raise UserError(
+            f"micro_batch_size is {size}, and a replica's batch has {rows or 'a varying count of'} "
+            "examples. Make that a multiple of it."
+        )
+    stacked = {name: tf.reshape(v, [-1, size, *v.shape[1:]]) for name, v in batch.items()}
+    return rows // size, lambda number: {name: v[number] for name, v in stacked.items()}
+
+
+def _weights(losses: dict[str, Loss], batch: "Batch") -> dict[str, tf.Tensor]:
+    counted = batch.get("weight", tf.ones(tf.shape(batch["image"])[:1]))
+    return {name: tf.reduce_sum(loss.weights * counted) for name, loss in losses.items()}
+
+
+def _divisors(weights: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    replica = tf.distribute.get_replica_context()
+    totals = replica.all_reduce("sum", tf.nest.map_structure(tf.stop_gradient, weights))
+    # A batch with no object has no weight, and its background must still be learned.
+    return {name: tf.maximum(total, 1.0) for name, total in totals.items()}

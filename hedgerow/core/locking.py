@@ -1,0 +1,73 @@
+"""Keeps a second trainer out of a run's folder, without letting a dead one block it."""
+
+import contextlib
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from hedgerow.core.storage import BucketPath
+from hedgerow.errors import RunError, UserError
+
+logger = logging.getLogger(__name__)
+
+BEAT_SECONDS = 5.0
+_BEATS_TO_WAIT = 3
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    path = folder / ".lock"
+    with contextlib.ExitStack() as held:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if isinstance(path, BucketPath):
+                held.enter_context(_lease(path))
+            else:
+                # The lock is the system's, so it ends with its process.
+                held.enter_context(filelock.FileLock(path).acquire(blocking=False))
+        except filelock.Timeout:
+            raise UserError(
+                f"another process is training in {folder}. Stop it, or use another --model_dir."
+            ) from None
+        except OSError as error:
+            raise UserError(f"{folder}: {error.strerror}. Use another --model_dir.") from None
+        yield
+
+
+@contextlib.contextmanager
+def _lease(path: Path) -> Iterator[None]:
+    """A bucket has no locks. The holder keeps changing a file, which needs no common clock."""
+
+    def read() -> str:
+        return path.read_text() if path.exists() else ""
+
+    if seen := read():
+        logger.info("Waiting to see whether the trainer that left %s is alive.", path)
+        time.sleep(_BEATS_TO_WAIT * BEAT_SECONDS)
+        if read() not in (seen, ""):
+            raise filelock.Timeout(str(path))
+    path.write_text(mine := secrets.token_hex())
+    # Of two that start together, the later one to write goes on.
+    time.sleep(BEAT_SECONDS / 5)
+    if read() != mine:
+        raise filelock.Timeout(str(path))
+    released = threading.Event()
+
+    def beat() -> None:
+        while not released.wait(BEAT_SECONDS):
+            with contextlib.suppress(RunError):
+                path.write_text(secrets.token_hex())
+
+    heart = threading.Thread(target=beat, daemon=True)
+    heart.start()
+    try:
+        yield
+    finally:
+        released.set()
+        heart.join()
+        path.unlink(missing_ok=True)

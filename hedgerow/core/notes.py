@@ -1,0 +1,26 @@
+"""Plain values in a checkpoint."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+
+class Notes(tf.train.experimental.PythonState):
+    """A dictionary that is saved as JSON, and replaced by a restore."""
+
+    def __init__(self, **values: Any) -> None:
+        self.values = values
+
+    def serialize(self) -> str:
+        return json.dumps(self.values)
+
+    def deserialize(self, string_value: str) -> None:
+        self.values = json.loads(string_value)
+
+
+def read(prefix: Path, name: str) -> dict[str, Any] | None:
+    """The notes that the checkpoint holds under `name`, if it has any."""
+    reader, key = tf.train.load_checkpoint(str(prefix)), f"{name}/.ATTRIBUTES/py_state"
+    return json.loads(reader.get_tensor(key)) if reader.has_tensor(key) else None

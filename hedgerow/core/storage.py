@@ -1,0 +1,161 @@
+"""Paths that lie on a local disk, or wherever `tf.io.gfile` reaches, such as `gs://bucket/run`."""
+
+import contextlib
+import errno
+import fnmatch
+import glob
+import io
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PosixPath
+from types import SimpleNamespace
+from typing import IO, Any
+
+from hedgerow.errors import RunError, UserError
+
+_URL = re.compile(r"[a-z][a-z\d+.-]+://")
+
+
+def locate(text: str | Path) -> Path:
+    """The path that a user wrote."""
+    if isinstance(text, Path):
+        return text.expanduser()
+    text = text.removeprefix("file://")
+    return BucketPath(text) if _URL.match(text) else Path(text).expanduser()
+
+
+def matching(pattern: str) -> list[Path]:
+    """The paths that a pattern with `*` stands for, in order."""
+    place = locate(pattern)
+    if not isinstance(place, BucketPath):
+        return [Path(name) for name in sorted(glob.glob(str(place)))]
+    with place.gfile() as gfile:
+        return [BucketPath(name) for name in sorted(gfile.glob(str(place)))]
+
+
+def walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk`, through links."""
+    if not isinstance(folder, BucketPath):
+        yield from os.walk(folder, followlinks=True)
+        return
+    with folder.gfile() as gfile:
+        yield from gfile.walk(str(folder))
+
+
+class BucketPath(PosixPath):
+    """A `Path` with a scheme. It has the operations that runs and readers use."""
+
+    def __str__(self) -> str:
+        # pathlib folds the scheme's two slashes into one.
+        return re.sub(r":/*", "://", super().__str__(), count=1)
+
+    @contextlib.contextmanager
+    def gfile(self) -> Iterator[Any]:
+        """Yields `tf.io.gfile`, and turns its errors into those of a local file."""
+        import tensorflow as tf
+
+        try:
+            yield tf.io.gfile
+        except tf.errors.NotFoundError:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self)) from None
+        except tf.errors.UnimplementedError:
+            raise UserError(
+                f"{self}: TensorFlow has no file system for this scheme. Give a local path or a "
+                "gs:// one, or load a plug-in with --import_module."
+            ) from None
+        except tf.errors.OpError as error:
+            # No OSError, which would have an image skipped for a fault of the network.
+            raise RunError(f"{self}: {error.message}. Check the access, and try again.") from None
+
+    def absolute(self) -> "BucketPath":
+        return self
+
+    def resolve(self, strict: bool = False) -> "BucketPath":
+        return self
+
+    def exists(self, **_: Any) -> bool:
+        with self.gfile() as gfile:
+            return gfile.exists(str(self))
+
+    def is_dir(self, **_: Any) -> bool:
+        with self.gfile() as gfile:
+            return gfile.isdir(str(self))
+
+    def is_file(self, **_: Any) -> bool:
+        return self.exists() and not self.is_dir()
+
+    def stat(self, **_: Any) -> Any:
+        with self.gfile() as gfile:
+            found = gfile.stat(str(self))
+        return SimpleNamespace(st_size=found.length, st_mtime_ns=found.mtime_nsec)
+
+    def iterdir(self) -> Any:
+        with self.gfile() as gfile:
+            return iter([self / name for name in gfile.listdir(str(self))])
+
+    def glob(self, pattern: Any, **_: Any) -> Any:
+        first, _slash, rest = pattern.partition("/")
+        for entry in self.iterdir() if self.is_dir() else ():
+            if fnmatch.fnmatchcase(entry.name, first):
+                yield from entry.glob(rest) if rest else [entry]
+
+    def mkdir(self, *_: Any, **__: Any) -> None:
+        with self.gfile() as gfile:
+            gfile.makedirs(str(self))
+
+    def unlink(self, missing_ok: bool = False) -> None:
+        if self.exists() or not missing_ok:
+            with self.gfile() as gfile:
+                gfile.remove(str(self))
+
+    def replace(self, target: Any) -> "BucketPath":
+        with self.gfile() as gfile:
+            gfile.rename(str(self), str(target), overwrite=True)
+        return BucketPath(target)
+
+    def open(  # type: ignore[override]
+        self, mode: str = "r", buffering: int = -1, encoding: str | None = None, **text: Any
+    ) -> IO[Any]:
+        raw = _BucketFile(self, mode[0])
+        buffered: Any = io.BufferedReader(raw) if raw.readable() else io.BufferedWriter(raw)
+        return buffered if "b" in mode else io.TextIOWrapper(buffered, encoding, **text)
+
+
+class _BucketFile(io.RawIOBase):
+    def __init__(self, path: BucketPath, mode: str) -> None:
+        self._path, self._mode = path, mode
+        with path.gfile() as gfile:
+            self._file = gfile.GFile(str(path), f"{mode}b")
+        # A `GFile` opens on first use, so an empty one would never be made, nor a missing one seen.
+        self.seek(0) if self.readable() else self.write(b"")
+
+    def readable(self) -> bool:
+        return self._mode == "r"
+
+    def seekable(self) -> bool:
+        return self.readable()
+
+    def writable(self) -> bool:
+        return not self.readable()
+
+    def readinto(self, buffer: Any) -> int:
+        with self._path.gfile():
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with self._path.gfile():
+            self._file.seek(offset, whence)
+            return self._file.tell()
+
+    def write(self, data: Any) -> int:
+        with self._path.gfile():
+            self._file.write(bytes(data))
+        return len(data)
+
+    def close(self) -> None:
+        super().close()
+        with self._path.gfile():
+            self._file.close()

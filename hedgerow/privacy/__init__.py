@@ -1,0 +1,1 @@
+"""Differentially private training: sampling, per-example gradients and accounting."""

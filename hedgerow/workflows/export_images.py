@@ -1,0 +1,63 @@
+"""The images that an export is calibrated on, timed on and shipped with."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from hedgerow.configs.export import ExportOptions
+from hedgerow.data import images
+from hedgerow.data.order import Order
+from hedgerow.data.readers import layout
+from hedgerow.errors import UserError
+from hedgerow.tasks.image_task import ImageTask
+
+logger = logging.getLogger(__name__)
+
+_DEFAULT_CALIBRATION_IMAGES = 128
+
+
+class ExportImages:
+    """Nothing of a private run's data may reach the export's folder."""
+
+    def __init__(self, task: ImageTask, options: ExportOptions, is_private: bool) -> None:
+        self._task, self._is_private = task, is_private
+        self._most = options.calibration_images or _DEFAULT_CALIBRATION_IMAGES
+        self._files = []
+        if options.calibration_data:
+            folder = layout.existing(options.calibration_data, "--calibration_data")
+            self._files = layout.files_below(folder)
+            if not self._files:
+                raise UserError(f"{folder} holds no images. Give a folder of them.")
+        elif is_private and options.precision == "int8":
+            raise UserError(
+                "this run is private, and calibrating would put ranges of its data into the file. "
+                "Give a folder of public images as --calibration_data."
+            )
+
+    def calibration(self) -> Iterator[np.ndarray]:
+        feed = None if self._files else self._task.evaluation_feed(self._task.config.train_data)
+        available = len(feed.dataset.records if feed else self._files)
+        count, order = min(available, self._most), Order(available, seed=0)
+        logger.info("Calibrating on %d images.", count)
+        for index in (order[position] for position in range(count)):
+            yield feed.example(index)["image"] if feed else self._read(index)
+
+    def validation(self, count: int) -> np.ndarray:
+        feed = self._task.evaluation_feed(self._task.config.validation_data)
+        indices = np.linspace(0, len(feed.dataset.records) - 1, count).astype(int).tolist()
+        return np.stack([feed.example(index)["image"] for index in indices])
+
+    def shippable(self, count: int) -> np.ndarray:
+        if not self._is_private:
+            return self.validation(count)
+        shape = count, *self._task.canvas[::-1], self._task.channels
+        return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+    def _read(self, index: int) -> np.ndarray:
+        path = self._files[index]
+        try:
+            image = images.load(images.File(str(path)), self._task.channels)
+        except images.UNREADABLE as error:
+            raise UserError(f"{path}: {images.reason(error)}. Mend or remove it.") from None
+        return images.pixels(self._task.prepare_image(image))

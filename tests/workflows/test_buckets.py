@@ -1,0 +1,55 @@
+"""Data and runs behind `tf.io.gfile`, with its in-memory file system as the bucket."""
+
+import pytest
+import tensorflow as tf
+
+from hedgerow import run_experiment, task_factory
+from hedgerow.core import locking, storage
+from hedgerow.data import tfexample_utils
+from hedgerow.workflows import resolving
+from tests import toy
+
+
+def _uploaded(folder):
+    for path in sorted(folder.rglob("*")):
+        target = f"ram://bucket/{folder.name}/{path.relative_to(folder)}"
+        tf.io.gfile.makedirs(target if path.is_dir() else target.rpartition("/")[0])
+        if path.is_file():
+            tf.io.gfile.copy(str(path), target, overwrite=True)
+    return f"ram://bucket/{folder.name}"
+
+
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_a_bucket_gives_the_batches_that_a_disk_does(task, toy_data):
+    def first_batch(path):
+        config, own = resolving.resolve_with_task(toy.config(task, path))
+        batch = own.training_feed(config.task.train_data).batch(0)
+        return {name: values.tobytes() for name, values in batch.items()}
+
+    assert first_batch(_uploaded(toy_data[task])) == first_batch(toy_data[task])
+
+
+def test_tfrecords_are_found_by_a_pattern():
+    tf.io.gfile.makedirs("ram://records")
+    for shard in range(2):
+        examples = [tfexample_utils.create_classification_example(8, 8)] * 3
+        tfexample_utils.dump_to_tfrecord(f"ram://records/train-{shard}", examples)
+    config = toy.config("classification", "ram://records/train-*", "task.model.num_classes=2")
+    config.task.validation_fraction = 0
+    task = task_factory.get_task(config.task)
+    assert task.count_training_examples() == 6
+    assert task.training_feed(config.task.train_data).batch(0)["weight"].all()
+
+
+def test_a_run_lives_in_a_bucket(config, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(locking, "BEAT_SECONDS", 0.1)
+    first = run_experiment(config("trainer.max_to_keep=1"), "ram://runs/a")
+    assert tf.train.latest_checkpoint("ram://runs/a") == "ram://runs/a/ckpt-4"
+    assert not list(storage.locate("ram://runs/a").glob("ckpt-2*"))
+    again = cli("train", "--model_dir=ram://runs/a", "--json").json()
+    assert (again["weights_sha256"], again["train"]) == (first["weights_sha256"], first["train"])
+
+
+def test_an_unknown_scheme_is_named(cli):
+    outcome = cli("analyze", "--model_dir=nosuch://a/b")
+    assert (outcome.status, "no file system" in outcome.err) == (2, True)

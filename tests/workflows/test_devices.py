@@ -1,0 +1,119 @@
+"""Replicas, workers and micro-batches all give what one device gives."""
+
+import json
+import signal
+import time
+
+import numpy as np
+import pytest
+
+from hedgerow import UserError, run_experiment
+from hedgerow.configs import loading
+from hedgerow.core import checkpoints
+from hedgerow.core.run_directory import RunDirectory
+from tests import processes, toy
+
+MODE = "train_and_post_eval"
+ALIKE = "task.model.norm_activation.use_sync_bn=true,trainer.optimizer_config.optimizer.type=sgd"
+PRUNED = "task.techniques=[{type: magnitude_pruning, start: 1, end: 4, final_sparsity: 0.5}]"
+MIRRORED = "runtime={distribution_strategy: mirrored, num_cpu_devices: 2}"
+# One process for all the tasks, since starting one takes longer than its training.
+TRAIN_EACH = f"""
+import sys, hedgerow
+from hedgerow.configs import loading
+for path in sys.argv[1:]:
+    hedgerow.run_experiment(loading.load(files=[path]), path + ".run", "{MODE}")
+"""
+
+
+def _assert_close(run, expected_run):
+    found, expected = (checkpoints.read_weights(each / "ckpt-5") for each in (run, expected_run))
+    for name, value in expected.items():
+        np.testing.assert_allclose(found[name], value, rtol=1e-5, atol=1e-5, err_msg=name)
+    found, expected = (RunDirectory(each).read_results() for each in (run, expected_run))
+    assert found["train"]["loss"] == pytest.approx(expected["train"]["loss"], rel=1e-4)
+    for name, value in expected["validation"].items():
+        if isinstance(value, int | float):
+            assert found["validation"][name] == pytest.approx(value, rel=1e-3, abs=1e-4), name
+
+
+def _written(config, path):
+    path.write_text(loading.dump(config))
+    return path
+
+
+def test_two_replicas_and_two_workers_match_one_device(trained, toy_data, tmp_path):
+    def config(task, *more):
+        start = f"task.init_checkpoint={trained(task)},trainer.optimizer_config.ema={{}}"
+        return toy.config(task, toy_data[task], ALIKE, PRUNED, start, *more, steps=5)
+
+    paths = [_written(config(task, processes.WORKERS), tmp_path / task) for task in toy.TASKS]
+    with processes.started(["-c", TRAIN_EACH, *paths], workers=2) as workers:
+        for status, messages in processes.outcomes(workers):
+            assert status == 0, messages
+    for task in toy.TASKS:
+        one, two = tmp_path / f"{task}.one", tmp_path / f"{task}.two"
+        run_experiment(config(task), one, MODE)
+        run_experiment(config(task, MIRRORED), two, MODE)
+        for run in (two, tmp_path / f"{task}.run"):
+            results = RunDirectory(run).read_results()
+            assert (results["environment"]["replicas"], results["validation"]["examples"]) == (
+                2,
+                13,
+            )
+            _assert_close(run, one)
+
+
+def _wait_for(run, step, workers):
+    while max(RunDirectory(run).checkpoints.steps(), default=0) < step:
+        assert all(worker.poll() is None for worker in workers), processes.outcomes(workers)
+        time.sleep(0.01)
+
+
+def test_two_workers_resume_exactly_after_one_is_killed_or_stopped(config, tmp_path):
+    keys = "trainer={checkpoint_interval: 5, validation_interval: 100%}"
+    unbroken = run_experiment(config(keys, MIRRORED, steps=100), tmp_path / "unbroken")
+    path = _written(config(keys, processes.WORKERS, steps=100), tmp_path / "config.yaml")
+    command = processes.train(path, run := tmp_path / "run")
+    with processes.started(command, workers=2) as workers:
+        _wait_for(run, 10, workers)
+        workers[1].kill()
+        status, messages = processes.outcomes(workers, seconds=90)[0]
+    assert (status, "Run the same command again on every worker" in messages) == (1, True), messages
+    with processes.started(command, workers=2) as workers:
+        _wait_for(run, max(RunDirectory(run).checkpoints.steps()) + 5, workers)
+        workers[1].terminate()
+        for status, messages in processes.outcomes(workers, seconds=90):
+            assert (status, "and saved" in messages) == (128 + signal.SIGTERM, True), messages
+    # Two replicas compute what two workers do, and start sooner.
+    resumed = run_experiment(config(keys, MIRRORED, steps=100), run)
+    assert resumed["weights_sha256"] == unbroken["weights_sha256"]
+    assert [line["step"] for line in toy.history(run)] == [
+        line["step"] for line in toy.history(tmp_path / "unbroken")
+    ]
+
+
+@pytest.mark.parametrize(("task", "devices"), [("segmentation", ""), ("detection", MIRRORED)])
+def test_micro_batches_add_up_to_the_whole_batch(task, devices, trained, toy_data, tmp_path):
+    keys = f"task.init_checkpoint={trained(task)},task.model.norm_activation.norm=frozen_batch,"
+    keys += "task.losses.l2_weight_decay=0.01,trainer.optimizer_config.optimizer.type=sgd"
+    parts = devices, "task.train_data.micro_batch_size=2"
+    for name, more in (("whole", ()), ("parts", parts)):
+        run_experiment(
+            toy.config(task, toy_data[task], keys, *more, steps=5), tmp_path / name, MODE
+        )
+    _assert_close(tmp_path / "parts", tmp_path / "whole")
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("task.train_data.micro_batch_size=3", "Make that a multiple"),
+        ("runtime.distribution_strategy=tpu", "runtime.distribution_strategy=mirrored"),
+        (processes.WORKERS, "needs TF_CONFIG"),
+    ],
+)
+def test_devices_that_cannot_serve_are_refused(keys, message, config, tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": {}}))
+    with pytest.raises(UserError, match=message):
+        run_experiment(config(keys), tmp_path)
