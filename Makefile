@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint golden
+.PHONY: install demo test test-all lint golden
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal
+
+test-all: install
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m ''
 
 lint: install
 	$(BIN)/ruff check .

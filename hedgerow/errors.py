@@ -17,7 +17,9 @@ def nearest(name: str, valid: Iterable[str]) -> str | None:
     folded = {choice.casefold(): choice for choice in valid}
     wanted = name.casefold()
     close = (
-        difflib.get_close_matches(wanted, folded, n=1, cutoff=0.8)
+        difflib.get_close_matches(wanted, folded, n=1, cutoff=0.9)
+        or [choice for choice in folded if choice.endswith(f"_{wanted}")]
+        or difflib.get_close_matches(wanted, folded, n=1, cutoff=0.8)
         or sorted((choice for choice in folded if len(wanted) > 2 and wanted in choice), key=len)
         or difflib.get_close_matches(wanted, folded, n=1, cutoff=0.6)
     )

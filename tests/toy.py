@@ -119,3 +119,7 @@ def history(run):
     """What a run logged, without its speeds."""
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
     return [{k: v for k, v in line.items() if k != "examples_per_second"} for line in lines]
+
+
+def results(run):
+    return json.loads((run / "results.json").read_text())

@@ -15,7 +15,7 @@ from hedgerow.core.task import Batch
 from hedgerow.core.task_factory import get_task
 from hedgerow.core.technique import TECHNIQUES, Copies, Technique
 from hedgerow.errors import UserError, suggest
-from hedgerow.graph import flat, quantizers
+from hedgerow.graph import flat, quantizers, resizing
 from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.layers import Tap
 
@@ -35,6 +35,7 @@ class Distiller(Technique):
         self._applies = choosing.window(self)
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._teacher: tf_keras.Model | None = None
+        self._size = model.input_shape[1:3]
         self._dtype = tf_keras.mixed_precision.global_policy().compute_dtype
         model, self._taps = _tapped(model, list(self.config.features), "the student")
         return model
@@ -56,10 +57,12 @@ class Distiller(Technique):
     def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
         assert self._teacher is not None
         config, pixels = self.config, tf.cast(batch["image"], tf.float32)
-        size = self._teacher.input_shape[1:3]
+        # A batch of crops is smaller than the student's input, and is so for the teacher too.
+        sides = zip(self._teacher.input_shape[1:3], pixels.shape[1:3], self._size, strict=True)
+        size = tuple(round(theirs * batch / ours) for theirs, batch, ours in sides)
         if size != tuple(pixels.shape[1:3]):
             pixels = tf.image.resize(pixels, size, antialias=True)
-        taught = self._teacher(pixels, training=False)
+        taught = resizing.for_size(self._teacher, size)(pixels, training=False)
         taught = tf.nest.map_structure(lambda t: tf.stop_gradient(tf.cast(t, tf.float32)), taught)
         active = tf.cast(self._applies(self._step), tf.float32)
         hardness = active * config.hardness

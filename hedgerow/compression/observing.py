@@ -8,7 +8,7 @@ import tf_keras
 from tf_keras import layers
 
 from hedgerow.core.task import Batch
-from hedgerow.graph import flat
+from hedgerow.graph import flat, resizing
 from hedgerow.graph.flat import Node
 
 
@@ -19,7 +19,6 @@ def mean_of_inputs(
     batches: Iterable[Batch],
 ) -> dict[layers.Layer, np.ndarray]:
     """For each watched layer, the mean over `batches` of `summarize` of its input."""
-    graph = flat.Graph(model)
 
     @tf.function(autograph=False)
     def observe(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -38,7 +37,7 @@ def mean_of_inputs(
             )
             return tf.cast(normal, inputs[0].dtype)
 
-        graph.replay(pixels, rule)
+        flat.Graph(resizing.for_size(model, pixels.shape[1:3])).replay(pixels, rule)
         return found
 
     seen = [observe(batch["image"]) for batch in batches]

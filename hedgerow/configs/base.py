@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import pydantic
 
+from hedgerow.configs.garden import keys as garden
 from hedgerow.errors import UserError, nearest, suggest
 
 logger = logging.getLogger(__name__)
@@ -99,10 +100,19 @@ class Config:
 
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
         """Checks and stores one value."""
-        if name not in self.schema():
-            key = (*at, name)
+        key = (*at, name)
+        if name in self.schema():
+            vars(self)[name] = _checked(self.schema()[name], value, key)
+        elif garden.entry(garden.NO_MEANING, type(self), name):
+            # Kept until it has been reported.
+            vars(self)[name] = value
+        elif fixed := garden.entry(garden.ONLY_DEFAULT, type(self), name):
+            if not garden.asks_for_nothing(value, fixed[0]):
+                raise ConfigError(
+                    f"{'.'.join(key)}={value!r:.80} is not supported. {fixed[1]}.", key
+                )
+        else:
             raise ConfigError(f"unknown key {'.'.join(key)}. {self._hint(name, at)}", key)
-        vars(self)[name] = _checked(self.schema()[name], value, (*at, name))
 
     def _hint(self, name: str, at: Key) -> str:
         below = (key for key, block in self.walk(at) if name in block.schema())
@@ -137,7 +147,13 @@ class OneOf(Config):
         return None if self.type is None else getattr(self, self.type)
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
-        super().override(values, at)
+        for name, value in values.items():
+            try:
+                super().override({name: value}, at)
+            except ConfigError:
+                # A block that `type` passes over draws the warning below, whatever it holds.
+                if name not in self.choices or values.get("type", name) == name:
+                    raise
         place = ".".join(at) or self.__class__.__name__
         blocks = [name for name in values if name != "type"]
         if "type" not in values and blocks:
@@ -150,6 +166,9 @@ class OneOf(Config):
         return self
 
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
+        asked = str(value) if name == "type" else name
+        if cure := garden.entry(garden.NO_SUCH_TYPE, self.__class__, asked):
+            raise ConfigError(f"{'.'.join(at)}: {asked} is not supported. {cure}.", (*at, name))
         super().assign(name, value, at)
         if name == "type" and value is not None and value not in self.choices:
             key = (*at, name)
@@ -197,6 +216,8 @@ def _checked(annotation: Any, value: Any, key: Key) -> Any:
     elif isinstance(value, os.PathLike):
         value = os.fspath(value)
     origin, members = typing.get_origin(annotation), typing.get_args(annotation)
+    if value is None and _is_block(annotation) and getattr(annotation, "optional", False):
+        return annotation()
     if _is_block(annotation):
         return _checked_block(annotation, value, key)
     if origin is types.UnionType and _is_block(members[0]):

@@ -51,10 +51,49 @@ class RandAugment(Config):
     """Operations never to draw."""
 
 
+@config
+class AutoAugment(Config):
+    """A short run of image operations, drawn from a learned list."""
+
+    augmentation_name: Literal[
+        "v0",
+        "simple",
+        "reduced_cifar10",
+        "svhn",
+        "reduced_imagenet",
+        "panoptic_deeplab_policy",
+        "vit",
+        "deit3_three_augment",
+    ] = "v0"
+    """The list."""
+    cutout_const: NonNegative = 100.0
+    """Half the side of the cut-out square at full strength, in pixels."""
+    translate_const: NonNegative = 250.0
+    """The shift at full strength, in pixels."""
+
+
+@config
+class RandomErasing(Config):
+    """Fills a rectangle with noise."""
+
+    probability: Fraction = 0.25
+    """Chance that an image gets one."""
+    min_area: Share = 0.02
+    """Least share of the image that it covers."""
+    max_area: Share = 1 / 3
+    """Most."""
+    min_aspect: Share = 0.3
+    """Least ratio of its short side to its long one."""
+
+    def check(self) -> None:
+        if self.min_area > self.max_area:
+            raise UserError("min_area is above max_area. Swap them.")
+
+
 class Augmentation(OneOf):
     """An augmentation policy; `type: null` for none."""
 
-    choices = {"randaug": RandAugment}
+    choices = {"randaug": RandAugment, "autoaug": AutoAugment}
     optional = True
 
 
@@ -70,6 +109,8 @@ class MixupAndCutmix(Config):
     """Chance that an image is mixed."""
     switch_prob: Fraction = 0.5
     """Chance of cutmix, when both are on."""
+    label_smoothing: ProperFraction = 0.1
+    """Takes the place of `losses.label_smoothing` in training."""
 
     def check(self) -> None:
         if not self.mixup_alpha and not self.cutmix_alpha:
@@ -88,6 +129,8 @@ class ClassificationData(DataConfig):
     """The tfrecord feature that holds the image."""
     label_field_key: str = "image/class/label"
     """The tfrecord feature that holds the label."""
+    is_multilabel: bool = False
+    """Whether a tfrecord may have any number of labels. Every split follows `train_data`."""
     aug_crop: bool = True
     """Whether to crop a random area and aspect ratio."""
     crop_area_range: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = None
@@ -99,6 +142,9 @@ class ClassificationData(DataConfig):
     color_jitter: Fraction = 0.0
     """Largest relative change of brightness, contrast and saturation."""
     aug_type: Augmentation = Augmentation()
+    three_augment: bool = False
+    """Whether to make each image grey, solarized or blurred, as DeiT III does."""
+    random_erasing: RandomErasing | None = None
     mixup_and_cutmix: MixupAndCutmix | None = None
     center_crop_fraction: Share | None = None
     """Share of the short side that evaluation keeps. From the data unless stated; test data,
@@ -115,6 +161,19 @@ class ClassificationModel(Model):
 
     dropout_rate: ProperFraction = 0.0
     """Dropout before the dense layer."""
+    add_head_batch_norm: bool = False
+    """Whether batch norm comes before the pooling."""
+    kernel_initializer: Literal[
+        "small_normal",
+        "fan_out_uniform",
+        "random_uniform",
+        "random_normal",
+        "truncated_normal",
+        "glorot_uniform",
+        "he_normal",
+        "zeros",
+    ] = "small_normal"
+    """The dense layer's first weights: a deviation of 0.01, EfficientNet's, or one of Keras'."""
 
 
 @config
@@ -123,6 +182,10 @@ class ClassificationLosses(Losses):
 
     label_smoothing: ProperFraction = 0.0
     """Share of each label that is spread over all classes."""
+    one_hot: bool = True
+    """Model Garden smooths labels only if this is true."""
+    use_binary_cross_entropy: bool = False
+    """Whether each class is judged alone, with no smoothing, and the loss is their mean."""
 
 
 @config
@@ -151,7 +214,11 @@ class ImageClassificationConfig(TaskConfig):
                 "mixup and cutmix put one example into another's gradient, which voids the privacy "
                 "guarantee. Set train_data.mixup_and_cutmix to null."
             )
-        if self.train_data.center_crop_fraction or self.test_data.center_crop_fraction:
+        if self.validation_data.is_multilabel > self.train_data.is_multilabel:
+            raise UserError("set is_multilabel under train_data, which the rest follow.")
+        if self.train_data.is_multilabel and self.train_data.mixup_and_cutmix:
+            raise UserError("mixing needs one label for each image. Set mixup_and_cutmix to null.")
+        if self.test_data.center_crop_fraction:
             raise UserError(
                 "set center_crop_fraction under validation_data, which the rest follow."
             )

@@ -14,6 +14,7 @@ from hedgerow.configs.values import (
     Fraction,
     Location,
     NonNegative,
+    Pair,
     Patterns,
     Positive,
     ProperFraction,
@@ -21,7 +22,6 @@ from hedgerow.configs.values import (
 )
 from hedgerow.errors import UserError
 
-Pair = Annotated[list[Count], Field(min_length=2, max_length=2)]
 Bits = Annotated[int, Field(ge=2, le=8)]
 
 

@@ -5,9 +5,19 @@ from typing import Annotated
 from pydantic import Field
 
 from hedgerow.configs.base import Config, config
-from hedgerow.configs.models import Decoder, Level, Model
+from hedgerow.configs.decoders import Decoder
+from hedgerow.configs.models import Model
 from hedgerow.configs.task import DataConfig, Jitter, Losses, TaskConfig
-from hedgerow.configs.values import Count, Fraction, Location, NonNegative, Positive, Whole
+from hedgerow.configs.values import (
+    Count,
+    Fraction,
+    Level,
+    Location,
+    NonNegative,
+    Positive,
+    Unset,
+    Whole,
+)
 from hedgerow.errors import UserError
 
 
@@ -55,6 +65,8 @@ class RetinaNetHead(Config):
     """Their channels."""
     use_separable_conv: bool = False
     """Whether they are depthwise-separable."""
+    share_level_convs: bool = True
+    """Whether the levels share the convolutions."""
 
 
 @config
@@ -85,7 +97,7 @@ class RetinaNet(Model):
     detection_generator: DetectionGenerator = DetectionGenerator()
 
     def check(self) -> None:
-        if self.decoder.type != "fpn":
+        if self.decoder.type == "aspp":
             raise UserError("RetinaNet needs a feature pyramid. Set decoder.type to fpn.")
         if self.min_level and self.max_level and self.min_level > self.max_level:
             raise UserError("min_level is above max_level. Swap them.")
@@ -114,5 +126,5 @@ class RetinaNetConfig(TaskConfig):
     train_data: DetectionData = DetectionData(global_batch_size=8)
     validation_data: DetectionData = DetectionData(split="validation", is_training=False)
     test_data: DetectionData = DetectionData(split="test", is_training=False)
-    annotation_file: Location | None = None
+    annotation_file: Annotated[Location | None, Unset] = None
     """COCO JSON to score validation tfrecords against, in place of the boxes that they hold."""

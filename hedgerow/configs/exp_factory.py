@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import re
 from collections.abc import Callable
 
 from hedgerow.configs.experiment import ExperimentConfig
@@ -23,6 +24,10 @@ class Experiment:
         return (inspect.getdoc(self.factory) or "").partition("\n")[0]
 
 
+_GARDEN_ONLY = re.compile(
+    "rcnn|video|movinet|panoptic|yolo|detr|centernet|simclr|pix2seq|maxvit|mosaic|pointpillars|"
+    "unet3d|basnet|yt8m|assemblenet|edgetpu_search|bert|electra|wmt_|transformer|bigbird|longformer"
+)
 _EXPERIMENTS: dict[str, Experiment] = {}
 
 
@@ -52,6 +57,11 @@ def experiments() -> dict[str, Experiment]:
 def get_exp_config(name: str) -> ExperimentConfig:
     """A new config of the experiment `name`."""
     if name not in experiments():
+        if _GARDEN_ONLY.search(name):
+            raise UserError(
+                f"Model Garden's {name} is not supported: hedgerow does classification, semantic "
+                "segmentation and RetinaNet detection. `hedgerow experiments` lists what there is."
+            )
         match = nearest(name, experiments())
         raise UserError(
             f"unknown experiment {name!r}. {f'Did you mean {match}? ' if match else ''}"

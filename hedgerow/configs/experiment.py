@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from hedgerow.configs import overrides, times
 from hedgerow.configs.base import Config, Key, config
@@ -12,7 +12,10 @@ from hedgerow.configs.times import Span, Time
 from hedgerow.configs.values import Count, NonNegative, Positive, Whole
 from hedgerow.errors import UserError
 
-Strategy = Literal["one_device", "mirrored", "multi_worker_mirrored", "tpu"]
+Strategy = Annotated[
+    Literal["one_device", "mirrored", "multi_worker_mirrored", "tpu"],
+    BeforeValidator(lambda name: "one_device" if name in ("off", False) else name),
+]
 
 
 @config
@@ -75,8 +78,9 @@ class RuntimeConfig(Config):
     """Asks GPU kernels to repeat exactly too. CPU runs do without it."""
     mixed_precision_dtype: Literal["auto", "float32", "bfloat16", "float16"] | None = None
     """What training computes in. `auto` is bfloat16 on a processor that has it, else float32."""
-    loss_scale: Literal["dynamic"] | Positive = "dynamic"
-    """Under float16, what the loss is multiplied by so that small gradients survive."""
+    loss_scale: Literal["dynamic"] | Positive | None = None
+    """Under float16, what the loss is multiplied by so that small gradients survive; by default
+    `dynamic`."""
     distribution_strategy: Strategy = "one_device"
     """One device; a replica on each of this machine's; on each of TF_CONFIG's workers; or TPUs."""
     num_gpus: Whole | None = None

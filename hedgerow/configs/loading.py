@@ -6,6 +6,7 @@ from pathlib import Path
 from hedgerow.configs import exp_factory, overrides, recipes, yaml_text
 from hedgerow.configs.base import ConfigError
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.garden import settling
 from hedgerow.configs.yaml_text import Document
 from hedgerow.errors import UserError
 
@@ -35,6 +36,7 @@ def load(
                 _apply(later, final)
             document.value = recipes.translate(Path(document.source), final)
         _apply(document, config)
+    settling.report_idle_keys(config)
     for whole in (config, *config.stage_configs()):
         whole.derive_times(exp_factory.experiments()[name].train_examples)
         whole.validate()

@@ -4,7 +4,7 @@ import itertools
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from hedgerow.configs.base import Config, OneOf, config
 from hedgerow.configs.times import Span, Time
@@ -20,7 +20,10 @@ def _regex(text: str) -> str:
     return text
 
 
-VariablePatterns = list[Annotated[str, AfterValidator(_regex)]] | None
+VariablePatterns = Annotated[
+    list[Annotated[str, AfterValidator(_regex)]] | None,
+    BeforeValidator(lambda one: [one] if isinstance(one, str) else one),
+]
 
 
 @config
@@ -204,7 +207,7 @@ class Exponential(TimedDecay):
 
     decay_rate: Positive = 0.1
     """The factor."""
-    staircase: bool = False
+    staircase: bool | None = False
     """Whether the rate falls in jumps."""
 
 

@@ -1,17 +1,21 @@
 """The keys of semantic segmentation."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from hedgerow.configs.base import Config, config
-from hedgerow.configs.models import Decoder, Level, Model
+from hedgerow.configs.base import Config, Key, config
+from hedgerow.configs.decoders import Decoder
+from hedgerow.configs.models import Model
 from hedgerow.configs.task import DataConfig, Jitter, Losses, TaskConfig
 from hedgerow.configs.values import (
     Count,
+    Level,
     Location,
     NonNegative,
+    Pair,
     ProperFraction,
+    Unset,
     Whole,
 )
 from hedgerow.errors import UserError
@@ -25,6 +29,10 @@ class SegmentationData(Jitter, DataConfig):
 
     mask_path: Location = ""
     """The folder of masks, when `input_path` is a folder of images."""
+    output_size: Annotated[Pair | None, Unset] = None
+    """[height, width] of the input, when `task.model.input_size` is null."""
+    crop_size: Annotated[Pair | None, Unset] = None
+    """Trains on windows of this size, out of images of `output_size`. Validation sees all."""
     aug_rand_hflip: bool = True
     """Whether to mirror half the images."""
 
@@ -33,10 +41,13 @@ class SegmentationData(Jitter, DataConfig):
 class SegmentationHead(Config):
     """Convolutions that end in a score for each class at each position."""
 
-    level: Level = 3
+    level: Whole = 3
     """The decoder's level to read."""
-    feature_fusion: Literal["deeplabv3plus", "pyramid_fusion"] | None = None
-    """Joins the backbone's `low_level` to it, or adds up all the levels of an FPN."""
+    feature_fusion: (
+        Literal["deeplabv3plus", "deeplabv3plus_sum_to_merge", "pyramid_fusion", "autoseg"] | None
+    ) = None
+    """Joins the backbone's `low_level` to it, or adds that to it; adds up a pyramid's levels;
+    or does so as Autoseg-EdgeTPU does, which takes none of the keys below."""
     num_convs: Whole = 2
     """3x3 convolutions before the last layer."""
     num_filters: Count = 256
@@ -45,7 +56,9 @@ class SegmentationHead(Config):
     """Whether they are depthwise-separable."""
     prediction_kernel_size: Count = 1
     """Kernel size of the last layer."""
-    low_level: Level = 2
+    upsample_factor: Count = 1
+    """Repeats each position so many times each way, before the last layer."""
+    low_level: Whole | str = 2
     """The backbone's level that DeepLabV3+ joins."""
     low_level_num_filters: Count = 48
     """The channels that it is reduced to."""
@@ -62,10 +75,15 @@ class SegmentationModel(Model):
     """An FPN's coarsest level."""
     head: SegmentationHead = SegmentationHead()
 
+    def assign(self, name: str, value: Any, at: Key = ()) -> None:
+        is_open = name == "input_size" and value in ([None, None, 3], (None, None, 3))
+        super().assign(name, None if is_open else value, at)
+
     def check(self) -> None:
-        if self.head.feature_fusion == "pyramid_fusion" and self.decoder.type != "fpn":
+        fusion = self.head.feature_fusion
+        if fusion in ("pyramid_fusion", "autoseg") and "fpn" not in str(self.decoder.type):
             raise UserError(
-                "head.feature_fusion is pyramid_fusion, which needs an fpn decoder. "
+                f"head.feature_fusion is {fusion}, which needs a pyramid such as an fpn decoder. "
                 "Set it to deeplabv3plus or null."
             )
         if self.min_level > self.max_level:
@@ -78,6 +96,10 @@ class SegmentationLosses(Losses):
 
     ignore_label: MaskValue | None = 255
     """The mask value that training and scoring leave out; null for none."""
+    ignore_other_values: bool = False
+    """Whether mask values beyond the classes are left out too, and not refused."""
+    use_groundtruth_dimension: bool = True
+    """Whether the logits are enlarged to the mask, or the mask shrunk to the logits."""
     class_weights: list[NonNegative] | Literal["balanced"] = []
     """A weight for each class, or `balanced` to favour rare classes by their pixel counts."""
     label_smoothing: ProperFraction = 0.0
@@ -102,6 +124,9 @@ class SemanticSegmentationConfig(TaskConfig):
 
     def check(self) -> None:
         super().check()
+        crop, whole = self.train_data.crop_size, self.train_data.output_size
+        if crop and (not whole or crop[0] > whole[0] or crop[1] > whole[1]):
+            raise UserError("train_data.crop_size needs an output_size that holds it. Set both.")
         if self.mask_values and len(set(self.mask_values)) < len(self.mask_values):
             raise UserError("mask_values has a value twice. Give each class its own.")
         if self.mask_values and self.color_table:

@@ -2,25 +2,29 @@
 
 import collections
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator
 
 from hedgerow.configs.base import Config, ConfigError, Key, config
-from hedgerow.configs.models import Level, Model
+from hedgerow.configs.garden.compression import VIEWS
+from hedgerow.configs.models import Model
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.values import (
     Count,
     Fraction,
+    Level,
     Location,
     NonNegative,
     Positive,
     ProperFraction,
+    Unset,
     Whole,
 )
 from hedgerow.errors import UserError, some, suggest
 
 Module = Literal["all", "backbone", "decoder", "head"]
 
-_TRAINING_KEYS = ("aug_", "micro_batch_size", "color_jitter", "crop_area_range", "mixup_and_cutmix")
 _TECHNIQUES: dict[str, Any] = {}
 
 
@@ -54,14 +58,20 @@ class TechniqueConfig(Config):
 class DataConfig(Config):
     """Where one split of the data lies, and how it is batched."""
 
-    input_path: Location | list[Location] = ""
+    input_path: Annotated[Location | list[Location], BeforeValidator(lambda path: path or "")] = ""
     """A folder, an annotation or list file, or a glob of tfrecords. Left empty, validation and
     test data are looked for in the training data's path."""
     image_dir: Location = ""
     """Where the images lie, if not beside the file that names them."""
     split: str = "train"
     """Which part to take of a path that holds several."""
-    global_batch_size: Count | None = None
+    tfds_name: str = ""
+    """A data set that TensorFlow Datasets has prepared on disk, in place of `input_path`."""
+    tfds_split: str = ""
+    """Its split, in place of `split`."""
+    tfds_data_dir: Location = ""
+    """Where such data sets lie; by default TFDS_DATA_DIR or ~/tensorflow_datasets."""
+    global_batch_size: Annotated[Count | None, Unset] = None
     """Examples in a step, over all replicas. Validation and test default to training's."""
     micro_batch_size: Count | None = None
     """Examples that a replica works on at a time in training; their gradients are added up. By
@@ -96,6 +106,8 @@ class Losses(Config):
 
     l2_weight_decay: NonNegative = 0.0
     """Adds half this times the kernels' sum of squares to the loss."""
+    loss_weight: Positive = 1.0
+    """Scales the task's losses and that one."""
 
 
 @config
@@ -115,7 +127,7 @@ class TaskConfig(Config):
     """Share of a split's images that may be skipped as unreadable. One image always may."""
     class_names: list[str] | None = None
     """The classes, in the order of the model's outputs. From the data unless stated."""
-    init_checkpoint: Location | None = None
+    init_checkpoint: Annotated[Location | None, Unset] = None
     """Weights to start from: a run directory, a checkpoint, a safetensors file or `hf://NAME`."""
     init_checkpoint_modules: Module | list[Module] = "all"
     """The parts of the model to take from `init_checkpoint`."""
@@ -129,6 +141,23 @@ class TaskConfig(Config):
     """What changes training, in order."""
     differential_privacy_config: DifferentialPrivacy | None = None
 
+    def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
+        # Last, since they add to `techniques`, and their checkpoint outranks `init_checkpoint`.
+        return super().override(dict(sorted(values.items(), key=lambda x: x[0] in VIEWS)), at)
+
+    def assign(self, name: str, value: Any, at: Key = ()) -> None:
+        if name in VIEWS and name not in self.schema():
+            VIEWS[name](self).assign(value, (*at, name))
+        else:
+            super().assign(name, value, at)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in VIEWS:
+                raise AttributeError(name)
+            return VIEWS[name](self)
+
     def check(self) -> None:
         if self.train_data.global_batch_size is None:
             raise UserError("set train_data.global_batch_size.")
@@ -140,13 +169,11 @@ class TaskConfig(Config):
             params = getattr(self, split)
             if not params.input_path and (params.image_dir or getattr(params, "mask_path", "")):
                 raise UserError(f"{split} says where files lie, but has no input_path. Add one.")
-            for key, block in getattr(self, split).walk((split,)):
-                plain = type(block)()
-                for name, value in block.items():
-                    if name.startswith(_TRAINING_KEYS) and value != getattr(plain, name):
-                        raise UserError(
-                            f"{'.'.join((*key, name))} acts only on train_data. Remove it."
-                        )
+            if params.micro_batch_size or not getattr(params, "aug_crop", True):
+                raise UserError(
+                    f"{split}: micro_batch_size and aug_crop act only on train_data. Set "
+                    "global_batch_size or center_crop_fraction here."
+                )
         if self.class_names is None:
             return
         if twice := [name for name, n in collections.Counter(self.class_names).items() if n > 1]:

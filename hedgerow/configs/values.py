@@ -21,6 +21,12 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 ProperFraction = Annotated[float, Field(ge=0, lt=1)]
+Level = Annotated[int, Field(ge=1, le=9)]
+Pair = Annotated[list[Count], Field(min_length=2, max_length=2)]
+Unset = BeforeValidator(
+    lambda value: None if value in (0, "", []) and value is not False else value
+)
+"""For a key that may be None, which Model Garden also writes as 0, '' or []."""
 Location = Annotated[str, AfterValidator(PathText)]
 Patterns = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 

@@ -17,6 +17,8 @@ MAX_VALUES = 200_000
 TAG_KEY = "!"
 
 _TAG = "tag:yaml.org,2002:"
+# Model Garden writes this into its params.yaml. It is read as a list.
+_TUPLE = f"{_TAG}python/tuple"
 # YAML 1.1 takes 1e-5 for text.
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
 
@@ -127,7 +129,7 @@ class _Converter:
             return {TAG_KEY: node.tag[1:], **keys}
         if isinstance(node, yaml.ScalarNode):
             return node.value if self.as_text else self._scalar(node, key)
-        if node.tag not in (f"{_TAG}seq", f"{_TAG}map"):
+        if node.tag not in (f"{_TAG}seq", f"{_TAG}map", _TUPLE):
             raise UserError(f"{self.document.place(key)}: remove the tag {node.tag}.")
         if isinstance(node, yaml.SequenceNode):
             return [self.convert(item, (*key, str(i))) for i, item in enumerate(node.value)]

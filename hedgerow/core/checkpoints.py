@@ -86,7 +86,7 @@ def read_weights(prefix: Path) -> dict[str, np.ndarray]:
     """The weights to evaluate: each one's moving average, where it has one."""
     groups: dict[str, dict[str, np.ndarray]] = {"weights": {}, "averages": {}}
     try:
-        reader = tf.train.load_checkpoint(str(prefix))
+        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
         for key in reader.get_variable_to_shape_map():
             if match := _KEY.fullmatch(key):
                 # TensorFlow writes a slash in a name as ".S", and a dot as "..".
@@ -99,7 +99,7 @@ def read_weights(prefix: Path) -> dict[str, np.ndarray]:
 
 def _is_whole(prefix: Path) -> bool:
     try:
-        reader = tf.train.load_checkpoint(str(prefix))
+        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
         keys = reader.get_variable_to_shape_map()
         for key in keys:
             reader.get_tensor(key)  # Verifies the tensor's checksum.

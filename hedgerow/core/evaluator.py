@@ -39,6 +39,7 @@ class Evaluator(orbit.StandardEvaluator):
             metric.reset_state()
         self._scorer = self._task.build_scorer(self._params)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
+        self._extra: dict[str, float] = {}
         self._examples = 0
         return True
 
@@ -56,8 +57,9 @@ class Evaluator(orbit.StandardEvaluator):
 
     def eval_reduce(self, state: bool, step_outputs: Any) -> bool:
         for logs in tf.nest.map_structure(np.asarray, step_outputs):
-            for name, pair in logs["sums"].items():
-                self._sums[name] += pair
+            for name, (value, weight, self._extra[name]) in logs["sums"].items():
+                self._sums[name] += value, weight
+            self._penalty = float(logs["penalty"])
             self._examples += int(np.count_nonzero(logs["weight"]))
             if self._scorer is not None:
                 scorer.add_batch(self._scorer, logs["index"], logs["weight"], logs["predictions"])
@@ -75,13 +77,16 @@ class Evaluator(orbit.StandardEvaluator):
         }
         shares = cluster.gather(own)
         sums = dict(zip(names, sum(share["sums"] for share in shares), strict=True))  # type: ignore[arg-type]
-        losses = {name: float(value / max(weight, 1)) for name, (value, weight) in sums.items()}
+        losses = {
+            name: float(value / max(weight + self._extra[name], 1))
+            for name, (value, weight) in sums.items()
+        }
         unreadable = len({name for share in shares for name in share["unreadable"]})
         scores = self._scorer and self._scorer.result(np.concatenate([s["rows"] for s in shares]))
         return {
             **{metric.name: metric.result().numpy().tolist() for metric in self._metrics},
             **(losses if len(losses) > 1 else {}),
-            "loss": sum(losses.values()),
+            "loss": sum(losses.values()) + self._penalty,
             **(scores or {}),
             "examples": sum(int(share["examples"]) for share in shares),
             **({"unreadable": unreadable} if unreadable else {}),

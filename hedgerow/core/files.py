@@ -38,7 +38,7 @@ def writing(path: Path) -> Iterator[None]:
     """Turns a failure to write `path`, such as a full disk, into a plain message."""
     try:
         yield
-    except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
+    except (OSError, tf.errors.OpError) as error:
         why = error.strerror if isinstance(error, OSError) else error.message.rpartition("; ")[2]
         raise RunError(
             f"{path} could not be written: {str(why).partition(' [Op:')[0]}. What was saved before "

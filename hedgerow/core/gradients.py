@@ -30,14 +30,17 @@ def of_batch(
         piece = part(number)
         return _weights(task.forward(piece, model, training=False)[1], piece)
 
-    known = _divisors(summed(weigh, count)) if count > 1 else None
+    known = _over_replicas(summed(weigh, count)) if count > 1 else None
 
     def differentiate(number: tf.Tensor) -> tuple[list[tf.Tensor], Shares]:
         piece = part(number)
         with tf.GradientTape() as tape:
             outputs, losses = task.forward(piece, model, training=True)
-            divisors = known or _divisors(_weights(losses, piece))
-            shares = {name: sums(loss, piece)[0] / divisors[name] for name, loss in losses.items()}
+            weights = known or _over_replicas(_weights(losses, piece))
+            shares = {
+                name: mean(sums(loss, piece)[0], weights[name] + loss.extra_weight)
+                for name, loss in losses.items()
+            }
             total = tf.add_n(list(shares.values())) + regularization(model) / count
             target = optimizer.get_scaled_loss(total) if scaled else total
         observe(piece, outputs, losses)
@@ -52,6 +55,19 @@ def sums(loss: Loss, batch: "Batch") -> tuple[tf.Tensor, tf.Tensor]:
     """The loss's value and weight over the batch, without its padding."""
     counted = batch.get("weight", tf.ones_like(loss.values))
     return tf.reduce_sum(loss.values * counted), tf.reduce_sum(loss.weights * counted)
+
+
+def mean(value: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    # A mask that is all ignored has no weight.
+    return value / tf.maximum(weight, 1.0)
+
+
+def means(losses: dict[str, Loss], batch: "Batch") -> dict[str, tf.Tensor]:
+    """Each loss of a batch that stands alone."""
+    totals = {name: sums(loss, batch) for name, loss in losses.items()}
+    return {
+        name: mean(v, weight + losses[name].extra_weight) for name, (v, weight) in totals.items()
+    }
 
 
 def regularization(model: tf_keras.Model) -> tf.Tensor:
@@ -95,8 +111,6 @@ def _weights(losses: dict[str, Loss], batch: "Batch") -> dict[str, tf.Tensor]:
     return {name: tf.reduce_sum(loss.weights * counted) for name, loss in losses.items()}
 
 
-def _divisors(weights: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+def _over_replicas(weights: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     replica = tf.distribute.get_replica_context()
-    totals = replica.all_reduce("sum", tf.nest.map_structure(tf.stop_gradient, weights))
-    # A batch with no object has no weight, and its background must still be learned.
-    return {name: tf.maximum(total, 1.0) for name, total in totals.items()}
+    return replica.all_reduce("sum", tf.nest.map_structure(tf.stop_gradient, weights))

@@ -46,12 +46,18 @@ def _lease(path: Path) -> Iterator[None]:
     def read() -> str:
         return path.read_text() if path.exists() else ""
 
+    def write() -> str:
+        draft = path.with_name(f".lock.{(token := secrets.token_hex())}")
+        draft.write_text(token)
+        draft.replace(path)
+        return token
+
     if seen := read():
         logger.info("Waiting to see whether the trainer that left %s is alive.", path)
         time.sleep(_BEATS_TO_WAIT * BEAT_SECONDS)
         if read() not in (seen, ""):
             raise filelock.Timeout(str(path))
-    path.write_text(mine := secrets.token_hex())
+    mine = write()
     # Of two that start together, the later one to write goes on.
     time.sleep(BEAT_SECONDS / 5)
     if read() != mine:
@@ -61,7 +67,7 @@ def _lease(path: Path) -> Iterator[None]:
     def beat() -> None:
         while not released.wait(BEAT_SECONDS):
             with contextlib.suppress(RunError):
-                path.write_text(secrets.token_hex())
+                write()
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()

@@ -13,6 +13,8 @@ class Loss(NamedTuple):
 
     values: tf.Tensor
     weights: tf.Tensor | float = 1.0
+    extra_weight: float = 0.0
+    """Added once to the sum of the weights."""
 
     def times(self, factor: tf.Tensor | float) -> "Loss":
-        return Loss(factor * self.values, self.weights)
+        return self._replace(values=factor * self.values)

@@ -22,5 +22,8 @@ class Notes(tf.train.experimental.PythonState):
 
 def read(prefix: Path, name: str) -> dict[str, Any] | None:
     """The notes that the checkpoint holds under `name`, if it has any."""
-    reader, key = tf.train.load_checkpoint(str(prefix)), f"{name}/.ATTRIBUTES/py_state"
+    reader, key = (
+        tf.compat.v1.train.NewCheckpointReader(str(prefix)),
+        f"{name}/.ATTRIBUTES/py_state",
+    )
     return json.loads(reader.get_tensor(key)) if reader.has_tensor(key) else None

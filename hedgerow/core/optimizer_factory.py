@@ -1,5 +1,6 @@
 """Builds the optimizer that a config describes."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -56,6 +57,9 @@ class OptimizerFactory:
         `loss_scale` is a number or "dynamic".
         """
         keys = self._config.optimizer.get().as_dict()
+        keys |= {
+            key: _with_norms(keys[key]) for key in keys if key.startswith(("include", "exclude"))
+        }
         noise = [GaussianNoise(dp_config)] if dp_config else []
         transformers = [*noise, *(gradient_transformers or ()), *_take_clipping(keys)]
         optimizer = _OPTIMIZERS[str(self._config.optimizer.type)](
@@ -69,6 +73,15 @@ class OptimizerFactory:
         if self._config.ema is None:
             return optimizer
         return ExponentialMovingAverage(optimizer, **self._config.ema.as_dict())
+
+
+def _with_norms(patterns: list[str] | None) -> list[str] | None:
+    """Model Garden's configs pick a norm's weights by Keras' names for it, which ours lack."""
+    names = ("batch_normalization", "layer_normalization", "LayerNorm")
+    means_norms = any(
+        re.search(p, name) and not re.search(p, "conv2d") for p in patterns or () for name in names
+    )
+    return [*(patterns or ()), "/(gamma|beta):"] if means_norms else patterns
 
 
 def _take_clipping(keys: dict[str, Any]) -> list[GradientTransformer]:

@@ -70,6 +70,10 @@ class RunDirectory:
             )
         return loading.load(files=[self.params], params_overrides=params_overrides)
 
+    def is_ours(self) -> bool:
+        """Model Garden's runs have a params.yaml too."""
+        return self.params.exists() and self.params.read_bytes().startswith(b"format_version:")
+
     def read_results(self) -> dict[str, Any]:
         """The last results written, if any."""
         return json.loads(self.results.read_bytes()) if self.results.exists() else {}
@@ -99,9 +103,10 @@ class RunDirectory:
 
     def check_continues(self, config: ExperimentConfig, bindings: str) -> None:
         """Refuses to go on from checkpoints that other settings made."""
-        if self.params.exists() and not self.params.read_bytes().startswith(b"format_version:"):
+        if self.params.exists() and not self.is_ours():
             raise UserError(
-                f"{self.params} is not a run's, and would be replaced. Use another --model_dir."
+                f"{self.params} is not a hedgerow run's, and would be replaced. Use another "
+                "--model_dir. Model Garden's checkpoints load as task.init_checkpoint."
             )
         if not RunDirectory.finished(self.path).checkpoints.steps():
             return

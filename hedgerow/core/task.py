@@ -4,7 +4,7 @@ import abc
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import tensorflow as tf
 import tf_keras
@@ -32,7 +32,7 @@ Metrics = Sequence[tf_keras.metrics.Metric]
 class Task(abc.ABC):
     """A subclass supplies the model, the inputs and the losses; the steps are written here."""
 
-    main_metric: ClassVar[str] = "loss"
+    main_metric: str = "loss"
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
         self.config = config
@@ -117,7 +117,8 @@ class Task(abc.ABC):
         """The optimizer with its schedule, loss scaling under float16, and privacy's noise."""
         runtime = runtime_config or RuntimeConfig()
         factory = OptimizerFactory(optimizer_config)
-        loss_scale = runtime.loss_scale if runtime.mixed_precision_dtype == "float16" else None
+        in_half = runtime.mixed_precision_dtype == "float16"
+        loss_scale = (runtime.loss_scale or "dynamic") if in_half else None
         rate = factory.build_learning_rate()
         return factory.build_optimizer(rate, loss_scale=loss_scale, dp_config=dp_config)
 
@@ -212,8 +213,8 @@ class Task(abc.ABC):
     ) -> tuple[Any, dict[str, Loss]]:
         """The outputs, and every loss that training minimizes."""
         with randomness.keyed_by(batch.get("key")):
-            outputs = _as_float32(model(batch["image"], training=training))
-        losses = self.build_losses(batch, outputs)
+            outputs = _as_float32(self.run_model(model, batch["image"], training))
+        losses = self._weighted_losses(batch, outputs)
         for technique in self.techniques:
             losses |= technique.losses(batch, outputs, losses)
         return outputs, losses
@@ -222,14 +223,27 @@ class Task(abc.ABC):
         self, inputs: Batch, model: tf_keras.Model, metrics: Metrics | None = None
     ) -> dict[str, Any]:
         """One batch on one replica: `loss`, each named loss, their `sums` and `predictions`."""
-        outputs = _as_float32(model(inputs["image"], training=False))
-        losses = self.build_losses(inputs, outputs)
-        sums = {name: gradients.sums(loss, inputs) for name, loss in losses.items()}
-        logs = {name: value / tf.maximum(weight, 1.0) for name, (value, weight) in sums.items()}
-        logs["loss"] = tf.add_n(list(logs.values()))
+        outputs = _as_float32(self.run_model(model, inputs["image"], training=False))
+        losses = self._weighted_losses(inputs, outputs)
+        sums = {
+            name: (*gradients.sums(loss, inputs), tf.constant(loss.extra_weight))
+            for name, loss in losses.items()
+        }
+        logs = gradients.means(losses, inputs)
+        penalty = tf.add_n([tf.zeros(()), *_as_float32(model.losses)])
+        logs["loss"] = tf.add_n([penalty, *logs.values()])
         self._observe(metrics or (), inputs, outputs, losses)
         _feed(metrics or (), logs)
-        return {**logs, "sums": sums, "predictions": self.decode(outputs)}
+        return {**logs, "sums": sums, "penalty": penalty, "predictions": self.decode(outputs)}
+
+    def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> Any:
+        return model(images, training=training)
+
+    def _weighted_losses(self, batch: Batch, outputs: Any) -> dict[str, Loss]:
+        weight = self.config.losses.loss_weight
+        return {
+            name: loss.times(weight) for name, loss in self.build_losses(batch, outputs).items()
+        }
 
     def _batches(self, step: int, count: int) -> Iterator[Batch]:
         if self.privacy is not None and count:

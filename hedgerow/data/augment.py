@@ -1,16 +1,24 @@
 """Changes to an image's look. Each draws only on the generator that it is given."""
 
+import functools
 import typing
 from collections.abc import Callable
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
-from hedgerow.configs.classification import MixupAndCutmix, RandAugment, RandAugmentOp
+from hedgerow.configs.classification import (
+    AutoAugment,
+    MixupAndCutmix,
+    RandAugment,
+    RandAugmentOp,
+    RandomErasing,
+)
 
 Random = np.random.Generator
 
 _GREY = 128
+_ERASING_TRIES = 10
 _ENHANCERS = {
     "Brightness": ImageEnhance.Brightness,
     "Contrast": ImageEnhance.Contrast,
@@ -30,6 +38,32 @@ def translate(image: Image.Image, share: float, random: Random) -> Image.Image:
     x, y = (round(share * side) for side in image.size)
     left, top = int(random.integers(-x, x + 1)), int(random.integers(-y, y + 1))
     return image.crop((left, top, left + image.width, top + image.height))
+
+
+def by_policy(image: Image.Image, config: RandAugment | AutoAugment, random: Random) -> Image.Image:
+    if isinstance(config, RandAugment):
+        return rand_augment(image, config, random)
+    runs = _learned_runs(config.augmentation_name)
+    for name, chance, level in runs[random.integers(len(runs))]:
+        if random.random() < chance:
+            image = _operation(name, image, level / 10, config, random)
+    return image
+
+
+def erase(pixels: np.ndarray, config: RandomErasing, random: Random) -> np.ndarray:
+    """Zhong et al. (2017). The noise has about the mean and the deviation of a photo's pixels."""
+    height, width, channels = pixels.shape
+    for _ in range(_ERASING_TRIES if random.random() < config.probability else 0):
+        area = height * width * random.uniform(config.min_area, config.max_area)
+        aspect = config.min_aspect ** random.uniform(-1, 1)
+        high, wide = round((area * aspect) ** 0.5), round((area / aspect) ** 0.5)
+        if high < height and wide < width:
+            top, left = random.integers([height - high + 1, width - wide + 1])
+            pixels = pixels.copy()
+            noise = random.normal(114, 58, (high, wide, channels))
+            pixels[top : top + high, left : left + wide] = noise.clip(0, 255)
+            break
+    return pixels
 
 
 def rand_augment(image: Image.Image, config: RandAugment, random: Random) -> Image.Image:
@@ -61,6 +95,13 @@ def mix(
     return mixed, mixed[patch].size / mixed.size
 
 
+@functools.cache
+def _learned_runs(name: str) -> list[list[tuple[str, float, float]]]:
+    from official.vision.ops import augment
+
+    return augment.AutoAugment(name).policies
+
+
 def _random_patch(shape: tuple[int, ...], reach: np.ndarray, random: Random) -> tuple[slice, ...]:
     centre = random.uniform(0, shape)
     starts, ends = np.rint([centre - reach, centre + reach]).clip(0).astype(int)
@@ -68,7 +109,7 @@ def _random_patch(shape: tuple[int, ...], reach: np.ndarray, random: Random) -> 
 
 
 def _operation(
-    name: str, image: Image.Image, level: float, config: RandAugment, random: Random
+    name: str, image: Image.Image, level: float, config: RandAugment | AutoAugment, random: Random
 ) -> Image.Image:
     if name in _ENHANCERS:
         return _ENHANCERS[name](image).enhance(0.1 + 1.8 * level)
@@ -83,6 +124,11 @@ def _operation(
         reach = np.full(2, level * config.cutout_const)
         array[_random_patch(array.shape[:2], reach, random)] = _GREY
         return Image.fromarray(array)
+
+    def blur() -> Image.Image:
+        deviation = random.uniform(level, config.translate_const * level)
+        bell = np.exp(-np.array([1, 0, 1]) / (2 * deviation**2))
+        return image.filter(ImageFilter.Kernel((3, 3), np.outer(bell, bell).ravel().tolist()))
 
     operations: dict[str, Callable[[], Image.Image]] = {
         "AutoContrast": lambda: ImageOps.autocontrast(image),
@@ -99,5 +145,7 @@ def _operation(
         "TranslateX": lambda: affine(1, 0, config.translate_const * signed, 0, 1, 0),
         "TranslateY": lambda: affine(1, 0, 0, 0, 1, config.translate_const * signed),
         "Cutout": cutout,
+        "Grayscale": lambda: image.convert("L").convert(image.mode),
+        "Gaussian_Noise": blur,
     }
     return operations[name]()

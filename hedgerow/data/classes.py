@@ -84,6 +84,8 @@ def _is_number(name: str) -> bool:
 
 def _relabelled(record: Record, mapping: dict[int, int]) -> Record:
     ids = [mapping[old] for old in record.class_ids()]
+    if record.label is None and record.objects is None:
+        return dataclasses.replace(record, labels=tuple(ids))
     if record.objects is None:
         return dataclasses.replace(record, label=ids[0])
     objects = dataclasses.replace(record.objects, classes=np.array(ids, np.int64))

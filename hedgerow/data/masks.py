@@ -1,6 +1,7 @@
 """Reads masks as they are stored, and says which class each stored value means."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 
 import numpy as np
@@ -78,8 +79,12 @@ class Legend:
 
     def translate(self, values: np.ndarray) -> np.ndarray:
         """Class ids for `values`, all of which must be known."""
-        known, ids = np.array(sorted(self.classes.items())).T
+        known, ids = self._table
         return ids.astype(np.int32)[np.searchsorted(known, values)]
+
+    @functools.cached_property
+    def _table(self) -> np.ndarray:
+        return np.array(sorted(self.classes.items())).T.copy()
 
 
 def _upright(record: Record) -> Image.Image:

@@ -50,13 +50,15 @@ class Record:
     turn: int = 1
     """The EXIF orientation that makes it upright."""
     label: int | None = None
+    labels: tuple[int, ...] = ()
+    """In place of `label`, where an image may have any number."""
     mask: Mask | None = None
     objects: Objects | None = None
 
     def class_ids(self) -> Iterable[int]:
         if self.objects is not None:
             return self.objects.classes.tolist()
-        return () if self.label is None else (self.label,)
+        return self.labels if self.label is None else (self.label,)
 
 
 @dataclasses.dataclass

@@ -19,7 +19,7 @@ from hedgerow.errors import UserError, some
 logger = logging.getLogger(__name__)
 
 _PLACE_KEYS = ("input_path", "image_dir", "mask_path", "file_column", "label_column")
-_FIELD_KEYS = ("image_field_key", "label_field_key", "is_training")
+_FIELD_KEYS = ("tfds_split", "image_field_key", "label_field_key", "is_training")
 
 
 class Splits:

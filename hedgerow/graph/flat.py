@@ -81,12 +81,13 @@ class Graph:
         }
 
     @tf.autograph.experimental.do_not_convert
-    def rewrite(self, rule: Rule) -> tf_keras.Model:
+    def rewrite(self, rule: Rule, size: Sequence[int] = ()) -> tf_keras.Model:
         """A new model, in which `rule(node, inputs)` stands for each node.
 
         `Node.apply` is the rule that changes nothing. Layers that a rule applies stay shared.
+        `size` is another height and width for the input.
         """
-        image = tf_keras.Input(self.input.shape, name=self.input.name)
+        image = tf_keras.Input((*size, *self.input.shape[len(size) :]), name=self.input.name)
         return tf_keras.Model(image, self.replay(image, rule), name=self._name)
 
     def replay(self, image: Any, rule: Callable[[Node, list[Any]], Any]) -> Any:

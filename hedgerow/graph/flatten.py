@@ -5,10 +5,12 @@ these names, so `tests/golden` pins them.
 """
 
 import collections
+import contextlib
+import contextvars
 import inspect
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -17,8 +19,11 @@ from tf_keras import layers
 
 from hedgerow.core.runtime import precision
 from hedgerow.core.weights import has_automatic_name
-from hedgerow.graph import flat, standard
+from hedgerow.graph import attention, flat, standard
 from hedgerow.graph.flat import Tensor
+
+Watcher = Callable[[str, layers.Layer], None]
+_WATCHER: contextvars.ContextVar[Watcher | None] = contextvars.ContextVar("watcher", default=None)
 
 
 @tf.autograph.experimental.do_not_convert
@@ -32,7 +37,19 @@ def inline(build: Callable[[], layers.Layer], inputs: Any, name: str) -> Any:
         layer = build()
         if not layer.built:
             layer(_placeholders(inputs))
+    if watcher := _WATCHER.get():
+        watcher(name, layer)
     return _Scope(layer, name).open(inputs)
+
+
+@contextlib.contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    """Shows `watcher` each nested layer, with its name, just before it is opened."""
+    token = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
 
 
 class _Scope:
@@ -76,10 +93,16 @@ class _Scope:
                 if "activation" in name and inspect.isfunction(value):
                     setattr(layer, name, layers.Activation(value))
             placeholders = _placeholders(inputs)
+            if type(layer).__name__ == "ReversibleLayer":
+                return placeholders, _irreversible(layer, placeholders)
             return placeholders, layer.call(placeholders)
 
     def _call(self, node: Any, inputs: Sequence[Tensor]) -> Any:
         layer = node.layer
+        if isinstance(layer, layers.MultiHeadAttention) and len(set(map(id, inputs))) == 1:
+            path = self._name(layer, "attention")
+            # Its second output, the attention's weights, has no place in a flat graph.
+            return [attention.opened(layer, inputs[0], path)] * len(tf.nest.flatten(node.outputs))
         if any(isinstance(module, layers.Layer) for module in layer.submodules):
             scope = self._once(layer, lambda: _Scope(layer, self._name(layer, "block")))
             return scope.open(tf.nest.pack_sequence_as(node.call_args[0], list(inputs)))
@@ -110,6 +133,21 @@ class _Scope:
             name = f"{kind}{self._counts[kind]}"
         self._taken.add(name)
         return posixpath.join(self._path, re.sub("^segmentation_(head_)?", "", name))
+
+
+def _irreversible(layer: Any, x: Tensor) -> Tensor:
+    """A RevNet block without its custom gradient, which no graph of layers can hold."""
+    from official.vision.modeling.layers.nn_blocks import _maybe_downsample
+
+    def add(branch: Tensor, half: Tensor) -> Tensor:
+        if half.shape[1:] != branch.shape[1:]:
+            half = _maybe_downsample(half, branch.shape[-1], layer._f.strides, -1)
+        return branch + half
+
+    middle = x.shape[-1] // 2
+    first, second = x[..., :middle], x[..., middle:]
+    first = add(layer._f(second), first)
+    return tf.concat([first, add(layer._g(first), second)], -1)
 
 
 def _placeholders(tensors: Any) -> Any:

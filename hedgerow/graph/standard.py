@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.graph import flat
+from hedgerow.graph import attention, flat
 from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout, Opaque
 
@@ -23,6 +23,7 @@ _KINDS = {
     layers.GlobalAveragePooling2D: "pool",
     layers.ZeroPadding2D: "pad",
     layers.Concatenate: "concat",
+    layers.LayerNormalization: "norm",
 }
 _ACTIVATIONS = {
     "nn.relu": "relu",
@@ -41,6 +42,8 @@ _MERGES = {
 
 def operands(node: Any) -> list[Tensor]:
     """The tensors that a Keras node computes on. A resize's size is read from its output."""
+    if source := _upsampled(node):
+        return source
     return node.keras_inputs[:1] if _symbol(node) == "image.resize" else node.keras_inputs
 
 
@@ -49,6 +52,8 @@ def layers_for(node: Any, name: Namer) -> list[layers.Layer]:
     layer = node.layer
     if _symbol(node):
         return _for_operation(node, name)
+    if isinstance(layer, layers.EinsumDense) and layer.equation == "abc,cd->abd":
+        return [attention.as_dense(layer, name("dense")), *_activation(layer.activation, name)]
     if isinstance(layer, Opaque):
         return [Opaque(layer.function, name("opaque"))]
     if isinstance(layer, layers.Activation):
@@ -69,11 +74,26 @@ def layers_for(node: Any, name: Namer) -> list[layers.Layer]:
     if isinstance(layer, flat.KERNEL_LAYERS):
         linear = flat.remade(layer, name=name(kind), activation=None)
         return [linear, *_activation(layer.activation, name)]
-    return [flat.remade(layer, name=name(kind))]
+    try:
+        return [flat.remade(layer, name=name(kind))]
+    except NotImplementedError:
+        # With no `get_config` it cannot be copied, so it is itself the leaf, in float32.
+        layer._name = name(kind)
+        return [layer]
 
 
 def _symbol(node: Any) -> str | None:
     return getattr(node.layer, "symbol", None)
+
+
+def _upsampled(node: Any) -> list[Tensor]:
+    """What Model Garden's reshape, tile and reshape repeats, if `node` is the last of the three."""
+    for symbol in ("reshape", "tile", "reshape"):
+        if _symbol(node) != symbol:
+            return []
+        source = node.keras_inputs[0]
+        node = source.node
+    return [source] if source.shape.rank == 4 else []
 
 
 def _activation(function: Callable, name: Namer) -> list[layers.Layer]:
@@ -91,6 +111,10 @@ def _for_operation(node: Any, name: Namer) -> list[layers.Layer]:
     symbol, inputs, output = _symbol(node), node.keras_inputs, node.outputs
     if symbol == "identity" or (symbol == "cast" and output.dtype == inputs[0].dtype):
         return []
+    if _upsampled(node):
+        return [_resize(node, "nearest", name)]
+    if symbol == "reshape" and len(inputs) == 1 and _size(output) == _size(inputs[0]):
+        return [layers.Reshape(output.shape[1:], name=name("reshape"))]
     if symbol in _ACTIVATIONS and len(node.call_args) == 1 and not node.call_kwargs:
         return _activation(tf_keras.activations.get(_ACTIVATIONS[symbol]), name)
     if symbol in _MERGES and len(inputs) > 1:
@@ -110,8 +134,15 @@ def _for_operation(node: Any, name: Namer) -> list[layers.Layer]:
     return [_opaque(node, name(str(symbol).rpartition(".")[2]))]
 
 
+def _size(tensor: Tensor) -> int:
+    return tensor.shape[1:].num_elements()
+
+
 def _opaque(node: Any, name: str) -> Opaque:
-    function, arguments = node.layer.function, (node.call_args, node.call_kwargs)
+    # Keras stores a slice as a dictionary, which only its own layer reads.
+    is_slice = _symbol(node) == "__operators__.getitem"
+    function = node.layer.call if is_slice else node.layer.function
+    arguments = node.call_args, node.call_kwargs
     symbolic = {id(tensor) for tensor in node.keras_inputs}
 
     def run(tensors: Sequence[tf.Tensor]) -> tf.Tensor:

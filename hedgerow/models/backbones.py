@@ -1,16 +1,16 @@
-"""The registry of backbones, and those that Model Garden supplies as they are."""
+"""The registry of backbones."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tf_keras
 
-from hedgerow.configs import models as configs
+from hedgerow.configs import backbones as configs
 from hedgerow.configs.base import Config
 from hedgerow.errors import UserError
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
-from hedgerow.models import resnet, scattering, small_networks
+from hedgerow.models import edgetpu, garden, layouts, scattering, small_networks
 from hedgerow.models.style import Style
 
 Builder = Callable[[Any, Sequence[int], Style], tf_keras.Model]
@@ -48,25 +48,8 @@ def features(config: configs.Backbone, images: Tensor, style: Style) -> dict[str
         ) from None
 
 
-def _mobilenet(config: configs.MobileNet, shape: Sequence[int], style: Style) -> tf_keras.Model:
-    from official.vision.modeling.backbones import mobilenet
-
-    arguments = style.garden_arguments() | config.as_dict()
-    del arguments["activation"]
-    return mobilenet.MobileNet(
-        input_specs=tf_keras.layers.InputSpec(shape=[None, *shape]), **arguments
-    )
-
-
-def _efficientnet(
-    config: configs.EfficientNet, shape: Sequence[int], style: Style
-) -> tf_keras.Model:
-    from official.vision.modeling.backbones import efficientnet
-
-    arguments = style.garden_arguments() | config.as_dict()
-    return efficientnet.EfficientNet(
-        input_specs=tf_keras.layers.InputSpec(shape=[None, *shape]), **arguments
-    )
+def _gardens(kind: str) -> Builder:
+    return lambda config, shape, style: garden.backbone(kind, config.as_dict(), shape, style)
 
 
 _BUILDERS: dict[str, Builder] = {
@@ -74,7 +57,14 @@ _BUILDERS: dict[str, Builder] = {
     "tanh_cnn": small_networks.tanh_cnn,
     "scattering": scattering.build,
     "squeezenet": small_networks.squeezenet,
-    "resnet": resnet.build,
-    "mobilenet": _mobilenet,
-    "efficientnet": _efficientnet,
+    "resnet": layouts.resnet,
+    "mobilenet": layouts.mobilenet,
+    "mobilenet_edgetpu": edgetpu.build,
+    **{
+        kind: _gardens(kind)
+        for kind in (
+            *("dilated_resnet", "revnet", "mobiledet", "efficientnet"),
+            *("spinenet", "spinenet_mobile", "vit"),
+        )
+    },
 }

@@ -9,11 +9,10 @@ from hedgerow.configs.detection import RetinaNet
 from hedgerow.configs.models import Model
 from hedgerow.configs.segmentation import SegmentationModel
 from hedgerow.configs.values import resolved
-from hedgerow.errors import UserError
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout
-from hedgerow.models import backbones
+from hedgerow.models import autoseg, backbones, decoders
 from hedgerow.models.style import Style
 
 # ImageNet's, which both Model Garden's and timm's weights expect.
@@ -26,14 +25,17 @@ Features = dict[str, Tensor]
 def classifier(config: ClassificationModel, style: Style) -> tf_keras.Model:
     """Gives `[batch, classes]` logits."""
     image, features = _trunk(config, style)
-    x = features[max(features, key=int)]
+    levels = [name for name in features if name.isdigit()]
+    x = features["pre_logits" if "pre_logits" in features else max(levels, key=int)]
+    if config.add_head_batch_norm:
+        x = style.norm("head/norm")(x)
     if x.shape.rank == 4:
         x = layers.GlobalAveragePooling2D(name="head/pool")(x)
     if config.dropout_rate:
         x = Dropout(config.dropout_rate, name="head/dropout")(x)
     logits = layers.Dense(
         _classes(config),
-        kernel_initializer=tf_keras.initializers.RandomNormal(stddev=0.01),
+        kernel_initializer=_initializer(config.kernel_initializer),
         kernel_regularizer=style.regularizer,
         name="head/logits",
     )(x)
@@ -45,16 +47,16 @@ def segmenter(config: SegmentationModel, style: Style) -> tf_keras.Model:
     from official.vision.modeling.heads import segmentation_heads
 
     image, features = _trunk(config, style)
-    decoded = features
-    if config.decoder.type == "fpn":
-        decoded = _pyramid(config, config.min_level, config.max_level, features, style)
-    elif config.decoder.type == "aspp":
-        decoded = _atrous_pooling(config, features, style)
-    _require_level(decoded, config.head.level, "head.level", "decoder")
-    if config.head.feature_fusion == "deeplabv3plus":
-        _require_level(features, config.head.low_level, "head.low_level", "backbone")
-    if config.head.feature_fusion == "pyramid_fusion":
-        _require_multiple(image.shape[1:3], 2**config.max_level)
+    decoded = decoders.decode(config, features, style)
+    head, fusion = config.head, str(config.head.feature_fusion)
+    decoders.require_level(decoded, head.level, "head.level", "decoder")
+    if fusion == "autoseg":
+        logits = autoseg.head(decoded, head.level, _classes(config), style)
+        return tf_keras.Model(image, logits, name="segmenter")
+    if fusion.startswith("deeplabv3plus"):
+        decoders.require_level(features, head.low_level, "head.low_level", "backbone")
+    if fusion == "pyramid_fusion":
+        decoders.require_multiple(image.shape[1:3], 2**config.max_level)
     arguments = config.head.as_dict() | style.garden_arguments()
     logits = flatten.inline(
         lambda: segmentation_heads.SegmentationHead(_classes(config), **arguments),
@@ -73,15 +75,26 @@ def retinanet(config: RetinaNet, style: Style) -> tf_keras.Model:
     high = resolved(config.max_level, "task.model.max_level")
     ratios = resolved(config.anchor.aspect_ratios, "task.model.anchor.aspect_ratios")
     anchors = config.anchor.num_scales * len(ratios)
+    decoded = decoders.decode(config, features, style)
+    for level, key in ((low, "min_level"), (high, "max_level")):
+        decoders.require_level(decoded, level, key, "decoder")
     arguments = config.head.as_dict() | style.garden_arguments()
     scores, boxes, _ = flatten.inline(
         lambda: dense_prediction_heads.RetinaNetHead(
             low, high, _classes(config), anchors, **arguments
         ),
-        _pyramid(config, low, high, features, style),
+        {str(level): decoded[str(level)] for level in range(low, high + 1)},
         "head",
     )
     return tf_keras.Model(image, {"scores": scores, "boxes": boxes}, name="retinanet")
+
+
+def _initializer(name: str) -> tf_keras.initializers.Initializer:
+    if name == "small_normal":
+        return tf_keras.initializers.RandomNormal(stddev=0.01)
+    if name == "fan_out_uniform":
+        return tf_keras.initializers.VarianceScaling(1 / 3, "fan_out", "uniform")
+    return tf_keras.initializers.get(name)
 
 
 def _classes(config: Model) -> int:
@@ -96,72 +109,6 @@ def _trunk(config: Model, style: Style) -> tuple[Tensor, Features]:
     deviation = np.float64(config.pixel_deviation or deviation)
     scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
     normalized = layers.Rescaling(scale, offset, name="normalize")(image)
+    if "spinenet" in str(config.backbone.type):
+        decoders.require_multiple(shape[:2], 2 ** config.backbone.get().max_level)
     return image, backbones.features(config.backbone, normalized, style)
-
-
-def _pyramid(
-    config: SegmentationModel | RetinaNet, low: int, high: int, features: Features, style: Style
-) -> Features:
-    from official.vision.modeling.decoders import fpn
-
-    _require_level(features, low, "min_level", "backbone")
-    # A MobileNet's last entry is its classifier's pooled input, and no level of the pyramid.
-    size = resolved(config.input_size, "task.model.input_size")[:2]
-    levels = {
-        level: tensor
-        for level, tensor in features.items()
-        if level.isdigit() and low <= int(level) <= min(high, 5)
-    }
-    _require_multiple(size, 2 ** max(map(int, levels)))
-    for level, tensor in levels.items():
-        if tensor.shape[1] != size[0] // 2 ** int(level):
-            raise UserError(
-                f"an FPN needs the backbone's level {level} at stride {2 ** int(level)}. "
-                "Set the backbone's output_stride to null."
-            )
-    shapes = {level: tensor.shape for level, tensor in levels.items()}
-    arguments = config.decoder.get().as_dict() | style.garden_arguments()
-    return flatten.inline(
-        lambda: fpn.FPN(shapes, low, high, use_keras_layer=True, **arguments), levels, "decoder"
-    )
-
-
-def _atrous_pooling(config: SegmentationModel, features: Features, style: Style) -> Features:
-    from official.vision.modeling.layers import nn_layers
-
-    block, norm = config.decoder.get(), style.norm_activation
-    _require_level(features, block.level, "decoder.aspp.level", "backbone")
-    pooled = flatten.inline(
-        lambda: nn_layers.SpatialPyramidPooling(
-            block.num_filters,
-            block.dilation_rates,
-            use_sync_bn=norm.use_sync_bn,
-            batchnorm_momentum=norm.norm_momentum,
-            batchnorm_epsilon=norm.norm_epsilon,
-            activation=norm.activation,
-            dropout=block.dropout_rate,
-            kernel_initializer="VarianceScaling",
-            kernel_regularizer=style.regularizer,
-            use_depthwise_convolution=block.use_depthwise_convolution,
-        ),
-        features[str(block.level)],
-        "decoder",
-    )
-    return {str(block.level): pooled}
-
-
-def _require_level(features: Features, level: int, key: str, part: str) -> None:
-    if str(level) not in features:
-        raise UserError(
-            f"task.model.{key} is {level}, but the {part} has levels {', '.join(features)}. "
-            "Choose one of those."
-        )
-
-
-def _require_multiple(size: list[int], stride: int) -> None:
-    if any(side % stride for side in size):
-        rounded = [max(1, round(side / stride)) * stride for side in size]
-        raise UserError(
-            f"this FPN needs the sides of task.model.input_size to be multiples of {stride}. "
-            f"The nearest to {list(size)} are {rounded}."
-        )

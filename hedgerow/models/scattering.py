@@ -12,7 +12,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.configs.models import Scattering
+from hedgerow.configs.backbones import Scattering
 from hedgerow.graph.layers import Opaque
 from hedgerow.models.style import Style
 

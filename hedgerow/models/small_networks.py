@@ -7,7 +7,7 @@ import tf_keras
 from official.modeling import tf_utils
 from tf_keras import layers
 
-from hedgerow.configs.models import SmallCNN, SqueezeNet, TanhCNN
+from hedgerow.configs.backbones import SmallCNN, SqueezeNet, TanhCNN
 from hedgerow.graph.flat import Tensor
 from hedgerow.models.style import Style
 
@@ -73,7 +73,5 @@ def _conv(x: Tensor, filters: int, size: int, style: Style, strides: int = 1) ->
         kernel_initializer="he_normal",
         kernel_regularizer=style.regularizer,
     )(x)
-    x = layers.BatchNormalization(
-        momentum=norm.norm_momentum, epsilon=norm.norm_epsilon, synchronized=norm.use_sync_bn
-    )(x)
+    x = style.norm()(x)
     return layers.Activation(tf_utils.get_activation(norm.activation))(x)

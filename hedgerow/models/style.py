@@ -20,6 +20,16 @@ class Style:
         # Keras adds the whole sum of squares, and the key means half of it.
         return tf_keras.regularizers.L2(self.l2_weight_decay / 2) if self.l2_weight_decay else None
 
+    def norm(self, name: str | None = None, **keys: Any) -> tf_keras.layers.Layer:
+        config = self.norm_activation
+        return tf_keras.layers.BatchNormalization(
+            momentum=config.norm_momentum,
+            epsilon=config.norm_epsilon,
+            synchronized=config.use_sync_bn,
+            name=name,
+            **keys,
+        )
+
     def garden_arguments(self) -> dict[str, Any]:
         """The same, as Model Garden's layers take it."""
         keys = self.norm_activation.as_dict()

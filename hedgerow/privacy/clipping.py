@@ -23,10 +23,7 @@ def by_example(task: Task, batch: Batch, model: tf_keras.Model) -> tuple[list[tf
         single = {name: value[None] for name, value in example.items()}
         with tf.GradientTape() as tape:
             outputs, losses = task.forward(single, model, training=True)
-            sums = {name: gradients.sums(loss, single) for name, loss in losses.items()}
-            means = {
-                name: value / tf.maximum(weight, 1.0) for name, (value, weight) in sums.items()
-            }
+            means = gradients.means(losses, single)
             means["loss"] = tf.add_n(list(means.values()))
         found = tape.gradient(
             means["loss"], model.trainable_variables, unconnected_gradients="zero"

@@ -73,7 +73,7 @@ class DPSGD:
             run = RunDirectory.of_checkpoint(prefix)
             if (spent := notes.read(prefix, LEDGER)) is not None:
                 self.ledger.include(spent)
-            elif run.params.exists() and (
+            elif run.is_ours() and (
                 run.config().task.train_data.input_path == self._task.config.train_data.input_path
             ):
                 raise UserError(

@@ -13,13 +13,15 @@ import tf_keras
 from PIL import Image, ImageOps
 
 from hedgerow.configs.classification import (
+    AutoAugment,
     ClassificationData,
     ImageClassificationConfig,
     MixupAndCutmix,
 )
 from hedgerow.configs.task import DataConfig
+from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
-from hedgerow.core.scorer import Prediction
+from hedgerow.core.scorer import Prediction, Scorer
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import augment, geometry, images
@@ -29,13 +31,14 @@ from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 from hedgerow.models import networks
 from hedgerow.models.style import Style
-from hedgerow.tasks import divergences, drawing, sizing
-from hedgerow.tasks.classification_scorer import ClassificationScorer
+from hedgerow.tasks import drawing, sizing
 from hedgerow.tasks.image_task import ImageTask
+from hedgerow.tasks.label_kinds import ManyLabels, OneLabel
 
 _PIXEL_BUDGET = 4.3e8
 # Images this small are usually framed tightly, and are often glyphs that a mirror would change.
 _TINY_SIDE = 64
+_THREE_AUGMENT = AutoAugment(augmentation_name="deit3_three_augment", translate_const=20)
 _PHOTO_DEFAULTS = {
     "crop_area_range": [0.08, 1.0],
     "aug_rand_hflip": True,
@@ -50,13 +53,20 @@ _TINY_DEFAULTS = {
 
 @register_task_cls(ImageClassificationConfig)
 class ImageClassificationTask(ImageTask):
-    """One class for each image."""
+    """One class for each image, or any number."""
 
     config: ImageClassificationConfig
-    main_metric = "accuracy"
+
+    def __init__(
+        self, config: ImageClassificationConfig, context: RunContext | None = None
+    ) -> None:
+        super().__init__(config, context)
+        kind = ManyLabels if config.train_data.is_multilabel else OneLabel
+        self._labels: OneLabel | ManyLabels = kind(config)
+        self.main_metric = kind.main_metric
 
     def find_data(self, params: ClassificationData) -> Parts:
-        return readers.find(params)
+        return readers.find(params, self.config.train_data.is_multilabel)
 
     def fit_to_data(self, dataset: Dataset) -> float:
         config, count = self.config, len(dataset.records)
@@ -106,11 +116,17 @@ class ImageClassificationTask(ImageTask):
             image = ImageOps.mirror(image)
         image = augment.color_jitter(image, params.color_jitter, random)
         if params.aug_type.type is not None:
-            image = augment.rand_augment(image, params.aug_type.get(), random)
-        return {"image": images.pixels(image), "label": np.array(record.label)}
+            image = augment.by_policy(image, params.aug_type.get(), random)
+        if params.three_augment:
+            image = augment.by_policy(image, _THREE_AUGMENT, random)
+        pixels = images.pixels(image)
+        if params.random_erasing is not None:
+            pixels = augment.erase(pixels, params.random_erasing, random)
+        return {"image": pixels, "label": self._labels.target(record, len(self.class_names))}
 
     def evaluation_example(self, params: ClassificationData, record: Record) -> Example:
-        return {"image": self.evaluation_pixels(record), "label": np.array(record.label)}
+        label = self._labels.target(record, len(self.class_names))
+        return {"image": self.evaluation_pixels(record), "label": label}
 
     def prepare_image(self, image: Image.Image) -> Image.Image:
         fraction = _setting(self.config.validation_data, "center_crop_fraction")
@@ -126,48 +142,32 @@ class ImageClassificationTask(ImageTask):
         }
 
     def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
-        count = outputs.shape[-1]
-        target = tf.one_hot(batch["label"], count)
-        if "other_label" in batch:
-            other = tf.one_hot(batch["other_label"], count)
-            target += batch["other_share"][:, None] * (other - target)
-        smoothing = self.config.losses.label_smoothing
-        target = (1 - smoothing) * target + smoothing / count
-        return {"cross_entropy": Loss(tf.nn.softmax_cross_entropy_with_logits(target, outputs))}
+        return {"cross_entropy": self._labels.loss(batch, outputs)}
 
     def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
         self.check_teacher(teacher)
-        return divergences.of_classes
+        return self._labels.divergence
 
     def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
-        k = self.config.evaluation.top_k
-        return [
-            tf_keras.metrics.SparseCategoricalAccuracy("accuracy"),
-            tf_keras.metrics.SparseTopKCategoricalAccuracy(k, f"top_{k}_accuracy"),
-        ]
+        return self._labels.metrics()
 
     def decode(self, outputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"probabilities": tf.nn.softmax(outputs)}
+        return {"probabilities": self._labels.probabilities(outputs)}
 
-    def build_scorer(self, params: DataConfig) -> ClassificationScorer:
-        records = self.dataset(params).records
-        return ClassificationScorer(records, self.class_names, self.config.evaluation.top_k)
+    def build_scorer(self, params: DataConfig) -> Scorer:
+        return self._labels.scorer(self.dataset(params).records, self.class_names)
 
     def present(
         self, prediction: Prediction, image: Image.Image, output: Path, name: Path
     ) -> dict[str, Any]:
-        best = int(prediction["probabilities"].argmax())
-        score = round(float(prediction["probabilities"][best]), 6)
-        return {"label": self.class_names[best], "score": score}
+        return self._labels.present(prediction["probabilities"], self.class_names)
 
     def draw_example(self, example: Example) -> Image.Image:
-        text = self.class_names[example["label"]]
-        if share := example.get("other_share"):
-            text += f" + {share:.0%} {self.class_names[example['other_label']]}"
+        text = self._labels.caption(example, self.class_names)
         return drawing.with_caption(images.picture(example["image"]), text)
 
     def statistics(self, dataset: Dataset) -> dict[str, Any]:
-        counts = collections.Counter(record.label for record in dataset.records)
+        counts = collections.Counter(n for record in dataset.records for n in record.class_ids())
         return {"classes": {name: counts[number] for number, name in enumerate(self.class_names)}}
 
 

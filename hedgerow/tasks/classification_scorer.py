@@ -1,4 +1,4 @@
-"""Accuracy, figures by class and the confusion matrix."""
+"""A classifier's figures, overall and by class."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -51,3 +51,38 @@ class ClassificationScorer:
             cells = np.bincount(labels * count + guesses, minlength=count**2)
             figures["confusion_matrix"] = cells.reshape(count, count).tolist()
         return figures
+
+
+class MultiLabelScorer:
+    """The area under the curve of precision and recall, over all labels and by class."""
+
+    def __init__(self, records: Sequence[Record], names: Sequence[str]) -> None:
+        self._records, self._names = records, names
+        self._rows = [np.zeros((0, 1 + len(names)))]
+
+    def add(self, index: int, prediction: Prediction) -> None:
+        self._rows.append(np.array([[index, *prediction["probabilities"]]]))
+
+    def rows(self) -> np.ndarray:
+        return np.concatenate(self._rows)
+
+    def result(self, rows: np.ndarray) -> dict[str, Any]:
+        """A class with no example is left out of the mean."""
+        from sklearn.metrics import average_precision_score
+
+        scores, truth = rows[:, 1:], np.zeros(rows[:, 1:].shape, bool)
+        for row, index in enumerate(rows[:, 0].astype(int)):
+            truth[row, list(self._records[index].class_ids())] = True
+        areas = {
+            name: float(average_precision_score(truth[:, i], scores[:, i]))
+            for i, name in enumerate(self._names)
+            if truth[:, i].any()
+        }
+        return {
+            "meanPR-AUC": sum(areas.values()) / max(len(areas), 1),
+            "globalPR-AUC": float(average_precision_score(truth.ravel(), scores.ravel())),
+            "per_class": {
+                name: {"PR-AUC": areas.get(name), "examples": int(truth[:, i].sum())}
+                for i, name in enumerate(self._names)
+            },
+        }

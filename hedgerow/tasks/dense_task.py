@@ -1,5 +1,6 @@
 """What segmentation and detection share: the whole image is kept, and labels move with it."""
 
+import dataclasses
 from typing import Any
 
 from PIL import Image
@@ -31,13 +32,13 @@ class DenseTask(ImageTask):
         }
 
     def jittered(
-        self, record: Record, keys: Jitter, random: Random
+        self, record: Record, keys: Jitter, random: Random, crop: tuple[int, int] | None = None
     ) -> tuple[Image.Image, Placement]:
         """A training image, and where it was put, so that its labels can follow."""
         scale = random.uniform(keys.aug_scale_min, keys.aug_scale_max)
-        placement = Placement.fit(record.size, self.canvas, scale).jittered(
-            random, keys.aug_rand_hflip, keys.aug_rand_vflip
-        )
+        placement = Placement.fit(record.size, self.canvas, scale)
+        placement = dataclasses.replace(placement, canvas=crop or self.canvas)
+        placement = placement.jittered(random, keys.aug_rand_hflip, keys.aug_rand_vflip)
         largest = Placement.fit(record.size, self.canvas, keys.aug_scale_max).scaled
         image = placement.place_image(self.training_image(record, min(largest)))
         return augment.color_jitter(image, keys.color_jitter, random), placement

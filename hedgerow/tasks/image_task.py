@@ -13,6 +13,7 @@ import tf_keras
 from PIL import Image
 
 from hedgerow.configs.experiment import TrainerConfig
+from hedgerow.configs.garden import settling
 from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
 from hedgerow.core import weights
@@ -37,6 +38,7 @@ class ImageTask(Task):
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
         super().__init__(config, context)
+        settling.settle_paths(config)
         self.splits = Splits(config, self.find_data, self.adapt)
         self.cache = ImageCache()
 
@@ -168,8 +170,8 @@ class ImageTask(Task):
         return len(dataset.records)
 
     def build_model(self) -> tf_keras.Model:
-        style = Style(self.config.model.norm_activation, self.config.losses.l2_weight_decay)
-        model = self.build_network(style)
+        self._resolve_if_needed()
+        model = self._plain_model()
         if self.config.model.widths:
             model = narrowing.with_widths(model, self.config.model.widths)
         model = normalization.replaced(model, self.config.model.norm_activation.norm)
@@ -181,13 +183,14 @@ class ImageTask(Task):
         source = self.config.init_checkpoint
         if not source:
             return False
-        values = pretrained.read(source, self.config.model)
         modules = tf.nest.flatten(self.config.init_checkpoint_modules)
+        values = pretrained.read(source, self.config.model, model, self._plain_model, modules)
         return not weights.restore(weights.named(model), values, source, modules).left
 
     def build_inputs(
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
     ) -> tf.data.Dataset:
+        self._resolve_if_needed()
         if not params.is_training:
             return self.evaluation_feed(params).as_dataset(input_context)
         feed = self.training_feed(params)
@@ -219,6 +222,16 @@ class ImageTask(Task):
         """Training data, unless there is only validation data, as when given weights are scored."""
         training, validation = self.config.train_data, self.config.validation_data
         return validation if validation.input_path and not training.input_path else training
+
+    def _plain_model(self) -> tf_keras.Model:
+        decay = self.config.losses.l2_weight_decay * self.config.losses.loss_weight
+        return self.build_network(Style(self.config.model.norm_activation, decay))
+
+    def _resolve_if_needed(self) -> None:
+        """Lets a config that leaves its classes or its size to the data be used as it is."""
+        model = self.config.model
+        if not (model.num_classes and model.input_size) and self.leading_data().input_path:
+            self.resolve(TrainerConfig())
 
     def _frozen_layers(self, model: tf_keras.Model) -> Iterator[tf_keras.layers.Layer]:
         fine_tunes = self.config.init_checkpoint and not self.config.techniques

@@ -112,13 +112,15 @@ class MaskMeaning:
                 v: IGNORED if n == ignored and self._colors else n for v, n in classes.items()
             }
             classes[ignored] = IGNORED
+        if config.losses.ignore_other_values:
+            classes = dict.fromkeys(range(2**16), IGNORED) | classes
         return Legend(classes)
 
     def check(self, dataset: Dataset, legend: Legend, count: int) -> None:
         """Refuses a value that means nothing, and a split with nothing to learn."""
         totals = self.totals(dataset)
         for record in dataset.records:
-            if unknown := sorted(self._counts[record].keys() - legend.classes.keys()):
+            if unknown := sorted(v for v in self._counts[record] if v not in legend.classes):
                 cure = (
                     "which task.color_table does not list. Add a line for each"
                     if masks.is_color(unknown[-1])

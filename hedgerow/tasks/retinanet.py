@@ -100,8 +100,10 @@ class RetinaNetTask(DenseTask):
         huber = tf_keras.losses.huber(batch["anchor_offsets"], offsets, keys.huber_loss_delta)
         matches = tf.reduce_sum(positive, 1)
         return {
-            "cls_loss": Loss(tf.reduce_sum(focal * counted, 1), matches),
-            "box_loss": Loss(keys.box_loss_weight * tf.reduce_sum(huber * positive, 1), matches),
+            "cls_loss": Loss(tf.reduce_sum(focal * counted, 1), matches, 1.0),
+            "box_loss": Loss(
+                keys.box_loss_weight * tf.reduce_sum(huber * positive, 1), matches, 1.0
+            ),
         }
 
     def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:

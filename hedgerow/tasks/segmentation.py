@@ -27,6 +27,7 @@ from hedgerow.data.masks import IGNORED
 from hedgerow.data.readers import segmentation as readers
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
+from hedgerow.graph import resizing
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks import divergences, drawing, sizing
@@ -50,6 +51,7 @@ class SemanticSegmentationTask(DenseTask):
     ) -> None:
         super().__init__(config, context)
         self._meaning = MaskMeaning(config)
+        sizing.fix_open_input(config)
 
     def find_data(self, params: SegmentationData) -> Parts:
         return readers.find(params)
@@ -90,17 +92,25 @@ class SemanticSegmentationTask(DenseTask):
         return networks.segmenter(self.config.model, style)
 
     def training_example(self, params: SegmentationData, record: Record, random: Random) -> Example:
-        image, placement = self.jittered(record, params, random)
+        image, placement = self.jittered(record, params, random, sizing.crop(params, self.canvas))
         return {"image": images.pixels(image), "mask": self._placed_mask(record, placement)}
 
     def evaluation_example(self, params: SegmentationData, record: Record) -> Example:
         mask = self._placed_mask(record, self.fitted(record.size))
         return {"image": self.evaluation_pixels(record), "mask": mask}
 
+    def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> tf.Tensor:
+        return resizing.for_size(model, images.shape[1:3])(images, training=training)
+
     def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
         keys, count = self.config.losses, outputs.shape[-1]
-        logits = tf.reshape(self._full_size(outputs), [-1, math.prod(self.canvas), count])
-        mask = tf.reshape(batch["mask"], tf.shape(logits)[:2])
+        mask = batch["mask"]
+        if keys.use_groundtruth_dimension:
+            outputs = tf.image.resize(outputs, mask.shape[1:3])
+        else:
+            mask = _shrunk(mask, outputs)
+        pixels = math.prod(mask.shape[1:3])
+        logits, mask = tf.reshape(outputs, [-1, pixels, count]), tf.reshape(mask, [-1, pixels])
         weights, labels = tf.cast(mask != IGNORED, tf.float32), tf.maximum(mask, 0)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         if keys.label_smoothing:
@@ -113,7 +123,7 @@ class SemanticSegmentationTask(DenseTask):
         losses, counted = losses * weights, tf.reduce_sum(weights, 1)
         if keys.top_k_percent_pixels < 1:
             # Within each image, so that no example's loss depends on its neighbours in the batch.
-            hardest = max(1, int(keys.top_k_percent_pixels * math.prod(self.canvas)))
+            hardest = max(1, int(keys.top_k_percent_pixels * pixels))
             losses = tf.math.top_k(losses, hardest, sorted=False).values
             counted = tf.minimum(counted, hardest)
         return {"cross_entropy": Loss(tf.reduce_sum(losses, 1), counted)}
@@ -127,13 +137,13 @@ class SemanticSegmentationTask(DenseTask):
 
     def update_metrics(self, metrics: Metrics, batch: Batch, outputs: tf.Tensor) -> None:
         # At the logits' own size, which is cheap and close enough to watch training by.
-        mask = tf.image.resize(batch["mask"][..., None], outputs.shape[1:3], "nearest")[..., 0]
+        mask = _shrunk(batch["mask"], outputs)
         weights = tf.cast(mask != IGNORED, tf.float32) * batch["weight"][:, None, None]
         for metric in metrics:
             metric.update_state(mask, outputs, sample_weight=weights)
 
     def decode(self, outputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"mask": tf.argmax(self._full_size(outputs), -1, tf.int32)}
+        return {"mask": tf.argmax(tf.image.resize(outputs, self.canvas[::-1]), -1, tf.int32)}
 
     def build_scorer(self, params: DataConfig) -> SegmentationScorer:
         records = self.dataset(params).records
@@ -198,8 +208,9 @@ class SemanticSegmentationTask(DenseTask):
                 pixels[number] += count
         return pixels
 
-    def _full_size(self, logits: tf.Tensor) -> tf.Tensor:
-        return tf.image.resize(logits, self.canvas[::-1])
+
+def _shrunk(mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    return tf.image.resize(mask[..., None], logits.shape[1:3], "nearest")[..., 0]
 
 
 def _balanced(pixels: np.ndarray) -> list[float]:

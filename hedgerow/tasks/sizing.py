@@ -1,10 +1,14 @@
 """Chooses an input size and a length that suit the data and a CPU's patience."""
 
+import logging
 import math
 
 import numpy as np
 
+from hedgerow.configs.segmentation import SegmentationData, SemanticSegmentationConfig
 from hedgerow.data.records import Dataset
+
+logger = logging.getLogger(__name__)
 
 
 def typical_size(dataset: Dataset) -> tuple[float, float]:
@@ -23,3 +27,21 @@ def input_size(width: float, height: float, area: float) -> list[int]:
 def epochs(examples: int, size: list[int], pixel_budget: float, least: int, most: int) -> float:
     """As many passes as show the model `pixel_budget` pixels, within bounds."""
     return float(np.clip(round(pixel_budget / (examples * size[0] * size[1])), least, most))
+
+
+def fix_open_input(config: SemanticSegmentationConfig) -> None:
+    """Takes the input's size from the data's `output_size`, unless it is stated."""
+    training, validation = config.train_data.output_size, config.validation_data.output_size
+    size = (validation if config.train_data.crop_size else None) or training or validation
+    if config.model.input_size is None and size:
+        config.model.input_size = [*size, 3]
+        if validation not in (None, size):
+            logger.warning("The model has one input size, so validation is at %s too.", size)
+
+
+def crop(params: SegmentationData, canvas: tuple[int, int]) -> tuple[int, int] | None:
+    """The width and height of a training window: the input's, as `crop_size` is `output_size`'s."""
+    if not params.crop_size or not params.output_size:
+        return None
+    (height, width), (whole_height, whole_width) = params.crop_size, params.output_size
+    return round(canvas[0] * width / whole_width), round(canvas[1] * height / whole_height)

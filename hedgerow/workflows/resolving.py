@@ -8,6 +8,7 @@ import hedgerow.privacy.dp_sgd
 import hedgerow.tasks.builtin  # noqa: F401
 from hedgerow.configs import overrides
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.garden import settling
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.core.context import RunContext
 from hedgerow.core.task import Task
@@ -26,7 +27,9 @@ def resolve(config: ExperimentConfig) -> ExperimentConfig:
 def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]:
     """The same, with the task that has read the data, so that it need not be read again."""
     config = config.replace()
+    settling.report_idle_keys(config)
     config.validate()
+    settling.settle_paths(config.task)
     make_paths_absolute(config)
     task = task_of(config)
     stated = overrides.unnest(config.task.as_dict())

@@ -1,7 +1,7 @@
 import pytest
 
 from hedgerow import UserError, exp_factory
-from hedgerow.configs import loading
+from hedgerow.configs import loading, overrides
 from hedgerow.configs.exp_factory import experiments
 
 BUILT_IN = list(experiments())
@@ -12,9 +12,17 @@ def config():
     return exp_factory.get_exp_config("resnet_imagenet")
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_defaults_match_golden(name, golden):
-    golden(f"{name}.yaml", loading.dump(loading.load(name)))
+def test_defaults_match_golden(golden):
+    """The first experiment of each task in full, and of each later one what it changes."""
+    latest, lines = {}, []
+    for name in BUILT_IN:
+        config = loading.load(name)
+        keys, before = overrides.unnest(config.as_dict()), latest.get(type(config.task), {})
+        lines += [
+            f"{name}: {k} = {v}\n" for k, v in keys.items() if k not in before or before[k] != v
+        ]
+        latest[type(config.task)] = keys
+    golden("experiments.txt", "".join(lines))
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -29,7 +29,7 @@ STANDARD = (
 )
 MOBILE = "backbone: {mobilenet: {filter_size_scale: 0.35%s}}"
 THIN = "backbone: {resnet: {model_id: 10, depth_multiplier: 0.25%s}}"
-ATROUS = "decoder: {type: aspp}, head: {level: 4, feature_fusion: %s}"
+ATROUS = "decoder: {aspp: {dilation_rates: [6, 12, 18]}}, head: {level: 4, feature_fusion: %s}"
 LEVELS = "min_level: 3, max_level: 6, anchor: {aspect_ratios: [1]}"
 
 

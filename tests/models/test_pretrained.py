@@ -3,12 +3,14 @@ import json
 import huggingface_hub
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import hedgerow
 from hedgerow import UserError, task_factory
 from hedgerow.configs import loading
 from hedgerow.core import checkpoints
 from tests import toy
+from tests.models import seeded_weights
 
 SMALL = "task.model={num_classes: 3, input_size: [32, 32, 3]}"
 
@@ -18,19 +20,51 @@ def _initialize(*overrides):
     return task.initialize(task.build_model())
 
 
-@pytest.mark.parametrize(("depth", "least"), [(18, 0.8), (50, 0.88)])
-def test_timms_weights_recognize_imagenet_photos(depth, least, shared, tmp_path):
+@pytest.mark.parametrize(
+    ("source", "backbone", "least"),
+    [
+        ("timm/resnet18.a1_in1k", {"resnet.model_id": 18}, 0.8),
+        pytest.param(
+            "timm/resnet50.a1_in1k", {"resnet.model_id": 50}, 0.88, marks=pytest.mark.slow
+        ),
+        pytest.param("google/vit-base-patch16-224", {"type": "vit"}, 0.88, marks=pytest.mark.slow),
+    ],
+)
+def test_pretrained_weights_recognize_imagenet_photos(source, backbone, least, shared, tmp_path):
     data = {
         "input_path": str(shared / "imagenet-samples/labels.csv"),
         "label_column": "index_0_999",
     }
-    model = {"num_classes": 1000, "input_size": [224, 224, 3], "backbone.resnet.model_id": depth}
-    source = f"hf://timm/resnet{depth}.a1_in1k"
+    model = {"num_classes": 1000, "input_size": [224, 224, 3], "backbone": backbone}
+    source = f"hf://{source}"
     keys = {"task": {"validation_data": data, "model": model, "init_checkpoint": source}}
     config = loading.load("classification", [], [json.dumps(keys)])
     validation = hedgerow.run_experiment(config, tmp_path, "eval")["validation"]
     assert validation["examples"] == 100
     assert validation["accuracy"] >= least
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("mobilenetv2_100", "{model_id: MobileNetV2, layout: torch}"),
+        ("mobilenetv3_large_100", "{model_id: MobileNetV3Large, layout: torch}"),
+        (
+            "tf_mobilenetv3_small_100",
+            "{model_id: MobileNetV3Small}, norm_activation.norm_epsilon: 0.001",
+        ),
+    ],
+)
+def test_timms_mobilenets_give_timms_outputs(name, keys, tmp_path):
+    record = json.loads(seeded_weights.RECORD.read_text())[name]
+    path = tmp_path / f"{name}.safetensors"
+    safetensors.numpy.save_file(seeded_weights.tensors(record["shapes"]), path)
+    model = f"task.model={{num_classes: 8, input_size: [64, 64, 3], backbone.mobilenet: {keys}}}"
+    config = loading.load("classification", [], [model, f"task.init_checkpoint={path}"])
+    task = task_factory.get_task(config.task)
+    model = task.build_model()
+    assert task.initialize(model)
+    np.testing.assert_allclose(model(seeded_weights.PIXELS)[0], record["logits"], atol=1e-4)
 
 
 def test_a_failed_download_says_how_to_go_on(monkeypatch):
@@ -45,7 +79,7 @@ def test_a_failed_download_says_how_to_go_on(monkeypatch):
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("task.model.backbone.type=small_cnn", "timm's ResNet weights"),
+        ("task.model.backbone.type=small_cnn", "PyTorch's weights for a resnet"),
         ("task.model.backbone.resnet={layout: garden, depth_multiplier: 0.125}", "layout=torch"),
         ("task.model.backbone.type=small_cnn,task.init_checkpoint=nowhere", "there is nothing"),
     ],

@@ -13,6 +13,7 @@ from hedgerow.workflows.export import export
 from tests import toy
 
 TARGET = "task={model.norm_activation.norm: group, differential_privacy_config.target_epsilon: 0.3}"
+FROZEN = "task.model.norm_activation.norm=frozen_batch"
 RATE = 8 / 48
 
 
@@ -116,13 +117,16 @@ def test_it_fine_tunes_with_every_technique_that_reads_no_data(
         ("task.model.norm_activation.norm=batch", "frozen_batch"),
         ("task.train_data.mixup_and_cutmix={}", "mixup_and_cutmix to null"),
         ("task.techniques=[{type: quantization}]", "--calibration_data"),
-        ("task.techniques=[{type: filter_pruning, importance: taylor}]", "`importance` to l2"),
+        (
+            f"{FROZEN},task.techniques=[{{type: filter_pruning, importance: taylor}}]",
+            "`importance` to l2",
+        ),
         ("task.differential_privacy_config.noise_multiplier=1", "Set one to null"),
         ("task.differential_privacy_config.target_epsilon=null", "set target_epsilon, or noise"),
         ("task.differential_privacy_config.noise_multipler=1", "Did you mean noise_multiplier"),
         ("task.train_data.global_batch_size=49", "from 48 examples"),
         ("runtime.mixed_precision_dtype=float16", "loss scaling"),
-        ("stages=[{name: a, task.differential_privacy_config: null}]", "the whole run's"),
+        ("stages=[{name: a, task: {differential_privacy_config: null}}]", "the whole run's"),
         ("task.init_checkpoint=PLAIN", "same data without privacy"),
     ],
 )

@@ -15,7 +15,8 @@ from tests import processes, toy
 
 MODE = "train_and_post_eval"
 ALIKE = "task.model.norm_activation.use_sync_bn=true,trainer.optimizer_config.optimizer.type=sgd"
-PRUNED = "task.techniques=[{type: magnitude_pruning, start: 1, end: 4, final_sparsity: 0.5}]"
+PRUNING = "{type: magnitude_pruning, start: 1, end: 4, final_sparsity: 0.5}"
+QUANTIZATION = "{type: quantization, calibration_batches: 1}"
 MIRRORED = "runtime={distribution_strategy: mirrored, num_cpu_devices: 2}"
 # One process for all the tasks, since starting one takes longer than its training.
 TRAIN_EACH = f"""
@@ -42,21 +43,33 @@ def _written(config, path):
     return path
 
 
-def test_two_replicas_and_two_workers_match_one_device(trained, toy_data, tmp_path):
+@pytest.mark.parametrize(
+    ("tasks", "techniques"),
+    [
+        (["detection"], PRUNING),
+        pytest.param(["classification", "segmentation"], PRUNING, marks=pytest.mark.slow),
+        pytest.param(toy.TASKS, QUANTIZATION, marks=pytest.mark.slow),
+    ],
+    ids=["detection", "others", "quantized"],
+)
+def test_two_replicas_and_two_workers_match_one_device(
+    tasks, techniques, trained, toy_data, tmp_path
+):
     def config(task, *more):
         start = f"task.init_checkpoint={trained(task)},trainer.optimizer_config.ema={{}}"
-        return toy.config(task, toy_data[task], ALIKE, PRUNED, start, *more, steps=5)
+        keys = ALIKE, start, f"task.techniques=[{techniques}]"
+        return toy.config(task, toy_data[task], *keys, *more, steps=5)
 
-    paths = [_written(config(task, processes.WORKERS), tmp_path / task) for task in toy.TASKS]
+    paths = [_written(config(task, processes.WORKERS), tmp_path / task) for task in tasks]
     with processes.started(["-c", TRAIN_EACH, *paths], workers=2) as workers:
         for status, messages in processes.outcomes(workers):
             assert status == 0, messages
-    for task in toy.TASKS:
+    for task in tasks:
         one, two = tmp_path / f"{task}.one", tmp_path / f"{task}.two"
         run_experiment(config(task), one, MODE)
         run_experiment(config(task, MIRRORED), two, MODE)
         for run in (two, tmp_path / f"{task}.run"):
-            results = RunDirectory(run).read_results()
+            results = toy.results(run)
             assert (results["environment"]["replicas"], results["validation"]["examples"]) == (
                 2,
                 13,
@@ -117,3 +130,22 @@ def test_devices_that_cannot_serve_are_refused(keys, message, config, tmp_path, 
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": {}}))
     with pytest.raises(UserError, match=message):
         run_experiment(config(keys), tmp_path)
+
+
+@pytest.mark.slow
+def test_a_worker_that_waits_in_vain_gives_up(config, tmp_path):
+    path = _written(config(processes.WORKERS, "runtime.worker_timeout=1"), tmp_path / "config.yaml")
+    with processes.started(processes.train(path, tmp_path / "run"), workers=2, only=1) as workers:
+        ((status, messages),) = processes.outcomes(workers, seconds=90)
+    assert (status, "not every worker" in messages) == (1, True), messages
+
+
+@pytest.mark.slow
+def test_a_worker_that_freezes_does_not_hang_the_other(config, tmp_path):
+    keys = processes.WORKERS, "trainer.checkpoint_interval=5"
+    path = _written(config(*keys, steps=10_000), tmp_path / "config.yaml")
+    with processes.started(processes.train(path, tmp_path / "run"), workers=2) as workers:
+        _wait_for(tmp_path / "run", 5, workers)
+        workers[0].send_signal(signal.SIGSTOP)
+        ((status, messages),) = processes.outcomes(workers[1:], seconds=150)
+    assert (status, "on every worker" in messages) == (1, True), messages

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -218,3 +219,11 @@ def test_continuous_eval_runs_beside_a_trainer_that_removes_checkpoints(finished
     with RunDirectory(finished).claimed():
         results = run_experiment(config, finished, "continuous_eval")
     assert (results["step"], "train" in results) == (200, True)
+
+
+def test_a_run_survives_sigkill():
+    """The short form of `benchmarks/kills.py`."""
+    command = [sys.executable, "-m", "benchmarks.kills", "2", "classification"]
+    outcome = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    assert "2 kills" in outcome.stdout, outcome.stderr
+    assert outcome.stdout.endswith("bit-identical\n")

@@ -1,5 +1,9 @@
-"""The built-in experiments. Importing a module registers its own."""
+"""Importing this registers the built-in experiments, in the order in which they are listed."""
 
-from hedgerow.configs.experiments import garden, starters
-
-__all__ = ["garden", "starters"]
+# isort: off
+from hedgerow.configs.experiments import starters  # noqa: F401
+from hedgerow.configs.experiments import garden_classification  # noqa: F401
+from hedgerow.configs.experiments import garden_segmentation  # noqa: F401
+from hedgerow.configs.experiments import garden_detection  # noqa: F401
+from hedgerow.configs.experiments import garden_compression  # noqa: F401
+from hedgerow.configs.experiments import edgetpu  # noqa: F401

@@ -54,7 +54,7 @@ def _fine_tuning(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
     task.validation_fraction = 0.2
     task.model.override(
         {
-            "backbone": {"resnet": {"model_id": 18}},
+            "backbone": {"resnet": {"model_id": 18, "layout": "torch"}},
             "norm_activation": {"norm_momentum": 0.9, "norm_epsilon": 1e-5},
         }
     )

@@ -5,16 +5,24 @@ import functools
 from pathlib import Path
 
 from hedgerow.configs.classification import ClassificationData
-from hedgerow.data.readers import arrays, builtin, class_folders, label_table, layout, tfrecords
+from hedgerow.data.readers import (
+    arrays,
+    builtin,
+    class_folders,
+    label_table,
+    layout,
+    tfds,
+    tfrecords,
+)
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 
 
-def find(params: ClassificationData) -> Parts:
-    given = params.input_path
+def find(params: ClassificationData, is_multilabel: bool = False) -> Parts:
+    given, read = params.input_path, functools.partial(_read_tfrecords, params, is_multilabel)
     if isinstance(given, str) and given.startswith(builtin.SCHEME):
         return builtin.find(given)
-    if parts := tfrecords.find(given, functools.partial(_read_tfrecords, params)):
+    if parts := tfds.find(params, read) or tfrecords.find(given, read):
         return parts
     path = layout.existing(str(given))
     files = (
@@ -46,15 +54,24 @@ def _find_in_folder(path: Path, files: list[Path], params: ClassificationData) -
     return class_folders.find(path)
 
 
-def _read_tfrecords(params: ClassificationData, source: str, shards: list[Path]) -> Dataset:
+def _read_tfrecords(
+    params: ClassificationData, is_multilabel: bool, source: str, shards: list[Path]
+) -> Dataset:
+    keys = params.image_field_key, params.label_field_key
+    image_key, label_key = ("image", "label") if params.tfds_name else keys
+
     def label(entry: tfrecords.Entry) -> Record:
-        entry.require(params.label_field_key)
-        values = entry.values(params.label_field_key)
-        if len(values) != 1 or not isinstance(values[0], int):
+        entry.require(label_key)
+        values = entry.values(label_key)
+        if not all(isinstance(value, int) for value in values) or not (
+            is_multilabel or len(values) == 1
+        ):
             raise UserError(
-                f"{entry.record.name} has {values!r:.60} as {params.label_field_key}. "
-                "Give each image one whole number."
+                f"{entry.record.name} has {values!r:.60} as {label_key}. Give each image one whole "
+                "number, or set task.train_data.is_multilabel."
             )
+        if is_multilabel:
+            return dataclasses.replace(entry.record, labels=tuple(values))
         return dataclasses.replace(entry.record, label=values[0])
 
-    return tfrecords.read(source, shards, params.image_field_key, label)
+    return tfrecords.read(source, shards, image_key, label)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hedgerow.configs.task import DataConfig
 from hedgerow.data import classes
-from hedgerow.data.readers import boxes, coco, layout, tfrecords, voc, yolo
+from hedgerow.data.readers import boxes, coco, layout, tfds, tfrecords, voc, yolo
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
@@ -14,7 +14,7 @@ from hedgerow.errors import UserError
 
 def find(params: DataConfig, annotation_file: str | None = None) -> Parts:
     """`annotation_file` is COCO JSON whose boxes replace those in tfrecords."""
-    if parts := tfrecords.find(
+    if parts := tfds.find(params, tfds.read_boxes) or tfrecords.find(
         params.input_path, functools.partial(_read_tfrecords, annotation_file)
     ):
         return parts

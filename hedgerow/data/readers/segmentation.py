@@ -10,7 +10,7 @@ from pathlib import Path
 from hedgerow.configs.segmentation import SegmentationData
 from hedgerow.core import storage
 from hedgerow.data import images, records
-from hedgerow.data.readers import layout, table, tfrecords, voc_layout
+from hedgerow.data.readers import layout, table, tfds, tfrecords, voc_layout
 from hedgerow.data.records import WHOLE, Dataset, Mask, Parts, Record
 from hedgerow.errors import UserError, some
 
@@ -24,7 +24,9 @@ _LISTS = (".txt", ".csv", ".tsv", ".lst")
 
 
 def find(params: SegmentationData) -> Parts:
-    if parts := tfrecords.find(params.input_path, _read_tfrecords):
+    if parts := tfds.find(params, tfds.read_cityscapes) or tfrecords.find(
+        params.input_path, _read_tfrecords
+    ):
         return parts
     path = layout.existing(str(params.input_path))
     mask_folder = layout.existing(params.mask_path, "mask_path") if params.mask_path else None

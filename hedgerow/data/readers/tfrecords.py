@@ -25,6 +25,7 @@ _SHARD = re.compile(r".*(\.tfrecords?|\.records?|\.tfrec|-\d+-of-\d+)([-.].*)?",
 # Each record has its length and a checksum before it, and a checksum after.
 _HEAD, _TAIL = 12, 4
 _PLACE, _FAULT = "hedgerow/place", "hedgerow/fault"
+_OTHER_IMAGES = "/encoded", "/mask", "segmentation_label"
 _INDEX_VERSION = 1
 # A smaller shard is indexed in an instant, and would only litter the cache.
 _CACHE_FROM_BYTES = 2**24
@@ -175,7 +176,7 @@ def _summary(example: tf.train.Example, key: str, offset: int, length: int) -> t
     summary = tf.train.Example()
     features = summary.features.feature
     for name, feature in example.features.feature.items():
-        is_image = name == key or name.endswith(("/encoded", "/mask"))
+        is_image = name == key or name.endswith(_OTHER_IMAGES)
         features[name].CopyFrom(tf.train.Feature() if is_image else feature)
     try:
         with _open(example, key) as image:

@@ -1,34 +1,36 @@
-"""Model Garden's ResNet, with the changes that dilation and PyTorch's weights call for."""
+"""Changes to Model Garden's backbones that dilation and PyTorch's weights call for."""
 
 from collections.abc import Sequence
 
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.configs.models import ResNet
+from hedgerow.configs.backbones import MobileNet, ResNet
 from hedgerow.graph import flat, flatten
 from hedgerow.graph.flat import Node, Tensor
+from hedgerow.models import garden
 from hedgerow.models.style import Style
 
 
-def build(config: ResNet, shape: Sequence[int], style: Style) -> tf_keras.Model:
-    from official.vision.modeling.backbones import resnet
+def resnet(config: ResNet, shape: Sequence[int], style: Style) -> tf_keras.Model:
+    keys = config.as_dict()
+    output_stride = keys.pop("output_stride")
+    model = garden.backbone("resnet", keys, shape, style)
+    if output_stride is not None:
+        model = _dilated(_flat(model), output_stride)
+    if config.layout == "garden":
+        return model
+    return _evenly_padded(_without_needless_shortcut(model if output_stride else _flat(model)))
 
-    garden = resnet.ResNet(
-        config.model_id,
-        layers.InputSpec(shape=[None, *shape]),
-        depth_multiplier=config.depth_multiplier,
-        se_ratio=config.se_ratio,
-        init_stochastic_depth_rate=config.stochastic_depth_drop_rate,
-        **style.garden_arguments(),
-    )
-    if config.layout == "garden" and config.output_stride is None:
-        return garden
-    images = tf_keras.Input(shape)
-    model = tf_keras.Model(images, flatten.inline(lambda: garden, images, ""))
-    if config.output_stride is not None:
-        model = _dilated(model, config.output_stride)
-    return _as_in_torch(model) if config.layout == "torch" else model
+
+def mobilenet(config: MobileNet, shape: Sequence[int], style: Style) -> tf_keras.Model:
+    model = garden.backbone("mobilenet", config.as_dict(), shape, style)
+    return model if config.layout == "garden" else _evenly_padded(_flat(model))
+
+
+def _flat(nested: tf_keras.Model) -> tf_keras.Model:
+    images = tf_keras.Input(nested.input_shape[1:])
+    return tf_keras.Model(images, flatten.inline(lambda: nested, images, ""))
 
 
 def _dilated(model: tf_keras.Model, output_stride: int) -> tf_keras.Model:
@@ -51,21 +53,26 @@ def _dilated(model: tf_keras.Model, output_stride: int) -> tf_keras.Model:
     return tf_keras.Model(dilated.input, {**levels, str(last): features["5"]})
 
 
-def _as_in_torch(model: tf_keras.Model) -> tf_keras.Model:
-    """PyTorch pads a strided layer evenly, and projects a shortcut only where the shape changes."""
+def _without_needless_shortcut(model: tf_keras.Model) -> tf_keras.Model:
+    """PyTorch projects a shortcut only where the shape changes."""
     graph = flat.Graph(model)
     shortcut = next(node for node in graph.nodes if node.name == "block1/shortcut")
-    needless = shortcut.shape == shortcut.inputs[0].shape
+    if shortcut.shape != shortcut.inputs[0].shape:
+        return model
+    dropped = shortcut, shortcut.only_consumer
+    return graph.rewrite(lambda node, inputs: inputs[0] if node in dropped else node.apply(inputs))
+
+
+def _evenly_padded(model: tf_keras.Model) -> tf_keras.Model:
+    """PyTorch pads a strided layer alike on both sides."""
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
         layer = node.layer
-        if needless and node in (shortcut, shortcut.only_consumer):
-            return inputs[0]
         window = getattr(layer, "kernel_size", getattr(layer, "pool_size", (1,)))[0]
-        if window == 1 or layer.strides[0] == 1:
+        if window == 1 or layer.strides[0] == 1 or isinstance(layer, layers.AveragePooling2D):
             return node.apply(inputs)
         # Zeros serve before the max-pool too, since next to none of its inputs are negative.
         padded = layers.ZeroPadding2D(window // 2, name=f"{layer.name}_pad")(inputs[0])
         return flat.remade(layer, padding="valid")(padded)
 
-    return graph.rewrite(rule)
+    return flat.Graph(model).rewrite(rule)

@@ -1,0 +1,304 @@
+"""The keys of each backbone."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from hedgerow.configs.base import Config, OneOf, config
+from hedgerow.configs.values import (
+    Count,
+    Fraction,
+    Level,
+    NonNegative,
+    Pair,
+    Positive,
+    ProperFraction,
+    Unset,
+    Whole,
+)
+
+OutputStride = Literal[8, 16, 32] | None
+
+
+@config
+class SmallCNN(Config):
+    """Stages of 3x3 convolutions with pooling between them, for tiny images."""
+
+    widths: Annotated[list[Count], Field(min_length=1)] = [32, 64]
+    """Channels of each stage."""
+    convs_per_stage: Count = 2
+    """Convolutions in each stage."""
+
+
+@config
+class TanhCNN(Config):
+    """Two convolutions and a dense layer with tanh and no normalization, for private training."""
+
+    widths: Annotated[list[Count], Field(min_length=3, max_length=3)] = [16, 32, 32]
+    """Channels of the three layers."""
+
+
+@config
+class Scattering(Config):
+    """Fixed wavelet features with nothing to train, for private training on tiny images."""
+
+    angles: Annotated[int, Field(ge=2, le=16)] = 8
+    """Directions of the wavelets."""
+
+
+@config
+class ResNetParts(Config):
+    """The keys that a ResNet has, dilated or not."""
+
+    stem_type: Literal["v0", "v1"] = "v0"
+    """One 7x7 convolution, or three 3x3 ones."""
+    replace_stem_max_pool: bool = False
+    """Whether a strided convolution stands in for the first pooling."""
+    resnetd_shortcut: bool = False
+    """Whether a shortcut averages before it projects."""
+    se_ratio: Fraction = 0.0
+    """Width of squeeze-excite as a share of the block's; 0 for none."""
+    stochastic_depth_drop_rate: ProperFraction = 0.0
+    """Chance that training skips a block of the last stage."""
+
+
+@config
+class ResNet(ResNetParts):
+    """ResNet and ResNet-RS."""
+
+    model_id: Literal[10, 18, 26, 34, 50, 101, 152, 200, 270, 350, 420] = 50
+    """The depth."""
+    layout: Literal["garden", "torch"] = "garden"
+    """Whose padding and first shortcut to follow. timm's weights need `torch`."""
+    depth_multiplier: Positive = 1.0
+    """Scales the channels of every layer."""
+    scale_stem: bool = True
+    """Whether that includes the first convolutions."""
+    bn_trainable: bool = True
+    """Whether batch norm learns."""
+    output_stride: OutputStride = None
+    """Dilates the later layers, so that the features get no coarser than this."""
+
+
+@config
+class DilatedResNet(ResNetParts):
+    """DeepLab's ResNet."""
+
+    model_id: Literal[50, 101, 152, 200] = 50
+    """The depth."""
+    output_stride: Literal[8, 16, 32] = 16
+    """The features get no coarser than this."""
+    multigrid: Annotated[list[Count] | None, Unset] = None
+    """Factors of the dilation in the last stage's three blocks."""
+    last_stage_repeats: Count = 1
+    """Times that the last stage is built."""
+
+
+@config
+class RevNet(Config):
+    """RevNet. Its activations are stored like any other network's, and not recomputed."""
+
+    model_id: Literal[38, 56, 104] = 56
+    """The depth."""
+
+
+@config
+class MobileNet(Config):
+    """MobileNet V1 to V4."""
+
+    model_id: Literal[
+        "MobileNetV1",
+        "MobileNetV2",
+        "MobileNetV3Small",
+        "MobileNetV3SmallReducedFilters",
+        "MobileNetV3Large",
+        "MobileNetV3EdgeTPU",
+        "MobileNetMultiMAX",
+        "MobileNetMultiMAXSeg",
+        "MobileNetMultiAVG",
+        "MobileNetMultiAVGSeg",
+        "MobileNetV4ConvSmall",
+        "MobileNetV4ConvMedium",
+        "MobileNetV4ConvMediumSeg",
+        "MobileNetV4ConvLarge",
+    ] = "MobileNetV2"
+    """The variant."""
+    layout: Literal["garden", "torch"] = "garden"
+    """Whose padding to follow. timm's weights need `torch`, apart from those named `tf_`."""
+    filter_size_scale: Positive = 1.0
+    """Scales the channels of every layer."""
+    stochastic_depth_drop_rate: ProperFraction = 0.0
+    """Chance that training skips a residual block."""
+    flat_stochastic_depth_drop_rate: bool = True
+    """Whether every block has that chance, or only the last, and the others less."""
+    output_stride: OutputStride = None
+    """Dilates the later layers, so that the features get no coarser than this."""
+    output_intermediate_endpoints: bool = False
+    """Whether a head may also read levels such as `2/depthwise`."""
+
+
+@config
+class MobileDet(Config):
+    """MobileDet."""
+
+    model_id: Literal["MobileDetCPU", "MobileDetDSP", "MobileDetEdgeTPU", "MobileDetGPU"] = (
+        "MobileDetCPU"
+    )
+    """The variant."""
+    filter_size_scale: Positive = 1.0
+    """Scales the channels of every layer."""
+
+
+@config
+class MobileNetEdgeTPU(Config):
+    """MobileNet-EdgeTPU V1 and V2, and Autoseg's backbones. Level 0 has a stride of 2."""
+
+    model_id: (
+        Literal[
+            "mobilenet_edgetpu",
+            "mobilenet_edgetpu_dm0p75",
+            "mobilenet_edgetpu_dm1p25",
+            "mobilenet_edgetpu_dm1p5",
+            "mobilenet_edgetpu_dm1p75",
+            "mobilenet_edgetpu_v2",
+            "mobilenet_edgetpu_v2_tiny",
+            "mobilenet_edgetpu_v2_xs",
+            "mobilenet_edgetpu_v2_s",
+            "mobilenet_edgetpu_v2_m",
+            "mobilenet_edgetpu_v2_l",
+            "autoseg_edgetpu_backbone_xs",
+            "autoseg_edgetpu_backbone_s",
+            "autoseg_edgetpu_backbone_m",
+        ]
+        | None
+    ) = "mobilenet_edgetpu_v2_s"
+    """The variant; null for V2's small size with 5x5 kernels in its last two stages."""
+    width_coefficient: Positive | None = None
+    """Scales the channels of every layer; by default as the variant does."""
+    depth_coefficient: Positive = 1.0
+    """Scales each run of like blocks."""
+    drop_connect_rate: ProperFraction | None = None
+    """Chance that training skips the last residual block; by default the variant's."""
+    freeze_large_filters: Count | None = None
+    """Layers with this many output channels or more keep their first weights."""
+
+
+@config
+class SpineNetParts(Config):
+    """The keys of both SpineNets."""
+
+    stochastic_depth_drop_rate: ProperFraction = 0.0
+    """Chance that training skips the last block."""
+    min_level: Level = 3
+    """The finest level of the features."""
+    max_level: Level = 7
+    """The coarsest."""
+
+
+@config
+class SpineNet(SpineNetParts):
+    """SpineNet, which needs no decoder."""
+
+    model_id: Annotated[Literal["49S", "49", "96", "143", "143L", "190"], BeforeValidator(str)] = (
+        "49"
+    )
+    """The variant."""
+
+
+@config
+class SpineNetMobile(SpineNetParts):
+    """SpineNet of inverted bottlenecks."""
+
+    model_id: Annotated[Literal["49", "49S", "49XS"], BeforeValidator(str)] = "49"
+    """The variant."""
+    se_ratio: Fraction = 0.2
+    """Width of squeeze-excite as a share of the block's."""
+    expand_ratio: Count = 6
+    """How many times wider a block is inside."""
+    use_keras_upsampling_2d: bool = False
+    """Changes only the order of the layers in a Model Garden checkpoint."""
+
+
+@config
+class Transformer(Config):
+    """Dropout inside a vision transformer."""
+
+    attention_dropout_rate: ProperFraction = 0.0
+    """On the attention's weights."""
+    dropout_rate: ProperFraction = 0.0
+    """On the embedding, and after each feed-forward part."""
+
+
+@config
+class VisionTransformer(Config):
+    """ViT and DeiT."""
+
+    model_name: Literal[
+        "vit-ti16",
+        "vit-s16",
+        "vit-b16",
+        "vit-b32",
+        "vit-l16",
+        "vit-l32",
+        "vit-h14",
+        "vit-g14",
+        "vit-G14",
+        "vit-e14",
+    ] = "vit-b16"
+    """The size, and the side of a patch."""
+    pooler: Literal["token", "gap"] = "token"
+    """Whether a class token or the patches' mean stands for the image."""
+    representation_size: Whole = 0
+    """Width of a last dense layer with tanh; 0 for none."""
+    transformer: Transformer = Transformer()
+    init_stochastic_depth_rate: ProperFraction = 0.0
+    """Chance that training skips a part of the last block."""
+    original_init: bool = True
+    """Whether the first weights are ViT's, or DeiT's."""
+    layer_scale_init_value: NonNegative = 0.0
+    """Where a learned scale on each residual branch starts; 0 for none."""
+    pos_embed_shape: Pair | None = None
+    """The grid that the position embedding is stored for, if not the input's."""
+    output_2d_feature_maps: bool = False
+    """Whether the patches are also a level of features, for a dense head."""
+
+
+@config
+class EfficientNet(Config):
+    """EfficientNet."""
+
+    model_id: Literal["b0", "b1", "b2", "b3", "b4", "b5", "b6", "b7"] = "b0"
+    """The variant."""
+    se_ratio: Fraction = 0.0
+    """Width of squeeze-excite as a share of the block's; the paper has 0.25."""
+    stochastic_depth_drop_rate: ProperFraction = 0.0
+    """Chance that training skips a residual block."""
+
+
+@config
+class SqueezeNet(Config):
+    """SqueezeNet 1.1, with batch norm after each convolution."""
+
+    filter_size_scale: Positive = 1.0
+    """Scales the channels of every layer."""
+
+
+class Backbone(OneOf):
+    """The network that turns pixels into features. `hedgerow.register_backbone` adds to it."""
+
+    choices = {
+        "small_cnn": SmallCNN,
+        "tanh_cnn": TanhCNN,
+        "scattering": Scattering,
+        "resnet": ResNet,
+        "dilated_resnet": DilatedResNet,
+        "revnet": RevNet,
+        "mobilenet": MobileNet,
+        "mobiledet": MobileDet,
+        "mobilenet_edgetpu": MobileNetEdgeTPU,
+        "spinenet": SpineNet,
+        "spinenet_mobile": SpineNetMobile,
+        "vit": VisionTransformer,
+        "efficientnet": EfficientNet,
+        "squeezenet": SqueezeNet,
+    }

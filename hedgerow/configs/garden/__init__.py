@@ -1,0 +1,1 @@
+"""What Model Garden's configs may hold beyond our own keys."""

@@ -1,0 +1,76 @@
+"""Turns what is left of Model Garden's ways in a config into ours."""
+
+import glob
+import logging
+import os
+import posixpath
+
+from hedgerow.configs.base import Config
+from hedgerow.configs.garden import keys
+from hedgerow.configs.task import TaskConfig
+from hedgerow.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+_TRAINING_KEYS = ("aug_", "color_jitter", "crop_", "mixup_", "random_erasing", "three_augment")
+_DEFAULT_FOLDERS = ("imagenet-2012-tfrecord/", "coco/", "cityscapes/")
+_DEFAULT_NAMES = ("train*", "valid*", "val*", "train_fine**", "val_fine*", "instances_val2017.json")
+
+
+def report_idle_keys(config: Config) -> None:
+    """Names, in one message, the keys that were given and have no meaning, and removes them."""
+    idle = []
+    for at, block in config.walk():
+        names = [name for name in vars(block) if keys.entry(keys.NO_MEANING, type(block), name)]
+        names = [name for name in names if name not in block.schema()]
+        for name in names:
+            del vars(block)[name]
+        plain = type(block)() if {"validation_data", "test_data", "train_data"} & set(at) else None
+        for name, value in list(block.items()) if plain else ():
+            if _is_idle_in(at, name) and value != getattr(plain, name):
+                names.append(name)
+                setattr(block, name, getattr(plain, name))
+        idle += [".".join((*at, name)) for name in names]
+    if idle:
+        logger.warning(
+            "These keys have no meaning here (see the migration guide): %s.", ", ".join(idle)
+        )
+
+
+def settle_paths(task: TaskConfig) -> None:
+    """Points at TensorFlow Datasets' folders, and drops default paths at which nothing lies."""
+    for params in (task.train_data, task.validation_data, task.test_data):
+        if params.tfds_name:
+            name = params.tfds_name.replace(":", "/")
+            given = params.input_path
+            if given and not _is_default(given) and not str(given).endswith(f"/{name}"):
+                raise UserError("input_path and tfds_name both name the data. Set one to ''.")
+            if not given or _is_default(given) or params.tfds_data_dir:
+                params.input_path = posixpath.join(params.tfds_data_dir or _tfds_home(), name)
+            params.split = params.tfds_split or params.split
+        elif _is_absent_default(params.input_path):
+            params.input_path = ""
+    annotations = getattr(task, "annotation_file", None)
+    scored = task.validation_data
+    if _is_absent_default(annotations) or (
+        _is_default(annotations) and (scored.tfds_name or not scored.input_path)
+    ):
+        task.assign("annotation_file", None)
+
+
+def _is_idle_in(at: tuple[str, ...], name: str) -> bool:
+    if "train_data" in at:
+        return name == "center_crop_fraction"
+    return name.startswith(_TRAINING_KEYS) and name != "aug_crop"
+
+
+def _is_default(path: object) -> bool:
+    return path in [folder + name for folder in _DEFAULT_FOLDERS for name in _DEFAULT_NAMES]
+
+
+def _is_absent_default(path: object) -> bool:
+    return _is_default(path) and not glob.glob(str(path))
+
+
+def _tfds_home() -> str:
+    return os.environ.get("TFDS_DATA_DIR") or os.path.expanduser("~/tensorflow_datasets")

@@ -1,0 +1,48 @@
+"""Runs a fully convolutional flat model on images of another size."""
+
+import math
+from collections.abc import Sequence
+
+import tensorflow as tf
+import tf_keras
+from tf_keras import layers
+
+from hedgerow.graph import flat
+from hedgerow.graph.flat import Node, Tensor
+
+_KEY = "_hedgerow_sizes"
+
+
+def for_size(model: tf_keras.Model, size: Sequence[int]) -> tf_keras.Model:
+    """A model for `[height, width]` that shares all of `model`'s weights."""
+    own, size = model.input_shape[1:3], tuple(size)
+    if size == own:
+        return model
+
+    def rule(node: Node, inputs: list[Tensor]) -> Tensor:
+        layer = node.layer
+        if isinstance(layer, layers.Resizing):
+            height, width = (
+                math.ceil(a * b / c) for a, b, c in zip(node.shape, size, own, strict=False)
+            )
+            return layers.Resizing(
+                height, width, layer.interpolation, dtype=layer.dtype_policy, name=layer.name
+            )(inputs[0])
+        if isinstance(layer, layers.AveragePooling2D) and layer.padding == "valid":
+            window = tuple(map(min, layer.pool_size, inputs[0].shape[1:3]))
+            return layers.AveragePooling2D(
+                window, layer.strides, dtype=layer.dtype_policy, name=layer.name
+            )(inputs[0])
+        return node.apply(inputs)
+
+    # Through `vars`, since Keras would otherwise take the other models for layers of this one.
+    known = vars(model).setdefault(_KEY, _Known())
+    if size not in known.models:
+        with tf.init_scope():
+            known.models[size] = flat.Graph(model).rewrite(rule, size)
+    return known.models[size]
+
+
+class _Known:
+    def __init__(self) -> None:
+        self.models: dict[tuple[int, ...], tf_keras.Model] = {}

@@ -1,0 +1,163 @@
+"""Turns the tensors of timm's and Hugging Face's models into weights under our names."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.configs.models import Model
+from hedgerow.errors import UserError
+from hedgerow.graph import flat
+
+Values = dict[str, np.ndarray]
+
+_NORM_ROLES = {
+    "weight": "gamma",
+    "bias": "beta",
+    "running_mean": "moving_mean",
+    "running_var": "moving_variance",
+}
+_RESNET_BLOCK = re.compile(r"layer(\d)\.(\d+)\.(.+)")
+_MOBILENET_BLOCK = re.compile(r"blocks\.\d+\.\d+")
+# The order in which timm's three kinds of block run their layers, by a layer that each alone has.
+_MOBILENET_ORDERS = {
+    "conv_pwl": "conv_pw bn1 conv_dw bn2 se.conv_reduce se.conv_expand conv_pwl bn3",
+    "conv_dw": "conv_dw bn1 se.conv_reduce se.conv_expand conv_pw bn2",
+    "conv": "conv bn1",
+}
+_VIT_BLOCK = (
+    *("layernorm_before", "attention.attention.query", "attention.attention.key"),
+    *("attention.attention.value", "attention.output.dense", "layernorm_after"),
+    *("intermediate.dense", "output.dense"),
+)
+_VIT_MEAN = _VIT_DEVIATION = 127.5
+
+
+def check_computes_alike(source: str, config: Model) -> None:
+    """Refuses a model into which the weights would load, and then compute something else."""
+    kind, norm = config.backbone.type, config.norm_activation
+    if kind not in ("resnet", "mobilenet", "vit"):
+        raise UserError(
+            f"{source} is read as PyTorch's weights for a resnet, a mobilenet or a vit, but the "
+            f"backbone is a {kind}. Start from one of your own runs, or set "
+            "task.init_checkpoint=null to train from scratch."
+        )
+    if kind == "vit":
+        return
+    # timm's `tf_` models were trained in TensorFlow, and have its padding and epsilon.
+    from_tensorflow = kind == "mobilenet" and re.search(r"(^|/)tf_", source)
+    layout, epsilon = ("garden", 1e-3) if from_tensorflow else ("torch", 1e-5)
+    wanted = {f"backbone.{kind}.layout": layout, "norm_activation.norm_epsilon": epsilon}
+    found = [config.backbone.get().layout, norm.norm_epsilon]
+    if kind == "resnet":
+        wanted["norm_activation.activation"], found = "relu", [*found, norm.activation]
+    if found != list(wanted.values()):
+        raise UserError(
+            f"{source} would load, but compute something else. Under task.model, set "
+            f"{', '.join(f'{key}={value}' for key, value in wanted.items())}."
+        )
+
+
+def convert(source: str, tensors: Values, config: Model, model: tf_keras.Model) -> Values:
+    kind = str(config.backbone.type)
+    marker = {"resnet": "conv1", "mobilenet": "conv_stem", "vit": "vit.layernorm"}[kind]
+    if f"{marker}.weight" not in tensors:
+        raise UserError(
+            f"{source} holds no weights of a {kind} that can be read: it has no {marker}.weight. "
+            "Choose the task.model.backbone that it is for."
+        )
+    if kind == "resnet":
+        values = _resnet(tensors)
+    else:
+        # Batch norm's place may have been taken by group norm, which has its name.
+        ours = [
+            x for x in flat.Graph(model).calls() if x.weights and x.name.startswith("backbone/")
+        ]
+        values = _mobilenet(tensors, ours) if kind == "mobilenet" else _vit(tensors, ours, model)
+    values |= _layer(tensors, "fc" if kind == "resnet" else "classifier", "head/logits")
+    stem = next(name for name, value in values.items() if value.shape[2:3] == (3,))
+    if model.input_shape[-1] == 1:
+        # A grey image is a colour one with three equal channels.
+        values[stem] = values[stem].sum(axis=2, keepdims=True)
+    return values
+
+
+def _layer(tensors: Values, theirs: str, ours: str) -> Values:
+    weight = tensors.get(f"{theirs}.weight")
+    if weight is None:
+        return {}
+    if weight.ndim == 1:
+        roles = {role: tensors.get(f"{theirs}.{name}") for name, role in _NORM_ROLES.items()}
+    elif weight.ndim == 4 and weight.shape[1] == 1:
+        roles = {"depthwise_kernel": weight.transpose(2, 3, 0, 1)}
+    else:
+        kernel = weight.transpose(2, 3, 1, 0) if weight.ndim == 4 else weight.T
+        roles = {"kernel": kernel, "bias": tensors.get(f"{theirs}.bias")}
+    return {f"{ours}/{role}": value for role, value in roles.items() if value is not None}
+
+
+def _resnet(tensors: Values) -> Values:
+    matches = filter(None, map(_RESNET_BLOCK.fullmatch, tensors))
+    blocks = sorted({(int(match[1]), int(match[2])) for match in matches})
+    values: Values = {}
+    for theirs in sorted({key.rpartition(".")[0] for key in tensors} - {"fc"}):
+        ours = theirs
+        if match := _RESNET_BLOCK.fullmatch(theirs):
+            ours = f"block{blocks.index((int(match[1]), int(match[2]))) + 1}/{match[3]}"
+        ours = ours.replace("downsample.0", "shortcut").replace("downsample.1", "norm0")
+        values |= _layer(tensors, theirs, f"backbone/{ours.replace('bn', 'norm')}")
+    return values
+
+
+def _mobilenet(tensors: Values, ours: list[tf_keras.layers.Layer]) -> Values:
+    def in_order() -> Iterator[str]:
+        yield from ("conv_stem", "bn1")
+        blocks = {match[0] for match in map(_MOBILENET_BLOCK.match, tensors) if match}
+        for block in sorted(blocks, key=lambda name: list(map(int, name.split(".")[1:]))):
+            kinds = (
+                order
+                for key, order in _MOBILENET_ORDERS.items()
+                if f"{block}.{key}.weight" in tensors
+            )
+            yield from (f"{block}.{name}" for name in next(kinds, "").split())
+        yield from ("conv_head", "bn2")
+
+    return _paired(tensors, [name for name in in_order() if f"{name}.weight" in tensors], ours)
+
+
+def _vit(tensors: Values, ours: list[tf_keras.layers.Layer], model: tf_keras.Model) -> Values:
+    patches, *rest = ours
+    embeddings = [
+        layer for layer in rest[:2] if type(layer).__name__ in ("TokenLayer", "AddPositionEmbs")
+    ]
+    if len(embeddings) < 2:
+        raise UserError("these weights have a class token. Set backbone.vit.pooler to token.")
+    depth = len({key.split(".")[3] for key in tensors if key.startswith("vit.encoder.layer.")})
+    theirs = [f"vit.encoder.layer.{n}.{name}" for n in range(depth) for name in _VIT_BLOCK]
+    values = _paired(tensors, [*theirs, "vit.layernorm"], rest[2:])
+    values[f"{rest[0].name}/cls"] = tensors["vit.embeddings.cls_token"]
+    places = tensors["vit.embeddings.position_embeddings"]
+    values[f"{rest[1].name}/pos_embedding"] = _regridded(places, patches.output_shape[1:3])
+    # Patches have no padding, so our normalization of the pixels can be undone in their kernel.
+    name, normalize = "vit.embeddings.patch_embeddings.projection", model.get_layer("normalize")
+    kernel = tensors[f"{name}.weight"].transpose(2, 3, 1, 0)
+    scale, offset = (np.reshape(each, (-1, 1)) for each in (normalize.scale, normalize.offset))
+    shift = (kernel * (offset / scale + _VIT_MEAN) / _VIT_DEVIATION).sum(axis=(0, 1, 2))
+    values[f"{patches.name}/kernel"] = kernel / (scale * _VIT_DEVIATION)
+    values[f"{patches.name}/bias"] = tensors[f"{name}.bias"] - shift
+    return values
+
+
+def _regridded(places: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
+    """The position embedding for another input size. The class token's comes first."""
+    side = round((places.shape[1] - 1) ** 0.5)
+    resized = tf.image.resize(places[:, 1:].reshape(1, side, side, -1), grid, "bicubic").numpy()
+    return np.concatenate([places[:, :1], resized.reshape(1, -1, places.shape[2])], axis=1)
+
+
+def _paired(tensors: Values, theirs: list[str], ours: list[tf_keras.layers.Layer]) -> Values:
+    """Both are in the order in which they run. A dense head leaves out the last of a backbone."""
+    pairs = zip(theirs, ours, strict=False)
+    return {k: v for name, layer in pairs for k, v in _layer(tensors, name, layer.name).items()}
