@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-all lint golden
+.PHONY: install demo test test-all test-postgres lint golden
 
 install: .venv/installed
 
@@ -18,6 +18,10 @@ test: install
 
 test-all: install
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m ''
+
+# Needs PostgreSQL's programs on the PATH. The server lives for this test only.
+test-postgres: install
+	tests/search/with_postgres.sh $(BIN)/pytest -m slow -k postgres tests/search
 
 lint: install
 	$(BIN)/ruff check .

@@ -59,7 +59,8 @@ def survives(task: str, data: Path, folder: Path, kills: int) -> tuple[bool, int
         process.join()
         mid_save += bool(set(_drafts(broken)) - stale)
     for run in (broken, unbroken):
-        start(run)[0].join()
+        process, stepped = start(run)
+        process.join()
     outcomes = [
         (toy.results(run)["weights_sha256"], toy.history(run)) for run in (broken, unbroken)
     ]

@@ -97,10 +97,9 @@ def main() -> None:
 
     print(processor.describe())
     for name, seconds in found.items():
-        print(
-            f"{name}: a private step costs {seconds['private'] / seconds['plain']:.2f}x a plain one "
-            f"({BATCH / seconds['private']:,.0f} against {BATCH / seconds['plain']:,.0f} images/s)"
-        )
+        private, plain = BATCH / seconds["private"], BATCH / seconds["plain"]
+        print(f"{name}: a private step costs {plain / private:.2f}x a plain one", end=" ")
+        print(f"({private:,.0f} against {plain:,.0f} images/s)")
 
 
 if __name__ == "__main__":

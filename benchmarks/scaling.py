@@ -46,7 +46,9 @@ def write(root: Path, count: int) -> dict[str, Path]:
             coco["annotations"].append({"id": 3 * number + place, "image_id": number, **box})
     (root / "instances.json").write_text(json.dumps(coco))
     examples = [
-        tfexample_utils.make_example(image, label).SerializeToString()
+        tfexample_utils.make_example(
+            {"image/encoded": [image], "image/class/label": [label]}
+        ).SerializeToString()
         for label, image in enumerate(encoded)
     ]
     for shard in range(10):

@@ -1,6 +1,8 @@
 """The commands. Each checks what it can before TensorFlow loads, which takes seconds."""
 
 import dataclasses
+import functools
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +10,8 @@ from absl.flags import FlagValues
 
 from hedgerow.cli import output, process
 from hedgerow.configs import exp_factory, loading
+from hedgerow.configs import space as spaces
+from hedgerow.configs.compress import CompressOptions
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import ExportOptions
 from hedgerow.core.storage import locate
@@ -161,6 +165,48 @@ def sensitivity(flags: FlagValues) -> None:
         folders = locate(flags.model_dir), Path(flags.output)
         report = sensitivity(*folders, flags.max_drop, flags.params_override, flags.checkpoint)
     (output.print_json if flags.json else output.print_sensitivity)(report)
+
+
+@_command(
+    *("model_dir!", "output!", "max_drop!", "budget_minutes", "format", "objective"),
+    *("latency_command", "calibration_data", "params_override", "json"),
+)
+def compress(flags: FlagValues) -> None:
+    """Find the fastest or smallest file that loses no more than --max_drop."""
+    started, flags.format = time.monotonic(), flags.format or "litert"
+    names = (field.name for field in dataclasses.fields(CompressOptions))
+    options = CompressOptions(**{name: flags[name].value for name in names})
+    with process.quiet_libraries():
+        from hedgerow.cli import progress
+        from hedgerow.workflows.compress.command import compress
+
+        folders = locate(flags.model_dir), Path(flags.output)
+        with process.only_logging("hedgerow.workflows.compress"), progress.display() as show:
+            report = compress(*folders, options, flags.params_override, show, started)
+    if flags.json:
+        output.print_json(report)
+    else:
+        output.print_compression(report)
+        print(f"The export is in {flags.output}.")
+
+
+@_command(*_CONFIG_FLAGS, "model_dir!", "space!", "trials!", "storage", "json")
+def search(flags: FlagValues) -> None:
+    """Search architectures and settings under a cost limit. Start it again to add a worker."""
+    config = _config(flags)
+    space = spaces.load(Path(flags.space), config)
+    if "://" in flags.model_dir:
+        raise UserError("a search needs a local --model_dir. Share it by --storage.")
+    set_up = functools.partial(process.set_up, flags.verbosity, flags.import_module)
+    with process.quiet_libraries():
+        from hedgerow.workflows.search.command import search
+
+        report = search(config, space, Path(flags.model_dir), flags.trials, flags.storage, set_up)
+    if flags.json:
+        output.print_json(report)
+    else:
+        output.print_search(report)
+        print(f"Its config is {Path(flags.model_dir, 'best.yaml')}.")
 
 
 def _config(flags: FlagValues) -> ExperimentConfig:

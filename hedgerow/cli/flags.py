@@ -7,6 +7,7 @@ from typing import Any
 
 from absl import flags
 
+from hedgerow.configs.compress import OBJECTIVES
 from hedgerow.configs.export import CALIBRATIONS, PRECISIONS
 from hedgerow.configs.modes import MODES
 from hedgerow.errors import UserError, suggest
@@ -26,6 +27,7 @@ def _choice(*choices: str) -> _Define:
 _PATHS = {
     "config_file",
     "recipe",
+    "space",
     "model_dir",
     "gin_file",
     "model",
@@ -64,6 +66,12 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
         "A folder of images to take them from, not the training data.",
     ),
     "float_layers": (flags.DEFINE_list, [], "Patterns of layers that int8 leaves in float."),
+    "budget_minutes": (_POINTS, 30.0, "Minutes to spend, over all the times that it is started."),
+    "objective": (_choice(*OBJECTIVES), OBJECTIVES[0], "What to make least."),
+    "latency_command": (_TEXT, None, "A program that gets a file, and prints its milliseconds."),
+    "space": (_TEXT, None, "A YAML file of the keys to search, the sampler and the limits."),
+    "trials": (_COUNT, None, "Candidates to train, over all workers."),
+    "storage": (_TEXT, None, "A database's URL, to share a search among machines."),
     "batch_sizes": (flags.DEFINE_list, ["1"], "Batch sizes to time, such as 1,8."),
     "threads": (flags.DEFINE_list, ["1"], "Numbers of threads to time, such as 1,4."),
     "json": (_SWITCH, False, "Print JSON in place of a table."),

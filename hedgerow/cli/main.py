@@ -49,8 +49,7 @@ def _dispatch(argv: Sequence[str]) -> None:
     command = commands.COMMANDS[name]
     values = parse(name, command.summary, command.flags, arguments)
     if values is not None:
-        process.configure(values.verbosity)
-        process.import_modules(values.import_module)
+        process.set_up(values.verbosity, values.import_module)
         command.run(values)
 
 

@@ -115,6 +115,35 @@ def print_sensitivity(report: Mapping[str, Any]) -> None:
     print(f"A plot and a suggested config are in {report['output']}.")
 
 
+def print_compression(report: Mapping[str, Any]) -> None:
+    account, metric = report["compression"], report["main_metric"]
+    _print_rows(
+        [row | {"passed": "yes" if row["passed"] else "no"} for row in account["candidates"]]
+    )
+    if not account["winner"]:
+        print(
+            f"Nothing beat the baseline within {account['max_drop']:g} points, so it is the result."
+        )
+    else:
+        text = (
+            "Candidate {number} is {speed_up:.2f}x as fast and {shrinkage:.2f}x as small. It drops "
+            "{drop:.2f} points in validation (95% interval: {drop_low:.2f} to {drop_high:.2f})."
+        )
+        print(text.format(**account, **account["candidates"][account["winner"]]))
+    if "test" in account:
+        own, before = (account[key][metric] for key in ("test", "baseline_test"))
+        print(f"Its test {metric} is {own:.4f}, and the baseline's {before:.4f}.")
+    _print_privacy(report)
+
+
+def print_search(report: Mapping[str, Any]) -> None:
+    trained = [row for row in report["trials"] if row["metric"] is not None]
+    hidden = ("error", "pareto")
+    _print_rows([{k: v for k, v in row.items() if k not in hidden} for row in trained])
+    best = report["trials"][report["best"]]
+    print(f"Trial {best['trial']} is the best: validation {report['metric']} {best['metric']:.4f}.")
+
+
 def _print_privacy(results: Mapping[str, Any]) -> None:
     if privacy := results.get("privacy"):
         caveat = "" if privacy["private"] else " A test_key was used, so this is NOT private."

@@ -23,6 +23,24 @@ class _Handler(logging.Handler):
         print(f"{prefix}{record.getMessage()}", file=sys.stderr, flush=True)
 
 
+def set_up(verbosity: int, modules: Sequence[str]) -> None:
+    configure(verbosity)
+    import_modules(modules)
+
+
+@contextlib.contextmanager
+def only_logging(name: str) -> Iterator[None]:
+    """Hides what the parts of a long command have to say, apart from their warnings."""
+    whole, part = logging.getLogger("hedgerow"), logging.getLogger(name)
+    level = whole.level
+    part.setLevel(level)
+    whole.setLevel(level if level == logging.DEBUG else logging.WARNING)
+    try:
+        yield
+    finally:
+        whole.setLevel(level)
+
+
 def configure(verbosity: int) -> None:
     """Sends hedgerow's log to standard error, and below verbosity 1, nobody else's."""
     logger = logging.getLogger("hedgerow")

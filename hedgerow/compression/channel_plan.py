@@ -3,7 +3,7 @@
 import collections
 import heapq
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 from tf_keras import layers
@@ -28,20 +28,35 @@ class ChannelPlan:
                 groups[frozenset(made)].append(channel)
         self.groups = [np.array(group) for group in groups.values()]
         self._round_to = round_to
+        self.macs = {
+            node: flat.kernel(node.layer).shape.num_elements() * math.prod(node.shape[:-1])
+            for node in graph.nodes
+            if isinstance(node.layer, flat.KERNEL_LAYERS)
+        }
+
+    def makers_of(self, group: np.ndarray) -> list[Node]:
+        return [node for node in self.makers if group[0] in self.coupled.ids[node]]
+
+    def next_count(self, group: np.ndarray, left: int) -> int:
+        """How many channels go next from a group that has `left`; 0 if none can."""
+        # A narrow layer shrinks by smaller steps, of at most a quarter of its width.
+        step = min(self._round_to, 2 ** max(0, (len(group) // 4).bit_length() - 1))
+        count = left % step or step
+        return count if left - count >= step else 0
 
     def kept(self, alive: np.ndarray) -> dict[Node, np.ndarray]:
         return {node: alive[ids] for node, ids in self.coupled.ids.items()}
 
     def share_of_macs(self, alive: np.ndarray) -> float:
-        ids, left, whole = self.coupled.ids, 0.0, 0
-        for node in self.graph.nodes:
-            if isinstance(node.layer, flat.KERNEL_LAYERS):
-                macs = flat.kernel(node.layer).shape.num_elements() * math.prod(node.shape[:-1])
-                inputs = (
-                    alive[ids[node.inputs[0]]].mean() if coupling.makes_channels(node.layer) else 1
-                )
-                left, whole = left + macs * inputs * alive[ids[node]].mean(), whole + macs
-        return float(left / whole)
+        return self.share_of(self.macs, alive)
+
+    def share_of(self, costs: Mapping[Node, float], alive: np.ndarray) -> float:
+        """What is left of costs that follow the size of each node's kernel."""
+        ids, left = self.coupled.ids, 0.0
+        for node, cost in costs.items():
+            inputs = alive[ids[node.inputs[0]]].mean() if coupling.makes_channels(node.layer) else 1
+            left += cost * inputs * alive[ids[node]].mean()
+        return float(left / sum(costs.values()))
 
     def share_of_channels(self, alive: np.ndarray) -> float:
         return float(alive[np.concatenate(self.groups)].mean()) if self.groups else 1.0
@@ -73,10 +88,7 @@ class ChannelPlan:
         def next_cut(number: int) -> list[tuple[float, int, list[int]]]:
             group = self.groups[number]
             left = group[alive[group]]
-            # A narrow layer shrinks by smaller steps, of at most a quarter of its width.
-            step = min(self._round_to, 2 ** max(0, (len(group) // 4).bit_length() - 1))
-            count = len(left) % step or step
-            if len(left) - count < step:
+            if not (count := self.next_count(group, len(left))):
                 return []
             going = left[np.argsort(scores[left], kind="stable")[:count]]
             cost = -(len(left) - count / 2) / len(group) if evenly else scores[going].mean()
@@ -88,4 +100,14 @@ class ChannelPlan:
             alive[going] = False
             for cut in next_cut(number):
                 heapq.heappush(queue, cut)
+        return alive
+
+    def cut_each(self, alive: np.ndarray, scores: np.ndarray, kept: Sequence[float]) -> np.ndarray:
+        """Removes each group's weakest channels, until no more than its share is `kept`."""
+        alive = alive.copy()
+        for group, share in zip(self.groups, kept, strict=True):
+            left = group[alive[group]]
+            left = left[np.argsort(scores[left], kind="stable")]
+            while len(left) > share * len(group) and (count := self.next_count(group, len(left))):
+                alive[left[:count]], left = False, left[count:]
         return alive

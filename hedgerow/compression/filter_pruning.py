@@ -14,7 +14,7 @@ from hedgerow.configs.compression import FilterPruning
 from hedgerow.core.task import Batch
 from hedgerow.core.technique import TECHNIQUES, Batches, Copies, Technique
 from hedgerow.errors import UserError, some
-from hedgerow.graph import adjusting, flat, narrowing
+from hedgerow.graph import adjusting, flat, narrowing, patterns
 from hedgerow.graph.flat import Node
 
 logger = logging.getLogger(__name__)
@@ -40,7 +40,8 @@ class FilterPruner(Technique):
         else:
             self._measure, self._target = plan.share_of_channels, 1 - config.ratio
         least = self._measure(plan.cut(everything, everything * 1.0, self._measure, 0, evenly=True))
-        if least > self._target:
+        self._kept = self._kept_by_group()
+        if least > self._target and not config.ratios:
             raise UserError(
                 f"filter_pruning cannot get below {least:.3f} of this model, and {self._target:g} "
                 "was asked for. Ask for less, lower round_to, or choose more layers."
@@ -59,7 +60,7 @@ class FilterPruner(Technique):
 
     def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
         config, alive = self.config, self._alive.numpy()
-        target = self._target ** ((self.events.index(step) + 1) / len(self.events))
+        progress = (self.events.index(step) + 1) / len(self.events)
         if config.importance == "taylor":
             by_node = self._taylor(model, batches(config.batches))
         else:
@@ -68,9 +69,12 @@ class FilterPruner(Technique):
                 n: importance.of_weights(n, config.importance, kept[n]) for n in self._plan.makers
             }
         scores = self._plan.scores(by_node, alive)
-        self._alive.assign(
-            self._plan.cut(alive, scores, self._measure, target, config.scope == "layer")
-        )
+        if config.ratios:
+            alive = self._plan.cut_each(alive, scores, self._kept**progress)
+        else:
+            target, evenly = self._target**progress, config.scope == "layer"
+            alive = self._plan.cut(alive, scores, self._measure, target, evenly)
+        self._alive.assign(alive)
         self.after_update(tf.constant(step), copies)
         norms = [
             x for x in model.layers if isinstance(x, layers.BatchNormalization) and x.trainable
@@ -104,6 +108,15 @@ class FilterPruner(Technique):
         kept = self._plan.kept(self._alive.numpy())
         staying = {node.name: kept[node] for node in self._plan.makers}
         return narrowing.narrow(adjusting.bake(model), staying)
+
+    def _kept_by_group(self) -> np.ndarray:
+        """Channels that several layers make go by the highest of their `ratios`."""
+        groups = [{node.name for node in self._plan.makers_of(g)} for g in self._plan.groups]
+        kept, names = np.ones(len(groups)), sorted(set().union(*groups))
+        for pattern, ratio in self.config.ratios.items():
+            matched = patterns.select(names, [pattern], "filter_pruning.ratios")
+            kept = np.minimum(kept, [1 - ratio * bool(group & matched) for group in groups])
+        return kept
 
     def _masks(self, layer: layers.Layer) -> list[tf.Tensor]:
         node, ids = self._calls[layer][0], self._plan.coupled.ids

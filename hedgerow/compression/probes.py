@@ -20,10 +20,10 @@ Changes = list[tuple[tf.Variable, np.ndarray | tf.Tensor | float]]
 class Probes:
     """Every probe is a change of variables, so `model` is traced once for all of them."""
 
-    def __init__(self, model: tf_keras.Model, sample: np.ndarray) -> None:
+    def __init__(self, model: tf_keras.Model, sample: np.ndarray, round_to: int = 1) -> None:
         graph = flat.Graph(model)
         self.layers = [layer for layer in graph.calls() if isinstance(layer, flat.KERNEL_LAYERS)]
-        self._plan = ChannelPlan(graph, self.layers, round_to=1)
+        self.plan = ChannelPlan(graph, self.layers, round_to)
         self._roundings: Mapping[Node, Rounding] = {
             node: Rounding(point.owner, 8, symmetric=False, learned=False)
             for node, point in quantizers.place(graph).items()
@@ -46,7 +46,7 @@ class Probes:
 
     def narrow(self, layer: layers.Layer, share: float) -> Changes:
         """Also masks the channels tied to the layer's. Empty if it has none of its own to lose."""
-        plan = self._plan
+        plan = self.plan
         alive = np.ones(len(plan.coupled.fixed), bool)
         ids = np.unique(
             [plan.coupled.ids[node] for node in plan.makers if node.layer is layer]

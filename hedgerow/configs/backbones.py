@@ -138,6 +138,45 @@ class MobileNet(Config):
 
 
 @config
+class InvertedStage(Config):
+    """A run of inverted bottlenecks."""
+
+    expansion: Count = 6
+    """How many times wider a block is inside."""
+    width: Count = 32
+    """Channels between the blocks."""
+    depth: Count = 1
+    """Blocks."""
+    kernel_size: Count = 3
+    """Of the depthwise convolutions."""
+    stride: Literal[1, 2] = 1
+    """Of the first block."""
+
+
+@config
+class SearchableMobileNet(Config):
+    """MobileNetV2 as it is by default, with each stage's shape open to `hedgerow search`."""
+
+    filter_size_scale: Positive = 1.0
+    """Scales the channels of every layer but the last."""
+    divisible_by: Count = 8
+    """Those are rounded to multiples of this."""
+    stem_width: Count = 32
+    """Channels of the first convolution."""
+    stem_stride: Literal[1, 2] = 2
+    """Its stride."""
+    stage1: InvertedStage = InvertedStage(expansion=1, width=16)
+    stage2: InvertedStage = InvertedStage(width=24, depth=2, stride=2)
+    stage3: InvertedStage = InvertedStage(width=32, depth=3, stride=2)
+    stage4: InvertedStage = InvertedStage(width=64, depth=4, stride=2)
+    stage5: InvertedStage = InvertedStage(width=96, depth=3)
+    stage6: InvertedStage = InvertedStage(width=160, depth=3, stride=2)
+    stage7: InvertedStage = InvertedStage(width=320)
+    top_width: Count = 1280
+    """Channels of a classifier's last convolution."""
+
+
+@config
 class MobileDet(Config):
     """MobileDet."""
 
@@ -179,6 +218,8 @@ class MobileNetEdgeTPU(Config):
     """Scales each run of like blocks."""
     drop_connect_rate: ProperFraction | None = None
     """Chance that training skips the last residual block; by default the variant's."""
+    norm_epsilon: Positive = 0.001
+    """Takes the place of `norm_activation.norm_epsilon` in the backbone."""
     freeze_large_filters: Count | None = None
     """Layers with this many output channels or more keep their first weights."""
 
@@ -294,6 +335,7 @@ class Backbone(OneOf):
         "dilated_resnet": DilatedResNet,
         "revnet": RevNet,
         "mobilenet": MobileNet,
+        "searchable_mobilenet": SearchableMobileNet,
         "mobiledet": MobileDet,
         "mobilenet_edgetpu": MobileNetEdgeTPU,
         "spinenet": SpineNet,

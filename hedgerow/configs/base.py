@@ -7,7 +7,7 @@ import logging
 import os
 import types
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import pydantic
@@ -59,6 +59,12 @@ class Config:
             held = getattr(self, name) if name in self.schema() else None
             if isinstance(held, Config) and isinstance(value, Mapping):
                 held.override(value, (*at, name))
+            elif (
+                isinstance(held, list)
+                and isinstance(value, Mapping)
+                and "".join(map(str, value)).isdigit()
+            ):
+                self.assign(name, _with_items(held, value, (*at, name)), at)
             else:
                 self.assign(name, value, at)
         return self
@@ -101,6 +107,8 @@ class Config:
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
         """Checks and stores one value."""
         key = (*at, name)
+        if value in garden.NO_SUCH_VALUE.get(name, ()):
+            raise ConfigError(f"{'.'.join(key)}={value} is not supported. Choose another.", key)
         if name in self.schema():
             vars(self)[name] = _checked(self.schema()[name], value, key)
         elif garden.entry(garden.NO_MEANING, type(self), name):
@@ -123,8 +131,30 @@ class Config:
     def __setattr__(self, name: str, value: Any) -> None:
         self.assign(name, value)
 
+    if not typing.TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in garden.BLOCKS:
+                raise AttributeError(f"{type(self).__name__} has no key {name}.")
+            return _Forwarder(functools.partial(self.assign, name))
+
     def __eq__(self, other: Any) -> bool:
         return type(other) is type(self) and other.as_dict() == self.as_dict()
+
+
+class _Forwarder:
+    """Stands for one of Model Garden's blocks that is not kept, so that its keys can be set."""
+
+    def __init__(self, assign: Callable[[Any], None]) -> None:
+        vars(self)["_assign"] = assign
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._assign({name: value})
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in garden.INNER_BLOCKS:
+            raise AttributeError(name)
+        return _Forwarder(functools.partial(self.__setattr__, name))
 
 
 class OneOf(Config):
@@ -204,6 +234,19 @@ def _validator(annotation: Any) -> pydantic.TypeAdapter:
     # Strict, so that "false" or "0.1" in quotes is refused and not guessed at.
     rules = pydantic.ConfigDict(strict=True, allow_inf_nan=False)
     return pydantic.TypeAdapter(annotation, config=rules)
+
+
+def _with_items(held: list[Any], values: Mapping[str, Any], at: Key) -> list[Any]:
+    """`held` with the items that `values` numbers, as `techniques.0.start` does, overridden."""
+    items = list(held)
+    for number, value in values.items():
+        key = (*at, str(number))
+        if int(number) >= len(items):
+            raise ConfigError(f"there is no {'.'.join(key)}. Items count from 0.", key)
+        item = items[int(number)]
+        is_block = isinstance(item, Config) and isinstance(value, Mapping)
+        items[int(number)] = item.override(value, key) if is_block else value
+    return items
 
 
 def _is_block(annotation: Any) -> bool:

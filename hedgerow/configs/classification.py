@@ -132,7 +132,7 @@ class ClassificationData(DataConfig):
     is_multilabel: bool = False
     """Whether a tfrecord may have any number of labels. Every split follows `train_data`."""
     aug_crop: bool = True
-    """Whether to crop a random area and aspect ratio."""
+    """Whether to crop: at random in training, else the centre. If not, the image is stretched."""
     crop_area_range: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = None
     """Least and most of the image that a random crop covers. From the data unless stated."""
     aug_translate: ProperFraction = 0.0
@@ -218,7 +218,5 @@ class ImageClassificationConfig(TaskConfig):
             raise UserError("set is_multilabel under train_data, which the rest follow.")
         if self.train_data.is_multilabel and self.train_data.mixup_and_cutmix:
             raise UserError("mixing needs one label for each image. Set mixup_and_cutmix to null.")
-        if self.test_data.center_crop_fraction:
-            raise UserError(
-                "set center_crop_fraction under validation_data, which the rest follow."
-            )
+        if self.test_data.center_crop_fraction or not self.test_data.aug_crop:
+            raise UserError("set the crop under validation_data, which the rest follow.")

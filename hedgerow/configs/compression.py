@@ -138,6 +138,8 @@ class FilterPruning(LayerChoice):
     """Share of the multiply-accumulates that remains; 0.5 unless `ratio` is given."""
     ratio: ProperFraction | None = None
     """Share of the channels to remove, in place of `keep_macs`."""
+    ratios: dict[str, ProperFraction] = {}
+    """In place of both, that share for each layer's name or pattern. Others lose none."""
     importance: Literal["l1", "l2", "geometric_median", "taylor"] = "l2"
     """What marks a channel as worth keeping."""
     scope: Literal["layer", "global"] = "layer"
@@ -154,8 +156,8 @@ class FilterPruning(LayerChoice):
     """Batches for Taylor importance, and to refresh batch norm's statistics after each round."""
 
     def check(self) -> None:
-        if self.keep_macs is not None and self.ratio is not None:
-            raise UserError("give keep_macs or ratio, not both.")
+        if (self.keep_macs is not None) + (self.ratio is not None) + bool(self.ratios) > 1:
+            raise UserError("give only one of keep_macs, ratio and ratios.")
         if self.importance == "taylor" and not self.batches:
             raise UserError("Taylor importance needs data. Raise `batches`.")
         if self.rounds > 1:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field
 
 from hedgerow.configs import overrides, times
+from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.configs.base import Config, Key, config
 from hedgerow.configs.optimization import OptimizationConfig
 from hedgerow.configs.task import TaskConfig
@@ -54,6 +55,10 @@ class TrainerConfig(Config):
     best_checkpoint_metric_comp: Literal["higher", "lower"] | None = None
     """Which way is better; by default lower for a loss and higher otherwise."""
     early_stopping: EarlyStopping | None = None
+    stop_at: float | None = None
+    """Ends training once that figure is this good, and every technique has done its work."""
+    score_test_data: bool = True
+    """Whether to score the test data at the end, if there is any."""
     continuous_eval_timeout: NonNegative = 3600.0
     """Seconds that `continuous_eval` waits for a new checkpoint."""
 
@@ -123,6 +128,7 @@ class ExperimentConfig(Config):
     runtime: RuntimeConfig = RuntimeConfig()
     stages: list[Stage] = []
     """Run in order, each with its own optimizer and techniques."""
+    accuracy_aware: AccuracyAware | None = None
 
     def stage_configs(self) -> list[Self]:
         """A config of its own for each stage."""
@@ -157,6 +163,23 @@ class ExperimentConfig(Config):
                 raise UserError("stages spread target_epsilon over all. Set budget_steps to null.")
         if self.task.differential_privacy_config:
             self._check_private_runtime()
+        if self.accuracy_aware:
+            self._check_accuracy_aware(self.accuracy_aware)
+
+    def _check_accuracy_aware(self, keys: AccuracyAware) -> None:
+        if self.stages or self.task.differential_privacy_config:
+            raise UserError("accuracy_aware goes with neither stages nor privacy. Remove one.")
+        pruning = [
+            t for t in self.task.techniques if t.type in ("magnitude_pruning", "filter_pruning")
+        ]
+        has_level = len(pruning) == 1 and not any(
+            getattr(pruning[0], key, None) for key in ("ratios", "n_of_m")
+        )
+        if keys.mode == "adaptive_compression_level" and not has_level:
+            raise UserError(
+                "adaptive_compression_level moves the one amount of a magnitude_pruning or a "
+                "filter_pruning. Give task.techniques exactly one of those."
+            )
 
     def _check_private_runtime(self) -> None:
         if self.runtime.mixed_precision_dtype == "float16":

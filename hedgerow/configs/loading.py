@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from hedgerow.configs import exp_factory, overrides, recipes, yaml_text
+from hedgerow.configs import exp_factory, overrides, recipes, times, yaml_text
 from hedgerow.configs.base import ConfigError
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.garden import settling
@@ -43,8 +43,10 @@ def load(
     return config
 
 
-def dump(config: ExperimentConfig) -> str:
-    """`config` as YAML that `load` turns back into it."""
+def dump(config: ExperimentConfig, relative: bool = False) -> str:
+    """`config` as YAML that `load` turns back into it. `relative` keeps times such as `10%`."""
+    if relative:
+        times.convert_times(config := config.replace(), None, None)
     return yaml_text.dump({"format_version": FORMAT_VERSION, **config.as_dict()})
 
 

@@ -59,6 +59,8 @@ class Model(Config):
 
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
         if name == "model_params":
-            self.override(edgetpu.model_keys(value, (*at, name)), at)
+            self.override(
+                edgetpu.model_keys(value, (*at, name), "dropout_rate" in self.schema()), at
+            )
         else:
             super().assign(name, value, at)

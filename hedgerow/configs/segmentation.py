@@ -96,8 +96,8 @@ class SegmentationLosses(Losses):
 
     ignore_label: MaskValue | None = 255
     """The mask value that training and scoring leave out; null for none."""
-    ignore_other_values: bool = False
-    """Whether mask values beyond the classes are left out too, and not refused."""
+    ignore_zero_and_unknown: bool = False
+    """Whether 0 and the values beyond the classes are left out too, as ADE20K needs."""
     use_groundtruth_dimension: bool = True
     """Whether the logits are enlarged to the mask, or the mask shrunk to the logits."""
     class_weights: list[NonNegative] | Literal["balanced"] = []

@@ -154,9 +154,7 @@ class TaskConfig(Config):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if name not in VIEWS:
-                raise AttributeError(name)
-            return VIEWS[name](self)
+            return VIEWS[name](self) if name in VIEWS else super().__getattr__(name)
 
     def check(self) -> None:
         if self.train_data.global_batch_size is None:
@@ -169,11 +167,8 @@ class TaskConfig(Config):
             params = getattr(self, split)
             if not params.input_path and (params.image_dir or getattr(params, "mask_path", "")):
                 raise UserError(f"{split} says where files lie, but has no input_path. Add one.")
-            if params.micro_batch_size or not getattr(params, "aug_crop", True):
-                raise UserError(
-                    f"{split}: micro_batch_size and aug_crop act only on train_data. Set "
-                    "global_batch_size or center_crop_fraction here."
-                )
+            if params.micro_batch_size:
+                raise UserError(f"{split}.micro_batch_size acts only on train_data. Remove it.")
         if self.class_names is None:
             return
         if twice := [name for name, n in collections.Counter(self.class_names).items() if n > 1]:

@@ -12,12 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from hedgerow.core import files
-from hedgerow.errors import UserError
+from hedgerow.errors import RunError, UserError
 
 logger = logging.getLogger(__name__)
 
 _INDEX = re.compile(r"ckpt-(\d+)\.index")
 _KEY = re.compile(r"(weights|averages)/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
+_OUT_OF_REACH = "permission denied|HTTP|retry attempts|unavailable|timed out|input/output error"
 _DAMAGE = (tf.errors.OpError, IndexError, RuntimeError, ValueError)
 
 
@@ -52,7 +53,7 @@ class Checkpoints:
     def save(self, checkpoint: tf.train.Checkpoint, step: int) -> None:
         """Writes `checkpoint`, and only then removes the oldest."""
         try:
-            with files.writing(self.prefix(step)):
+            with files.writing(self.prefix(step), tf.errors.OpError):
                 # TensorFlow writes the data under a temporary name, and the index last.
                 checkpoint.write(str(self.prefix(step)))
                 for path in self.folder.glob(f"ckpt-{step}.*"):
@@ -103,6 +104,9 @@ def _is_whole(prefix: Path) -> bool:
         keys = reader.get_variable_to_shape_map()
         for key in keys:
             reader.get_tensor(key)  # Verifies the tensor's checksum.
-    except _DAMAGE:
+    except _DAMAGE as error:
+        # The reader wraps most of the file system's errors in a plain `OpError`.
+        if re.search(_OUT_OF_REACH, str(error).replace(str(prefix), ""), re.IGNORECASE):
+            raise RunError(f"{prefix} cannot be read now: {error}. Try again.") from None
         return False
     return bool(keys)

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
 from hedgerow.core.storage import BucketPath
 from hedgerow.errors import RunError
 
@@ -34,12 +32,13 @@ def flush(path: Path) -> None:
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turns a failure to write `path`, such as a full disk, into a plain message."""
+def writing(path: Path, *others: type[Exception]) -> Iterator[None]:
+    """Turns a failure to write `path`, an `OSError` or one of `others`, into a plain message."""
+    kinds: tuple[type[Exception], ...] = (OSError, *others)
     try:
         yield
-    except (OSError, tf.errors.OpError) as error:
-        why = error.strerror if isinstance(error, OSError) else error.message.rpartition("; ")[2]
+    except kinds as error:
+        why = error.strerror if isinstance(error, OSError) else str(error).rpartition("; ")[2]
         raise RunError(
             f"{path} could not be written: {str(why).partition(' [Op:')[0]}. What was saved before "
             "is whole. Make room or mend the access, and run the same command again."

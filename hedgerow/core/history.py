@@ -1,5 +1,6 @@
 """Records a run's figures in `metrics.jsonl` and for TensorBoard."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,9 +19,16 @@ class History:
         self._writers: dict[str, tf.summary.SummaryWriter] = {}
 
     def read(self) -> list[dict[str, Any]]:
-        text = self._path.read_text() if self._path.exists() else ""
-        # A killed run may have left half a line after the last line end.
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+        entries = []
+        # A killed run may have left half a line, and a power cut a line of zeros.
+        for line in self._path.read_bytes().split(b"\n")[:-1] if self._path.exists() else ():
+            with contextlib.suppress(ValueError):
+                entries.append(json.loads(line))
+        return entries
+
+    def flush(self) -> None:
+        with files.writing(self._path):
+            files.flush(self._path)
 
     def rewind(self, step: int) -> None:
         """Drops what was logged after `step`, since a resume logs it again."""
@@ -31,7 +39,7 @@ class History:
         numbers = scalars(figures)
         with files.writing(self._path), self._path.open("a") as file:
             file.write(json.dumps({"step": step, "split": split, **numbers}) + "\n")
-        with files.writing(folder := self._path.parent / split):
+        with files.writing(folder := self._path.parent / split, tf.errors.OpError):
             if split not in self._writers:
                 self._writers[split] = tf.summary.create_file_writer(str(folder))
             with self._writers[split].as_default(step=step):

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import secrets
 import threading
 import time
@@ -43,11 +44,13 @@ def claimed(folder: Path) -> Iterator[None]:
 def _lease(path: Path) -> Iterator[None]:
     """A bucket has no locks. The holder keeps changing a file, which needs no common clock."""
 
+    holder = secrets.token_hex(16)
+
     def read() -> str:
         return path.read_text() if path.exists() else ""
 
     def write() -> str:
-        draft = path.with_name(f".lock.{(token := secrets.token_hex())}")
+        draft = path.with_name(f".lock.{(token := holder + secrets.token_hex(16))}")
         draft.write_text(token)
         draft.replace(path)
         return token
@@ -66,7 +69,11 @@ def _lease(path: Path) -> Iterator[None]:
 
     def beat() -> None:
         while not released.wait(BEAT_SECONDS):
-            with contextlib.suppress(RunError):
+            with contextlib.suppress(RunError, OSError):
+                if read()[: len(holder)] not in (holder, ""):
+                    # This process stalled for so long that it was taken for dead. It must not save.
+                    logger.error("another trainer has taken over %s.", path.parent)
+                    os._exit(1)
                 write()
 
     heart = threading.Thread(target=beat, daemon=True)

@@ -90,13 +90,15 @@ class TrainingLoop:
                     self._stop_if_asked()
                     self._advance()
             self._save()
-        if not self._finished():
+        with contextlib.suppress(_Stopping):
+            self._stop_if_asked()
+        if self._signals:
             raise interruption.Interrupted(
                 f"Stopped at step {self.step} and saved. Run the same command again to go on.",
                 self._signals[0],
             )
         if self.step < self.total:
-            logger.info("Stopped early at step %d: validation no longer improves.", self.step)
+            logger.info("Stopped early at step %d, by its validation.", self.step)
         elif self.step < self._asked:
             logger.warning("Stopped at step %d: the privacy budget is spent.", self.step)
         logged = [entry for entry in self._history.read() if entry["split"] == "train"]
@@ -113,7 +115,7 @@ class TrainingLoop:
             rate = self._trainer.optimizer.learning_rate.plateau_rate
             watchers["plateau"] = PlateauWatcher(schedule.get(), main, rate)
         evaluator = self._trainer.evaluator
-        if evaluator is None and len(watchers) > 1:
+        if evaluator is None and (len(watchers) > 1 or config.stop_at is not None):
             raise UserError(
                 "early stopping and the plateau schedule need validation during training. "
                 "Use --mode=train_and_eval, with validation data."
@@ -127,7 +129,9 @@ class TrainingLoop:
     def _finished(self) -> bool:
         early = self._config.early_stopping
         stale = early is not None and self._watchers["early_stopping"].misses >= early.patience
-        return self._settled and (self.step >= self.total or bool(stale))
+        goal = self._config.stop_at
+        reached = goal is not None and self._watchers["best"].has_reached(goal)
+        return self._settled and (self.step >= self.total or bool(stale) or reached)
 
     def _stop_if_asked(self) -> None:
         """A signal to any worker stops all of them at the same point."""
@@ -221,9 +225,14 @@ class TrainingLoop:
         for action in self._eval_actions:
             action(figures)
         if improved.get("best"):
+            if self._trainer.task.privacy is not None:
+                # A resume draws other noise, so it must not start from before a stored best.
+                self._settled = True
+                self._save()
             self._saver.save(self._directory.best, self.step)
 
     def _save(self) -> None:
         if self._saved_step != self.step:
+            cluster.on_chief(self._history.flush)
             self._saver.save(self._checkpoints, self.step, self._settled)
             self._saved_step = self.step

@@ -6,6 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from hedgerow.errors import UserError
+
 
 class Notes(tf.train.experimental.PythonState):
     """A dictionary that is saved as JSON, and replaced by a restore."""
@@ -22,8 +24,9 @@ class Notes(tf.train.experimental.PythonState):
 
 def read(prefix: Path, name: str) -> dict[str, Any] | None:
     """The notes that the checkpoint holds under `name`, if it has any."""
-    reader, key = (
-        tf.compat.v1.train.NewCheckpointReader(str(prefix)),
-        f"{name}/.ATTRIBUTES/py_state",
-    )
+    try:
+        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
+    except tf.errors.OpError:
+        raise UserError(f"{prefix} is not a readable checkpoint. Name another.") from None
+    key = f"{name}/.ATTRIBUTES/py_state"
     return json.loads(reader.get_tensor(key)) if reader.has_tensor(key) else None

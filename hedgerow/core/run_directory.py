@@ -25,6 +25,7 @@ _HARMLESS = (
     "trainer.summary_interval",
     "trainer.checkpoint_interval",
     "trainer.max_to_keep",
+    "trainer.score_test_data",
     "trainer.continuous_eval_timeout",
     "trainer.train_steps",
     "task.max_unreadable_fraction",
@@ -76,7 +77,10 @@ class RunDirectory:
 
     def read_results(self) -> dict[str, Any]:
         """The last results written, if any."""
-        return json.loads(self.results.read_bytes()) if self.results.exists() else {}
+        try:
+            return json.loads(self.results.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return {}
 
     def find_checkpoint(self, which: str | None = None) -> tuple[int, Path]:
         """The step and prefix of the latest checkpoint, the `best`, or that of a given step."""
@@ -114,15 +118,19 @@ class RunDirectory:
         old, new = overrides.unnest(before.as_dict()), overrides.unnest(config.as_dict())
         old["gin bindings"] = self.bindings.read_text() if self.bindings.exists() else ""
         new["gin bindings"] = bindings
-        steers = before.trainer.early_stopping or (
-            before.trainer.optimizer_config.learning_rate.type == "plateau"
+        steers = (
+            before.trainer.early_stopping
+            or before.trainer.stop_at is not None
+            or (before.trainer.optimizer_config.learning_rate.type == "plateau")
         )
         harmless = _HARMLESS if steers else (*_HARMLESS, "trainer.validation_interval")
+        reached = max((n for n, s in enumerate(self._stages()) if s.checkpoints.steps()), default=0)
+        passed = [f"stages.{number}.trainer.train_steps" for number in range(reached)]
         changes = [
             f"{key} was {old.get(key)!r:.60} and is now {new.get(key)!r:.60}"
             for key in old | new
-            if old.get(key) != new.get(key)
-            and not re.sub(r"^stages\.\d+\.", "", key).startswith(harmless)
+            if self._movable(old.get(key)) != self._movable(new.get(key))
+            and (key in passed or not re.sub(r"^stages\.\d+\.", "", key).startswith(harmless))
         ]
         if changes:
             raise UserError(
@@ -150,6 +158,11 @@ class RunDirectory:
             files.write_text(self.bindings, bindings)
         else:
             self.bindings.unlink(missing_ok=True)
+
+    def _movable(self, value: Any) -> Any:
+        """A stage names the earlier ones by paths, which change when the whole run is moved."""
+        is_link = self.path.parent.name == "stages" and isinstance(value, str)
+        return value.rpartition("/stages/")[2] if is_link else value
 
     def _stages(self) -> list["RunDirectory"]:
         return [

@@ -28,6 +28,11 @@ def distributed(config: RuntimeConfig) -> Iterator[None]:
         yield
 
 
+def prepare_devices(config: RuntimeConfig) -> None:
+    """For a command that runs models before it trains one."""
+    _build_strategy(config)
+
+
 def circumstances(config: RuntimeConfig) -> dict[str, Any]:
     """What, besides the config, decides the last bits of the weights."""
     threads = tf.config.threading.get_intra_op_parallelism_threads()

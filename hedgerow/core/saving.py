@@ -1,13 +1,15 @@
 """Saves and restores a trainer, with every worker at the same step."""
 
+import hashlib
 import logging
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from hedgerow.core import cluster, runtime
+from hedgerow.core import cluster, files, runtime
 from hedgerow.core.checkpoints import Checkpoints
 from hedgerow.core.notes import Notes
 from hedgerow.core.trainer import Trainer
@@ -32,6 +34,14 @@ class Saver:
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self._circumstances = runtime.circumstances(trainer.config.runtime)
+        self._circumstances["the data's digest"] = trainer.task.digest(
+            trainer.task.config.train_data
+        )
+        self._teachers = [
+            hashlib.sha256(source.with_name(f"{source.name}.index").read_bytes()).hexdigest()
+            for technique in trainer.task.techniques
+            for source in technique.sources()
+        ]
         self._notes = trainer.checkpoint.notes = Notes()
 
     def restore(self, shelf: Checkpoints, step: int) -> bool:
@@ -42,6 +52,11 @@ class Saver:
             "Loaded all %d tensors and the optimizer's state from %s.",
             *(len(checkpoint.weights), shelf.prefix(step)),
         )
+        if self._notes.values.get("teachers", self._teachers) != self._teachers:
+            raise UserError(
+                f"the teacher has changed since {shelf.prefix(step)} was saved. Put its checkpoint "
+                "back, or train in another --model_dir."
+            )
         before: dict[str, Any] = self._notes.values.get("circumstances", {})
         if changes := [
             f"{name} was {before[name]} and is {now}"
@@ -49,7 +64,7 @@ class Saver:
             if before.get(name, now) != now
         ]:
             logger.warning(
-                "The run will go on, but may not end with an unbroken one's very bits: %s.",
+                "The run will go on, but may not end as an unbroken one would: %s.",
                 some(changes),
             )
         return self._notes.values.get("settled", True)
@@ -58,13 +73,20 @@ class Saver:
         for weight in self._trainer.model.weights:
             if not np.isfinite(weight.numpy()).all():
                 raise diverged(f"the weight {weight.name.partition(':')[0]}", step)
-        self._notes.values = {"circumstances": self._circumstances, "settled": settled}
+        self._notes.values = {
+            "circumstances": self._circumstances,
+            "teachers": self._teachers,
+            "settled": settled,
+        }
         with cluster.failing_together():
             if cluster.is_chief():
                 shelf.save(self._trainer.checkpoint, step)
             else:
                 # A save sums some variables over all replicas, so every worker must take part.
-                with tempfile.TemporaryDirectory() as scratch:
+                with (
+                    tempfile.TemporaryDirectory() as scratch,
+                    files.writing(Path(scratch), tf.errors.OpError),
+                ):
                     self._trainer.checkpoint.write(tf.io.gfile.join(scratch, "ckpt"))
 
 

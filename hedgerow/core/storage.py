@@ -7,7 +7,7 @@ import glob
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PosixPath
 from types import SimpleNamespace
 from typing import IO, Any
@@ -32,6 +32,19 @@ def matching(pattern: str) -> list[Path]:
         return [Path(name) for name in sorted(glob.glob(str(place)))]
     with place.gfile() as gfile:
         return [BucketPath(name) for name in sorted(gfile.glob(str(place)))]
+
+
+def overlap(first: str | Sequence[str], second: str | Sequence[str]) -> bool:
+    """Whether one of the paths or patterns `first` is, holds or lies in one of `second`."""
+
+    def places(given: str | Sequence[str]) -> list[Path]:
+        texts = filter(None, [given] if isinstance(given, str) else given)
+        return [p.resolve() for t in texts for p in (matching(t) if "*" in t else [locate(t)])]
+
+    ones, others = set(places(first)), set(places(second))
+    return any(
+        not a.isdisjoint((p, *p.parents)) for a, b in ((ones, others), (others, ones)) for p in b
+    )
 
 
 def walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:

@@ -86,6 +86,10 @@ class Task(abc.ABC):
         """The names of the split's examples that have been skipped so far."""
         return ()
 
+    def digest(self, params: DataConfig) -> str:
+        """A short text that changes when examples join or leave the split."""
+        return ""
+
     def count_training_examples(self) -> int:
         """How many examples `privacy.sample` draws from. `build_inputs` must then follow it."""
         raise UserError(
@@ -214,7 +218,7 @@ class Task(abc.ABC):
         """The outputs, and every loss that training minimizes."""
         with randomness.keyed_by(batch.get("key")):
             outputs = _as_float32(self.run_model(model, batch["image"], training))
-        losses = self._weighted_losses(batch, outputs)
+        losses = self.weighted_losses(batch, outputs)
         for technique in self.techniques:
             losses |= technique.losses(batch, outputs, losses)
         return outputs, losses
@@ -224,7 +228,7 @@ class Task(abc.ABC):
     ) -> dict[str, Any]:
         """One batch on one replica: `loss`, each named loss, their `sums` and `predictions`."""
         outputs = _as_float32(self.run_model(model, inputs["image"], training=False))
-        losses = self._weighted_losses(inputs, outputs)
+        losses = self.weighted_losses(inputs, outputs)
         sums = {
             name: (*gradients.sums(loss, inputs), tf.constant(loss.extra_weight))
             for name, loss in losses.items()
@@ -239,7 +243,7 @@ class Task(abc.ABC):
     def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> Any:
         return model(images, training=training)
 
-    def _weighted_losses(self, batch: Batch, outputs: Any) -> dict[str, Loss]:
+    def weighted_losses(self, batch: Batch, outputs: Any) -> dict[str, Loss]:
         weight = self.config.losses.loss_weight
         return {
             name: loss.times(weight) for name, loss in self.build_losses(batch, outputs).items()

@@ -31,6 +31,9 @@ class Record(tf.Module):
             hint = suggest(self.metric, scalars(figures))
             raise UserError(f"the config watches {self.metric}, which validation lacks. {hint}")
 
+    def has_reached(self, value: float) -> bool:
+        return bool(self._best.numpy() >= self._sign * value)
+
     def update(self, figures: Mapping[str, Any]) -> bool:
         """Returns whether `figures` set a new record."""
         value = self._sign * figures[self.metric]

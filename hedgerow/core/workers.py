@@ -1,11 +1,12 @@
 """Joins the workers that TF_CONFIG lists, and notices when one is lost."""
 
 import contextlib
+import faulthandler
 import functools
 import json
 import logging
 import os
-import threading
+import signal
 from collections.abc import Iterator
 
 import tensorflow as tf
@@ -22,21 +23,25 @@ _LOSSES = (
 )
 
 
-class WorkerLost(RunError):
-    """TensorFlow cannot go on, nor shut down well, after this."""
-
-
 def join(timeout: float) -> tf.distribute.Strategy:
     """Waits for every worker. A process joins once, however many runs or stages it trains."""
     _check_tf_config()
-    # The wait is inside TensorFlow, where no exception can reach it.
-    deadline = threading.Timer(timeout, _give_up, [timeout])
-    deadline.daemon = True
-    deadline.start()
-    try:
+    if _strategy.cache_info().currsize:
         return _strategy()
-    finally:
-        deadline.cancel()
+    logger.info(
+        "Waiting for every worker of TF_CONFIG. If one has not started in %g s, this one gives up: "
+        "check their addresses and their logs then, or raise runtime.worker_timeout.",
+        timeout,
+    )
+    # TensorFlow waits with the interpreter locked, so no Python can run until it is done.
+    on_interrupt = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    with open(os.devnull, "w") as nowhere:
+        faulthandler.dump_traceback_later(timeout, exit=True, file=nowhere)
+        try:
+            return _strategy()
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+            signal.signal(signal.SIGINT, on_interrupt)
 
 
 @contextlib.contextmanager
@@ -47,7 +52,7 @@ def losses_reported() -> Iterator[None]:
         if cluster.size() == 1:
             raise
         logger.debug("%s", error)
-        raise WorkerLost(
+        raise RunError(
             "another worker has stopped or cannot be reached. The checkpoints are whole. Run the "
             "same command again on every worker."
         ) from None
@@ -55,7 +60,6 @@ def losses_reported() -> Iterator[None]:
 
 @functools.cache
 def _strategy() -> tf.distribute.Strategy:
-    logger.info("Waiting for the other workers of TF_CONFIG.")
     try:
         return tf.distribute.MultiWorkerMirroredStrategy()
     except RuntimeError:
@@ -82,12 +86,3 @@ def _check_tf_config() -> None:
             "multi_worker_mirrored needs TF_CONFIG to list the workers and name this one, as in "
             f"{_EXAMPLE}. For one machine, set runtime.distribution_strategy=mirrored."
         )
-
-
-def _give_up(timeout: float) -> None:
-    logger.error(
-        "not every worker of TF_CONFIG started within %g s. Check their addresses and their logs, "
-        "or raise runtime.worker_timeout.",
-        timeout,
-    )
-    os._exit(1)

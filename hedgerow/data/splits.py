@@ -112,6 +112,12 @@ class Splits:
     @functools.cached_property
     def _divided(self) -> tuple[Dataset, Dataset]:
         whole = self._fitted(self._training_reader())
+        if self._config.differential_privacy_config:
+            logger.warning(
+                "ε covers the examples that are trained on, and neither the hold-out nor which "
+                "examples fall into it. Set task.validation_fraction=0, or give public "
+                "validation data, if those are secret."
+            )
         return hold_out(whole, self._config.validation_fraction, self._config.validation_seed)
 
 

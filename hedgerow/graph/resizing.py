@@ -22,9 +22,8 @@ def for_size(model: tf_keras.Model, size: Sequence[int]) -> tf_keras.Model:
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
         layer = node.layer
         if isinstance(layer, layers.Resizing):
-            height, width = (
-                math.ceil(a * b / c) for a, b, c in zip(node.shape, size, own, strict=False)
-            )
+            strides = (2 ** round(math.log2(a / b)) for a, b in zip(own, node.shape, strict=False))
+            height, width = (math.ceil(a / b) for a, b in zip(size, strides, strict=True))
             return layers.Resizing(
                 height, width, layer.interpolation, dtype=layer.dtype_policy, name=layer.name
             )(inputs[0])

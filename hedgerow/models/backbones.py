@@ -10,7 +10,7 @@ from hedgerow.configs.base import Config
 from hedgerow.errors import UserError
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
-from hedgerow.models import edgetpu, garden, layouts, scattering, small_networks
+from hedgerow.models import edgetpu, garden, layouts, scattering, searchable, small_networks
 from hedgerow.models.style import Style
 
 Builder = Callable[[Any, Sequence[int], Style], tf_keras.Model]
@@ -59,6 +59,7 @@ _BUILDERS: dict[str, Builder] = {
     "squeezenet": small_networks.squeezenet,
     "resnet": layouts.resnet,
     "mobilenet": layouts.mobilenet,
+    "searchable_mobilenet": searchable.build,
     "mobilenet_edgetpu": edgetpu.build,
     **{
         kind: _gardens(kind)

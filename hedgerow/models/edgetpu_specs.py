@@ -1,25 +1,15 @@
 """The published shapes of the EdgeTPU backbones.
 
 A block is written as its kind and kernel, `e` and its expansion, `/2` if it is strided, and `>`
-and its width; then `x3` for three such blocks, or `!` for one with no residual. The kinds are D
-(expansion, then depthwise), F (one fused convolution), G (F in groups) and P (projection only).
+and its width; then `x3` for three such blocks, or `!` for one with no residual.
 """
 
 import dataclasses
 import re
 
+from hedgerow.models.inverted_blocks import Block
+
 _BLOCK = re.compile(r"([DFGP])(\d)?(?: e(\d))?( /2)? >(\d+)(?: x(\d))?( !)?")
-
-
-@dataclasses.dataclass(frozen=True)
-class Block:
-    kind: str
-    kernel: int
-    expansion: int
-    stride: int
-    width: int
-    repeats: int
-    residual: bool
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,6 +5,7 @@ the way to our flat model, so each of their variables is filled with a serial nu
 flat weights then tell which variable each came from.
 """
 
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,11 @@ def is_gardens(prefix: Path) -> bool:
 def read(prefix: Path, build: Callable[[], tf_keras.Model], modules: Collection[str]) -> Values:
     """`build` makes our model. A tensor of another shape is passed on as it is, to be named."""
     stored = _Stored(prefix)
+    if any(re.search("pruning_step|/mask/|_min/|_max/", key) for key in stored.keys_below(0)):
+        raise UserError(
+            f"{prefix} is of a model that Model Garden wrapped for pruning or quantization, which "
+            "is not supported. Give the checkpoint that that run started from."
+        )
     sources: list[tuple[str, tuple[int, ...]]] = []
 
     def number(path: str, layer: tf_keras.layers.Layer) -> None:
@@ -45,9 +51,9 @@ def read(prefix: Path, build: Callable[[], tf_keras.Model], modules: Collection[
             key = keys.get(id(variable))
             variable.assign(np.full(variable.shape, len(sources) if key else -1, np.float32))
             sources.extend([(key, tuple(variable.shape))] if key else [])
-        if path == "backbone" and weights.in_modules(path, modules):
+        if weights.in_modules(path, modules):
             extra = stored.keys_below(stored.module(path)) - set(keys.values())
-            leftovers.extend(sorted(extra))
+            leftovers.extend(sorted(extra - _pretraining_layer(layer, extra)))
         numbered.add(path)
 
     numbered: set[str] = set()
@@ -61,15 +67,21 @@ def read(prefix: Path, build: Callable[[], tf_keras.Model], modules: Collection[
             key, shape = sources[serial]
             value = stored.reader.get_tensor(key)
             values[name] = value.reshape(weight.shape) if value.shape == shape else value
-    fits = all(
-        values[n].shape == tuple(w.shape) for n, w in weights.named(model).items() if n in values
-    )
+    backbone = {n: w for n, w in weights.named(model).items() if n.startswith("backbone/")}
+    # A backbone that differs in its shapes is named by them when it is loaded.
+    fits = all(n in values and values[n].shape == tuple(w.shape) for n, w in backbone.items())
     if leftovers and fits:
         raise UserError(
-            f"{prefix} is of a larger backbone, with {some(leftovers, 3)}. Use the backbone that "
-            "it was trained with, or set task.init_checkpoint=null."
+            f"{prefix} is of a larger model, with {some(leftovers, 3)}. Use the model that it "
+            "was trained with, or leave that part out of task.init_checkpoint_modules."
         )
     return values
+
+
+def _pretraining_layer(layer: tf_keras.layers.Layer, keys: set[str]) -> set[str]:
+    """A ViT is pretrained with a last dense layer that fine-tuning leaves out."""
+    is_vit = type(layer).__name__ == "VisionTransformer"
+    return keys if is_vit and len(keys) == 2 else set()
 
 
 class _Stored:

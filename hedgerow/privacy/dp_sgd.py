@@ -11,7 +11,7 @@ import tf_keras
 
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.times import steps
-from hedgerow.core import gradients, noise, notes
+from hedgerow.core import gradients, noise, notes, storage
 from hedgerow.core.gradients import Observer, Shares
 from hedgerow.core.privacy import LEDGER, PRIVACY
 from hedgerow.core.run_directory import RunDirectory
@@ -73,17 +73,21 @@ class DPSGD:
             run = RunDirectory.of_checkpoint(prefix)
             if (spent := notes.read(prefix, LEDGER)) is not None:
                 self.ledger.include(spent)
-            elif run.is_ours() and (
-                run.config().task.train_data.input_path == self._task.config.train_data.input_path
-            ):
+                continue
+            theirs = run.config().task.train_data.input_path if run.is_ours() else ""
+            if storage.overlap(theirs, self._task.config.train_data.input_path):
                 raise UserError(
                     f"{run.path} was trained on the same data without privacy, so nothing that "
                     "learns from it is private. Give a run on public data, or a private one."
                 )
+            logger.warning(
+                "ε holds only if %s, and all that it came from, saw none of this data.", prefix
+            )
 
     def sample(self, step: int) -> np.ndarray:
         # The same law as a coin for each example, in time that follows the batch and not the data.
-        random = self._secret.generator("sample", step)
+        # Outside tests it is drawn anew each time, so that a second iterator repeats no batch.
+        random = Secret(self._config.test_key).generator("sample", step)
         size = random.binomial(self._examples, self.sampling_rate)
         return np.sort(random.choice(self._examples, size, replace=False))
 
@@ -110,6 +114,11 @@ class DPSGD:
         totals, losses = clipping.clipped_sum(
             self._task, batch, model, self._config.clipping_norm, observe
         )
+        if self._config.target_epsilon is not None:
+            budget = tf.constant(steps(self._config.budget_steps), tf.int64)
+            tf.debugging.assert_less(
+                self.ledger.steps.read_value(), budget, "The privacy budget is spent."
+            )
         self.ledger.steps.assign_add(1)
         shares = {name: total / self._expected for name, total in losses.items()}
         return [

@@ -9,6 +9,7 @@ import tensorflow as tf
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.core import notes
 from hedgerow.core.privacy import LEDGER
+from hedgerow.errors import UserError
 from hedgerow.privacy import accounting
 from hedgerow.privacy.accounting import Stretch
 
@@ -56,6 +57,11 @@ class Ledger(notes.Notes):
         return super().serialize()
 
     def deserialize(self, string_value: str) -> None:
+        if self._name in self.values["entries"]:
+            raise UserError(
+                "this task has taken private steps, which a restore would leave uncounted. "
+                "Restore into a new task, and publish only one of the two models."
+            )
         super().deserialize(string_value)
         self._first_step = self.values["steps"]
         self.steps.assign(self._first_step)

@@ -109,7 +109,7 @@ class ImageClassificationTask(ImageTask):
             )
             image = image.resize(canvas, Image.Resampling.BILINEAR, box)
         else:
-            image = self.prepare_image(image)
+            image = image.resize(canvas, Image.Resampling.BILINEAR)
         if params.aug_translate:
             image = augment.translate(image, params.aug_translate, random)
         if _setting(params, "aug_rand_hflip") and random.random() < 0.5:
@@ -129,11 +129,15 @@ class ImageClassificationTask(ImageTask):
         return {"image": self.evaluation_pixels(record), "label": label}
 
     def prepare_image(self, image: Image.Image) -> Image.Image:
+        if not self.config.validation_data.aug_crop:
+            return image.resize(self.canvas, Image.Resampling.BILINEAR)
         fraction = _setting(self.config.validation_data, "center_crop_fraction")
         box = geometry.center_crop(image.size, self.canvas, fraction)
         return image.resize(self.canvas, Image.Resampling.BILINEAR, box)
 
     def resize_rule(self) -> dict[str, Any]:
+        if not self.config.validation_data.aug_crop:
+            return {"method": "stretch", "description": "Resize the whole image to the input."}
         return {
             "method": "center_crop",
             "crop_fraction": _setting(self.config.validation_data, "center_crop_fraction"),

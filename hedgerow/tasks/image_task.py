@@ -3,6 +3,8 @@
 import abc
 import functools
 import logging
+import os
+import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -143,6 +145,11 @@ class ImageTask(Task):
 
     def unreadable(self, params: DataConfig) -> Collection[str]:
         return self.dataset(params).unreadable
+
+    def digest(self, params: DataConfig) -> str:
+        records = self.dataset(params).records if self.has_data(params) else []
+        names = "/".join(os.path.basename(record.name) for record in records)
+        return f"{len(records)}/{zlib.crc32(os.fsencode(names)):08x}"
 
     def count_training_examples(self) -> int:
         return len(self.dataset(self.config.train_data).records)

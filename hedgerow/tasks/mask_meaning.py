@@ -112,8 +112,8 @@ class MaskMeaning:
                 v: IGNORED if n == ignored and self._colors else n for v, n in classes.items()
             }
             classes[ignored] = IGNORED
-        if config.losses.ignore_other_values:
-            classes = dict.fromkeys(range(2**16), IGNORED) | classes
+        if config.losses.ignore_zero_and_unknown:
+            classes = dict.fromkeys(range(2**16), IGNORED) | classes | {0: IGNORED}
         return Legend(classes)
 
     def check(self, dataset: Dataset, legend: Legend, count: int) -> None:

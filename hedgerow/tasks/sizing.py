@@ -35,8 +35,13 @@ def fix_open_input(config: SemanticSegmentationConfig) -> None:
     size = (validation if config.train_data.crop_size else None) or training or validation
     if config.model.input_size is None and size:
         config.model.input_size = [*size, 3]
-        if validation not in (None, size):
-            logger.warning("The model has one input size, so validation is at %s too.", size)
+    stated = config.model.input_size
+    if others := [s for s in (training, validation) if stated and s and s != stated[:2]]:
+        logger.warning(
+            "The model has one input size, %s, which overrules an output_size of %s.",
+            stated,
+            others[0],
+        )
 
 
 def crop(params: SegmentationData, canvas: tuple[int, int]) -> tuple[int, int] | None:

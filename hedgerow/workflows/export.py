@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import io
+import itertools
 import logging
 import tempfile
 import zipfile
@@ -85,6 +86,23 @@ def export(
         }
         files.write_json(draft / directory.REPORT, report)
     return report
+
+
+def worst_layers(
+    model_dir: Path, options: ExportOptions, overrides: Sequence[str] = ()
+) -> list[str]:
+    """The layers that int8 harms, the worst first."""
+    run = RunDirectory.finished(model_dir)
+    task, prefix = (
+        resolving.as_image_task(resolving.task_of(run.config(overrides))),
+        run.find_checkpoint()[1],
+    )
+    images = ExportImages(task, options, is_private=bool(ledger.report(prefix)))
+    int8 = Int8Model(opening.load_model(task, prefix), images.calibration(), CALIBRATIONS[0])
+    return [
+        name
+        for name, _ in int8.worst_layers(np.stack(list(itertools.islice(images.calibration(), 2))))
+    ]
 
 
 @dataclasses.dataclass

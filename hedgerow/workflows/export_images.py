@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hedgerow.configs.export import ExportOptions
+from hedgerow.core import storage
 from hedgerow.data import images
 from hedgerow.data.order import Order
 from hedgerow.data.readers import layout
@@ -29,6 +30,9 @@ class ExportImages:
             self._files = layout.files_below(folder)
             if not self._files:
                 raise UserError(f"{folder} holds no images. Give a folder of them.")
+            splits = task.config.train_data, task.config.validation_data
+            if is_private and any(storage.overlap(str(folder), s.input_path) for s in splits):
+                raise UserError(f"{folder} is this run's private data. Give public images.")
         elif is_private and options.precision == "int8":
             raise UserError(
                 "this run is private, and calibrating would put ranges of its data into the file. "

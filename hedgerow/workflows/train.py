@@ -23,7 +23,7 @@ from hedgerow.core.task import Task
 from hedgerow.core.trainer import Trainer
 from hedgerow.errors import UserError, suggest
 from hedgerow.privacy import ledger
-from hedgerow.workflows import resolving, stages, trained
+from hedgerow.workflows import accuracy_aware, resolving, stages, trained
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +77,9 @@ def run_experiment(
         devices.distribution_strategy = "mirrored"
     directory = RunDirectory(model_dir)
     with runtime.distributed(devices):
-        if config.stages:
+        if config.accuracy_aware and mode.startswith("train"):
+            return accuracy_aware.run(config, directory, run_one)
+        if config.stages or config.accuracy_aware:
             return stages.run(config, directory, mode, run_one)
         return run_one(config, directory, mode)
 
@@ -94,7 +96,11 @@ class _Run:
     def train(self, mode: str) -> Results:
         bindings = gin.config_str().strip()
         cluster.on_chief(lambda: self.directory.check_continues(self.config, bindings))
-        if len(set(cluster.gather_texts(loading.dump(self.config) + bindings))) > 1:
+        data = (
+            getattr(self.config.task, f"{name}_data") for name in ("train", "validation", "test")
+        )
+        job = [mode, loading.dump(self.config), bindings, *map(self.task.digest, data)]
+        if len(set(cluster.gather_texts(str(job)))) > 1:
             raise UserError(
                 "the workers' configs or data differ. Give each the same command and paths."
             )
@@ -104,6 +110,11 @@ class _Run:
         dtype = runtime.compute_dtype(self.config.runtime)
         loop = self._build_loop(dtype, validates=mode == "train_and_eval")
         cluster.on_chief(lambda: self.directory.record(self.config, bindings))
+        with cluster.failing_together():
+            if not self.directory.params.exists():
+                raise UserError(
+                    f"the chief's {self.directory.path} is not here. Give a shared --model_dir."
+                )
         if loop.step < loop.total:
             logger.info("Training from step %d to %d in %s.", loop.step, loop.total, dtype)
         figures = loop.run()

@@ -22,7 +22,7 @@ def results(
     }
     for split in splits:
         params = getattr(config.task, f"{split}_data")
-        if task.has_data(params):
+        if (split != "test" or config.trainer.score_test_data) and task.has_data(params):
             cap = config.trainer.validation_steps if split == "validation" else -1
             figures[split] = Evaluator(task, model, params).score(cap)
     # A user's own task may have a model that is no graph of layers.

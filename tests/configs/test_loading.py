@@ -106,7 +106,7 @@ def test_files_as_people_save_them(tmp_path, content):
         ("trainer: {validation_interval: 0}", "at least one step"),
         ("task: {techniques: [{type: magic}]}", "unknown task.techniques.0.type"),
         ("task: {class_names: [yes, no]}", "Put quotes around"),
-        ("task: {validation_data: {micro_batch_size: 2}}", "act only on train_data"),
+        ("task: {validation_data: {micro_batch_size: 2}}", "acts only on train_data"),
         ("task: {class_names: [a, a]}", "more than once"),
         ("trainer: {optimizer_config: {learning_rate: {type: power}}}", "initial_learning_rate"),
         ("runtime: {seed: 1}\nruntime: {seed: 2}", "run.yaml:2: runtime is given twice"),

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import re
 import struct
@@ -5,6 +6,8 @@ import unicodedata
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hedgerow import UserError
 from hedgerow.configs import loading
@@ -221,3 +224,30 @@ def test_missing_data_says_what_to_do(tmp_path, monkeypatch):
     ]:
         with pytest.raises(UserError, match=message):
             read(path)
+
+
+_LABELS = st.from_regex(r'[a-zé][a-z ,;"=]{0,6}[a-z]', fullmatch=True)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(_LABELS, min_size=3, max_size=3, unique_by=lambda x: tuple(x.split())),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n"]),
+)
+def test_any_labels_come_back_from_a_table_that_a_spreadsheet_wrote(
+    tmp_path_factory, labels, separator, end
+):
+    folder = tmp_path_factory.mktemp("table")
+    names = [toy.save(folder / f"{n}.png", toy.scene(n)[0]).name for n in range(3)]
+    with (folder / "labels.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        csv.writer(file, delimiter=separator, lineterminator=end).writerows(
+            [("File", "Label"), *zip(names, labels, strict=True)]
+        )
+    config, task = resolving.resolve_with_task(
+        toy.config("classification", folder / "labels.csv", "task.validation_fraction=0")
+    )
+    found = [
+        task.class_names[record.label] for record in task.dataset(config.task.train_data).records
+    ]
+    assert found == [" ".join(label.split()) for label in labels]

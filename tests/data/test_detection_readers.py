@@ -3,6 +3,8 @@ import re
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from hedgerow import UserError
 from hedgerow.configs import loading
@@ -216,3 +218,26 @@ def test_a_class_missing_from_the_stated_list_is_named(tmp_path):
 def test_public_sets_load_as_they_are(shared, name, pictures, boxes):
     found = read(shared / name)
     assert (len(found), sum(map(len, found))) == (pictures, boxes)
+
+
+_CORNERS = st.tuples(
+    st.integers(0, 47), st.integers(0, 31), st.integers(48, 96), st.integers(32, 64)
+)
+_OBJECTS = st.lists(st.tuples(st.sampled_from(NAMES), _CORNERS.map(list)), min_size=1, max_size=4)
+
+
+@settings(max_examples=10)
+@given(st.lists(_OBJECTS, min_size=3, max_size=3))
+def test_any_boxes_come_back_as_they_were_written(tmp_path_factory, truth):
+    for write in (coco, voc):
+        assert read(write(tmp_path_factory.mktemp("boxes"), truth)) == truth
+
+
+def test_too_many_boxes_and_too_large_a_file_are_refused(tmp_path):
+    path = coco(tmp_path, [[("cat", [1, 2, 33, 44])] * 10_001, [], []])
+    with pytest.raises(UserError, match="10,000"):
+        read(path)
+    with path.open("ab") as file:
+        file.truncate(2**31 + 1)
+    with pytest.raises(UserError, match="over the limit of 2,147,483,648 bytes"):
+        read(path)

@@ -49,6 +49,9 @@ def test_an_export_reports_epsilon_and_holds_nothing_of_the_data(private, toy_da
     keys = {"format": "litert", "precision": "int8", "max_drop": 100}
     with pytest.raises(UserError, match="--calibration_data"):
         export(private, tmp_path / "a", ExportOptions(**keys))
+    own = str(toy_data["classification"] / "train")
+    with pytest.raises(UserError, match="private data"):
+        export(private, tmp_path / "a", ExportOptions(**keys, calibration_data=own))
     public = str(toy_data["detection"] / "val")
     report = export(
         private, tmp_path / "a", ExportOptions(**keys, calibration_data=public), checkpoint="2"

@@ -7,7 +7,7 @@ from scipy import stats
 
 from hedgerow import Trainer, UserError, optimization
 from hedgerow.core import runtime
-from hedgerow.privacy import clipping
+from hedgerow.privacy import clipping, layerwise
 from hedgerow.workflows import resolving
 from tests import toy
 
@@ -31,10 +31,18 @@ def _clipped(task, batch, model, norm):
     return _flat(clipping.clipped_sum(task, batch, model, norm, lambda *_: None)[0])
 
 
-@pytest.mark.parametrize("name", toy.TASKS)
-def test_gradients_equal_a_plain_loops(name, toy_data):
-    _, task, batch = _prepared(name, toy_data, "task.train_data.micro_batch_size=3")
+@pytest.mark.parametrize(
+    ("name", "keys", "by_layer"),
+    [
+        *((name, "", False) for name in toy.TASKS),
+        ("classification", "task.model.backbone.type=tanh_cnn", True),
+        ("segmentation", "task.model.norm_activation.norm=frozen_batch", True),
+    ],
+)
+def test_gradients_equal_a_plain_loops(name, keys, by_layer, toy_data):
+    _, task, batch = _prepared(name, toy_data, "task.train_data.micro_batch_size=3", keys)
     model, each = task.build_model(), []
+    assert layerwise.serves(model) == by_layer
     for row in range(4):
         one = {key: tf.constant(values[row : row + 1]) for key, values in batch.items()}
         with tf.GradientTape() as tape:

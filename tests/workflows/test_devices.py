@@ -137,7 +137,7 @@ def test_a_worker_that_waits_in_vain_gives_up(config, tmp_path):
     path = _written(config(processes.WORKERS, "runtime.worker_timeout=1"), tmp_path / "config.yaml")
     with processes.started(processes.train(path, tmp_path / "run"), workers=2, only=1) as workers:
         ((status, messages),) = processes.outcomes(workers, seconds=90)
-    assert (status, "not every worker" in messages) == (1, True), messages
+    assert (status, "this one gives up" in messages) == (1, True), messages
 
 
 @pytest.mark.slow
@@ -149,3 +149,21 @@ def test_a_worker_that_freezes_does_not_hang_the_other(config, tmp_path):
         workers[0].send_signal(signal.SIGSTOP)
         ((status, messages),) = processes.outcomes(workers[1:], seconds=150)
     assert (status, "on every worker" in messages) == (1, True), messages
+
+
+@pytest.mark.slow
+def test_private_workers_add_the_same_noise(config, tmp_path):
+    keys = (
+        "task={model.norm_activation.norm: group, differential_privacy_config.noise_multiplier: 2}"
+    )
+    path = _written(config(keys, processes.WORKERS), tmp_path / "config.yaml")
+    run = RunDirectory(f"{path}.run")
+    code = TRAIN_EACH.replace(MODE, "train_and_eval")
+    with processes.started(["-c", code, path], workers=2) as workers:
+        assert [status for status, _ in processes.outcomes(workers)] == [0, 0]
+    # The last validation ran on each worker's own weights, and the result on the chief's.
+    results = run.read_results()
+    assert toy.history(run.path)[-1]["loss"] == pytest.approx(
+        results["validation"]["loss"], rel=1e-6
+    )
+    assert (results["privacy"]["steps"], results["privacy"]["private"]) == (4, True)

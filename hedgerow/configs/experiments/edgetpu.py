@@ -8,19 +8,10 @@ from hedgerow.configs.exp_factory import register_config_factory
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.experiments import garden_classification, garden_segmentation
 from hedgerow.configs.experiments.schedules import cosine, experiment, polynomial, share, warmup
+from hedgerow.configs.garden.edgetpu import DROPOUT
 
 ADE20K_EXAMPLES = 20_210
 
-_DROPOUT = {
-    **{
-        f"mobilenet_edgetpu{width}": 0.1
-        for width in ("", "_dm0p75", "_dm1p25", "_dm1p5", "_dm1p75")
-    },
-    **{f"mobilenet_edgetpu_v2_{size}": 0.05 for size in ("tiny", "xs")},
-    **{f"mobilenet_edgetpu_v2_{size}": 0.2 for size in ("s", "m", "l")},
-    **{f"autoseg_edgetpu_backbone_{size}": 0.2 for size in ("xs", "s")},
-    "autoseg_edgetpu_backbone_m": 0.3,
-}
 _PIXELS = {"pixel_mean": 127.5, "pixel_deviation": 127.5}
 _DECAY = 1e-5
 
@@ -30,7 +21,7 @@ def _classifier(name: str) -> ExperimentConfig:
         model={
             **_PIXELS,
             "backbone": {"mobilenet_edgetpu": {"model_id": name}},
-            "dropout_rate": _DROPOUT[name],
+            "dropout_rate": DROPOUT[name],
             "kernel_initializer": "fan_out_uniform",
         },
         losses={"label_smoothing": 0.1, "l2_weight_decay": _DECAY},
@@ -53,7 +44,7 @@ def _ade20k(backbone: str, classes: int, batch: int) -> dict[str, Any]:
         "model": {**_PIXELS, "num_classes": classes, "norm_activation.use_sync_bn": False},
         "model.backbone.mobilenet_edgetpu.model_id": backbone,
         "init_checkpoint_modules": "backbone",
-        "losses": {"ignore_label": 0, "ignore_other_values": True, "l2_weight_decay": _DECAY},
+        "losses": {"ignore_zero_and_unknown": True, "l2_weight_decay": _DECAY},
         "train_data": {"output_size": [512, 512], "global_batch_size": batch},
         "validation_data": {"output_size": [512, 512], "global_batch_size": 32},
     }
@@ -111,7 +102,7 @@ def _register(
     register_config_factory(name, train_examples=examples)(factory)
 
 
-for _name in _DROPOUT:
+for _name in DROPOUT:
     _register(
         _name,
         "An EdgeTPU classifier, for ImageNet.",

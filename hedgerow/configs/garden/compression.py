@@ -1,10 +1,13 @@
 """Model Garden's `task.pruning` and `task.quantization`, as views of our techniques."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from hedgerow.configs.base import ConfigError, Key
 from hedgerow.errors import suggest
+
+logger = logging.getLogger(__name__)
 
 _SCHEDULES = {"PolynomialDecay": "polynomial", "ConstantSparsity": "one_shot"}
 
@@ -53,9 +56,15 @@ class View:
             self._block().override({self.renamed[name]: values[name]})
         elif values[name]:
             self._task.override({"init_checkpoint": values[name], "init_checkpoint_modules": "all"})
+        elif list(values) == [name]:
+            # Alone it undoes a file's value. In a whole block it is Model Garden's default.
+            self._task.init_checkpoint = None
 
     def _block(self) -> Any:
         return next((each for each in self._task.techniques if each.type == self.technique), None)
+
+    def __bool__(self) -> bool:
+        return self._block() is not None
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.assign({name: value}, ("task", type(self).__name__.lower()))
@@ -106,6 +115,15 @@ class Quantization(View):
         "quantize_detection_decoder",
         "quantize_detection_head",
     )
+
+    def assign(self, values: Any, at: Key) -> None:
+        super().assign(values, at)
+        if (
+            values
+            and "change_num_bits" not in values
+            and any(values.get(k, 8) != 8 for k in self.renamed)
+        ):
+            logger.warning("The bits in task.quantization apply, even without change_num_bits.")
 
     def first_keys(self) -> dict[str, Any]:
         return {"layers": _modules(set())} if self._is_detector else {}

@@ -7,6 +7,16 @@ from hedgerow.configs.base import ConfigError, Key
 from hedgerow.configs.overrides import nest, unnest
 from hedgerow.errors import suggest
 
+DROPOUT = {
+    **{
+        f"mobilenet_edgetpu{width}": 0.1
+        for width in ("", "_dm0p75", "_dm1p25", "_dm1p5", "_dm1p75")
+    },
+    **{f"mobilenet_edgetpu_v2_{size}": 0.05 for size in ("tiny", "xs")},
+    **{f"mobilenet_edgetpu_v2_{size}": 0.2 for size in ("s", "m", "l")},
+    **{f"autoseg_edgetpu_backbone_{size}": 0.2 for size in ("xs", "s")},
+    "autoseg_edgetpu_backbone_m": 0.3,
+}
 _BACKBONE = "backbone.mobilenet_edgetpu"
 _RENAMED = {
     "model_name": f"{_BACKBONE}.model_id",
@@ -17,7 +27,7 @@ _RENAMED = {
     "overrides.dropout_rate": "dropout_rate",
     "overrides.activation": "norm_activation.activation",
     "overrides.bn_momentum": "norm_activation.norm_momentum",
-    "overrides.bn_epsilon": "norm_activation.norm_epsilon",
+    "overrides.bn_epsilon": f"{_BACKBONE}.norm_epsilon",
 }
 _FIXED = {
     "model_weights_path": (("", None), "Give a run as task.init_checkpoint"),
@@ -32,10 +42,11 @@ _FIXED = {
 }
 
 
-def model_keys(values: Any, at: Key) -> dict[str, Any]:
+def model_keys(values: Any, at: Key, is_classifier: bool) -> dict[str, Any]:
     if not isinstance(values, Mapping):
         raise ConfigError(f"{'.'.join(at)} is {values!r:.80}, but takes a block of keys.", at)
-    keys = {}
+    variant = str(values.get("model_name"))
+    keys = {"dropout_rate": DROPOUT[variant]} if variant in DROPOUT and is_classifier else {}
     for name, value in unnest(dict(values)).items():
         key = (*at, *name.split("."))
         if name in _RENAMED:

@@ -99,7 +99,12 @@ _IMAGENET = {
     "mean": [123.675, 116.28, 103.53],
     "stddev": [58.395, 57.12, 57.375],
 }
-_SIMPLE_DECODER = {"type": "simple_decoder"}
+_ANY = object()
+_SIMPLE_DECODER = {
+    "type": "simple_decoder",
+    # An id is read only to match an annotation_file, and instance masks are not read.
+    "simple_decoder": {"regenerate_source_id": _ANY, "mask_binarize_threshold": _ANY},
+}
 
 
 def _off(cure: str, names: str) -> dict[str, tuple[Any, str]]:
@@ -134,7 +139,10 @@ ONLY_DEFAULT: dict[str, dict[str, tuple[Any, str]]] = {
         ),
         **_off("Use color_jitter, the flips and the scales", "aug_type aug_rand_jpeg"),
     },
-    "TaskConfig": _off("See the flags of `hedgerow export`", "export_config"),
+    "TaskConfig": {
+        **_off("See the flags of `hedgerow export`", "export_config"),
+        **_off("Give a run as task.init_checkpoint", "saved_model_path"),
+    },
     "RetinaNetConfig": {"use_coco_metrics": (True, _REMOVE), **_off(_REMOVE, "use_wod_metrics")},
     "Evaluation": _off(_REMOVE, "precision_and_recall_thresholds"),
     "SegmentationModel": _off(_REMOVE, "mask_scoring_head"),
@@ -178,6 +186,16 @@ NO_SUCH_TYPE: dict[str, dict[str, str]] = {
     ),
     "Augmentation": {"ssd_random_crop": "Use crop_area_range"},
 }
+NO_SUCH_VALUE = {
+    "model_id": ("MobileNetV4HybridMedium", "MobileNetV4HybridLarge"),
+    "feature_fusion": ("panoptic_fpn_fusion",),
+    "pooler": ("none",),
+    "distribution_strategy": ("parameter_server",),
+    "augmentation_name": ("detection_v0", "test"),
+}
+BLOCKS = ("evaluation", "export_config", "decoder", "tflite_post_processing", "model_params")
+INNER_BLOCKS = ("simple_decoder", "overrides")
+"""Of the keys above, those that Python code sets keys inside of."""
 
 
 def entry(table: dict[str, dict[str, Any]], block: type, name: str) -> Any:
@@ -188,6 +206,8 @@ def entry(table: dict[str, dict[str, Any]], block: type, name: str) -> Any:
 
 def asks_for_nothing(value: Any, default: Any) -> bool:
     """Whether `value` is `default`, as nearly as Model Garden's own files write it."""
+    if default is _ANY:
+        return True
     if isinstance(value, dict):
         inner = default or {}
         return all(asks_for_nothing(item, inner.get(name)) for name, item in value.items())

@@ -40,6 +40,10 @@ def report_idle_keys(config: Config) -> None:
 def settle_paths(task: TaskConfig) -> None:
     """Points at TensorFlow Datasets' folders, and drops default paths at which nothing lies."""
     for params in (task.train_data, task.validation_data, task.test_data):
+        for name in {"image_field_key", "label_field_key"} & params.schema().keys():
+            # Model Garden reads every split by the training data's keys.
+            if getattr(params, name) == getattr(type(params)(), name):
+                params.assign(name, getattr(task.train_data, name))
         if params.tfds_name:
             name = params.tfds_name.replace(":", "/")
             given = params.input_path

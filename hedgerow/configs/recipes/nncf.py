@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs import yaml_text
+from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.recipes.fields import REQUIRED, Fields
 from hedgerow.errors import UserError
@@ -54,9 +55,31 @@ def translate(text: str, path: Path, config: ExperimentConfig) -> Keys:
     ):
         if theirs in top:
             overrides[ours] = top.number(theirs)
+    if "accuracy_aware_training" in top:
+        overrides |= _accuracy_aware(top.block("accuracy_aware_training"))
     top.choice("target_device", "ANY", dict.fromkeys(("ANY", "CPU", "TRIAL")))
     top.finish()
     return overrides
+
+
+def _accuracy_aware(fields: Fields) -> Keys:
+    # Each mode has its own name for the length of its first phase.
+    lengths = {
+        "early_exit": "maximal_total_epochs",
+        "adaptive_compression_level": "initial_training_phase_epochs",
+    }
+    mode, params = (
+        fields.choice("mode", REQUIRED, {name: name for name in lengths}),
+        fields.block("params"),
+    )
+    epochs = params.number(lengths[mode])
+    known = [
+        key for key in AccuracyAware.schema() if key.endswith("degradation") or mode != "early_exit"
+    ]
+    keys = {key: params.number(key) for key in known if key in params}
+    params.finish()
+    fields.finish()
+    return {"accuracy_aware": {"mode": mode, **keys}, "trainer.train_epochs": epochs}
 
 
 def _epochs(count: float) -> int | str:

@@ -46,7 +46,9 @@ def find(params: DataConfig, read: Callable[[str, list[Path]], Dataset]) -> Part
             f"{newest} has the splits {some(shards)}, and no {params.split}. Give one of them, "
             "whole, as tfds_split."
         )
-    return {split: functools.partial(read, str(newest), paths) for split, paths in shards.items()}
+    # A `test` split seldom has labels, so it is read only if it is asked for.
+    wanted = shards.keys() & {layout.split_name(params.split) or params.split, "validation"}
+    return {split: functools.partial(read, str(newest), shards[split]) for split in wanted}
 
 
 def read_boxes(source: str, shards: list[Path]) -> Dataset:

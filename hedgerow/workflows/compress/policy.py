@@ -1,0 +1,71 @@
+"""Which candidate to try next, and which has passed. Nothing here trains or reads a file."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+FIRST_PRESSURE = 2.5
+_PUSH = 1.7
+_CLOSE_ENOUGH = 1.12
+_MOST_PRESSURE = 200.0
+# What is tried, in order, on a model that is good enough in float and not in int8.
+_FORMS = ("int8", "int8 with float layers", "int8 after training", "float32")
+INT8, MIXED, TRAINED, FLOAT = _FORMS
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    pressure: float
+    """How many times cheaper than the original the model is to be, before any int8."""
+    form: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    plan: Plan
+    cost: float
+    passed: bool
+    passed_in_float: bool
+
+
+def next_plan(done: Sequence[Outcome], may_train: bool = True) -> Plan | None:
+    """The cheap ones first; then further after a pass, and halfway back after a miss.
+
+    A miss closes its pressure and all beyond. No model gets a second draw, so a small validation
+    set has few chances to be lucky.
+    """
+    if len(done) < 2:
+        return Plan(1.0, (FLOAT, INT8)[len(done)])
+    baseline, plain, last = done[0], done[1], done[-1]
+    int8_pays = plain.cost < baseline.cost
+    if int8_pays and last.passed_in_float and not last.passed:
+        tried = {outcome.plan for outcome in done}
+        for form in _FORMS[_FORMS.index(last.plan.form) + 1 :]:
+            if (plan := Plan(last.plan.pressure, form)) not in tried and (
+                may_train or form != TRAINED
+            ):
+                return plan
+    if not may_train:
+        return None
+    low = max(outcome.plan.pressure for outcome in done if outcome.passed)
+    high = min((o.plan.pressure for o in done if o.plan.pressure > low), default=None)
+    if (high or _MOST_PRESSURE) / low < _CLOSE_ENOUGH:
+        return None
+    pressure = math.sqrt(low * high) if high else max(FIRST_PRESSURE, low * _PUSH)
+    int8_serves = any(outcome.passed and outcome.plan.form != FLOAT for outcome in done)
+    return Plan(round(pressure, 3), INT8 if int8_pays and int8_serves else FLOAT)
+
+
+def passes(drop: float, error: float, max_drop: float, tries: int) -> bool:
+    """Whether the `tries`-th trained model's `drop`, of standard error `error`, is low enough.
+
+    The best of several noisy scores flatters its model by about `error * sqrt(2 ln tries)`. That
+    is kept as a margin, up to a quarter of the budget, or a small set would pass nothing.
+    """
+    margin = min(error * math.sqrt(2 * math.log(max(tries, 1))), max_drop / 4)
+    return drop + margin <= max_drop + 1e-9
+
+
+def best(done: Sequence[Outcome]) -> int:
+    """The place of the cheapest that passed. The baseline always has."""
+    return min((outcome.cost, place) for place, outcome in enumerate(done) if outcome.passed)[1]

@@ -1,0 +1,108 @@
+"""Measures, once, where a model spends its time and where it can bear a cut."""
+
+import contextlib
+import functools
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.compression import allocation, probes
+from hedgerow.compression.allocation import Cut, Harms
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.core import gradients, opening, weights
+from hedgerow.data.order import Order
+from hedgerow.errors import UserError
+from hedgerow.graph import rounding
+from hedgerow.graph.flat import Node
+from hedgerow.tasks.image_task import ImageTask
+from hedgerow.workflows import predictors, resolving
+
+ROUND_TO = 16
+_SCALES = (0.86, 0.72, 0.58, 0.44)
+_SAMPLE_PIXELS, _MOST_IMAGES = 1.6e6, 128
+
+
+class Survey:
+    """It reads training images only, so it uses up nothing of the validation data."""
+
+    def __init__(self, config: ExperimentConfig, prefix: Path, timed: Path | None) -> None:
+        """`timed` is an export to take each layer's time from, if latency is the objective."""
+        self._config = config
+        self._task = resolving.as_image_task(resolving.task_of(config))
+        self._model = rounding.strip(opening.load_model(self._task, prefix))[0]
+        self._pixels = self._sample(self._task)
+        self._outputs = self._model(self._pixels)
+        trials = probes.Probes(self._model, self._pixels[:1], ROUND_TO)
+        self._plan = trials.plan
+        self._times = self._layer_times(timed) if timed else None
+        self._harms = Harms(self._group_harms(trials), self._size_harms(timed is not None))
+
+    def cut(self, pressure: float) -> Cut:
+        return allocation.allocate(self._plan, self._harms, self._times, pressure)
+
+    def _sample(self, task: ImageTask) -> np.ndarray:
+        feed = task.evaluation_feed(task.config.train_data)
+        available = len(feed.dataset.records)
+        count = int(np.clip(_SAMPLE_PIXELS // math.prod(self._task.canvas), 2, _MOST_IMAGES))
+        order = Order(available, seed=0)
+        return np.stack([feed.example(order[n])["image"] for n in range(min(count, available))])
+
+    def _harm(self, divergence: Any, outputs: Any) -> float:
+        return float(gradients.means({"": divergence(outputs, self._outputs, 1.0)}, {})[""])
+
+    def _group_harms(self, trials: probes.Probes) -> list[float]:
+        divergence = self._task.divergence_from(self._task)
+        run, harms = tf.function(trials.model, autograph=False), []
+        for group in self._plan.groups:
+            layer = self._plan.makers_of(group)[0].layer
+            with probes.applied(trials.narrow(layer, allocation.PROBED_SHARE)):
+                harms.append(self._harm(divergence, run(self._pixels)))
+        return harms
+
+    def _size_harms(self, may_shrink: bool) -> dict[tuple[int, int], float]:
+        own = self._task.canvas[::-1]
+        harms, step = {own: 0.0}, 32 if min(own) >= 128 else 4
+        for scale in _SCALES if may_shrink else ():
+            height, width = (step * max(2, round(side * scale / step)) for side in own)
+            # A model that cannot take this size, or whose weights depend on it, keeps its own.
+            with contextlib.suppress(UserError):
+                if height * width < min(map(math.prod, harms)):
+                    task, model = self._at_size(height, width)
+                    outputs = model(self._sample(task))
+                    harms[height, width] = self._harm(task.divergence_from(self._task), outputs)
+        return harms
+
+    def _at_size(self, height: int, width: int) -> tuple[ImageTask, tf_keras.Model]:
+        config = self._config.replace()
+        config.task.model.input_size = [height, width, self._task.channels]
+        config.task.model.widths = {n.name: n.shape[-1] for n in self._plan.makers}
+        task = resolving.as_image_task(resolving.task_of(config))
+        task.splits = self._task.splits
+        model, values = task.build_model(), weights.named(self._model)
+        for name, variable in weights.named(model).items():
+            if variable.shape != values[name].shape:
+                raise UserError(f"{name} depends on the input's size.")
+            variable.assign(values[name])
+        return task, model
+
+    def _layer_times(self, export: Path) -> dict[Node, float]:
+        """A kernel whose operator is not named after it gets the others' time per operation."""
+        runtime = predictors.open_model(export, threads=1)[1].runtime
+        operators = runtime.profile(self._pixels[:1].astype(runtime.dtype))
+        names = self._plan.graph.call_names()
+        macs = {node: float(count) for node, count in self._plan.macs.items()}
+        named = functools.partial(_time_of, operators)
+        found = {node: time for node in macs if (time := named(names[node]))}
+        rate = sum(found.values()) / sum(macs[node] for node in found) if found else 1.0
+        return {node: found.get(node, rate * count) for node, count in macs.items()}
+
+
+def _time_of(operators: list[Any], layer: str) -> float:
+    kernels = (
+        op for op in operators if any(k in op.kind.lower() for k in ("conv", "fully", "gemm"))
+    )
+    return sum(op.microseconds for op in kernels if f"/{layer}/" in f"/{op.name}/")

@@ -1,0 +1,1 @@
+"""`hedgerow search`: an Optuna study over config keys, which any number of workers share."""

@@ -1,0 +1,135 @@
+"""Opens the study that a search's workers share."""
+
+import contextlib
+import json
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import optuna
+import sqlalchemy
+from filelock import FileLock
+from optuna import distributions
+
+from hedgerow.configs import overrides
+from hedgerow.configs.space import Range, Space
+from hedgerow.errors import RunError, UserError, some
+
+FORMAT_VERSION = 1
+HEARTBEAT_SECONDS = 5
+_POPULATION = 12
+
+
+def distributions_of(space: Space) -> dict[str, distributions.BaseDistribution]:
+    """A choice is stored as JSON, since it may be a list or a block."""
+
+    def of(entry: Range | list[Any]) -> distributions.BaseDistribution:
+        if isinstance(entry, list):
+            return distributions.CategoricalDistribution(
+                list(dict.fromkeys(map(json.dumps, entry)))
+            )
+        if entry.is_whole:
+            return distributions.IntDistribution(
+                int(entry.low), int(entry.high), entry.log, int(entry.step or 1)
+            )
+        return distributions.FloatDistribution(entry.low, entry.high, entry.log, entry.step)
+
+    return {key: of(entry) for key, entry in space.keys.items()}
+
+
+def values_of(params: dict[str, Any]) -> dict[str, Any]:
+    return {key: json.loads(v) if isinstance(v, str) else v for key, v in params.items()}
+
+
+@contextlib.contextmanager
+def opened(
+    folder: Path, url: str | None, space: Space, base: dict[str, Any]
+) -> Iterator[optuna.Study]:
+    """In a database at `url`, the study is named after `folder`. `base` is the config searched."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    address = (
+        _parsed(url)
+        if url
+        else sqlalchemy.URL.create("sqlite", database=str(folder.absolute() / "search.db"))
+    )
+    hidden = [address.password or "", *map(str, [address.query.get("password", "")])]
+    shown = address.difference_update_query(["password"]).render_as_string(hide_password=True)
+
+    def reason(error: Exception) -> str:
+        text = str(getattr(error, "orig", None) or error).strip().splitlines()[0]
+        for secret in filter(None, hidden):
+            text = text.replace(secret, "***")
+        return text
+
+    try:
+        # Two workers that both find no tables would both make them.
+        with FileLock(folder / ".lock"):
+            study = _joined(address, folder.resolve().name if url else "search", space)
+    except (sqlalchemy.exc.SQLAlchemyError, ImportError) as error:
+        raise UserError(
+            f"{shown} cannot be opened: {reason(error)}. Check the address, and that its driver "
+            "is installed, as `pip install psycopg[binary]` does for PostgreSQL."
+        ) from None
+    _check_same(study, shown, {"format_version": FORMAT_VERSION, **space.as_dict(), "config": base})
+    try:
+        yield study
+    except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+        raise RunError(f"{shown} failed: {reason(error)}. Run the same command again.") from None
+
+
+def sampler(space: Space, seed: int) -> optuna.samplers.BaseSampler:
+    name, kinds = space.settings.sampler, distributions_of(space)
+    if name == "lstm":
+        from hedgerow.search.lstm import LSTMSampler
+
+        return LSTMSampler(kinds, seed)
+    if name == "ddpg":
+        from hedgerow.search.ddpg import DDPGSampler
+
+        return DDPGSampler(kinds, seed)
+    # Optuna's samplers would draw the same candidates again in each process that had one seed.
+    seed = secrets.randbits(32)
+    if name == "evolution":
+        return optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed)
+    return (optuna.samplers.TPESampler if name == "tpe" else optuna.samplers.RandomSampler)(
+        seed=seed
+    )
+
+
+def _parsed(url: str) -> sqlalchemy.URL:
+    try:
+        address = sqlalchemy.make_url(url)
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        address = None
+    # With a bare @ in the password, its end would be taken for the host and shown in messages.
+    if address is None or url.count("@") > 1:
+        raise UserError(
+            "--storage is no database URL. Write it as postgresql://USER:PASSWORD@HOST/NAME, with "
+            "%40 for an @ in the password."
+        )
+    return address
+
+
+def _joined(address: sqlalchemy.URL, name: str, space: Space) -> optuna.Study:
+    is_file = address.get_backend_name() == "sqlite"
+    storage = optuna.storages.RDBStorage(
+        address.render_as_string(hide_password=False),
+        {"connect_args": {"timeout": 60}} if is_file else {"pool_pre_ping": True},
+        heartbeat_interval=HEARTBEAT_SECONDS,
+        grace_period=4 * HEARTBEAT_SECONDS,
+    )
+    directions: Any = ["maximize", *(["minimize"] if space.second_objective else [])]
+    return optuna.create_study(
+        storage=storage, study_name=name, directions=directions, load_if_exists=True
+    )
+
+
+def _check_same(study: optuna.Study, shown: str, request: dict[str, Any]) -> None:
+    if "request" not in study.user_attrs:
+        study.set_user_attr("request", request)
+    old, new = (overrides.unnest(each) for each in (study.user_attrs["request"], request))
+    if changed := [key for key in old | new if old.get(key) != new.get(key)]:
+        raise UserError(
+            f"{shown} holds a search with another {some(changed)}. Use another --model_dir."
+        )
