@@ -12,6 +12,7 @@ from hedgerow.graph import flat, folding, patterns, quantizers, rounding
 from hedgerow.graph.flat import Node
 
 _PIXELS = (0.0, 255.0)
+_NOTHING = 1e-30
 
 
 class Int8Model:
@@ -61,7 +62,12 @@ class Int8Model:
         """The layers whose kernels stay in float."""
 
     def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
-        return self._run(pixels, lambda _: True)
+        outputs = self._run(pixels, lambda _: True)
+        if len(tf.nest.flatten(outputs)) == 1:
+            return outputs
+        # LiteRT would join several outputs in int8, clipping all to the range of one, and round
+        # their scores to 256 steps. A sum that changes nothing has it go on in float.
+        return tf.nest.map_structure(lambda output: output + _NOTHING, outputs)
 
     def worst_layers(self, images: np.ndarray) -> list[tuple[str, float]]:
         """Each layer's error at the outputs when it alone is int8, as a share; the worst first."""

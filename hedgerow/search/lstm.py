@@ -29,6 +29,7 @@ class LSTMSampler(ReplayingSampler):
         tokens, seeded = int(self._sizes.sum()), tf_keras.initializers
         self._network = tf_keras.Sequential(
             [
+                tf_keras.Input([len(self._sizes)], dtype=tf.int32),
                 tf_keras.layers.Embedding(tokens + 1, _UNITS, seeded.RandomNormal(0, 0.3, seed)),
                 tf_keras.layers.LSTM(
                     _UNITS,
@@ -40,7 +41,6 @@ class LSTMSampler(ReplayingSampler):
                 tf_keras.layers.Dense(tokens, kernel_initializer="zeros"),
             ]
         )
-        self._network.build([1, len(self._sizes)])
         owners = np.repeat(np.arange(len(self._sizes)), self._sizes)
         self._others = np.where(owners == np.arange(len(self._sizes))[:, None], 0, -1e9).astype("f")
         self._optimizer = tf_keras.optimizers.legacy.Adam(_LEARNING_RATE)

@@ -16,6 +16,8 @@ import hedgerow
 from hedgerow.configs.export import PRECISIONS, ExportOptions
 from hedgerow.errors import RunError
 from hedgerow.export import calibration, formats, timing
+from hedgerow.export import litert as litert_format
+from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
 from hedgerow.graph import flat, quantizers
 from hedgerow.graph.layers import Opaque
@@ -315,3 +317,20 @@ def test_benchmark_times_models_side_by_side(exported, trained, cli, tmp_path):
         events = json.loads(Path(details["trace"]).read_text())["traceEvents"]
         assert len(events) == sum(row["count"] for row in details["operators"])
     assert list(Path(report["models"][str(models[2])]["training"]["profile"]).rglob("*.xplane.pb"))
+
+
+def test_int8_levels_keep_their_own_ranges_when_they_are_joined(tmp_path):
+    image = tf_keras.Input([8, 8, 3])
+    convs = [tf_keras.layers.Conv2D(2, 1, name=name) for name in ("fine", "coarse")]
+    model = tf_keras.Model(image, [conv(image) for conv in convs])
+    for conv, weight in zip(convs, (0.001, 0.1), strict=True):
+        conv.set_weights([np.full((1, 1, 3, 2), weight), np.zeros(2)])
+    pixels = np.random.default_rng(0).integers(256, size=(1, 8, 8, 3), dtype=np.uint8)
+    network = Int8Model(model, pixels, "minmax")
+
+    def decode(outputs):
+        return {"joined": tf.concat(outputs, -1)}
+
+    litert_format.write(Serving(network, decode, pixels.shape, "int8"), tmp_path / "a")
+    found = litert_format.LiteRTRuntime(tmp_path / "a", 1).run(pixels)["joined"]
+    np.testing.assert_allclose(found, decode(model(pixels))["joined"], rtol=0.04)

@@ -47,7 +47,7 @@ def test_gradients_equal_a_plain_loops(name, keys, by_layer, toy_data):
         one = {key: tf.constant(values[row : row + 1]) for key, values in batch.items()}
         with tf.GradientTape() as tape:
             losses = task.forward(one, model, training=True)[1].values()
-            loss = sum(x.values[0] / max(float(np.sum(x.weights)), 1) for x in losses)
+            loss = sum(x.values[0] / max(np.sum(x.weights) + x.extra_weight, 1) for x in losses)
         each.append(_flat(tape.gradient(loss, model.trainable_variables)))
     # Half of them are clipped.
     norm = float(np.median(np.linalg.norm(each, axis=1)))

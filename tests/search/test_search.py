@@ -37,7 +37,7 @@ limits: {{macs: 100000}}
 space:
   {WIDTHS}: [[4, 8], [64, 64]]
   trainer.best_checkpoint_eval_metric: [accuracy, '=1+1']
-  trainer.optimizer_config.learning_rate.cosine.initial_learning_rate: {{low: 0.01, high: 0.1, log: true}}
+  task.model.dropout_rate: {{low: 0.01, high: 0.1, log: true}}
 """
     command = [*_space(tmp_path, text), f"--model_dir={tmp_path / 'a'}"]
     report = cli(*command, "--trials=3", "--json").json()

@@ -113,7 +113,8 @@ def test_nncfs_accuracy_aware_training_on_digits(mode, params, rates, digits, tm
         },
     }
     (tmp_path / "nncf.json").write_text(json.dumps(recipe))
-    keys = f"task.init_checkpoint={digits},trainer.optimizer_config.learning_rate.cosine.initial_learning_rate=0.001"
+    keys = f"task.init_checkpoint={digits},trainer.optimizer_config.learning_rate."
+    keys += "cosine.initial_learning_rate=0.001"
     results = run_experiment(
         loading.load("digits", [], [keys], tmp_path / "nncf.json"), tmp_path / "run"
     )
@@ -128,7 +129,8 @@ def test_nncfs_accuracy_aware_training_on_digits(mode, params, rates, digits, tm
 
 def test_compress_on_digits_is_stopped_and_goes_on(digits, cli, tmp_path, monkeypatch):
     # A stand-in for a device, on which time follows the size of the file.
-    timer = f'--latency_command={sys.executable} -c "import os, sys; print(os.path.getsize(sys.argv[1]) / 1e5)"'
+    code = "import os, sys; print(os.path.getsize(sys.argv[1]) / 1e5)"
+    timer = f'--latency_command={sys.executable} -c "{code}"'
     flags = (
         "compress",
         f"--model_dir={digits}",
