@@ -101,7 +101,13 @@ EXPORTS = {
 def configured(family: str, data: dict[str, Path], keys: dict):
     kind, backbone, model = FAMILIES[family]
     model = {"input_size": [64, 64, 3], "backbone": backbone, **model}
-    sizes = {"task": {"model": model, "train_data.global_batch_size": 2}}
+    sizes = {
+        "task": {
+            "model": model,
+            "train_data.global_batch_size": 2,
+            "validation_data.global_batch_size": 8,
+        }
+    }
     return resolving.resolve_with_task(
         toy.config(kind, data[kind], json.dumps(sizes), json.dumps({"task": keys}))
     )
@@ -121,7 +127,7 @@ def try_technique(family: str, data: dict[str, Path], keys: dict) -> None:
 
 
 def try_export(task, model, name: str, precision: str, folder: Path) -> None:
-    pixels = task.evaluation_feed(task.config.train_data).batch(0)["image"][:1]
+    pixels = task.evaluation_feed(task.config.validation_data).batch(0)["image"][:1]
     network = Int8Model(model, pixels, "minmax") if precision == "int8" else folding.fold(model)
     file_format = formats.get(name)
 
@@ -170,8 +176,12 @@ def main() -> None:
                 outcome(try_technique, family, data, keys)
                 for keys in json.loads(techniques).values()
             ]
-            task = configured(family, data, {})[1]
+            task = configured(family, data, {"model.norm_activation.norm_momentum": 0})[1]
             model = task.build_model()
+            # Gives batch norm its statistics, without which a deep model's activations vanish.
+            model(
+                task.evaluation_feed(task.config.validation_data).batch(0)["image"], training=True
+            )
             for name, precision in EXPORTS.values():
                 with tempfile.TemporaryDirectory() as folder:
                     cells.append(outcome(try_export, task, model, name, precision, Path(folder)))

@@ -134,7 +134,7 @@ def export(flags: FlagValues) -> None:
         print(f"The export is in {flags.output}.")
 
 
-@_command("model!", "batch_sizes", "threads", "output", "json")
+@_command("model...!", "batch_sizes", "threads", "output", "json")
 def benchmark(flags: FlagValues) -> None:
     """Time runs and exports side by side, and write traces of where the time goes."""
     counts = _counts(flags, "batch_sizes"), _counts(flags, "threads")
@@ -207,6 +207,16 @@ def search(flags: FlagValues) -> None:
     else:
         output.print_search(report)
         print(f"Its config is {Path(flags.model_dir, 'best.yaml')}.")
+
+
+@_command("model_dir...!", "output")
+def report(flags: FlagValues) -> None:
+    """Write a run's report.html again, or one that compares several runs."""
+    with process.quiet_libraries():
+        from hedgerow.workflows.report.command import report
+
+        path = report([*map(locate, flags.model_dir)], flags.output and Path(flags.output))
+    print(f"The report is {path}.")
 
 
 def _config(flags: FlagValues) -> ExperimentConfig:

@@ -88,8 +88,11 @@ def parse(
     Returns None after printing the help, if that was asked for.
     """
     values = flags.FlagValues()
-    for name in (*(name.rstrip("!") for name in names), "import_module", "verbosity"):
+    # A name with `...` takes several values, also with the flag written only once.
+    several = next((name.rstrip("!.") for name in names if "..." in name), None)
+    for name in (*(name.rstrip("!.") for name in names), "import_module", "verbosity"):
         define, default, text = _FLAGS[name]
+        define, default = (_MANY, []) if name == several else (define, default)
         define(name, default, text, flag_values=values)
     if {"--help", "-h"} & set(arguments):
         print(f"hedgerow {command}: {summary}\n")
@@ -103,11 +106,11 @@ def parse(
         raise UserError(f"`{command}` has no flag --{error.flagname}. {hint}") from None
     except flags.Error as error:
         raise UserError(f"{error}. See `hedgerow {command} --help`.") from None
-    if "model" in values and values.model:
-        values.model = [*values.model, *rest]
+    if several and values[several].value:
+        values[several].value = [*values[several].value, *rest]
     elif rest:
         raise UserError(f"{rest[0]!r} belongs to no flag. Put quotes around a value with spaces.")
-    for name in (name[:-1] for name in names if name.endswith("!")):
+    for name in (name.rstrip("!.") for name in names if name.endswith("!")):
         if values[name].value in (None, "", []):
             raise UserError(f"`{command}` needs --{name}. {_FLAGS[name][2]}")
     for name in _PATHS.intersection(values):

@@ -1,6 +1,7 @@
 """Scores a model on one split."""
 
 import collections
+import heapq
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ from hedgerow.configs.task import DataConfig
 from hedgerow.core import cluster, scorer
 from hedgerow.core.input_errors import user_errors_from_inputs
 from hedgerow.core.task import Task
+
+_HARDEST = 12
 
 
 class Evaluator(orbit.StandardEvaluator):
@@ -40,7 +43,7 @@ class Evaluator(orbit.StandardEvaluator):
         self._scorer = self._task.build_scorer(self._params)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         self._extra: dict[str, float] = {}
-        self._examples = 0
+        self._by_example = [np.zeros((0, 2))]
         return True
 
     def eval_step(self, iterator: Any) -> Any:
@@ -60,7 +63,8 @@ class Evaluator(orbit.StandardEvaluator):
             for name, (value, weight, self._extra[name]) in logs["sums"].items():
                 self._sums[name] += value, weight
             self._penalty = float(logs["penalty"])
-            self._examples += int(np.count_nonzero(logs["weight"]))
+            counted = np.column_stack([logs["by_example"], logs["index"]])[logs["weight"] > 0]
+            self._by_example.append(counted)
             if self._scorer is not None:
                 scorer.add_batch(self._scorer, logs["index"], logs["weight"], logs["predictions"])
         if self._after_batch is not None:
@@ -71,7 +75,7 @@ class Evaluator(orbit.StandardEvaluator):
         names = sorted(self._sums)
         own = {
             "sums": np.array([self._sums[name] for name in names]),
-            "examples": np.array(self._examples),
+            "by_example": np.concatenate(self._by_example),
             "unreadable": np.array(list(self._task.unreadable(self._params)), str),
             **({"rows": self._scorer.rows()} if self._scorer is not None else {}),
         }
@@ -81,6 +85,7 @@ class Evaluator(orbit.StandardEvaluator):
             name: float(value / max(weight + self._extra[name], 1))
             for name, (value, weight) in sums.items()
         }
+        by_example = np.concatenate([share["by_example"] for share in shares]).tolist()
         unreadable = len({name for share in shares for name in share["unreadable"]})
         scores = self._scorer and self._scorer.result(np.concatenate([s["rows"] for s in shares]))
         return {
@@ -88,6 +93,7 @@ class Evaluator(orbit.StandardEvaluator):
             **(losses if len(losses) > 1 else {}),
             "loss": sum(losses.values()) + self._penalty,
             **(scores or {}),
-            "examples": sum(int(share["examples"]) for share in shares),
+            "examples": len(by_example),
+            "hardest": [int(index) for _, index in heapq.nlargest(_HARDEST, by_example)],
             **({"unreadable": unreadable} if unreadable else {}),
         }

@@ -238,7 +238,9 @@ class Task(abc.ABC):
         logs["loss"] = tf.add_n([penalty, *logs.values()])
         self._observe(metrics or (), inputs, outputs, losses)
         _feed(metrics or (), logs)
-        return {**logs, "sums": sums, "penalty": penalty, "predictions": self.decode(outputs)}
+        own = tf.add_n([gradients.mean(loss.values, loss.weights) for loss in losses.values()])
+        parts = {"sums": sums, "penalty": penalty, "by_example": own}
+        return {**logs, **parts, "predictions": self.decode(outputs)}
 
     def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> Any:
         return model(images, training=training)

@@ -115,7 +115,7 @@ def _for_operation(node: Any, name: Namer) -> list[layers.Layer]:
         return [_resize(node, "nearest", name)]
     if symbol == "reshape" and len(inputs) == 1 and _size(output) == _size(inputs[0]):
         return [layers.Reshape(output.shape[1:], name=name("reshape"))]
-    if symbol in _ACTIVATIONS and len(node.call_args) == 1 and not node.call_kwargs:
+    if symbol in _ACTIVATIONS and len(node.call_args) == 1 and node.call_kwargs.keys() <= {"name"}:
         return _activation(tf_keras.activations.get(_ACTIVATIONS[symbol]), name)
     if symbol in _MERGES and len(inputs) > 1:
         return [_MERGES[symbol](name=name(_MERGES[symbol].__name__.lower()))]

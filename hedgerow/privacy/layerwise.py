@@ -72,7 +72,7 @@ def forward(
     def backward(at_outputs: Any) -> list[Gradient]:
         made = [output for _, output in seen.values()]
         ends, pulls = tf.nest.flatten(outputs), tf.nest.flatten(at_outputs)
-        found = {}
+        found: dict[int, Gradient] = {}
         for layer, pull in zip(seen, tape.gradient(ends, made, pulls, "zero"), strict=True):
             own = _of_layer(layer, tf.cast(seen[layer][0], tf.float32), tf.cast(pull, tf.float32))
             found |= dict(zip(map(id, layer.trainable_weights), own, strict=False))

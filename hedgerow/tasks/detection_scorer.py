@@ -14,6 +14,7 @@ FIGURES = (
     *("AP", "AP50", "AP75", "APs", "APm", "APl"),
     *("ARmax1", "ARmax10", "ARmax100", "ARs", "ARm", "ARl"),
 )
+_RECALL_STEP = 4
 
 Restore = Callable[[Prediction, tuple[int, int]], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
@@ -54,7 +55,13 @@ class DetectionScorer:
             name: {"AP": _mean(precision[:, :, number]), "AP50": _mean(precision[0, :, number])}
             for number, name in enumerate(self._names)
         }
-        return {**figures, "AP": figures["AP"] or 0.0, "per_class": per_class}
+        curves = {
+            name: precision[0, ::_RECALL_STEP, number].round(3).tolist()
+            for number, name in enumerate(self._names)
+            if per_class[name]["AP"] is not None
+        }
+        by_class = {"per_class": per_class, "precision_by_recall": curves}
+        return {**figures, "AP": figures["AP"] or 0.0, **by_class}
 
     def _ground_truth(self, indices: list[int]) -> dict[str, Any]:
         pictures = []

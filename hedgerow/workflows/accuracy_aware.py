@@ -20,6 +20,7 @@ from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.schedules import Schedule
 from hedgerow.errors import UserError
 from hedgerow.workflows import resolving
+from hedgerow.workflows.report import page
 
 logger = logging.getLogger(__name__)
 
@@ -186,6 +187,7 @@ class _Attempts:
         }
         results = {**self.run_one(last.config(), last, "eval"), "accuracy_aware": account}
         cluster.on_chief(lambda: files.write_json(self.directory.results, results))
+        cluster.on_chief(lambda: page.write_run(self.directory))
         return results
 
     def _run(self, config: ExperimentConfig, rate: float) -> Attempt:

@@ -14,6 +14,7 @@ from hedgerow.core.run_directory import RunDirectory
 from hedgerow.errors import UserError, suggest
 from hedgerow.privacy import ledger, staging
 from hedgerow.workflows import resolving
+from hedgerow.workflows.report import page
 
 logger = logging.getLogger(__name__)
 
@@ -115,6 +116,7 @@ def _gather(
         files.write_text(directory.metrics, "".join(lines))
         checkpoints.point_at(directory.path, [list(homes.values())[-1].find_checkpoint()[1]])
         files.write_json(directory.results, results)
+        page.write_run(directory)
 
     cluster.on_chief(write)
     return results

@@ -24,6 +24,7 @@ from hedgerow.core.trainer import Trainer
 from hedgerow.errors import UserError, suggest
 from hedgerow.privacy import ledger
 from hedgerow.workflows import accuracy_aware, resolving, stages, trained
+from hedgerow.workflows.report import command as reports
 
 logger = logging.getLogger(__name__)
 
@@ -124,7 +125,8 @@ class _Run:
         results = trained.results(self.config, self.task, model, loop.step, splits)
         environment = runtime.circumstances(self.config.runtime)
         return self._store(
-            {**results, **ledger.report(prefix), "train": figures, "environment": environment}
+            {**results, **ledger.report(prefix), "train": figures, "environment": environment},
+            model,
         )
 
     def evaluate(self) -> Results:
@@ -194,10 +196,10 @@ class _Run:
         results = trained.results(self.config, self.task, model, step, ["validation", "test"])
         for action in self.eval_actions:
             action(results["validation"])
-        return self._store(results | privacy)
+        return self._store(results | privacy, model)
 
-    def _store(self, results: Results) -> Results:
-        """Writes `results`, keeping what is already known of the same weights."""
+    def _store(self, results: Results, model: tf_keras.Model) -> Results:
+        """Writes `results` and the report, keeping what is already known of the same weights."""
         known = self.directory.read_results()
         same = known.get("weights_sha256") == results["weights_sha256"]
         results = {"format_version": RESULTS_VERSION, **(known if same else {}), **results}
@@ -206,4 +208,5 @@ class _Run:
         with cluster.failing_together():
             if cluster.is_chief() and not outdated:
                 files.write_json(self.directory.results, results)
+                reports.write(self.directory, self.task, model)
         return results

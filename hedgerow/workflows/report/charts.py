@@ -1,0 +1,72 @@
+"""Lays out the page's charts. The template draws them, so that it alone writes users' text."""
+
+import base64
+import dataclasses
+import io
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from PIL import Image
+
+WIDTH, HEIGHT, LEFT, BOTTOM, MARGIN = 360, 200, 52, 24, 10
+_MOST_POINTS = 400
+
+Points = Sequence[tuple[float, float]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: dict[str, list[tuple[float, float]]]
+    """Each line's points on the drawing."""
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def line_chart(title: str, series: Mapping[str, Points]) -> Chart | None:
+    kept = {name: [p for p in points if math.isfinite(p[1])] for name, points in series.items()}
+    kept = {name: points for name, points in kept.items() if points}
+    if not kept:
+        return None
+    xs, ys = (
+        _ticks(values) for values in zip(*(p for ps in kept.values() for p in ps), strict=True)
+    )
+
+    def place(x: float, y: float) -> tuple[float, float]:
+        across = np.interp(x, (xs[0], xs[-1]), (LEFT, WIDTH - 2 * MARGIN))
+        down = np.interp(y, (ys[0], ys[-1]), (HEIGHT - BOTTOM, MARGIN))
+        return round(float(across), 1), round(float(down), 1)
+
+    return Chart(
+        title,
+        {
+            name: [place(*point) for point in points[:: -math.ceil(len(points) / _MOST_POINTS)]]
+            for name, points in kept.items()
+        },
+        [(place(x, 0)[0], f"{x:,.6g}") for x in xs],
+        [(place(0, y)[1], f"{y:.4g}") for y in ys],
+    )
+
+
+def heat_map(counts: Sequence[Sequence[int]]) -> str:
+    """A pixel for each cell, by its share of its row: blue on the diagonal, and red off it."""
+    cells = np.array(counts, float)
+    strength = np.sqrt(cells / np.maximum(cells.sum(axis=1, keepdims=True), 1))[..., None]
+    ink = np.where(np.eye(len(cells), dtype=bool)[..., None], [37, 99, 235], [220, 38, 38])
+    return data_url(Image.fromarray(np.uint8(255 + strength * (ink - 255))), "png")
+
+
+def data_url(image: Image.Image, kind: str) -> str:
+    image.save(encoded := io.BytesIO(), kind)
+    return f"data:image/{kind};base64,{base64.b64encode(encoded.getvalue()).decode()}"
+
+
+def _ticks(values: Sequence[float]) -> list[float]:
+    """A few round numbers that span `values`."""
+    low, high = min(values), max(values)
+    rough = (high - low) / 4 or abs(high) / 4 or 1
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
+    first, last = math.floor(low / step), math.ceil(high / step)
+    return [number * step for number in range(first, max(last, first + 1) + 1)]

@@ -1,0 +1,41 @@
+"""Writes a run's report, or compares several runs."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import tf_keras
+
+from hedgerow.core import opening
+from hedgerow.core.run_directory import RunDirectory
+from hedgerow.core.task import Task
+from hedgerow.errors import UserError
+from hedgerow.tasks.image_task import ImageTask
+from hedgerow.workflows import resolving
+from hedgerow.workflows.report import examples, page
+
+logger = logging.getLogger(__name__)
+
+
+def report(model_dirs: Sequence[Path], output: Path | None = None) -> Path:
+    """Returns the page's path. A comparison goes into the folder `output`."""
+    runs = [RunDirectory(path) for path in dict.fromkeys(model_dirs)]
+    if len(runs) > 1:
+        return page.write_comparison(runs, (output or Path("hedgerow-report")) / page.FILE)
+    if output is not None:
+        raise UserError("one run's report lies in its own directory. Remove --output.")
+    last = RunDirectory.finished(runs[0].path)
+    task = resolving.task_of(last.config())
+    return write(runs[0], task, opening.load_model(task, last.find_checkpoint()[1]))
+
+
+def write(run: RunDirectory, task: Task, model: tf_keras.Model) -> Path:
+    """A private run's page has no pictures, since pages get passed around."""
+    results, hardest = run.read_results(), []
+    indices = results.get("validation", {}).get("hardest")
+    if indices and isinstance(task, ImageTask) and "privacy" not in results:
+        try:
+            hardest = examples.pictures(task, model, indices)
+        except (UserError, OSError) as error:
+            logger.warning("The report has no pictures: %s", error)
+    return page.write_run(run, hardest)

@@ -1,0 +1,172 @@
+"""Gathers what runs have stored, and fills in the page."""
+
+import functools
+import itertools
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from hedgerow.configs import overrides
+from hedgerow.core import files
+from hedgerow.core.history import History, scalars
+from hedgerow.core.run_directory import RunDirectory
+from hedgerow.errors import UserError
+from hedgerow.workflows.report import charts
+
+FILE = "report.html"
+_MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 16, 8, 10
+_NO_CHART = ("step", "examples", "unreadable")
+
+Table = dict[str, list[Any]]
+
+
+def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> Path:
+    results = _results(run)
+    scored = results.get("validation", {})
+    per_class = scored.get("per_class", {})
+    curves = dict(itertools.islice(scored.get("precision_by_recall", {}).items(), _MOST_CURVES))
+    shown = {
+        name: list(zip(np.linspace(0, 1, len(ps)), ps, strict=True)) for name, ps in curves.items()
+    }
+    text = _template().render(
+        title=run.path.resolve().name,
+        summary=_summary(
+            {split: results[split] for split in ("validation", "test") if split in results}
+        ),
+        results=results,
+        charts=_curves({"": run}),
+        per_class=_table("class", per_class),
+        precision=charts.line_chart("Precision by recall, at an IoU of 0.5", shown),
+        confusion=_confusion(list(per_class), scored.get("confusion_matrix")),
+        hardest=hardest,
+        techniques=[_by_layer(each) for each in results.get("techniques", ())],
+        config=run.params.read_text(encoding="utf-8") if run.params.exists() else "",
+    )
+    files.write_text(run.path / FILE, text)
+    return run.path / FILE
+
+
+def write_comparison(runs: Sequence[RunDirectory], path: Path) -> Path:
+    names = [run.path.resolve().name for run in runs]
+    named = dict(
+        zip(
+            names if len(set(names)) == len(names) else (str(r.path) for r in runs),
+            runs,
+            strict=True,
+        )
+    )
+    figures = {
+        name: {
+            f"{block} {key}": value
+            for block in ("validation", "test", "model", "privacy")
+            for key, value in scalars(_results(run).get(block, {})).items()
+        }
+        for name, run in named.items()
+    }
+    configs = {name: overrides.unnest(run.config().as_dict()) for name, run in named.items()}
+    keys = dict.fromkeys(key for config in configs.values() for key in config)
+    values = {
+        key: {name: json.dumps(c[key]) for name, c in configs.items() if key in c} for key in keys
+    }
+    differing = {
+        key: row for key, row in values.items() if len({row.get(name) for name in named}) > 1
+    }
+    text = _template().render(
+        title=", ".join(named),
+        summary=_summary(figures),
+        charts=_curves(named),
+        differences=_table("key", differing, list(named)),
+    )
+    files.write_text(path, text)
+    return path
+
+
+def _results(run: RunDirectory) -> dict[str, Any]:
+    if not (results := run.read_results()):
+        raise UserError(
+            f"{run.path} has no results.json. Give a run that has ended or been scored."
+        )
+    return results
+
+
+def _summary(columns: Mapping[str, Mapping[str, Any]]) -> Table:
+    keys = dict.fromkeys(key for column in columns.values() for key in scalars(column))
+    return _table(
+        "", {key: {name: column.get(key) for name, column in columns.items()} for key in keys}
+    )
+
+
+def _table(
+    corner: str, rows: Mapping[str, Mapping[str, Any]], columns: Sequence[str] = ()
+) -> Table:
+    columns = columns or list(dict.fromkeys(key for row in rows.values() for key in row))
+    lines = [[name, *map(row.get, columns)] for name, row in rows.items()]
+    return {"header": [corner, *columns], "rows": lines} if rows else {}
+
+
+def _curves(runs: Mapping[str, RunDirectory]) -> list[charts.Chart | None]:
+    """A chart for each figure. A later stage's steps count on from the end of the one before."""
+    series: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for name, run in runs.items():
+        offset = 0
+        for _, stage in itertools.groupby(History(run.metrics).read(), lambda e: e.get("stage")):
+            for entry in stage:
+                for key, value in scalars(entry).items():
+                    if "/" not in key and key not in _NO_CHART:
+                        line = series.setdefault(key, {}).setdefault(
+                            f"{name} {entry['split']}".strip(), []
+                        )
+                        line.append((offset + entry["step"], value))
+            offset += entry["step"]
+    return [charts.line_chart(f"{key} by step", lines) for key, lines in series.items()]
+
+
+def _confusion(names: list[str], counts: list[list[int]] | None) -> dict[str, Any]:
+    if not counts:
+        return {}
+    wrong = np.array(counts) * (1 - np.eye(len(counts), dtype=int))
+    worst = np.argsort(-wrong, axis=None, kind="stable")[
+        : min(_MOST_CONFUSIONS, np.count_nonzero(wrong))
+    ]
+    pairs = [
+        [names[a], names[b], int(wrong[a, b])]
+        for a, b in zip(*np.unravel_index(worst, wrong.shape), strict=True)
+    ]
+    is_small = len(names) <= _MOST_NAMED_CLASSES
+    return {
+        "names": names,
+        "counts": counts if is_small else None,
+        "picture": None if is_small else charts.heat_map(counts),
+        "pairs": {"header": ["true class", "taken for", "examples"], "rows": pairs}
+        if pairs
+        else {},
+    }
+
+
+def _by_layer(statistics: Mapping[str, Any]) -> Table:
+    rows: dict[str, dict[str, Any]] = {}
+    for key, value in scalars(statistics).items():
+        figure, _, layer = key.partition("/")
+        rows.setdefault(layer or "all", {})[figure] = value
+    return _table(statistics["type"], rows)
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
+    return "-" if value is None else f"{value:,}" if type(value) is int else str(value)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader(__package__, "")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["number"] = _number
+    environment.globals["drawing"] = charts
+    return environment.get_template("page.html")
