@@ -29,6 +29,6 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Rewrites tests/golden after a default has been changed on purpose.
+# Rewrites tests/golden and docs/keys.md after a key has been changed on purpose.
 golden: install
 	UPDATE_GOLDEN=1 $(BIN)/pytest -k golden

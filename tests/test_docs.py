@@ -7,6 +7,7 @@ import pytest
 import hedgerow
 from hedgerow import exp_factory
 from hedgerow.configs import loading
+from tests import key_reference
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,6 +23,10 @@ def test_the_api_page_lists_exactly_the_public_names():
         module = importlib.import_module(name)
         assert sorted(re.findall(r"`(\w+)`", listed)) == sorted(module.__all__)
         assert all(hasattr(module, public) for public in module.__all__)
+
+
+def test_the_key_reference_is_golden(golden):
+    golden("../../docs/keys.md", key_reference.page())
 
 
 def test_the_api_pages_code_runs(tmp_path, monkeypatch):

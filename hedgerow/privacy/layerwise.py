@@ -22,6 +22,7 @@ _EXAMPLEWISE = (
     *(layers.Add, layers.Multiply, layers.Concatenate, layers.Flatten, layers.Reshape),
     *(layers.ZeroPadding2D, layers.BatchNormalization, layers.GroupNormalization, Dropout),
 )
+_ELEMENTWISE = "linear relu relu6 tanh sigmoid gelu swish silu hard_swish hard_sigmoid".split()  # noqa: SIM905
 # Whole pixels are gathered faster than single values are.
 _GATHER_FROM_CHANNELS = 8
 
@@ -47,6 +48,8 @@ def serves(model: tf_keras.Model) -> bool:
     return bool(getattr(model, "inputs", None)) and all(
         type(layer) in _EXAMPLEWISE
         and "call" not in vars(layer)
+        and getattr(layer, "activation", tf.nn.relu).__name__ in _ELEMENTWISE
+        and getattr(layer, "axis", -1) != 0
         and (not layer.trainable_weights or is_plain(layer, nodes))
         for layer, nodes in flat.Graph(model).calls().items()
     )

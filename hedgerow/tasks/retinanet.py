@@ -50,6 +50,7 @@ class RetinaNetTask(DenseTask):
 
     config: RetinaNetConfig
     main_metric = "AP"
+    untaught_losses = ("box_loss",)
 
     def find_data(self, params: DetectionData) -> Parts:
         is_validation = params is self.config.validation_data

@@ -45,9 +45,10 @@ def test_the_policy_mends_int8_before_it_gives_it_up():
 
 
 def test_more_tries_on_a_noisy_set_need_a_margin():
-    assert policy.passes(0.9, error=2.0, max_drop=1.0, tries=1)
-    assert policy.passes(0.9, error=0.01, max_drop=1.0, tries=3)
-    assert not policy.passes(0.9, error=2.0, max_drop=1.0, tries=3)
+    assert policy.most_drop(1.0, error=2.0, tries=1, examples=500) == 1
+    assert policy.most_drop(1.0, error=0.1, tries=3, examples=500) == pytest.approx(0.852, abs=1e-3)
+    assert policy.most_drop(1.0, error=2.0, tries=3, examples=500) == 0.75
+    assert policy.most_drop(1.0, error=2.0, tries=3, examples=125) == 0.8
 
 
 def test_the_drops_error_is_that_of_paired_differences():

@@ -2,21 +2,23 @@
 
 import dataclasses
 import functools
+import json
 import logging
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hedgerow.compression.allocation import Cut
 from hedgerow.configs import loading
 from hedgerow.configs.compress import CompressOptions
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import ExportOptions
-from hedgerow.core import locking, notes, opening, runtime, weights
+from hedgerow.core import files, locking, notes, opening, runtime, weights
 from hedgerow.core.loop import Progress
 from hedgerow.core.privacy import LEDGER
 from hedgerow.core.run_directory import RunDirectory
-from hedgerow.errors import UserError
+from hedgerow.errors import RunError, UserError
 from hedgerow.export import directory
 from hedgerow.workflows import predictors, resolving
 from hedgerow.workflows.compress import measuring, policy
@@ -87,7 +89,15 @@ class _Search:
         if rows:
             logger.info("Going on after %d finished candidates.", len(rows))
         while plan := self._next_plan():
-            row = self._try(plan)
+            try:
+                row = self._try(plan)
+            except (RunError, UserError) as error:
+                if len(rows) < 2 or isinstance(error, measuring.TimingError):
+                    raise
+                logger.warning(
+                    "The search ends here, since candidate %d failed: %s", len(rows), error
+                )
+                break
             row["seconds"], since = round(time.monotonic() - since, 1), time.monotonic()
             self.journal.add(row)
             self.journal.publish(winner := policy.best(self.journal.outcomes()), output, {})
@@ -133,10 +143,18 @@ class _Search:
         plan = policy.next_plan(self.journal.outcomes(), has_time and not self._is_private)
         if plan is None or plan.pressure == 1 or any(r["pressure"] == plan.pressure for r in rows):
             return plan
-        cut = self._survey.cut(plan.pressure)
+        cut = self._cut_at(plan.pressure)
         # The model may be as small as it gets, or too coarse for so small a move.
         is_new = all([list(cut.size), cut.ratios] != row["cut"] for row in rows)
         return plan if is_new else None
+
+    def _cut_at(self, pressure: float) -> Cut:
+        """Stored, since timing the layers again could choose another for a half-trained run."""
+        path = self.journal.folder / f"cut-{pressure}.json"
+        if not path.exists():
+            files.write_json(path, dataclasses.asdict(self._survey.cut(pressure)))
+        stored = json.loads(path.read_bytes())
+        return Cut(tuple(stored["size"]), stored["ratios"])
 
     def _spare_seconds(self) -> float:
         """What is left, once the end's scoring of the test data has been set aside."""
@@ -158,7 +176,7 @@ class _Search:
         return {"run": None, "cut": [size[:2], {}], "stages": []}
 
     def _cut(self, plan: Plan) -> Row:
-        cut = self._survey.cut(plan.pressure)
+        cut = self._cut_at(plan.pressure)
         size = [*cut.size, (self.config.task.model.input_size or [3])[-1]]
         run, stages = self._train(size, functools.partial(self._recipes.cutting, cut), None, 1.0)
         return {"run": run, "cut": [list(cut.size), cut.ratios], "stages": stages}
@@ -186,7 +204,12 @@ class _Search:
             count = run.config().stages[-1].trainer["train_steps"]
         else:
             exporting, spare = rows[1]["export_seconds"], self._spare_seconds()
-            allotted = spare / max(1, _TRAINED_CANDIDATES - self._tries())
+            allotted = spare / max(
+                1, _TRAINED_CANDIDATES - len({r["pressure"] for r in rows} - {1})
+            )
+            if share == 1 and rows[1]["drop"] > self.options.max_drop / 2:
+                # Its int8 form will probably need mending.
+                allotted = min(allotted, spare - (_LEAST_ALLOTMENT + 1) * exporting)
             allotted = min(spare, max(share * allotted, _LEAST_ALLOTMENT * exporting))
             count = self._recipes.affordable_steps(make, time.monotonic() + allotted - exporting)
         logger.info("Training candidate %d for %d steps.", len(rows), count)
@@ -220,9 +243,7 @@ class _Search:
             for key in ("validation", "checkpoint_validation")
         )
         tries = self._tries() + all(model["run"] != each["run"] for each in rows)
-        passes = functools.partial(
-            policy.passes, error=error, max_drop=options.max_drop, tries=tries
-        )
+        most = policy.most_drop(options.max_drop, error, tries, report["validation"]["examples"])
         return row | {
             **model,
             **dataclasses.asdict(plan),
@@ -231,8 +252,8 @@ class _Search:
             "drop": drop,
             "drop_low": round(drop - reach, 4),
             "drop_high": round(drop + reach, 4),
-            "passed": passes(drop),
-            "passed_in_float": passes(in_float),
+            "passed": drop <= most,
+            "passed_in_float": in_float <= most,
             "bytes": report["bytes"],
             "latency_ms": measuring.latency_ms(
                 path, self.journal.export_of(0), baseline["latency_ms"], options

@@ -87,7 +87,8 @@ class Journal:
                 "candidates": [{key: each[key] for key in COLUMNS} for each in self.rows],
                 **more,
             }
-            report["max_drop"] = self.request["max_drop"]
+            # The export has compared the file with its own checkpoint, and not with the original.
+            report |= {"drop": row["drop"], "max_drop": self.request["max_drop"]}
             report["files"] = [
                 name for name in directory.list_files(draft) if name != directory.REPORT
             ]

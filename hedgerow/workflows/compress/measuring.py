@@ -19,6 +19,10 @@ _FOLDS = 20
 _COMMAND_SECONDS = 600
 
 
+class TimingError(RunError):
+    """`--latency_command` failed, so no other candidate could be timed either."""
+
+
 def scores_without_each_fold(export: Path) -> list[float]:
     """The file's main metric on the validation data, with each twentieth of it left out in turn."""
     config, predictor = predictors.open_model(export)
@@ -81,14 +85,14 @@ def _on_device(words: list[str]) -> float:
             stdin=subprocess.DEVNULL,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise RunError(f"--latency_command could not be run: {error}.") from None
+        raise TimingError(f"--latency_command could not be run: {error}.") from None
     try:
         milliseconds = float(run.stdout.strip().splitlines()[-1].removesuffix("ms"))
     except (IndexError, ValueError):
         milliseconds = math.nan
     printed = (run.stdout + run.stderr).strip()[-2000:]
     if run.returncode or not 0 < milliseconds < math.inf:
-        raise RunError(
+        raise TimingError(
             f"--latency_command must exit with 0 and print milliseconds as its last line. It "
             f"exited with {run.returncode}, and printed:\n{printed}"
         )

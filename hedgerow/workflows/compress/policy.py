@@ -38,7 +38,8 @@ def next_plan(done: Sequence[Outcome], may_train: bool = True) -> Plan | None:
         return Plan(1.0, (FLOAT, INT8)[len(done)])
     baseline, plain, last = done[0], done[1], done[-1]
     int8_pays = plain.cost < baseline.cost
-    if int8_pays and last.passed_in_float and not last.passed:
+    bears = any(o.passed_in_float for o in done if o.plan.pressure == last.plan.pressure)
+    if int8_pays and bears and not last.passed:
         tried = {outcome.plan for outcome in done}
         for form in _FORMS[_FORMS.index(last.plan.form) + 1 :]:
             if (plan := Plan(last.plan.pressure, form)) not in tried and (
@@ -56,14 +57,15 @@ def next_plan(done: Sequence[Outcome], may_train: bool = True) -> Plan | None:
     return Plan(round(pressure, 3), INT8 if int8_pays and int8_serves else FLOAT)
 
 
-def passes(drop: float, error: float, max_drop: float, tries: int) -> bool:
-    """Whether the `tries`-th trained model's `drop`, of standard error `error`, is low enough.
+def most_drop(max_drop: float, error: float, tries: int, examples: int) -> float:
+    """What the `tries`-th trained model may drop, if that has the standard error `error`.
 
     The best of several noisy scores flatters its model by about `error * sqrt(2 ln tries)`. That
-    is kept as a margin, up to a quarter of the budget, or a small set would pass nothing.
+    is kept as a margin, up to a quarter of the budget and never its last whole example, or a small
+    set would pass nothing.
     """
     margin = min(error * math.sqrt(2 * math.log(max(tries, 1))), max_drop / 4)
-    return drop + margin <= max_drop + 1e-9
+    return max(max_drop - margin, min(max_drop, round(100 / examples, 4)))
 
 
 def best(done: Sequence[Outcome]) -> int:

@@ -18,6 +18,7 @@ from hedgerow.data.order import Order
 from hedgerow.errors import UserError
 from hedgerow.graph import rounding
 from hedgerow.graph.flat import Node
+from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving
 
@@ -51,16 +52,13 @@ class Survey:
         order = Order(available, seed=0)
         return np.stack([feed.example(order[n])["image"] for n in range(min(count, available))])
 
-    def _harm(self, divergence: Any, outputs: Any) -> float:
-        return float(gradients.means({"": divergence(outputs, self._outputs, 1.0)}, {})[""])
-
     def _group_harms(self, trials: probes.Probes) -> list[float]:
         divergence = self._task.divergence_from(self._task)
         run, harms = tf.function(trials.model, autograph=False), []
         for group in self._plan.groups:
             layer = self._plan.makers_of(group)[0].layer
             with probes.applied(trials.narrow(layer, allocation.PROBED_SHARE)):
-                harms.append(self._harm(divergence, run(self._pixels)))
+                harms.append(_harm(divergence, run(self._pixels), self._outputs))
         return harms
 
     def _size_harms(self, may_shrink: bool) -> dict[tuple[int, int], float]:
@@ -72,8 +70,15 @@ class Survey:
             with contextlib.suppress(UserError):
                 if height * width < min(map(math.prod, harms)):
                     task, model = self._at_size(height, width)
-                    outputs = model(self._sample(task))
-                    harms[height, width] = self._harm(task.divergence_from(self._task), outputs)
+                    pixels = self._sample(task)
+                    # A letterboxed image may lie elsewhere on an input of another shape.
+                    is_dense = isinstance(task, DenseTask) and height * own[1] != width * own[0]
+                    taught = (
+                        self._model(tf.image.resize(pixels, own)) if is_dense else self._outputs
+                    )
+                    harms[height, width] = _harm(
+                        task.divergence_from(self._task), model(pixels), taught
+                    )
         return harms
 
     def _at_size(self, height: int, width: int) -> tuple[ImageTask, tf_keras.Model]:
@@ -99,6 +104,10 @@ class Survey:
         found = {node: time for node in macs if (time := named(names[node]))}
         rate = sum(found.values()) / sum(macs[node] for node in found) if found else 1.0
         return {node: found.get(node, rate * count) for node, count in macs.items()}
+
+
+def _harm(divergence: Any, outputs: Any, taught: Any) -> float:
+    return float(gradients.means({"": divergence(outputs, taught, 1.0)}, {})[""])
 
 
 def _time_of(operators: list[Any], layer: str) -> float:

@@ -26,8 +26,7 @@ class Chart:
 
 def line_chart(title: str, series: Mapping[str, Points]) -> Chart | None:
     kept = {name: [p for p in points if math.isfinite(p[1])] for name, points in series.items()}
-    kept = {name: points for name, points in kept.items() if points}
-    if not kept:
+    if not any(kept.values()):
         return None
     xs, ys = (
         _ticks(values) for values in zip(*(p for ps in kept.values() for p in ps), strict=True)
@@ -41,7 +40,7 @@ def line_chart(title: str, series: Mapping[str, Points]) -> Chart | None:
     return Chart(
         title,
         {
-            name: [place(*point) for point in points[:: -math.ceil(len(points) / _MOST_POINTS)]]
+            name: [place(*point) for point in points[:: -1 - len(points) // _MOST_POINTS]]
             for name, points in kept.items()
         },
         [(place(x, 0)[0], f"{x:,.6g}") for x in xs],

@@ -1,5 +1,6 @@
 """Pictures of the validation examples with the highest loss."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -39,7 +40,7 @@ def pictures(
         labels = line.get("labels", [line] if "label" in line else [])
         found.append(
             {
-                "name": Path(record.name).name,
+                "name": os.fsencode(Path(record.name).name).decode(errors="replace"),
                 "truth": _small(task.draw_example(example)),
                 "guess": next(iter(drawn), None),
                 "text": ", ".join(f"{each['label']} ({each['score']:.0%})" for each in labels),

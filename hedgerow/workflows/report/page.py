@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,8 @@ from hedgerow.workflows.report import charts
 
 FILE = "report.html"
 _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 16, 8, 10
-_NO_CHART = ("step", "examples", "unreadable")
+# Counts, figures by layer, and the finer ones of COCO's twelve.
+_NO_CHART = re.compile(r"step|examples|unreadable|.*/.*|AR.*|AP[sml]")
 
 Table = dict[str, list[Any]]
 
@@ -116,13 +118,15 @@ def _curves(runs: Mapping[str, RunDirectory]) -> list[charts.Chart | None]:
         for _, stage in itertools.groupby(History(run.metrics).read(), lambda e: e.get("stage")):
             for entry in stage:
                 for key, value in scalars(entry).items():
-                    if "/" not in key and key not in _NO_CHART:
+                    if not _NO_CHART.fullmatch(key):
                         line = series.setdefault(key, {}).setdefault(
                             f"{name} {entry['split']}".strip(), []
                         )
                         line.append((offset + entry["step"], value))
             offset += entry["step"]
-    return [charts.line_chart(f"{key} by step", lines) for key, lines in series.items()]
+    # Every chart lists every line, so that a line has one colour throughout.
+    empty: dict[str, charts.Points] = {label: [] for lines in series.values() for label in lines}
+    return [charts.line_chart(f"{key} by step", empty | lines) for key, lines in series.items()]
 
 
 def _confusion(names: list[str], counts: list[list[int]] | None) -> dict[str, Any]:

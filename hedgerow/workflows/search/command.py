@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 _REJECTIONS_IN_A_ROW = 100
 _FAILURES_AT_THE_START = 5
+_SECONDS_TO_PROPOSE = 120
 _TRIALS_BEFORE_STOPPING = 4
 
 
@@ -60,21 +61,32 @@ class _Worker:
     space: Space
     folder: Path
     set_up: Callable[[], None]
+    _bare_since: dict[int, float] = dataclasses.field(default_factory=dict)
 
     def run_until(self, wanted: int) -> None:
         """Rejected candidates, and those that a dead worker left, do not count."""
+        first = len(self.study.get_trials(deepcopy=False))
         while True:
-            optuna.storages.fail_stale_trials(self.study)
+            self._give_up_on_the_dead()
             states = [records.state_of(each) for each in self.study.get_trials(deepcopy=False)]
             ended = [state for state in states if state in (FINISHED, STOPPED, FAILED)]
-            is_hopeless = states[-_REJECTIONS_IN_A_ROW:] == [REJECTED] * _REJECTIONS_IN_A_ROW
-            if len(ended) >= wanted or is_hopeless or ended == [FAILED] * _FAILURES_AT_THE_START:
+            # Only since this worker began, since the user may have mended the cause.
+            recent = [state for state in states[first:] if state in (FINISHED, STOPPED, FAILED)]
+            is_hopeless = recent == [FAILED] * _FAILURES_AT_THE_START or (
+                states[first:][-_REJECTIONS_IN_A_ROW:] == [REJECTED] * _REJECTIONS_IN_A_ROW
+            )
+            if len(ended) >= wanted or is_hopeless:
                 return
             if len(ended) + states.count(RUNNING) >= wanted:
                 # The others have the rest in hand, unless one of them dies.
                 time.sleep(1)
                 continue
-            self.study.optimize(self._try, 1, catch=[RunError], callbacks=[self._note])
+            try:
+                self.study.optimize(self._try, 1, catch=[RunError], callbacks=[self._note])
+            except ValueError as error:
+                if "Cannot tell a FAIL trial" not in str(error):
+                    raise
+                logger.warning("This worker stalled for so long that its trial was given up.")
 
     def conclude(self) -> dict[str, Any]:
         rows, best = self._write()
@@ -91,6 +103,16 @@ class _Worker:
             f"none of {len(rows)} candidates met the limits. The closest had {costs}. Raise the "
             "limits, or put smaller choices in the space."
         )
+
+    def _give_up_on_the_dead(self) -> None:
+        optuna.storages.fail_stale_trials(self.study)
+        # One that died before its first heartbeat never goes stale.
+        for each in self.study.get_trials(False, [optuna.trial.TrialState.RUNNING]):
+            seen = self._bare_since.setdefault(each.number, time.monotonic())
+            if not each.params and time.monotonic() - seen > _SECONDS_TO_PROPOSE:
+                self.study.tell(
+                    each.number, state=optuna.trial.TrialState.FAIL, skip_if_finished=True
+                )
 
     @property
     def _limits(self) -> dict[str, float]:

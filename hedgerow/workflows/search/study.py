@@ -53,8 +53,8 @@ def opened(
         if url
         else sqlalchemy.URL.create("sqlite", database=str(folder.absolute() / "search.db"))
     )
-    hidden = [address.password or "", *map(str, [address.query.get("password", "")])]
-    shown = address.difference_update_query(["password"]).render_as_string(hide_password=True)
+    hidden = [address.password or "", *(str(v) for k, v in address.query.items() if "pass" in k)]
+    shown = address.set(query={}).render_as_string(hide_password=True)
 
     def reason(error: Exception) -> str:
         text = str(getattr(error, "orig", None) or error).strip().splitlines()[0]
@@ -66,6 +66,7 @@ def opened(
         # Two workers that both find no tables would both make them.
         with FileLock(folder / ".lock"):
             study = _joined(address, folder.resolve().name if url else "search", space)
+            _check_folder(folder, study)
     except (sqlalchemy.exc.SQLAlchemyError, ImportError) as error:
         raise UserError(
             f"{shown} cannot be opened: {reason(error)}. Check the address, and that its driver "
@@ -103,7 +104,7 @@ def _parsed(url: str) -> sqlalchemy.URL:
     except (sqlalchemy.exc.ArgumentError, ValueError):
         address = None
     # With a bare @ in the password, its end would be taken for the host and shown in messages.
-    if address is None or url.count("@") > 1:
+    if address is None or url.count("@") > 1 or "@" in url.partition("?")[2]:
         raise UserError(
             "--storage is no database URL. Write it as postgresql://USER:PASSWORD@HOST/NAME, with "
             "%40 for an @ in the password."
@@ -123,6 +124,17 @@ def _joined(address: sqlalchemy.URL, name: str, space: Space) -> optuna.Study:
     return optuna.create_study(
         storage=storage, study_name=name, directions=directions, load_if_exists=True
     )
+
+
+def _check_folder(folder: Path, study: optuna.Study) -> None:
+    """Refuses a folder whose results are another study's, as after a change of `--storage`."""
+    if "id" not in study.user_attrs:
+        study.set_user_attr("id", secrets.token_hex(8))
+    marker = folder / ".study"
+    has_results = any((folder / name).exists() for name in ("trials", "trials.csv", "best.yaml"))
+    if has_results and (not marker.exists() or marker.read_text() != study.user_attrs["id"]):
+        raise UserError(f"{folder} holds another search's results. Use another --model_dir.")
+    marker.write_text(study.user_attrs["id"])
 
 
 def _check_same(study: optuna.Study, shown: str, request: dict[str, Any]) -> None:
