@@ -75,7 +75,7 @@ TECHNIQUES = {
         "techniques": [
             {"type": "magnitude_pruning", **_NOW},
             {"type": "learned_sparsity", "layers": "head", **_NOW},
-            {"type": "freeze", "layers": "re:backbone/[^/]+$|backbone/stem"},
+            {"type": "freeze", "layers": "re:backbone/(block1/|[^/]+$)"},
             {"type": "learning_rate_multiplier"},
             {"type": "weight_decay"},
         ]

@@ -28,7 +28,14 @@ class Serving:
 
     def function(self, dtype: tf.DType = tf.float32) -> tf.types.experimental.PolymorphicFunction:
         def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
-            return self.decode(self.network(tf.cast(image, tf.float32)))
+            # Keras puts a grouped convolution in a function of its own, which ONNX cannot enter.
+            before = tf.config.functions_run_eagerly()
+            tf.config.run_functions_eagerly(True)
+            try:
+                outputs = self.network(tf.cast(image, tf.float32))
+            finally:
+                tf.config.run_functions_eagerly(before)
+            return self.decode(outputs)
 
         signature = [tf.TensorSpec(self.shape, dtype, INPUT)]
         return tf.function(serve, input_signature=signature, autograph=False)
