@@ -32,7 +32,7 @@ def of_batch(
 
     known = _over_replicas(summed(weigh, count)) if count > 1 else None
 
-    def differentiate(number: tf.Tensor) -> tuple[list[tf.Tensor], Shares]:
+    def differentiate(number: tf.Tensor) -> tuple[dict[int, tf.Tensor], Shares]:
         piece = part(number)
         with tf.GradientTape() as tape:
             outputs, losses = task.forward(piece, model, training=True)
@@ -44,10 +44,12 @@ def of_batch(
             total = tf.add_n(list(shares.values())) + regularization(model) / count
             target = optimizer.get_scaled_loss(total) if scaled else total
         observe(piece, outputs, losses)
-        found = tape.gradient(target, model.trainable_variables, unconnected_gradients="zero")
-        return list(map(tf.convert_to_tensor, found)), {**shares, "loss": total}
+        found = enumerate(tape.gradient(target, model.trainable_variables))
+        reached = {place: tf.convert_to_tensor(each) for place, each in found if each is not None}
+        return reached, {**shares, "loss": total}
 
-    gradients, shares = summed(differentiate, count)
+    reached, shares = summed(differentiate, count)
+    gradients = [reached.get(place) for place in range(len(model.trainable_variables))]
     return optimizer.get_unscaled_gradients(gradients) if scaled else gradients, shares
 
 

@@ -38,7 +38,7 @@ def ranges(
         # The rare extremes of a model's own outputs are its answers, so they are never clipped.
         if not node.is_output:
             low, high = _METHODS[method](np.concatenate(samples), low, high)
-        chosen[node] = min(low, 0.0), max(high, low + 1e-6, 0.0)
+        chosen[node] = min(low, 0.0), max(high, 0.0)
     return chosen
 
 

@@ -13,6 +13,7 @@ from hedgerow.graph.flat import Node
 
 _PIXELS = (0.0, 255.0)
 _NOTHING = 1e-30
+_DEAD_WIDTH = 2e-4
 
 
 class Int8Model:
@@ -46,6 +47,11 @@ class Int8Model:
         sources = dict.fromkeys(point.range_of for point in self._points.values())
         if unknown := [node for node in sources if node not in self._ranges]:
             self._ranges |= calibration.ranges(graph, unknown, images, method)
+        # A layer that gives only zeros has no range, and XNNPACK refuses steps as fine as that.
+        self._ranges = {
+            node: (low, high) if high - low > _DEAD_WIDTH else (0.0, 1.0)
+            for node, (low, high) in self._ranges.items()
+        }
         self._rounded = {
             node: flat.remade(
                 node.layer,

@@ -137,6 +137,7 @@ def test_a_teacher_that_means_something_else_is_refused(task, more, message, run
         run([{"type": "distillation", "teacher": str(trained(task))}], more)
 
 
+@pytest.mark.slow
 def test_two_replicas_match_one(run):
     techniques = [
         {"type": "magnitude_pruning", "start": 0, "schedule": "one_shot"},

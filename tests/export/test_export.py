@@ -334,3 +334,18 @@ def test_int8_levels_keep_their_own_ranges_when_they_are_joined(tmp_path):
     litert_format.write(Serving(network, decode, pixels.shape, "int8"), tmp_path / "a")
     found = litert_format.LiteRTRuntime(tmp_path / "a", 1).run(pixels)["joined"]
     np.testing.assert_allclose(found, decode(model(pixels))["joined"], rtol=0.04)
+
+
+@pytest.mark.parametrize("name", ["litert", "onnx"])
+def test_a_layer_that_gives_only_zeros_exports_to_int8(name, tmp_path):
+    image = tf_keras.Input([8, 8, 3])
+    dead, last = tf_keras.layers.Conv2D(4, 1), tf_keras.layers.Conv2D(2, 1)
+    model = tf_keras.Model(image, last(tf_keras.layers.Activation("relu")(dead(image))))
+    dead.kernel.assign(-tf.ones_like(dead.kernel))
+    last.bias.assign([1, 2])
+    pixels = np.random.default_rng(0).integers(256, size=(1, 8, 8, 3), dtype=np.uint8)
+    serving = Serving(Int8Model(model, pixels, "minmax"), lambda o: {"o": o}, pixels.shape, "int8")
+    file_format = formats.get(name)
+    file_format.write(serving, tmp_path / file_format.file)
+    found = file_format.load(tmp_path / file_format.file, 1).run(pixels)["o"]
+    np.testing.assert_allclose(found, np.broadcast_to([1, 2], found.shape), atol=0.01)

@@ -61,8 +61,8 @@ def _assert_close(ours, theirs):
     ("name", "model"),
     [
         ("resnet_rs_imagenet", THIN),
-        ("revnet_imagenet", {"backbone.revnet.model_id": 38}),
-        (
+        _slow("revnet_imagenet", {"backbone.revnet.model_id": 38}),
+        _slow(
             "deit_imagenet_pretrain",
             {"backbone.vit": {"model_name": "vit-ti16", "layer_scale_init_value": 0.5}},
         ),

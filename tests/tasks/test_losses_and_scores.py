@@ -32,7 +32,8 @@ def _task(name, toy_data, *keys):
 def test_the_classification_loss_smooths_and_mixes_labels(toy_data, random):
     logits = random.normal(size=(2, 3)).astype("f")
     batch = {"label": [0, 1], "other_label": [2, 1], "other_share": tf.constant([0.25, 0.5])}
-    (loss,) = _task("classification", toy_data).build_losses(batch, tf.constant(logits)).values()
+    task = _task("classification", toy_data, "task.train_data.mixup_and_cutmix={}")
+    (loss,) = task.build_losses(batch, tf.constant(logits)).values()
     expected = tf_keras.losses.categorical_crossentropy(
         [[0.75, 0, 0.25], [0, 1, 0]], logits, True, 0.1
     )
@@ -76,7 +77,7 @@ def test_classification_figures_equal_scikit_learns(random):
     scorer = ClassificationScorer([Record("", None, label=label) for label in labels], NAMES, 2)
     for index, row in enumerate(scores):
         scorer.add(index, {"probabilities": row})
-    figures, guesses = scorer.result(), scores.argmax(axis=1)
+    figures, guesses = scorer.result(scorer.rows()), scores.argmax(axis=1)
     assert figures["accuracy"] == metrics.accuracy_score(labels, guesses)
     assert figures["top_2_accuracy"] == metrics.top_k_accuracy_score(labels, scores, k=2)
     assert figures["confusion_matrix"] == metrics.confusion_matrix(labels, guesses).tolist()
@@ -91,7 +92,7 @@ def test_segmentation_figures_equal_scikit_learns(random):
     scorer = SegmentationScorer(lambda index, _: (truths[index], guesses[index]), NAMES, range(4))
     for index in range(5):
         scorer.add(index, {})
-    figures, pairs = scorer.result(), (truths[truths >= 0], guesses[truths >= 0])
+    figures, pairs = scorer.result(scorer.rows()), (truths[truths >= 0], guesses[truths >= 0])
     assert figures["mean_iou"] == pytest.approx(metrics.jaccard_score(*pairs, average="macro"))
     assert figures["pixel_accuracy"] == metrics.accuracy_score(*pairs)
     assert figures["per_class"]["d"]["iou"] is None
@@ -108,7 +109,7 @@ def _score(records, found):
     scorer = DetectionScorer(records, NAMES, lambda prediction, _: prediction)
     for index, detections in enumerate(found):
         scorer.add(index, tuple(map(np.array, detections)))
-    return scorer.result()
+    return scorer.result(scorer.rows())
 
 
 def test_detection_figures_equal_pycocotools(random):

@@ -83,6 +83,7 @@ def _wait_for(run, step, workers):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_two_workers_resume_exactly_after_one_is_killed_or_stopped(config, tmp_path):
     keys = "trainer={checkpoint_interval: 5, validation_interval: 100%}"
     unbroken = run_experiment(config(keys, MIRRORED, steps=100), tmp_path / "unbroken")
