@@ -117,6 +117,7 @@ def test_files_as_people_save_them(tmp_path, content):
         ("runtime: !!python/object/apply:os.getcwd []", "remove the tag"),
         (b"# \xe9\nruntime: {seed: 1}", "Save it as UTF-8"),
         pytest.param("[" * 5000, "limit", id="deep"),
+        pytest.param("a: " + "[" * 40 + "]" * 40, "limit", id="nested"),
         pytest.param("#" * 3_000_000, "limit", id="long"),
         ("a: &a [*a]", "limit"),
         pytest.param(

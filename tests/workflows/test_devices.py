@@ -48,9 +48,9 @@ def _written(config, path):
     [
         (["detection"], PRUNING),
         pytest.param(["classification", "segmentation"], PRUNING, marks=pytest.mark.slow),
-        pytest.param(toy.TASKS, QUANTIZATION, marks=pytest.mark.slow),
+        *(pytest.param([task], QUANTIZATION, marks=pytest.mark.slow) for task in toy.TASKS),
     ],
-    ids=["detection", "others", "quantized"],
+    ids=["detection", "others", *(f"quantized {task}" for task in toy.TASKS)],
 )
 def test_two_replicas_and_two_workers_match_one_device(
     tasks, techniques, trained, toy_data, tmp_path

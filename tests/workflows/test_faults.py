@@ -16,6 +16,7 @@ from hedgerow.core import checkpoints, files, locking, opening, processor, stora
 from hedgerow.core.evaluator import Evaluator
 from hedgerow.core.interruption import Interrupted
 from hedgerow.core.run_directory import RunDirectory
+from hedgerow.core.trainer import Trainer
 from hedgerow.errors import RunError
 from tests import toy
 
@@ -84,6 +85,13 @@ def test_a_diverged_run_is_never_saved(config, tmp_path):
             np.isfinite(v).all()
             for v in checkpoints.read_weights(tmp_path / f"ckpt-{step}").values()
         )
+
+
+def test_a_loss_that_is_nan_under_finite_weights_is_not_saved(config, tmp_path, monkeypatch):
+    monkeypatch.setattr(Trainer, "train_loop_end", lambda _: {"loss": np.nan})
+    with pytest.raises(RunError, match="the loss became NaN or infinite by step 1,"):
+        run_experiment(config(), tmp_path, "train")
+    assert not RunDirectory(tmp_path).checkpoints.steps()
 
 
 def test_images_that_are_cut_short_are_named_and_counted(toy_data, tmp_path, caplog):
@@ -165,8 +173,6 @@ def test_what_a_kill_leaves_behind_is_cleared(finished, monkeypatch, caplog):
 
 
 def test_a_weight_that_is_nan_under_a_finite_loss_is_not_saved(config, tmp_path, monkeypatch):
-    from hedgerow.core.trainer import Trainer
-
     def spoil(self):
         variance = self.model.get_layer("backbone/norm1").moving_variance
         variance.assign(variance * np.nan)
