@@ -75,7 +75,10 @@ def _node(inputs: list[Tensor], width: int, name: str, style: Style) -> Tensor:
         x if x.shape[1:3] == size else layers.Resizing(*size, name=f"{name}/resize{number}")(x)
         for number, x in enumerate(inputs)
     ]
-    x = layers.Add(name=f"{name}/add")(resized)
+    x = resized[0]
+    # Two at a time, since in int8 each partial sum needs a range of its own.
+    for number, other in enumerate(resized[1:], 1):
+        x = layers.Add(name=f"{name}/add{number}")([x, other])
     x = layers.DepthwiseConv2D(3, padding="same", use_bias=False, name=f"{name}/depthwise")(x)
     x = style.norm(f"{name}/norm")(_conv(width, f"{name}/pointwise", style, use_bias=False)(x))
     return layers.Activation(tf.nn.relu6, name=f"{name}/act")(x)

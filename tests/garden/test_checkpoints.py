@@ -100,8 +100,9 @@ def test_a_classifier(name, model, tmp_path):
     ],
 )
 def test_a_segmenter(name, model, tmp_path):
-    # Garden also decays the classifier's end of a MobileNet, which a flat model has dropped.
-    decay = 0.0 if name.startswith("mnv2") else 1e-4
+    # Garden also decays layers that feed nothing, such as a MobileNet's top and an FPN's other
+    # levels, which a flat model has dropped.
+    decay = 1e-4 if name == "seg_deeplabv3plus_pascal" else 0.0
     keys = _keys(model, losses={"label_smoothing": 0.1, "loss_weight": 2, "l2_weight_decay": decay})
     theirs, task, model, pixels, outputs, l2 = _compared(name, keys, tmp_path)
     _assert_close(model(pixels), outputs["logits"])
