@@ -29,6 +29,9 @@ def _saved(name, keys, folder):
     """Garden's task and model, with every weight moved off its start, saved as its trainer does."""
     task = gardens.task(name, keys)
     model = task.build_model()
+    if name.startswith("retinanet") and model.decoder is None:
+        # With no decoder, a RetinaNet's head has no weights until its first call.
+        model(tf.zeros([1, *task.task_config.model.input_size]), training=False)
     for weight in model.weights:
         noise = RANDOM.uniform(-0.02, 0.02, weight.shape)
         weight.assign(weight * RANDOM.uniform(0.8, 1.2, weight.shape) + noise)
