@@ -138,7 +138,8 @@ def print_compression(report: Mapping[str, Any]) -> None:
 
 def print_search(report: Mapping[str, Any]) -> None:
     trained = [row for row in report["trials"] if row["metric"] is not None]
-    hidden = ("error", "pareto")
+    unmeasured = (key for key in trained[0] if all(row[key] is None for row in trained))
+    hidden = ("error", "pareto", *unmeasured)
     _print_rows([{k: v for k, v in row.items() if k not in hidden} for row in trained])
     best = report["trials"][report["best"]]
     print(f"Trial {best['trial']} is the best: validation {report['metric']} {best['metric']:.4f}.")

@@ -10,6 +10,7 @@ from tf_keras import layers
 
 from hedgerow.compression import choosing, importance, observing
 from hedgerow.compression.channel_plan import ChannelPlan
+from hedgerow.compression.reconstruction import Reconstruction
 from hedgerow.configs.compression import FilterPruning
 from hedgerow.core.task import Batch
 from hedgerow.core.technique import TECHNIQUES, Batches, Copies, Technique
@@ -30,8 +31,10 @@ class FilterPruner(Technique):
         config = self.config
         chosen = choosing.chosen_layers(model, config, (layers.Conv2D, layers.Dense))
         self._plan = plan = ChannelPlan(flat.Graph(model), chosen, config.round_to)
-        if config.importance == "taylor":
-            self.reads_data = "Taylor importance scores it. Set `importance` to l2."
+        if config.reads_data:
+            self.reads_data = (
+                f"`{config.importance}` scores channels by it. Set `importance` to l2."
+            )
         self._calls = plan.graph.calls()
         everything = np.ones(len(plan.coupled.fixed), bool)
         self._alive = self.state["alive"] = tf.Variable(everything, trainable=False)
@@ -61,20 +64,20 @@ class FilterPruner(Technique):
     def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
         config, alive = self.config, self._alive.numpy()
         progress = (self.events.index(step) + 1) / len(self.events)
-        if config.importance == "taylor":
-            by_node = self._taylor(model, batches(config.batches))
-        else:
-            kept = self._plan.kept(alive)
-            by_node = {
-                n: importance.of_weights(n, config.importance, kept[n]) for n in self._plan.makers
-            }
-        scores = self._plan.scores(by_node, alive)
+        repair = None
+        if config.importance == "reconstruction":
+            images = (batch["image"] for batch in batches(config.batches))
+            repair = Reconstruction(self._plan, model, images)
+        scores = repair.scores(alive) if repair else self._scores(model, batches, alive)
         if config.ratios:
             alive = self._plan.cut_each(alive, scores, self._kept**progress)
         else:
             target, evenly = self._target**progress, config.scope == "layer"
             alive = self._plan.cut(alive, scores, self._measure, target, evenly)
         self._alive.assign(alive)
+        for kernel, value in repair.refitted(alive) if repair else ():
+            for copy in copies(kernel):
+                copy.assign(value)
         self.after_update(tf.constant(step), copies)
         norms = [
             x for x in model.layers if isinstance(x, layers.BatchNormalization) and x.trainable
@@ -108,6 +111,14 @@ class FilterPruner(Technique):
         kept = self._plan.kept(self._alive.numpy())
         staying = {node.name: kept[node] for node in self._plan.makers}
         return narrowing.narrow(adjusting.bake(model), staying)
+
+    def _scores(self, model: tf_keras.Model, batches: Batches, alive: np.ndarray) -> np.ndarray:
+        method, kept = self.config.importance, self._plan.kept(alive)
+        if method == "taylor":
+            by_node = self._taylor(model, batches(self.config.batches))
+        else:
+            by_node = {n: importance.of_weights(n, method, kept[n]) for n in self._plan.makers}
+        return self._plan.scores(by_node, alive)
 
     def _kept_by_group(self) -> np.ndarray:
         """Channels that several layers make go by the highest of their `ratios`."""

@@ -1,7 +1,7 @@
 """Compresses one layer at a time, with no training, so that what it loses can be measured."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from hedgerow.graph import flat, narrowing, quantizers
 from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.rounding import FROZEN, Rounding
 
-Changes = list[tuple[tf.Variable, np.ndarray | tf.Tensor | float]]
+Changes = Sequence[tuple[tf.Variable, np.ndarray | tf.Tensor | float]]
 
 
 class Probes:

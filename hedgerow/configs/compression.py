@@ -140,8 +140,8 @@ class FilterPruning(LayerChoice):
     """Share of the channels to remove, in place of `keep_macs`."""
     ratios: dict[str, ProperFraction] = {}
     """In place of both, that share for each layer's name or pattern. Others lose none."""
-    importance: Literal["l1", "l2", "geometric_median", "taylor"] = "l2"
-    """What marks a channel as worth keeping."""
+    importance: Literal["l1", "l2", "geometric_median", "taylor", "reconstruction"] = "l2"
+    """What marks a channel as worth keeping. `reconstruction` also refits the layers after it."""
     scope: Literal["layer", "global"] = "layer"
     """Whether every layer loses about the same share, or the weakest go wherever they are."""
     round_to: Count = 8
@@ -153,13 +153,17 @@ class FilterPruning(LayerChoice):
     rounds: Count = 4
     """Rounds from `start` to `end`; a single one is at `start`."""
     batches: Whole = 16
-    """Batches for Taylor importance, and to refresh batch norm's statistics after each round."""
+    """Batches for the last two importances, and to refresh batch norm after each round."""
+
+    @property
+    def reads_data(self) -> bool:
+        return self.importance in ("taylor", "reconstruction")
 
     def check(self) -> None:
         if (self.keep_macs is not None) + (self.ratio is not None) + bool(self.ratios) > 1:
             raise UserError("give only one of keep_macs, ratio and ratios.")
-        if self.importance == "taylor" and not self.batches:
-            raise UserError("Taylor importance needs data. Raise `batches`.")
+        if self.reads_data and not self.batches:
+            raise UserError(f"the importance `{self.importance}` needs data. Raise `batches`.")
         if self.rounds > 1:
             check_order(self.start, self.end)
 

@@ -52,9 +52,10 @@ def largest(*numbers: int) -> list[int]:
 
 def follow_chief(variables: Iterable[tf.Variable]) -> None:
     """Gives the variables the chief's values, since other processors may round otherwise."""
-    for variable in variables if size() > 1 else ():
-        own = np.asarray(variable.numpy())
-        variable.assign(gather({"value": own} if is_chief() else {})[0]["value"])
+    named = {str(place): each for place, each in enumerate(variables if size() > 1 else ())}
+    chiefs = gather({name: each.numpy() for name, each in named.items()} if is_chief() else {})[0]
+    for name, variable in named.items():
+        variable.assign(chiefs[name])
 
 
 @contextlib.contextmanager

@@ -92,3 +92,39 @@ def test_batch_norm_is_refreshed():
     norm = narrow.get_layer("norm")
     seen = tf_keras.Model(narrow.input, norm.input)(PIXELS).numpy()
     np.testing.assert_allclose(norm.moving_variance, seen.var(axis=(0, 1, 2)), rtol=1e-3)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_reconstruction_loses_nothing_where_channels_repeat_each_other(groups):
+    image = tf_keras.Input([64, 64, 3])
+    x = layers.Conv2D(6 * groups, 1, use_bias=False, name="wide")(image)
+    model = tf_keras.Model(image, layers.Conv2D(4, 3, padding="same", groups=groups)(x))
+    # The weakest filter is the only one that sees blue, and the others span red and green.
+    filters = [[1, 0, 0], [0, 1, 0], [1, 1, 0], [2, -1, 0], [-1, 3, 0], [0, 0, 0.9]] * groups
+    model.get_layer("wide").set_weights([np.transpose(filters)[None, None]])
+    before, start = model(PIXELS).numpy(), model.get_weights()
+
+    def error(importance):
+        model.set_weights(start)
+        narrow = _prune(model, ratio=0.5, round_to=1, importance=importance, batches=1)
+        assert narrowing.widths(narrow)["wide"] == 3 * groups
+        return np.linalg.norm(narrow(PIXELS) - before) / np.linalg.norm(before)
+
+    assert error("reconstruction") < 0.05 < 0.2 < error("l2")
+
+
+# The second model's channels are nearly independent, so little can stand in for a removed one.
+@pytest.mark.parametrize(("name", "gain"), [("shared heads", 2), ("groups and an opaque layer", 1)])
+def test_reconstruction_stays_nearer_to_the_original_than_plain_removal(name, gain):
+    model = MODELS[name]()
+
+    def outputs(of):
+        return np.concatenate([np.ravel(each) for each in tf.nest.flatten(of(PIXELS))])
+
+    before, start, errors = outputs(model), model.get_weights(), []
+    for importance in ("reconstruction", "l2"):
+        model.set_weights(start)
+        model.trainable = False  # Or batch norm would be refreshed, and hide the difference.
+        narrow = _prune(model, keep_macs=0.6, round_to=4, importance=importance, batches=1)
+        errors.append(np.linalg.norm(outputs(narrow) - before))
+    assert errors[0] < errors[1] / gain

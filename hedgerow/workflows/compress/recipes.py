@@ -16,7 +16,7 @@ from hedgerow.core.schedules import Schedule
 from hedgerow.workflows.compress.surveying import ROUND_TO
 from hedgerow.workflows.train import run_experiment
 
-_RECOVERY_RATE, _QUANTIZATION_RATE = 0.3, 0.02
+_RECOVERY_RATE, _QUANTIZATION_RATE = 0.15, 0.02
 _PROBE_SECONDS, _LEAST_STEPS = 3.0, 10
 # A cut model has seldom more to gain after this many times the original's length.
 _MOST_LENGTHS = 2
@@ -44,6 +44,7 @@ class Recipes:
         pruning = {
             "type": "filter_pruning",
             "ratios": cut.ratios,
+            "importance": "reconstruction",
             "round_to": ROUND_TO,
             "start": 0,
             "rounds": 1,

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,19 @@ import tf_keras
 
 from hedgerow.compression import allocation, probes
 from hedgerow.compression.allocation import Cut, Harms
+from hedgerow.compression.channel_plan import ChannelPlan
+from hedgerow.compression.reconstruction import Reconstruction
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.core import gradients, opening, weights
 from hedgerow.data.order import Order
 from hedgerow.errors import UserError
-from hedgerow.graph import rounding
+from hedgerow.graph import flat, rounding
 from hedgerow.graph.flat import Node
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving
 
-ROUND_TO = 16
+ROUND_TO, BATCHES = 16, 16
 _SCALES = (0.86, 0.72, 0.58, 0.44)
 _SAMPLE_PIXELS, _MOST_IMAGES = 1.6e6, 128
 
@@ -37,10 +40,10 @@ class Survey:
         self._model = rounding.strip(opening.load_model(self._task, prefix))[0]
         self._pixels = self._sample(self._task)
         self._outputs = self._model(self._pixels)
-        trials = probes.Probes(self._model, self._pixels[:1], ROUND_TO)
-        self._plan = trials.plan
+        graph = flat.Graph(self._model)
+        self._plan = ChannelPlan(graph, graph.calls(), ROUND_TO)
         self._times = self._layer_times(timed) if timed else None
-        self._harms = Harms(self._group_harms(trials), self._size_harms(timed is not None))
+        self._harms = Harms(self._group_harms(), self._size_harms(timed is not None))
 
     def cut(self, pressure: float) -> Cut:
         return allocation.allocate(self._plan, self._harms, self._times, pressure)
@@ -52,12 +55,20 @@ class Survey:
         order = Order(available, seed=0)
         return np.stack([feed.example(order[n])["image"] for n in range(min(count, available))])
 
-    def _group_harms(self, trials: probes.Probes) -> list[float]:
+    def _augmented(self) -> Iterator[tf.Tensor]:
+        """Other images than the sample, on which a refitted layer would look better than it is."""
+        batches = self._task.build_inputs(self._task.config.train_data).take(BATCHES)
+        return (batch["image"] for batch in batches)
+
+    def _group_harms(self) -> list[float]:
         divergence = self._task.divergence_from(self._task)
-        run, harms = tf.function(trials.model, autograph=False), []
+        run, harms = tf.function(self._model, autograph=False), []
+        repair = Reconstruction(self._plan, self._model, self._augmented())
+        scores = repair.scores(np.ones(len(self._plan.coupled.fixed), bool))
         for group in self._plan.groups:
-            layer = self._plan.makers_of(group)[0].layer
-            with probes.applied(trials.narrow(layer, allocation.PROBED_SHARE)):
+            alive = np.ones(len(scores), bool)
+            alive[group[np.argsort(scores[group])[: int(allocation.PROBED_SHARE * len(group))]]] = 0
+            with probes.applied(repair.refitted(alive)):
                 harms.append(_harm(divergence, run(self._pixels), self._outputs))
         return harms
 

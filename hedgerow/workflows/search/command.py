@@ -164,7 +164,7 @@ class _Worker:
         row = records.row_of(ended)
         best = self._write()[1] if row["state"] != REJECTED else None
         shown = "-" if row["metric"] is None else f"{row['metric']:.4f}"
-        costs = "  ".join(f"{k} {row[k]:,.6g}" for k in records.COST_NAMES if row[k] is not None)
+        costs = "  ".join(f"{k} {row[k]:,.10g}" for k in records.COST_NAMES if row[k] is not None)
         ending = row["error"] or ("" if best is None else f"best: trial {best}")
         logger.info(
             "trial %3d  %-13s  %6s  %s  %s", row["trial"], row["state"], shown, costs, ending
