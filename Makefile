@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DATA ?= ../shared/data
 
-.PHONY: install demo test test-all test-postgres lint golden
+.PHONY: install demo test test-all test-postgres lint golden bench
 
 install: .venv/installed
 
@@ -22,6 +23,15 @@ test-all: install
 # Needs PostgreSQL's programs on the PATH. The server lives for this test only.
 test-postgres: install
 	tests/search/with_postgres.sh $(BIN)/pytest -m slow -k postgres tests/search
+
+# DATA is a folder that holds the flowers, CamVid and BCCD. docs/results.md has the method.
+bench: install .venv-peers/installed
+	$(BIN)/python -m benchmarks.peers --data=$(DATA) --torch=.venv-peers/bin/python
+
+.venv-peers/installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 lint: install
 	$(BIN)/ruff check .

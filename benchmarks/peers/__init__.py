@@ -1,0 +1,1 @@
+"""Measures hedgerow beside Model Garden and PyTorch. `make bench` runs it."""

@@ -1,0 +1,106 @@
+"""Prints a table for each part that is asked for, with ratios to hedgerow in the same race."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from hedgerow.cli import output, process
+from hedgerow.core import processor
+
+from . import cases
+from .cases import CASES, Case
+from .racing import Contender, race
+
+_TRAINING_SECONDS, _READING_SECONDS = 4.0, 1.5
+_TECHNIQUES = {
+    "magnitude pruning": {"type": "magnitude_pruning", "start": 0},
+    "quantization": {"type": "quantization", "calibration_batches": 1},
+}
+
+
+def _job(module: str, job: str, case: Case, records: Path, **more: object) -> Contender:
+    arguments = {"job": job, "experiment": case.experiment, "keys": case.keys(records), **more}
+    tuned = {"TF_ENABLE_ONEDNN_OPTS": "1"} if "dtype" in more else {}
+    return Contender(sys.executable, module, arguments, tuned)
+
+
+def training(case: Case, records: Path, flags: argparse.Namespace) -> dict[str, Contender]:
+    dtype = "bfloat16" if processor.has_bfloat16() else "float32"
+    found = {
+        "hedgerow": _job("ours", "train", case, records),
+        "Garden as it comes": _job("garden", "train", case, records),
+        f"Garden, oneDNN and {dtype}": _job("garden", "train", case, records, dtype=dtype),
+    }
+    for each in dict.fromkeys(["float32", dtype]) if case.timm_name and flags.torch else ():
+        arguments = {"name": case.timm_name, "folder": str(flags.data / "flowers")}
+        arguments |= {"side": cases.CLASSIFIER_SIDE, "batch_size": cases.CLASSIFIER_BATCH}
+        arguments["bfloat16"] = each == "bfloat16"
+        found[f"PyTorch, {each}"] = Contender(flags.torch, "pytorch", arguments)
+    return found
+
+
+def reading(case: Case, records: Path, _: argparse.Namespace) -> dict[str, Contender]:
+    return {
+        "hedgerow": _job("ours", "read", case, records),
+        "hedgerow, from its cache": _job("ours", "read", case, records, cached=True),
+        "Garden": _job("garden", "read", case, records),
+    }
+
+
+def techniques(case: Case, records: Path, _: argparse.Namespace) -> dict[str, Contender]:
+    found = {name: _job("ours", "train", case, records) for name in ("hedgerow", *_TECHNIQUES)}
+    for name, technique in _TECHNIQUES.items():
+        found[name].arguments["keys"]["task"]["techniques"] = [technique]
+    return found
+
+
+_PARTS = {
+    "training": (training, list(CASES), _TRAINING_SECONDS),
+    "reading": (reading, ["ResNet-18", "DeepLabV3+", "RetinaNet"], _READING_SECONDS),
+    "techniques": (techniques, ["ResNet-18", "MobileNetV2"], _TRAINING_SECONDS),
+}
+
+
+def _print_race(title: str, contenders: dict[str, Contender], seconds: float) -> None:
+    results = race(contenders, seconds)
+    ours = results["hedgerow"].images_per_second
+    rows = (
+        [
+            name,
+            r.images_per_second,
+            ours / r.images_per_second,
+            r.seconds_to_first,
+            r.peak_megabytes,
+        ]
+        for name, r in results.items()
+    )
+    output.print_table([title, "images/s", "hedgerow / it", "first (s)", "peak (MB)"], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.peers")
+    parser.add_argument("--data", type=Path, required=True, help="has flowers, camvid and bccd")
+    parser.add_argument("--torch", help="a Python that has requirements.txt installed")
+    everything = [*_PARTS, "coco"]
+    parser.add_argument("--parts", nargs="+", choices=everything, default=everything)
+    parser.add_argument("--models", nargs="+", choices=CASES, default=CASES)
+    flags = parser.parse_args()
+    process.configure(verbosity=0)
+    from . import coco, records
+
+    print(f"{processor.cores()} cores of {processor.describe()}")
+    with tempfile.TemporaryDirectory() as folder:
+        records.write(flags.data, Path(folder))
+        for part, (contenders, models, seconds) in _PARTS.items():
+            for name in (m for m in models if part in flags.parts and m in flags.models):
+                _print_race(
+                    f"{name}, {part}", contenders(CASES[name], Path(folder), flags), seconds
+                )
+    if "coco" in flags.parts:
+        ours, theirs = coco.seconds().values()
+        print(f"COCO evaluation: {ours:.2f} s, and Garden {theirs:.1f} s ({theirs / ours:.1f}x)")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""What is measured: Model Garden's experiments, at sizes that two cores can take.
+
+hedgerow and Garden get the same name, the same keys and the same tfrecords.
+"""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+CLASSIFIER_SIDE, CLASSIFIER_BATCH = 128, 32
+DENSE_SIDE, DENSE_BATCH = 256, 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    experiment: str
+    data: str
+    model: dict[str, Any]
+    train_data: dict[str, Any]
+    timm_name: str | None = None
+
+    def keys(self, records: Path) -> dict[str, Any]:
+        data = {"input_path": str(records / self.data), **self.train_data}
+        task = {"init_checkpoint": None, "model": self.model, "train_data": data}
+        task["validation_data"] = {"input_path": ""}
+        if self.data == "bccd.tfrecord":
+            task["annotation_file"] = None
+        # Long enough that the run is still warming up its learning rate when it is stopped.
+        return {"task": task, "trainer": {"train_steps": 10**7}}
+
+
+def _classifier(experiment: str, timm_name: str, **model: Any) -> Case:
+    model |= {"num_classes": 5, "input_size": [CLASSIFIER_SIDE, CLASSIFIER_SIDE, 3]}
+    data = {"global_batch_size": CLASSIFIER_BATCH}
+    return Case(experiment, "flowers.tfrecord", model, data, timm_name)
+
+
+_DENSE_SIZE = [DENSE_SIDE, DENSE_SIDE, 3]
+CASES = {
+    "ResNet-18": _classifier("resnet_imagenet", "resnet18", backbone={"resnet": {"model_id": 18}}),
+    "MobileNetV2": _classifier("mobilenet_imagenet", "mobilenetv2_100"),
+    "DeepLabV3+": Case(
+        "seg_deeplabv3plus_pascal",
+        "camvid.tfrecord",
+        {
+            "num_classes": 12,
+            "input_size": _DENSE_SIZE,
+            "backbone": {"dilated_resnet": {"model_id": 50}},
+        },
+        {"global_batch_size": DENSE_BATCH, "output_size": _DENSE_SIZE[:2]},
+    ),
+    "RetinaNet": Case(
+        "retinanet_resnetfpn_coco",
+        "bccd.tfrecord",
+        {"num_classes": 4, "input_size": _DENSE_SIZE},
+        {"global_batch_size": DENSE_BATCH},
+    ),
+}
