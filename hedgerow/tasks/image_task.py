@@ -28,7 +28,7 @@ from hedgerow.data.feed import EvaluationFeed, Example, PrivateFeed, Random, Tra
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.data.splits import Splits
 from hedgerow.errors import UserError, some
-from hedgerow.graph import flat, narrowing
+from hedgerow.graph import cpu_kernels, flat, narrowing
 from hedgerow.models import normalization, pretrained
 from hedgerow.models.style import Style
 
@@ -184,6 +184,9 @@ class ImageTask(Task):
         model = normalization.replaced(model, self.config.model.norm_activation.norm)
         for layer in self._frozen_layers(model):
             layer.trainable = False
+        # Per-example gradients are taken from the standard kernels.
+        if self.config.differential_privacy_config is None:
+            cpu_kernels.choose(model)
         return model
 
     def initialize(self, model: tf_keras.Model) -> bool:

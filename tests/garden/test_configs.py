@@ -16,7 +16,7 @@ BARE = ("image_classification", "semantic_segmentation", "retinanet")
 OURS_TO_DEFAULT = (
     *("trainer.validation_steps", "runtime.num_gpus", "trainer.best_checkpoint_metric_comp"),
     *("task.validation_data.aug_rand_hflip", "task.validation_data.crop_area_range"),
-    "task.train_data.center_crop_fraction",
+    *("task.train_data.center_crop_fraction", "runtime.mixed_precision_dtype"),
 )
 TIMES = ("_steps", "_interval", "steps_per_loop", "boundaries")
 

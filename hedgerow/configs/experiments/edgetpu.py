@@ -28,7 +28,7 @@ def _classifier(name: str) -> ExperimentConfig:
         train_data={"aug_type": {"type": "autoaug"}, "crop_area_range": [0.05, 1]},
     )
     decay = {"decay_steps": share(748, 550 * 312), "decay_rate": 0.97, "staircase": True}
-    config = experiment(
+    return experiment(
         task,
         "550 epochs",
         optimizer={"rmsprop": {"momentum": 0.9, "epsilon": 0.001}},
@@ -36,7 +36,6 @@ def _classifier(name: str) -> ExperimentConfig:
         warmup=warmup(5, 550),
         ema={"trainable_weights_only": False},
     )
-    return config.override({"runtime": {"mixed_precision_dtype": "auto"}})
 
 
 def _ade20k(backbone: str, classes: int, batch: int) -> dict[str, Any]:

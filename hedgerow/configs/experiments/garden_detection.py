@@ -71,7 +71,7 @@ def retinanet_resnetfpn_coco() -> ExperimentConfig:
         "losses.l2_weight_decay": 1e-4,
         "train_data.parser": {"aug_scale_min": 0.8, "aug_scale_max": 1.2},
     }
-    return _coco(keys, 72, [57, 67], 500, "bfloat16")
+    return _coco(keys, 72, [57, 67], 500, "auto")
 
 
 @register_config_factory("retinanet_spinenet_coco", train_examples=COCO_EXAMPLES)

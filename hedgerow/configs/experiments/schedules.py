@@ -44,5 +44,5 @@ def experiment(
         )
         trainer.override(dict.fromkeys(intervals, "1 epoch"))
         trainer.override({"train_steps": length, "optimizer_config": optimization})
-    runtime = RuntimeConfig(distribution_strategy="mirrored")
+    runtime = RuntimeConfig(distribution_strategy="mirrored", mixed_precision_dtype="auto")
     return ExperimentConfig(task=task, trainer=trainer, runtime=runtime)

@@ -1,0 +1,132 @@
+"""Has some layers compute the same thing by kernels that are faster under oneDNN on x86.
+
+Each stays the same standard layer, and a copy of it, as an export makes, is a plain one again.
+"""
+
+import platform
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+import tensorflow as tf
+import tf_keras
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+from tf_keras import layers
+
+from hedgerow.graph import flat
+
+# With a larger output, oneDNN's own filter gradient has earned back the reordering of its result.
+_SMALL_MAP = 64
+_LARGE_KERNEL, _LARGE_MAP = 2**20, 2**18
+
+
+def serve() -> bool:
+    """Without oneDNN, a CPU cannot differentiate a dilated convolution."""
+    kinds = {device.device_type for device in tf.config.list_logical_devices()}
+    return kinds == {"CPU"} and IsMklEnabled() and platform.machine() == "x86_64"
+
+
+def choose(model: tf_keras.Model) -> None:
+    for layer, nodes in flat.Graph(model).calls().items() if serve() else ():
+        in_bfloat16 = layer.compute_dtype == "bfloat16"
+        # Through `vars`, since Keras would otherwise track these as part of the layer's state.
+        state, kind = vars(layer), type(layer)
+        if kind is layers.Conv2D and layer.groups == 1:
+            places = max(node.shape[0] * node.shape[1] for node in nodes)
+            is_large = layer.kernel.shape.num_elements() >= _LARGE_KERNEL
+            if max(layer.dilation_rate) > 1:
+                state["convolution_op"] = MethodType(_dilated, layer)
+            elif in_bfloat16 and is_large and places <= _SMALL_MAP:
+                state["convolution_op"] = MethodType(_on_small_map, layer)
+        elif kind is layers.DepthwiseConv2D and in_bfloat16 and max(layer.strides) > 1:
+            state["call"] = MethodType(_strided_depthwise, layer)
+        elif kind is layers.Activation and in_bfloat16 and layer.activation.__name__ == "relu6":
+            state["call"] = MethodType(_relu6, layer)
+        elif kind is layers.BatchNormalization and layer.synchronized and layer.scale:
+            state["call"] = MethodType(_synchronized_norm, layer)
+
+
+def _geometry(layer: layers.Layer) -> dict[str, Any]:
+    return {"strides": [1, *layer.strides, 1], "padding": layer.padding.upper()}
+
+
+def _dilated(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """Keras splits the map into a batch of padded ones, at DeepLab's rates mostly zeros."""
+    return tf.nn.conv2d(inputs, kernel, dilations=layer.dilation_rate, **_geometry(layer))
+
+
+def _on_small_map(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """The kernel's gradient is one matrix product with the input's patches."""
+    geometry = _geometry(layer)
+
+    @tf.custom_gradient
+    def convolve(x: tf.Tensor, w: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        def backward(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            window = [1, *layer.kernel_size, 1]
+            patches = tf.image.extract_patches(x, window, rates=[1] * 4, **geometry)
+            left, right = (tf.reshape(each, [-1, each.shape[-1]]) for each in (patches, dy))
+            dx = tf.compat.v1.nn.conv2d_backprop_input(tf.shape(x), w, dy, **geometry)
+            return dx, tf.reshape(tf.matmul(left, right, transpose_a=True), w.shape)
+
+        return tf.nn.conv2d(x, w, **geometry), backward
+
+    return convolve(inputs, tf.convert_to_tensor(kernel))
+
+
+def _strided_depthwise(layer: layers.DepthwiseConv2D, inputs: tf.Tensor) -> tf.Tensor:
+    """In bfloat16 oneDNN has only a reference kernel for the input's gradient, 10 times slower."""
+    geometry = _geometry(layer)
+
+    @tf.custom_gradient
+    def convolve(x: tf.Tensor, w: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        def backward(dy: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            wide = (tf.cast(each, tf.float32) for each in (w, dy))
+            dx = tf.nn.depthwise_conv2d_backprop_input(tf.shape(x), *wide, **geometry)
+            dw = tf.nn.depthwise_conv2d_backprop_filter(x, w.shape, dy, **geometry)
+            return tf.cast(dx, x.dtype), dw
+
+        return tf.nn.depthwise_conv2d(x, w, **geometry), backward
+
+    outputs = convolve(inputs, tf.convert_to_tensor(layer.depthwise_kernel))
+    return layer.activation(tf.nn.bias_add(outputs, layer.bias) if layer.use_bias else outputs)
+
+
+def _relu6(layer: layers.Activation, inputs: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's bfloat16 kernel takes four times as long as XLA's, compiled once a shape."""
+    is_worth_it = (inputs.shape.num_elements() or 0) >= _LARGE_MAP
+    return _compiled_relu6(inputs) if is_worth_it else layer.activation(inputs)
+
+
+@tf.custom_gradient
+def _compiled_relu6(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    y = _clipped(x)
+    return y, lambda dy: _where_unclipped(dy, y)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _clipped(x: tf.Tensor) -> tf.Tensor:
+    return tf.nn.relu6(x)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _where_unclipped(dy: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    return tf.raw_ops.Relu6Grad(gradients=dy, features=y)
+
+
+def _synchronized_norm(
+    layer: layers.BatchNormalization, inputs: tf.Tensor, training: Any = None
+) -> tf.Tensor:
+    """Keras never fuses this, though one replica has nobody to synchronize with."""
+    is_alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
+    if not (training is True and is_alone and layer.trainable and inputs.shape.rank == 4):
+        return type(layer).call(layer, inputs, training=training)
+    beta = layer.beta if layer.center else tf.zeros_like(layer.gamma)
+    outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
+        inputs, layer.gamma, beta, epsilon=layer.epsilon
+    )
+    # The fused kernel applies Bessel's correction, and several replicas would not.
+    count = tf.cast(tf.reduce_prod(tf.shape(inputs)[:3]), tf.float32)
+    seen = mean, variance * (count - 1) / count
+    for moving, value in zip((layer.moving_mean, layer.moving_variance), seen, strict=True):
+        moving.assign_sub((moving - value) * (1 - layer.momentum))
+    return outputs

@@ -1,0 +1,51 @@
+"""The faster kernels give what Keras' own do: outputs, gradients and statistics."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+import tf_keras
+from tf_keras import layers
+
+from hedgerow.core import runtime
+from hedgerow.graph import cpu_kernels
+
+LAYERS = {
+    "dilated": ("float32", lambda: layers.Conv2D(8, 3, padding="same", dilation_rate=(6, 2))),
+    "dilated and valid": ("bfloat16", lambda: layers.Conv2D(8, 3, dilation_rate=2)),
+    "small map": ("bfloat16", lambda: layers.Conv2D(512, 3, 2, "same")),
+    "small valid map": ("bfloat16", lambda: layers.Conv2D(1024, (3, 2))),
+    "depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(3, 2, "same", activation="relu")),
+    "wider depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(5, 2, depth_multiplier=2)),
+    "relu6": ("bfloat16", lambda: layers.Activation(tf.nn.relu6)),
+    "norm": ("float32", lambda: layers.BatchNormalization(momentum=0.5, synchronized=True)),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_a_chosen_kernel_equals_the_plain_one(name):
+    dtype, make = LAYERS[name]
+    random = np.random.default_rng(0)
+    pixels = tf.constant(random.normal(1, 4, (20, 7, 8, 256)), tf.float32)
+    with runtime.precision(dtype):
+        image = tf_keras.Input(pixels.shape[1:])
+        model = tf_keras.Model(image, (layer := make())(image))
+    start, pull = model.get_weights(), random.normal(size=(20, *model.output_shape[1:])).astype("f")
+
+    def step():
+        with tf.GradientTape() as tape:
+            tape.watch(pixels)
+            outputs = tf.cast(model(pixels, training=True), tf.float32)
+        return [outputs, *tape.gradient(outputs, [pixels, *model.trainable_weights], pull)]
+
+    def results():
+        model.set_weights(start)
+        return [*tf.function(step, autograph=False)(), *model.get_weights()]
+
+    expected = results()
+    cpu_kernels.choose(model)
+    if not {"call", "convolution_op"} & vars(layer).keys():
+        assert not cpu_kernels.serve()
+        pytest.skip("they are for oneDNN on x86")
+    tolerance = 1e-5 if dtype == "float32" else 2e-2
+    for ours, theirs in zip(results(), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
