@@ -75,6 +75,8 @@ def test_the_ignore_label_is_no_class(tmp_path):
         "# label:color_rgb:parts:actions\nroad:0,0,0::\nparked car:128,0,0::\ntree:0,128,64::\n",
         'road,#000000\n"parked car",#800000\ntree,#008040\n',
         "Blue,Green,Red,Name\n0,0,0,road\n0,0,128,parked car\n64,128,0,tree\n",
+        "road,0.0,0.0,0.0\nparked car,128.0,0.0,0.0\ntree,0.0,128.0,64.0\n",
+        "B;G;R;Name;Note\n0;0;0;road;a, b\n;;;;\n0;0;128;parked car;\n64;128;0;tree;1 2 3\n",
         "id,name,r,g,b\n0,road,0,0,0\n1,parked car,128,0,0\n2,tree,0,128,64\n",
     ],
 )

@@ -1,6 +1,8 @@
 """A text file that names the class of each mask colour."""
 
+import csv
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from hedgerow.data import classes, masks
@@ -10,13 +12,13 @@ from hedgerow.errors import UserError
 IGNORED_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled")
 
 _GAP = r"""[\s,;:|()\[\]"']"""
-_COLOR = (
-    rf"(?:(?P<r>\d{{1,3}}){_GAP}+(?P<g>\d{{1,3}}){_GAP}+(?P<b>\d{{1,3}})"
-    r"|#(?P<hex>[0-9A-Fa-f]{6}))"
-)
+# A table that has been through a data frame may have 128.0 for 128.
+_RGB = f"{_GAP}+".join(rf"(?P<{channel}>\d{{1,3}})(?:\.0+)?" for channel in "rgb")
+_COLOR = rf"(?:{_RGB}|#(?P<hex>[0-9A-Fa-f]{{6}}))"
 _COLOR_FIRST = re.compile(rf"{_GAP}*{_COLOR}{_GAP}+(?P<name>.*[^\W\d].*)")
 _NAME_FIRST = re.compile(rf"(?:\d+[,;\t])?(?P<name>.*?[^\s,;:|]){_GAP}+{_COLOR}{_GAP}*")
 _CHANNEL = re.compile(r"\b(?:r|g|b|red|green|blue)\b")
+_NAME_HEADINGS = ("name", "class", "label", "category")
 _MAX_LINE = 200
 
 
@@ -24,7 +26,7 @@ def read(path: Path) -> dict[int, str]:
     """Each packed colour's name, in the file's order. The name may come first or last."""
     table: dict[int, str] = {}
     order = "rgb"
-    for number, text in enumerate(layout.read_text(path).splitlines(), 1):
+    for number, text in enumerate(_without_other_columns(layout.read_text(path).splitlines()), 1):
         line, place = text.strip().strip(",;"), f"{path}:{number}"
         if entry := _entry(line, order, place):
             if table.setdefault(*entry) != entry[1]:
@@ -38,6 +40,24 @@ def read(path: Path) -> dict[int, str]:
     if not table:
         raise UserError(f"{path} has no colour. Write lines such as `sky,70,130,180`.")
     return table
+
+
+def _without_other_columns(lines: list[str]) -> Iterator[str]:
+    """Below a header that says where the name and the channels are, nothing else counts."""
+    places: list[int] = []
+    separator = ","
+    for line in lines:
+        if places and len(line) <= _MAX_LINE:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            if len(cells) > max(places) and any(cells):
+                line = '"{}",{},{},{}'.format(*(cells[place] for place in places))
+        elif not places:
+            separator = max(",;\t", key=line.count)
+            headings = [cell.strip("\"' ").casefold() for cell in line.split(separator)]
+            names = [headings.index(name) for name in _NAME_HEADINGS if name in headings]
+            channels = [place for place, text in enumerate(headings) if _CHANNEL.fullmatch(text)]
+            places = [names[0], *channels] if names and len(channels) == 3 else []
+        yield line
 
 
 def _entry(line: str, order: str, place: str) -> tuple[int, str] | None:
