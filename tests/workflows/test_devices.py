@@ -6,11 +6,13 @@ import time
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from hedgerow import UserError, run_experiment
 from hedgerow.configs import loading
 from hedgerow.core import checkpoints
 from hedgerow.core.run_directory import RunDirectory
+from hedgerow.graph import quantizers
 from tests import processes, toy
 
 MODE = "train_and_post_eval"
@@ -98,6 +100,25 @@ def test_quantized_workers_match_replicas_and_stay_near_one_device(
     _assert_weights_close(tmp_path / "workers.run", tmp_path / "two", 1e-5)
     # One device sums in another order, which rounds a few activations the other way.
     _assert_weights_close(tmp_path / "two", tmp_path / "one", 1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_quantized_replicas_match_one_device_but_for_the_rounding(
+    task, trained, toy_data, tmp_path, monkeypatch
+):
+    """The ranges are still calibrated, tracked over all replicas, and clip."""
+    monkeypatch.setattr(quantizers, "on_grid", lambda kernel, *_: kernel)
+    monkeypatch.setattr(
+        tf.quantization,
+        "fake_quant_with_min_max_vars",
+        lambda values, low, high, _: tf.clip_by_value(values, low, high),
+    )
+    keys = ALIKE, EMA, f"task.init_checkpoint={trained(task)},task.techniques=[{QUANTIZATION}]"
+    for name, more in (("one", ()), ("two", (MIRRORED,))):
+        config = toy.config(task, toy_data[task], *keys, *more, steps=5)
+        run_experiment(config, tmp_path / name, "train")
+    _assert_weights_close(tmp_path / "two", tmp_path / "one", 1e-5)
 
 
 def _wait_for(run, step, workers):
