@@ -66,7 +66,7 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
         "A folder of images to take them from, not the training data.",
     ),
     "float_layers": (flags.DEFINE_list, [], "Patterns of layers that int8 leaves in float."),
-    "budget_minutes": (_POINTS, 30.0, "Minutes to spend, over all the times that it is started."),
+    "budget_minutes": (_POINTS, 30.0, "Minutes to spend. On a rerun, finished candidates count."),
     "objective": (_choice(*OBJECTIVES), OBJECTIVES[0], "What to make least."),
     "latency_command": (_TEXT, None, "A program that gets a file, and prints its milliseconds."),
     "space": (_TEXT, None, "A YAML file of the keys to search, the sampler and the limits."),

@@ -1,5 +1,6 @@
 import json
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.workflows import accuracy_aware
 from hedgerow.workflows.accuracy_aware import Attempt
 from hedgerow.workflows.compress import command, measuring, policy
+from hedgerow.workflows.compress.budget import Budget
 from hedgerow.workflows.compress.policy import FLOAT, INT8, MIXED, TRAINED, Outcome
 from tests import toy
 
@@ -49,6 +51,20 @@ def test_more_tries_on_a_noisy_set_need_a_margin():
     assert policy.most_drop(1.0, error=0.1, tries=3, examples=500) == pytest.approx(0.852, abs=1e-3)
     assert policy.most_drop(1.0, error=2.0, tries=3, examples=500) == 0.75
     assert policy.most_drop(1.0, error=2.0, tries=3, examples=125) == 0.8
+
+
+def test_the_time_is_shared_among_the_candidates_to_come(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: 100)
+    rows = [{"pressure": 1, "drop": 0, "export_seconds": seconds} for seconds in (20, 30)]
+    # 10 s are kept for the test data, and 30 for each candidate's export.
+    assert Budget(1010, rows, 1).end_of_training(1) == 100 + 900 / 3 - 30
+    rows += [{"pressure": 2.5}, {"pressure": 4}]
+    assert Budget(1010, rows, 1).end_of_training(1) == 1010 - 10 - 30
+    allowed = [
+        (budget.allows_export(), budget.allows_training())
+        for budget in (Budget(deadline, rows, 1) for deadline in (139, 140, 230))
+    ]
+    assert allowed == [(False, False), (True, False), (True, True)]
 
 
 def test_the_drops_error_is_that_of_paired_differences():
