@@ -1,6 +1,7 @@
 """Prints a table for each part that is asked for, with ratios to hedgerow in the same race."""
 
 import argparse
+import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -13,8 +14,10 @@ from .cases import CASES, Case
 from .racing import Contender, race
 
 _TRAINING_SECONDS, _READING_SECONDS = 4.0, 1.5
+_PRUNING = {"type": "magnitude_pruning", "start": 0, "initial_sparsity": 0.5}
 _TECHNIQUES = {
-    "magnitude pruning": {"type": "magnitude_pruning", "start": 0},
+    "magnitude pruning, between choices": _PRUNING | {"update_interval": "100%"},
+    "magnitude pruning, choosing every 5 steps": _PRUNING | {"update_interval": 5},
     "quantization": {"type": "quantization", "calibration_batches": 1},
 }
 
@@ -32,11 +35,14 @@ def training(case: Case, records: Path, flags: argparse.Namespace) -> dict[str, 
         "Garden as it comes": _job("garden", "train", case, records),
         f"Garden, oneDNN and {dtype}": _job("garden", "train", case, records, dtype=dtype),
     }
-    for each in dict.fromkeys(["float32", dtype]) if case.timm_name and flags.torch else ():
+    ways = itertools.product(dict.fromkeys(["float32", dtype]), (0, 1))
+    for each, workers in ways if case.timm_name and flags.torch else ():
         arguments = {"name": case.timm_name, "folder": str(flags.data / "flowers")}
         arguments |= {"side": cases.CLASSIFIER_SIDE, "batch_size": cases.CLASSIFIER_BATCH}
-        arguments["bfloat16"] = each == "bfloat16"
-        found[f"PyTorch, {each}"] = Contender(flags.torch, "pytorch", arguments)
+        arguments |= {"bfloat16": each == "bfloat16", "workers": workers}
+        found[f"PyTorch, {each}, {workers} loader workers"] = Contender(
+            flags.torch, "pytorch", arguments
+        )
     return found
 
 

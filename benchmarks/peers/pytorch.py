@@ -9,12 +9,18 @@ import torch
 from torchvision import datasets, transforms
 
 
-def main(name: str, folder: str, side: int, batch_size: int, bfloat16: bool) -> None:
+def main(name: str, folder: str, side: int, batch_size: int, bfloat16: bool, workers: int) -> None:
     steps = [transforms.RandomResizedCrop(side), transforms.RandomHorizontalFlip()]
     steps += [transforms.ToTensor(), transforms.Normalize([0.45] * 3, [0.225] * 3)]
     photos = datasets.ImageFolder(folder, transforms.Compose(steps))
-    # A loader process would only take a core from the step, and hide its memory.
-    loader = torch.utils.data.DataLoader(photos, batch_size, shuffle=True, drop_last=True)
+    loader = torch.utils.data.DataLoader(
+        photos,
+        batch_size,
+        True,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        drop_last=True,
+    )
     model = timm.create_model(name, num_classes=len(photos.classes))
     model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=1e-4, fused=True)

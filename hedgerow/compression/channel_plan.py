@@ -108,6 +108,7 @@ class ChannelPlan:
         for group, share in zip(self.groups, kept, strict=True):
             left = group[alive[group]]
             left = left[np.argsort(scores[left], kind="stable")]
-            while len(left) > share * len(group) and (count := self.next_count(group, len(left))):
+            most = round(share * len(group), 6)
+            while len(left) > most and (count := self.next_count(group, len(left))):
                 alive[left[:count]], left = False, left[count:]
         return alive

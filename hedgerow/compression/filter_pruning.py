@@ -23,6 +23,10 @@ logger = logging.getLogger(__name__)
 _DEFAULT_KEEP_MACS = 0.5
 
 
+class OutOfReachError(UserError):
+    """The model cannot lose as much as was asked for."""
+
+
 @TECHNIQUES.register(FilterPruning)
 class FilterPruner(Technique):
     config: FilterPruning
@@ -45,7 +49,7 @@ class FilterPruner(Technique):
         least = self._measure(plan.cut(everything, everything * 1.0, self._measure, 0, evenly=True))
         self._kept = self._kept_by_group()
         if least > self._target and not config.ratios:
-            raise UserError(
+            raise OutOfReachError(
                 f"filter_pruning cannot get below {least:.3f} of this model, and {self._target:g} "
                 "was asked for. Ask for less, lower round_to, or choose more layers."
             )

@@ -54,14 +54,15 @@ def keep_highest(scores: Sequence[tf.Tensor], sparsity: tf.Tensor | float) -> li
     """Drops exactly that share of all `scores` together, the lowest first, whatever the ties."""
     sizes = [score.shape.num_elements() for score in scores]
     joined = tf.concat([tf.reshape(score, [-1]) for score in scores], 0)
-    order, gone = (
-        tf.argsort(joined, stable=True),
-        tf.math.count_nonzero(joined == GONE, dtype=tf.float64),
-    )
+    gone = tf.cast(tf.math.count_nonzero(joined == GONE, dtype=tf.int32), tf.float64)
     dropped = tf.cast(
         gone + tf.round(tf.cast(sparsity, tf.float64) * (sum(sizes) - gone)), tf.int32
     )
-    kept = tf.cast(tf.math.invert_permutation(order) >= dropped, tf.float32)
+    # A sort would take several training steps' time.
+    edge = tf.raw_ops.NthElement(input=joined, n=tf.maximum(dropped - 1, 0))
+    tied, below = joined == edge, tf.math.count_nonzero(joined < edge, dtype=tf.int32)
+    spared = tied & (tf.cumsum(tf.cast(tied, tf.int32)) > dropped - below)
+    kept = tf.cast((joined > edge) | spared, tf.float32)
     return [
         tf.reshape(part, s.shape) for part, s in zip(tf.split(kept, sizes), scores, strict=True)
     ]

@@ -34,6 +34,13 @@ class AccuracyAware(Config):
         relative = self.maximal_relative_accuracy_degradation
         if (relative is None) == (self.maximal_absolute_accuracy_degradation is None):
             raise UserError("set one of the relative and the absolute accuracy degradation.")
+        plain = AccuracyAware()
+        for key, value in self.items() if self.mode == "early_exit" else ():
+            if not key.endswith("degradation") and value != getattr(plain, key):
+                raise UserError(
+                    f"{key} acts only under adaptive_compression_level. Remove it; early_exit "
+                    "trains for the trainer's length at most."
+                )
 
     def floor(self, baseline: float) -> float:
         lost = baseline * (self.maximal_relative_accuracy_degradation or 0) / 100

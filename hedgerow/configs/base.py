@@ -59,14 +59,8 @@ class Config:
             held = getattr(self, name) if name in self.schema() else None
             if isinstance(held, Config) and isinstance(value, Mapping):
                 held.override(value, (*at, name))
-            elif (
-                isinstance(held, list)
-                and isinstance(value, Mapping)
-                and "".join(map(str, value)).isdigit()
-            ):
-                self.assign(name, _with_items(held, value, (*at, name)), at)
             else:
-                self.assign(name, value, at)
+                self.assign(name, _laid_over(held, value, (*at, name)), at)
         return self
 
     def replace(self, **values: Any) -> Self:
@@ -236,16 +230,24 @@ def _validator(annotation: Any) -> pydantic.TypeAdapter:
     return pydantic.TypeAdapter(annotation, config=rules)
 
 
-def _with_items(held: list[Any], values: Mapping[str, Any], at: Key) -> list[Any]:
-    """`held` with the items that `values` numbers, as `techniques.0.start` does, overridden."""
+def _laid_over(held: Any, value: Any, at: Key) -> Any:
+    """A mapping changes only the keys or the numbered items that it names. `{}` empties one."""
+    if not isinstance(value, Mapping):
+        return value
+    if isinstance(held, Config):
+        return held.override(value, at)
+    if isinstance(held, dict) and value:
+        # Those named go last, because for some keys the one set last wins.
+        others = {name: item for name, item in held.items() if name not in value}
+        return others | {k: _laid_over(held.get(k), v, (*at, str(k))) for k, v in value.items()}
+    if not isinstance(held, list) or not "".join(map(str, value)).isdigit():
+        return value
     items = list(held)
-    for number, value in values.items():
+    for number, item in value.items():
         key = (*at, str(number))
         if int(number) >= len(items):
             raise ConfigError(f"there is no {'.'.join(key)}. Items count from 0.", key)
-        item = items[int(number)]
-        is_block = isinstance(item, Config) and isinstance(value, Mapping)
-        items[int(number)] = item.override(value, key) if is_block else value
+        items[int(number)] = _laid_over(items[int(number)], item, key)
     return items
 
 

@@ -139,7 +139,8 @@ class FilterPruning(LayerChoice):
     ratio: ProperFraction | None = None
     """Share of the channels to remove, in place of `keep_macs`."""
     ratios: dict[str, ProperFraction] = {}
-    """In place of both, that share for each layer's name or pattern. Others lose none."""
+    """In place of both, that share for each layer's name or pattern. Others lose none, and
+    none loses its last few."""
     importance: Literal["l1", "l2", "geometric_median", "taylor", "reconstruction"] = "l2"
     """What marks a channel as worth keeping. `reconstruction` also refits the layers after it."""
     scope: Literal["layer", "global"] = "layer"

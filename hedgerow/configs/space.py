@@ -95,13 +95,33 @@ def load(path: Path, base: ExperimentConfig) -> Space:
             raise UserError(
                 f"{place}: ddpg draws from ranges only. Give one, or use another sampler."
             )
-        ends = entry if isinstance(entry, list) else [entry.low, entry.high]
-        for value in ends if isinstance(entry, list) or entry.is_whole else map(float, ends):
+        for value in _probes(entry):
             try:
-                applied(base, {key: value})
+                applied(base, {key: value}).stage_configs()
             except ConfigError as error:
                 raise UserError(f"{place}: {error}") from None
+    _check_together(space, base, path)
     return space
+
+
+def _probes(entry: Range | list[Any]) -> list[Any]:
+    if isinstance(entry, list):
+        return entry
+    return [end if entry.is_whole else float(end) for end in (entry.low, entry.high)]
+
+
+def _check_together(space: Space, base: ExperimentConfig, path: Path) -> None:
+    """Some values may contradict each other. If the first and the last all do, so will the rest."""
+    faults = []
+    for end in (0, -1):
+        try:
+            applied(
+                base, {key: _probes(entry)[end] for key, entry in space.keys.items()}
+            ).validate()
+        except ConfigError as error:
+            faults.append(error)
+    if len(faults) == 2:
+        raise UserError(f"{path}: {faults[0]}")
 
 
 def applied(base: ExperimentConfig, values: dict[str, Any]) -> ExperimentConfig:

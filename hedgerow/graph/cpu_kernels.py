@@ -13,6 +13,7 @@ import tf_keras
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 from tf_keras import layers
 
+from hedgerow.core import processor
 from hedgerow.graph import flat
 
 # With a larger output, oneDNN's own filter gradient has earned back the reordering of its result.
@@ -28,13 +29,15 @@ def serve() -> bool:
 
 def choose(model: tf_keras.Model) -> None:
     for layer, nodes in flat.Graph(model).calls().items() if serve() else ():
-        in_bfloat16 = layer.compute_dtype == "bfloat16"
+        in_bfloat16 = layer.compute_dtype == "bfloat16" and processor.has_bfloat16()
+        # oneDNN leaves a type that the processor lacks to TensorFlow's own kernels.
+        is_native = in_bfloat16 or layer.compute_dtype == "float32"
         # Through `vars`, since Keras would otherwise track these as part of the layer's state.
         state, kind = vars(layer), type(layer)
         if kind is layers.Conv2D and layer.groups == 1:
             places = max(node.shape[0] * node.shape[1] for node in nodes)
             is_large = layer.kernel.shape.num_elements() >= _LARGE_KERNEL
-            if max(layer.dilation_rate) > 1:
+            if max(layer.dilation_rate) > 1 and is_native:
                 state["convolution_op"] = MethodType(_dilated, layer)
             elif in_bfloat16 and is_large and places <= _SMALL_MAP:
                 state["convolution_op"] = MethodType(_on_small_map, layer)

@@ -71,7 +71,9 @@ def standing(reward: float, earlier: list[float]) -> float:
 
 
 def _reward(trial: FrozenTrial) -> float:
-    metric, *cost = trial.values or [max(trial.user_attrs.get("curve", [0.0]))]
+    """A trial that was stopped early has no values, and must pay for its cost like the others."""
+    known = trial.user_attrs
+    metric, *cost = trial.values or [max(known.get("curve", [0.0])), *known.get("cost", [])]
     return metric * cost[0] ** _COST_POWER if cost and metric > 0 else metric
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import gin
 
+from hedgerow.compression.filter_pruning import OutOfReachError
 from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.configs.compression import FilterPruning, MagnitudePruning
 from hedgerow.configs.experiment import ExperimentConfig
@@ -75,7 +76,8 @@ def run(
             "accuracy_aware compares with a trained model on validation data. Give a run of this "
             "model as task.init_checkpoint, and validation data."
         )
-    baseline = Evaluator(task, model, config.task.validation_data).score()[task.main_metric]
+    evaluator = Evaluator(task, model, config.task.validation_data)
+    baseline = evaluator.score(config.trainer.validation_steps)[task.main_metric]
     logger.info("The baseline is %.4f, so the floor is %.4f.", baseline, keys.floor(baseline))
     per_epoch = max(
         1, task.count_training_examples() // (config.task.train_data.global_batch_size or 1)
@@ -89,7 +91,10 @@ def run(
         cluster.on_chief(lambda: directory.record(config, bindings))
         first = attempts.first()
         if keys.mode == "adaptive_compression_level":
-            adapt(keys, first, attempts.later)
+            try:
+                adapt(keys, first, attempts.later)
+            except OutOfReachError:
+                logger.info("The chosen layers cannot be pruned that far, so the search ends.")
         return attempts.conclude(baseline)
 
 
@@ -145,7 +150,9 @@ class _Attempts:
                 # Its times were for the first phase.
                 plain = type(technique)()
                 times = [
-                    k for k, _ in technique.items() if k in ("start", "end") or k.endswith("_at")
+                    key
+                    for key, time in technique.items()
+                    if time and (key in ("start", "end") or key.endswith("_at"))
                 ]
                 technique.override({key: getattr(plain, key) for key in times})
         trainer = config.trainer
@@ -174,7 +181,8 @@ class _Attempts:
                     draft.open("wb") as b,
                 ):
                     shutil.copyfileobj(a, b)
-            last.record(source.config(["trainer.score_test_data=true"]), "")
+            scoring = {"score_test_data": self.config.trainer.score_test_data}
+            last.record(source.config().replace(trainer=scoring), "")
             checkpoints.point_at(self.directory.path, [last.path / prefix.name])
 
         cluster.on_chief(copy)

@@ -48,7 +48,8 @@ def sensitivity(
     task = resolving.as_image_task(resolving.task_of(config))
     params = config.task.validation_data
     feed = task.evaluation_feed(params)
-    model = rounding.strip(opening.load_model(task, run.find_checkpoint(checkpoint)[1]))[0]
+    prefix = run.find_checkpoint(checkpoint)[1]
+    model = rounding.strip(opening.load_model(task, prefix))[0]
     trials = probes.Probes(model, task.evaluation_feed(config.task.train_data).batch(0)["image"])
     predictor = predictors.of_model(task, trials.model)
     batches = np.unique(
@@ -74,12 +75,12 @@ def sensitivity(
     with files.replacing(output / "sensitivity.png") as draft:
         _plot(rows, task.main_metric).savefig(draft)
     limit = _DEFAULT_MAX_DROP if max_drop is None else max_drop
-    files.write_text(output / "suggested.yaml", _suggestion(config, run.path, rows, limit))
+    files.write_text(output / "suggested.yaml", _suggestion(config, prefix, rows, limit))
     return {"metric": task.main_metric, "baseline": baseline, "layers": rows, "output": str(output)}
 
 
-def _suggestion(config: ExperimentConfig, run: Path, rows: list[Row], limit: float) -> str:
-    """Fine-tunes the run, with each layer as sparse as it stayed within `limit`, and in int8."""
+def _suggestion(config: ExperimentConfig, prefix: Path, rows: list[Row], limit: float) -> str:
+    """Fine-tunes `prefix`, with each layer as sparse as it stayed within `limit`, and in int8."""
     by_level: dict[float, list[str]] = {}
     for row in rows:
         too_much = min((s for s in _SPARSITIES if row[f"sparsity_{s}"] > limit), default=1)
@@ -94,7 +95,7 @@ def _suggestion(config: ExperimentConfig, run: Path, rows: list[Row], limit: flo
     )
     keys = yaml_text.parse(loading.dump(config), "").value
     keys["task"] |= {
-        "init_checkpoint": str(run.absolute()),
+        "init_checkpoint": str(prefix.absolute()),
         "init_checkpoint_modules": "all",
         "techniques": techniques,
     }

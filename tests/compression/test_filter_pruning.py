@@ -128,3 +128,9 @@ def test_reconstruction_stays_nearer_to_the_original_than_plain_removal(name, ga
         narrow = _prune(model, keep_macs=0.6, round_to=4, importance=importance, batches=1)
         errors.append(np.linalg.norm(outputs(narrow) - before))
     assert errors[0] < errors[1] / gain
+
+
+def test_a_ratio_that_floats_cannot_hold_cuts_no_further():
+    image = tf_keras.Input([64, 64, 3])
+    model = tf_keras.Model(image, layers.Conv2D(4, 1)(layers.Conv2D(160, 1, name="wide")(image)))
+    assert narrowing.widths(_prune(model, ratios={"wide": 0.8}))["wide"] == 32

@@ -142,3 +142,12 @@ def test_a_fault_is_refused_before_the_first_step(technique, message, toy_data, 
     with pytest.raises(UserError, match=message):
         _run(toy_data, tmp_path, f"[{technique}]")
     assert not list(tmp_path.glob("ckpt*"))
+
+
+@pytest.mark.parametrize("sparsity", [0, 0.01, 0.37, 0.5, 0.99, 1])
+def test_the_lowest_scores_go_as_a_stable_sort_has_them(sparsity):
+    scores = np.random.default_rng(0).integers(6, size=200).astype("f")
+    expected = np.ones(200)
+    expected[np.argsort(scores, kind="stable")[: round(200 * sparsity)]] = 0
+    found = masks.keep_highest([tf.constant(scores[:50]), tf.constant(scores[50:])], sparsity)
+    np.testing.assert_array_equal(np.concatenate(found), expected)

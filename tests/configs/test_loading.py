@@ -130,3 +130,23 @@ def test_files_as_people_save_them(tmp_path, content):
 def test_a_fault_is_named(tmp_path, text, message):
     with pytest.raises(UserError, match=re.escape(message)):
         _load(tmp_path, text)
+
+
+def test_a_dotted_key_leaves_its_siblings_in_a_mapping(tmp_path):
+    text = """
+stages:
+  - name: narrow
+    task: {techniques: [{type: filter_pruning, ratios: {a: 0.5, b: 0.5}}]}
+    trainer: {train_steps: 5, max_to_keep: 7}
+"""
+    keys = "stages.0.task.techniques.0.ratios.b=0.25,stages.0.trainer.train_epochs=2"
+    (stage,) = _load(tmp_path, text, keys).stage_configs()
+    assert stage.task.techniques[0].ratios == {"a": 0.5, "b": 0.25}
+    assert (stage.trainer.max_to_keep, stage.trainer.train_epochs) == (7, 2)
+    assert stage.replace(task={"techniques": {0: {"ratios": {}}}}).task.techniques[0].ratios == {}
+
+
+def test_early_exit_refuses_the_other_loops_keys(tmp_path):
+    keys = "accuracy_aware: {maximal_absolute_accuracy_degradation: 0.01, patience_epochs: 9}"
+    with pytest.raises(UserError, match="patience_epochs acts only under adaptive"):
+        _load(tmp_path, keys)

@@ -6,7 +6,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.core import runtime
+from hedgerow.core import processor, runtime
 from hedgerow.graph import cpu_kernels
 
 LAYERS = {
@@ -24,6 +24,8 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_chosen_kernel_equals_the_plain_one(name):
     dtype, make = LAYERS[name]
+    if not cpu_kernels.serve() or (dtype == "bfloat16" and not processor.has_bfloat16()):
+        pytest.skip("they are for oneDNN on x86, in the types that the processor has")
     random = np.random.default_rng(0)
     pixels = tf.constant(random.normal(1, 4, (20, 7, 8, 256)), tf.float32)
     with runtime.precision(dtype):
@@ -43,9 +45,7 @@ def test_a_chosen_kernel_equals_the_plain_one(name):
 
     expected = results()
     cpu_kernels.choose(model)
-    if not {"call", "convolution_op"} & vars(layer).keys():
-        assert not cpu_kernels.serve()
-        pytest.skip("they are for oneDNN on x86")
+    assert {"call", "convolution_op"} & vars(layer).keys()
     tolerance = 1e-5 if dtype == "float32" else 2e-2
     for ours, theirs in zip(results(), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())

@@ -44,3 +44,16 @@ def test_a_new_process_goes_on_as_the_old_one_would(kind):
     unbroken = _searched(kind(RANGES, 0), RANGES, 14)
     resumed = _searched(kind(RANGES, 0), RANGES, 2, _searched(kind(RANGES, 0), RANGES, 12))
     assert resumed.trials[-1].params == pytest.approx(unbroken.trials[-1].params)
+
+
+def test_a_trial_that_was_stopped_early_pays_for_its_cost_too():
+    study, rewards = optuna.create_study(directions=["maximize", "minimize"]), []
+    study.tell(study.ask(RANGES), [0.9, 2e6])
+    stopped = study.ask(RANGES)
+    stopped.set_user_attr("curve", [0.6])
+    stopped.set_user_attr("cost", [2e6])
+    study.tell(stopped, state=optuna.trial.TrialState.PRUNED)
+    study.sampler = LSTMSampler(RANGES, 0)
+    study.sampler.learn = lambda _, reward: rewards.append(reward)
+    study.ask(RANGES)
+    assert rewards[1] / rewards[0] == pytest.approx(0.6 / 0.9)

@@ -5,12 +5,15 @@ import os
 import secrets
 import time
 
+import optuna
 import pytest
 
 from hedgerow import run_experiment
 from hedgerow.configs import loading
+from hedgerow.configs import space as spaces
 from hedgerow.graph import cost
 from hedgerow.workflows import resolving
+from hedgerow.workflows.search import study as studies
 from tests import processes
 
 WIDTHS = "task.model.backbone.small_cnn.widths"
@@ -68,6 +71,7 @@ def test_limits_that_nothing_meets_end_with_the_closest_cost(cli, tmp_path, monk
         ("space: {task.model.dropout_rate: []}", "a list of choices"),
         ("space: {task.train_data.global_batch_size: {low: 8.0, high: 64}}", "valid integer"),
         ("space: {task.techniques.0.ratio: {low: 0, high: 1}}", "no task.techniques.0"),
+        ("space: {runtime.num_cpu_devices: [2, 4]}", "set distribution_strategy"),
         ("sampler: ddpg\nspace: {runtime.seed: [1, 2]}", "ranges only"),
         ("limits: {flops: 5}\nspace: {runtime.seed: [1]}", "unknown key limits.flops"),
     ],
@@ -76,6 +80,33 @@ def test_a_faulty_space_is_refused_before_the_first_trial(text, message, cli, tm
     outcome = cli(*_space(tmp_path, text), f"--model_dir={tmp_path / 'a'}", "--trials=1")
     assert (outcome.status, message in outcome.err) == (2, True), outcome.err
     assert not (tmp_path / "a").exists()
+
+
+def test_a_search_with_no_validation_data_is_refused_at_once(cli, tmp_path):
+    command = *_space(tmp_path, "space: {runtime.seed: [1]}"), f"--model_dir={tmp_path / 'a'}"
+    outcome = cli(*command, "--trials=1", "--params_override=task.validation_fraction=0")
+    assert (outcome.status, "needs validation data" in outcome.err) == (2, True), outcome.err
+    assert not (tmp_path / "a").exists()
+
+
+def test_limits_apply_to_the_model_that_the_last_stage_leaves(cli, tmp_path):
+    cut = "{type: filter_pruning, ratio: 0.5, start: 0, rounds: 1, batches: 0}"
+    stages = f"stages=[{{name: cut, task: {{techniques: [{cut}]}}}}, {{name: rest}}]"
+    command = _space(tmp_path, f"limits: {{macs: {MACS[4, 8]}}}\nspace: {{{WIDTHS}: [[8, 16]]}}")
+    more = f"--model_dir={tmp_path / 'a'}", "--trials=1", f"--params_override={stages}", "--json"
+    (only,) = cli(*command, *more).json()["trials"]
+    assert (only["state"], only["macs"]) == ("finished", MACS[4, 8])
+
+
+def test_one_workers_candidates_follow_from_the_seed(tmp_path):
+    _space(tmp_path, "space: {runtime.seed: {low: 0, high: 1000000}}")
+    space = spaces.load(tmp_path / "space.yaml", loading.load("digits"))
+
+    def drawn(seed, number):
+        study = optuna.create_study(sampler=studies.samplers(space, seed)(number))
+        return study.ask(studies.distributions_of(space)).params["runtime.seed"]
+
+    assert len({drawn(0, 0), drawn(0, 0), drawn(0, 1), drawn(1, 0)}) == 3
 
 
 def test_a_password_is_not_shown(cli, tmp_path):

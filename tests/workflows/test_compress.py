@@ -46,6 +46,13 @@ def test_the_policy_mends_int8_before_it_gives_it_up():
     assert (plans, winner.form) == ([(1, FLOAT), (1, INT8), (1, MIXED)], FLOAT)
 
 
+def test_the_policy_backs_off_where_only_a_slower_float_file_would_pass():
+    passes = [(1, FLOAT, 40), (1, INT8, 11), (2.5, INT8, 5)]
+    misses = [(4.25, form, 3.3) for form in (INT8, MIXED, TRAINED)]
+    done = [Outcome(policy.Plan(*x[:2]), x[2], x in passes, True) for x in passes + misses]
+    assert policy.next_plan(done) == policy.Plan(3.26, INT8)
+
+
 def test_more_tries_on_a_noisy_set_need_a_margin():
     assert policy.most_drop(1.0, error=2.0, tries=1, examples=500) == 1
     assert policy.most_drop(1.0, error=0.1, tries=3, examples=500) == pytest.approx(0.852, abs=1e-3)
@@ -142,6 +149,21 @@ def test_nncfs_accuracy_aware_training_on_digits(mode, params, rates, digits, tm
     assert account["attempts"][0]["epochs"] == 2
     assert results["model"]["sparsity"] == pytest.approx(rates[-1], abs=0.001)
     assert results["validation"]["accuracy"] >= account["floor"]
+
+
+def test_the_adaptive_loop_ends_where_no_more_can_be_pruned(digits, tmp_path):
+    keys = f"""
+task:
+  init_checkpoint: {digits}
+  techniques: [{{type: filter_pruning, ratio: 0.25, start: 0, rounds: 1, round_to: 64}}]
+trainer: {{train_steps: 2}}
+accuracy_aware:
+  mode: adaptive_compression_level
+  maximal_relative_accuracy_degradation: 100
+  initial_compression_rate_step: 0.7
+"""
+    account = run_experiment(loading.load("digits", [], [keys]), tmp_path)["accuracy_aware"]
+    assert [each["rate"] for each in account["attempts"]] == [0.25]
 
 
 def test_compress_on_digits_is_stopped_and_goes_on(digits, cli, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from matplotlib import ticker
 from matplotlib.figure import Figure
 
 from hedgerow.core import files
@@ -121,6 +122,8 @@ class Journal:
         floor = self.rows[0]["metric"] - self.request["max_drop"] / 100
         axes.axhline(floor, color="grey", linestyle="--", label="the least allowed")
         axes.set(xscale="log", xlabel="latency (ms)", ylabel=f"validation {metric}")
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 3, 5, 7)))
+        axes.xaxis.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
         axes.set_title("Candidates, with 95% intervals of the drop. 0 is the baseline.")
         axes.legend()
         return figure

@@ -38,14 +38,14 @@ def next_plan(done: Sequence[Outcome], may_train: bool = True) -> Plan | None:
         return Plan(1.0, (FLOAT, INT8)[len(done)])
     baseline, plain, last = done[0], done[1], done[-1]
     int8_pays = plain.cost < baseline.cost
-    bears = any(o.passed_in_float for o in done if o.plan.pressure == last.plan.pressure)
-    if int8_pays and bears and not last.passed:
-        tried = {outcome.plan for outcome in done}
+    alike = [outcome for outcome in done if outcome.plan.pressure == last.plan.pressure]
+    if int8_pays and any(outcome.passed_in_float for outcome in alike) and not last.passed:
+        in_float = min(outcome.cost for outcome in alike) * baseline.cost / plain.cost
+        worth_trying = {TRAINED: may_train, FLOAT: in_float < done[best(done)].cost}
+        tried = {outcome.plan.form for outcome in alike}
         for form in _FORMS[_FORMS.index(last.plan.form) + 1 :]:
-            if (plan := Plan(last.plan.pressure, form)) not in tried and (
-                may_train or form != TRAINED
-            ):
-                return plan
+            if form not in tried and worth_trying.get(form, True):
+                return Plan(last.plan.pressure, form)
     if not may_train:
         return None
     low = max(outcome.plan.pressure for outcome in done if outcome.passed)

@@ -46,9 +46,9 @@ def search(
         raise UserError(f"{folder} is a file or a training run. Give a new folder as --model_dir.")
     stated = config.as_dict()
     make_paths_absolute(config := config.replace())
+    trial.check(config, set_up)
     folder.mkdir(parents=True, exist_ok=True)
     with studies.opened(folder, storage, space, stated) as study:
-        study.sampler = studies.sampler(space, config.runtime.seed)
         worker = _Worker(study, config, space, folder, set_up)
         worker.run_until(trials)
         return worker.conclude()
@@ -66,6 +66,7 @@ class _Worker:
     def run_until(self, wanted: int) -> None:
         """Rejected candidates, and those that a dead worker left, do not count."""
         first = len(self.study.get_trials(deepcopy=False))
+        self.study.sampler = self._sampler_for(first)
         while True:
             self._give_up_on_the_dead()
             states = [records.state_of(each) for each in self.study.get_trials(deepcopy=False)]
@@ -75,7 +76,13 @@ class _Worker:
             is_hopeless = recent == [FAILED] * _FAILURES_AT_THE_START or (
                 states[first:][-_REJECTIONS_IN_A_ROW:] == [REJECTED] * _REJECTIONS_IN_A_ROW
             )
-            if len(ended) >= wanted or is_hopeless:
+            if len(ended) >= wanted:
+                return
+            if is_hopeless:
+                logger.warning(
+                    "Giving up after %d of %d trials: the latest candidates were all %s.",
+                    *(len(ended), wanted, states[-1]),
+                )
                 return
             if len(ended) + states.count(RUNNING) >= wanted:
                 # The others have the rest in hand, unless one of them dies.
@@ -114,11 +121,16 @@ class _Worker:
                     each.number, state=optuna.trial.TrialState.FAIL, skip_if_finished=True
                 )
 
+    @functools.cached_property
+    def _sampler_for(self) -> Callable[[int], optuna.samplers.BaseSampler]:
+        return studies.samplers(self.space, self.config.runtime.seed)
+
     @property
     def _limits(self) -> dict[str, float]:
         return {name: limit for name, limit in self.space.settings.limits.items() if limit}
 
     def _try(self, own: optuna.Trial) -> list[float]:
+        self.study.sampler = self._sampler_for(own.number)
         kinds = studies.distributions_of(self.space)
         values = studies.values_of({key: _suggest(own, key, kind) for key, kind in kinds.items()})
         make = functools.partial(spaces.applied, self.config, values)
@@ -130,7 +142,7 @@ class _Worker:
             for kind, value in messages:
                 if kind == "costs":
                     own.set_user_attr("costs", value)
-                    cost = [value[second]] if second else []
+                    own.set_user_attr("cost", cost := [value[second]] if second else [])
                     excess = max((value[k] / limit for k, limit in self._limits.items()), default=0)
                     if excess > 1:
                         own.set_user_attr("excess", excess)
@@ -143,7 +155,7 @@ class _Worker:
                 elif kind == "result":
                     self.study.set_user_attr("metric", value[0])
                     return [value[1], *cost]
-                else:
+                elif kind == "error":
                     own.set_user_attr("error", value)
                     break
         raise RunError

@@ -1,9 +1,11 @@
 """Opens the study that a search's workers share."""
 
 import contextlib
+import functools
 import json
 import secrets
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,11 @@ from hedgerow.errors import RunError, UserError, some
 
 FORMAT_VERSION = 1
 HEARTBEAT_SECONDS = 5
-_POPULATION = 12
+_OPTUNAS: dict[str, Callable[..., optuna.samplers.BaseSampler]] = {
+    "tpe": optuna.samplers.TPESampler,
+    "random": optuna.samplers.RandomSampler,
+    "evolution": functools.partial(optuna.samplers.NSGAIISampler, population_size=12),
+}
 
 
 def distributions_of(space: Space) -> dict[str, distributions.BaseDistribution]:
@@ -79,23 +85,16 @@ def opened(
         raise RunError(f"{shown} failed: {reason(error)}. Run the same command again.") from None
 
 
-def sampler(space: Space, seed: int) -> optuna.samplers.BaseSampler:
+def samplers(space: Space, seed: int) -> Callable[[int], optuna.samplers.BaseSampler]:
+    """The sampler for each trial's number."""
     name, kinds = space.settings.sampler, distributions_of(space)
-    if name == "lstm":
-        from hedgerow.search.lstm import LSTMSampler
+    if name in ("lstm", "ddpg"):
+        from hedgerow.search import ddpg, lstm
 
-        return LSTMSampler(kinds, seed)
-    if name == "ddpg":
-        from hedgerow.search.ddpg import DDPGSampler
-
-        return DDPGSampler(kinds, seed)
-    # Optuna's samplers would draw the same candidates again in each process that had one seed.
-    seed = secrets.randbits(32)
-    if name == "evolution":
-        return optuna.samplers.NSGAIISampler(population_size=_POPULATION, seed=seed)
-    return (optuna.samplers.TPESampler if name == "tpe" else optuna.samplers.RandomSampler)(
-        seed=seed
-    )
+        learner = (lstm.LSTMSampler if name == "lstm" else ddpg.DDPGSampler)(kinds, seed)
+        return lambda _: learner
+    # With one seed for all trials, every worker and every rerun would draw the same candidates.
+    return lambda number: _OPTUNAS[name](seed=zlib.crc32(f"{seed}/{number}".encode()))
 
 
 def _parsed(url: str) -> sqlalchemy.URL:

@@ -1,5 +1,6 @@
 """One trial, in a process of its own, so that a search's memory does not grow with its trials."""
 
+import contextlib
 import functools
 import logging
 import multiprocessing
@@ -13,11 +14,21 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import RunError, UserError
 
 Message = tuple[str, Any]
-"""`costs` by name; each `validation`'s main metric; then the `result`, or an `error`'s text."""
+"""`ready`; `costs` by name; each `validation`'s main metric; the trained model's `costs`; then the
+`result`. At any point an `error`'s text may end them."""
 
+_COUNTS = ("macs", "parameters")
 # Each process is a fork of one that has only imported, so a trial starts at once.
 _PROCESSES = multiprocessing.get_context("forkserver")
 _PROCESSES.set_forkserver_preload(["hedgerow.workflows.train", "official.vision"])
+
+
+def check(config: ExperimentConfig, set_up: Callable[[], None]) -> None:
+    """Refuses what would fail every trial alike, such as missing data."""
+    with contextlib.closing(messages(config.replace, Path(), False, set_up)) as told:
+        kind, text = next(told)
+    if kind == "error":
+        raise UserError(text)
 
 
 def messages(
@@ -61,13 +72,20 @@ def _work(
         config = make()
         config.trainer.override({"score_test_data": False, "max_to_keep": 1})
         runtime.prepare_devices(config.runtime)
-        task = resolving.resolve_with_task(config)[1]
+        resolved, task = resolving.resolve_with_task(config)
         if not task.has_data(task.config.validation_data):
             raise UserError("a search needs validation data. Set task.validation_fraction.")
-        tell("costs", _costs(task, timed))
-        metric = task.main_metric
+        if "loss" in (metric := task.main_metric):
+            raise UserError(
+                f"a search maximizes the task's main_metric, which is {metric}. Set that to a "
+                "figure that is better when higher."
+            )
+        tell("ready", None)
+        tell("costs", costs := _costs(_finished_model(resolved, task), task, timed))
         report = [lambda figures: tell("validation", figures[metric])]
         results = run_experiment(config, folder, eval_actions=report)
+        # Which channels go can depend on what was learned.
+        tell("costs", costs | {name: results["model"][name] for name in _COUNTS})
         tell("result", (metric, results["validation"][metric]))
     except (EOFError, ConnectionError, KeyboardInterrupt):
         return
@@ -76,18 +94,29 @@ def _work(
         tell("error", str(error) if known else f"{type(error).__name__}: {error}")
 
 
-def _costs(task: Any, timed: bool) -> dict[str, float]:
-    """Of the model as its techniques will leave it."""
+def _finished_model(config: ExperimentConfig, task: Any) -> Any:
+    """Untrained, but shaped as the techniques of every stage will leave it."""
+    from hedgerow.graph import narrowing, rounding
+    from hedgerow.workflows import resolving
+
+    model = None
+    for own in [resolving.task_of(stage) for stage in config.stage_configs()] or [task]:
+        if model is not None:
+            own.config.model.widths = narrowing.widths(model)
+        model = own.apply_techniques(own.build_model())
+        for step in sorted({step for technique in own.techniques for step in technique.events}):
+            own.run_events(step, model, lambda weight: [weight])
+        model = rounding.strip(own.finalize(model))[0]
+    return model
+
+
+def _costs(model: Any, task: Any, timed: bool) -> dict[str, float]:
     import numpy as np
 
-    from hedgerow.graph import cost, folding, rounding
+    from hedgerow.graph import cost, folding
 
-    model = task.apply_techniques(task.build_model())
-    for step in sorted({step for technique in task.techniques for step in technique.events}):
-        task.run_events(step, model, lambda weight: [weight])
-    model = rounding.strip(task.finalize(model))[0]
     totals = cost.totals(cost.by_layer(model))
-    costs = {name: totals[name] for name in ("macs", "parameters")}
+    costs = {name: totals[name] for name in _COUNTS}
     if timed:
         from hedgerow.export import litert, timing
         from hedgerow.export.serving import Serving
