@@ -18,6 +18,7 @@ _HOMES = {
     "Loss": "hedgerow.core.loss",
     "RetinaNetConfig": "hedgerow.configs.detection",
     "RetinaNetTask": "hedgerow.task_factory",
+    "RunError": "hedgerow.errors",
     "SemanticSegmentationConfig": "hedgerow.configs.segmentation",
     "SemanticSegmentationTask": "hedgerow.task_factory",
     "Task": "hedgerow.core.task",

@@ -51,7 +51,7 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "output": (_TEXT, None, "The folder to write to."),
     "format": (_choice(*PRECISIONS), None, "saved_model, litert, onnx or weights."),
     "precision": (_choice(*PRECISIONS["litert"]), "float32", "How numbers are stored."),
-    "max_drop": (_POINTS, None, "Points (0.01) of the main metric that may be lost; by default 2."),
+    "max_drop": (_POINTS, None, "Points (0.01) of the main metric that may be lost."),
     "batch_size": (_COUNT, None, "A fixed batch; by default 1 for LiteRT, and any for the others."),
     "raw_outputs": (_SWITCH, False, "For a detector: logits, offsets and anchors, with no NMS."),
     "calibration": (

@@ -1,6 +1,7 @@
 """The `hedgerow` command."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -27,6 +28,7 @@ def run(argv: Sequence[str]) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except OSError as error:
         return _fail(f"{error.filename or 'a file'}: {error.strerror or error}.", 1)
     except KeyboardInterrupt as stop:

@@ -89,16 +89,21 @@ def import_modules(names: Sequence[str]) -> None:
         path = Path(name)
         is_file = path.suffix == ".py"
         module = path.stem if is_file else name
+        missing = UserError(
+            f"--import_module: there is no module {name}. Give its name or its .py file."
+        )
+        if not (path.is_file() if is_file else all(module.split("."))):
+            raise missing
         sys.path.insert(0, str(path.parent.absolute() if is_file else Path.cwd()))
         try:
             with quiet_libraries():
-                importlib.import_module(module)
+                found = getattr(importlib.import_module(module), "__file__", None)
         except ModuleNotFoundError as error:
             if not f"{module}.".startswith(f"{error.name}."):
                 raise
-            raise UserError(
-                f"--import_module: there is no module {name}. Give its name or its .py file."
-            ) from None
+            raise missing from None
+        if is_file and not (found and path.samefile(found)):
+            raise UserError(f"--import_module: another module is named {module}. Rename {name}.")
 
 
 def _keep_freed_memory() -> None:

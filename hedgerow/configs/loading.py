@@ -1,6 +1,6 @@
 """Builds a config from an experiment's name, YAML files and overrides, and stores it again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hedgerow.configs import exp_factory, overrides, recipes, times, yaml_text
@@ -52,10 +52,26 @@ def dump(config: ExperimentConfig, relative: bool = False) -> str:
 
 def _apply(document: Document, config: ExperimentConfig) -> None:
     try:
-        config.override(overrides.nest(document.value))
-        config.stage_configs()
+        keys = overrides.nest(document.value)
+        config.override(keys)
+        stages = config.stage_configs()
+        if stages and "stages" not in keys:
+            _refuse_shadowed(overrides.unnest(keys), config, stages)
     except ConfigError as error:
         raise UserError(f"{document.place(error.key)}: {error}") from None
+
+
+def _refuse_shadowed(
+    keys: Iterable[str], config: ExperimentConfig, stages: list[ExperimentConfig]
+) -> None:
+    base, *others = (overrides.unnest(each.as_dict()) for each in (config, *stages))
+    for key in keys:
+        if key in base and all(own.get(key) != base[key] for own in others):
+            raise ConfigError(
+                f"every stage has its own {key}. Set one stage's, as in "
+                f"stages.{len(stages) - 1}.{key}.",
+                tuple(key.split(".")),
+            )
 
 
 def _check_form(document: Document) -> None:

@@ -1,5 +1,6 @@
 """Parses `--params_override`, and keys written with dots."""
 
+import copy
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -55,8 +56,15 @@ def unnest(values: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
 
 def _merge(into: dict[str, Any], values: dict[str, Any]) -> None:
     for name, value in values.items():
-        if isinstance(value, dict) and isinstance(into.get(name), dict):
-            _merge(into[name], value)
+        held = into.get(name)
+        if isinstance(value, dict) and isinstance(held, dict):
+            _merge(held, value)
+        elif isinstance(value, dict) and isinstance(held, list) and "".join(value).isdigit():
+            items = {str(number): item for number, item in enumerate(copy.deepcopy(held))}
+            if beyond := value.keys() - items.keys():
+                raise UserError(f"there is no {name}.{min(beyond)}. Items count from 0.")
+            _merge(items, value)
+            into[name] = list(items.values())
         else:
             into[name] = value
 

@@ -165,8 +165,9 @@ class TaskConfig(Config):
             raise UserError("train_data must have is_training: true.")
         for split in ("validation_data", "test_data"):
             params = getattr(self, split)
-            if not params.input_path and (params.image_dir or getattr(params, "mask_path", "")):
-                raise UserError(f"{split} says where files lie, but has no input_path. Add one.")
+            for key in ("image_dir", "mask_path", "file_column", "label_column"):
+                if getattr(params, key, "") and not params.input_path:
+                    raise UserError(f"{split} has {key}, but has no input_path. Add one.")
             if params.micro_batch_size:
                 raise UserError(f"{split}.micro_batch_size acts only on train_data. Remove it.")
         if self.class_names is None:

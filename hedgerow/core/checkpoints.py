@@ -17,6 +17,7 @@ from hedgerow.errors import RunError, UserError
 logger = logging.getLogger(__name__)
 
 _INDEX = re.compile(r"ckpt-(\d+)\.index")
+_DATA = r"data-\d+-of-\d+"
 _KEY = re.compile(r"(weights|averages)/([^/]+)/\.ATTRIBUTES/VARIABLE_VALUE")
 _OUT_OF_REACH = "permission denied|HTTP|retry attempts|unavailable|timed out|input/output error"
 _DAMAGE = (tf.errors.OpError, IndexError, RuntimeError, ValueError)
@@ -63,17 +64,21 @@ class Checkpoints:
         kept = [known for known in self.steps() if known <= step][-self._keep :]
         point_at(self.folder, [self.prefix(known) for known in kept])
         for old in set(self.steps()) - set(kept):
-            for path in sorted(self.folder.glob(f"ckpt-{old}.*"), reverse=True):
+            for path in self._named(rf"ckpt-{old}\.(index|{_DATA})")[::-1]:
                 path.unlink()
 
     def _remove_drafts(self) -> None:
         """Those of a save that failed just now, or that a kill cut short."""
-        for path in self.folder.glob("ckpt-*_temp*"):
+        for path in self._named(r"ckpt-\d+_temp(_[0-9a-f]+)?"):
             tf.io.gfile.rmtree(str(path))
         whole = {f"ckpt-{step}" for step in self.steps()}
-        for path in self.folder.glob("ckpt-*.data-*"):
-            if path.stem not in whole or ".tempstate" in path.name:
+        for path in self._named(rf"ckpt-\d+\.{_DATA}(\.tempstate\d+)?"):
+            if path.stem not in whole:
                 path.unlink()
+
+    def _named(self, pattern: str) -> list[Path]:
+        """Whole names, since the user's copies, such as `ckpt-300-keep`, begin like ours."""
+        return sorted(p for p in self.folder.glob("ckpt-*") if re.fullmatch(pattern, p.name))
 
 
 def point_at(folder: Path, prefixes: list[Path]) -> None:

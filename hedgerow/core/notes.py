@@ -8,6 +8,9 @@ import tensorflow as tf
 
 from hedgerow.errors import UserError
 
+FORMAT_VERSION = 1
+"""Of the whole checkpoint, since each that training saves has notes."""
+
 
 class Notes(tf.train.experimental.PythonState):
     """A dictionary that is saved as JSON, and replaced by a restore."""
@@ -16,10 +19,10 @@ class Notes(tf.train.experimental.PythonState):
         self.values = values
 
     def serialize(self) -> str:
-        return json.dumps(self.values)
+        return json.dumps({**self.values, "format_version": FORMAT_VERSION})
 
     def deserialize(self, string_value: str) -> None:
-        self.values = json.loads(string_value)
+        self.values = _parse(string_value, "the checkpoint")
 
 
 def read(prefix: Path, name: str) -> dict[str, Any] | None:
@@ -29,4 +32,11 @@ def read(prefix: Path, name: str) -> dict[str, Any] | None:
     except tf.errors.OpError:
         raise UserError(f"{prefix} is not a readable checkpoint. Name another.") from None
     key = f"{name}/.ATTRIBUTES/py_state"
-    return json.loads(reader.get_tensor(key)) if reader.has_tensor(key) else None
+    return _parse(reader.get_tensor(key), str(prefix)) if reader.has_tensor(key) else None
+
+
+def _parse(text: str | bytes, source: str) -> dict[str, Any]:
+    values = json.loads(text)
+    if values.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise UserError(f"{source} is of a later release. Upgrade hedgerow.")
+    return values

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+import tensorflow as tf
 import tf_keras
 
-from hedgerow.core import checkpoints, runtime, weights
+from hedgerow.core import checkpoints, notes, runtime, weights
 from hedgerow.core.task import Task
 from hedgerow.core.trainer import saved_variables
 from hedgerow.errors import UserError, some
@@ -15,16 +17,22 @@ def load_model(task: Task, prefix: Path, dtype: str = "float32") -> tf_keras.Mod
     with runtime.precision(dtype):
         model = task.build_model()
         variables = saved_variables(task, task.apply_techniques(model))
-        values = checkpoints.read_weights(prefix)
-        misfits = [
-            name
-            for name, variable in variables.items()
-            if name not in values or values[name].shape != tuple(variable.shape)
-        ]
-        if misfits:
-            raise UserError(
-                f"{prefix} is of another model than the config describes: {some(misfits, 3)} "
-                "differ. Use the run's own params.yaml."
-            )
-        weights.restore(variables, values, str(prefix))
+        weights.restore(variables, fitting_values(variables, prefix), str(prefix))
         return task.finalize(model)
+
+
+def fitting_values(variables: dict[str, tf.Variable], prefix: Path) -> dict[str, np.ndarray]:
+    """The checkpoint's weights, if it has one for each of `variables`."""
+    notes.read(prefix, "notes")  # Refuses a later format.
+    values = checkpoints.read_weights(prefix)
+    misfits = [
+        name
+        for name, variable in variables.items()
+        if name not in values or values[name].shape != tuple(variable.shape)
+    ]
+    if misfits:
+        raise UserError(
+            f"{prefix} is of another model than the config describes: {some(misfits, 3)} differ. "
+            "Use the run's own params.yaml, and the code that it was trained with."
+        )
+    return values

@@ -9,9 +9,13 @@ from typing import Any
 
 from hedgerow.configs import loading, overrides
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.values import make_paths_absolute
 from hedgerow.core import cluster, files, locking, storage
 from hedgerow.core.checkpoints import Checkpoints
 from hedgerow.errors import UserError, some
+
+RESULTS_VERSION = 1
+_GARDEN_HINT = "Model Garden's checkpoints load as task.init_checkpoint."
 
 # These change what is logged or kept or where the work is done, and the weights only by rounding.
 _HARMLESS = (
@@ -69,18 +73,35 @@ class RunDirectory:
                 f"{self.path} is not a run: it has no params.yaml and no checkpoint to use. "
                 "Give the --model_dir of a training run."
             )
-        return loading.load(files=[self.params], params_overrides=params_overrides)
+        if not self.is_ours():
+            raise UserError(f"{self.params} is not a hedgerow run's. {_GARDEN_HINT}")
+        config = loading.load(files=[self.params], params_overrides=params_overrides)
+        make_paths_absolute(config)
+        if params_overrides:
+            old, new = (each.task.class_names or [] for each in (self.config(), config))
+            known = set(old)
+            if any(name in known and name != own for own, name in zip(old, new, strict=False)):
+                raise UserError(
+                    f"{self.path} gives its classes in the order {some(old)}. Keep that order."
+                )
+        return config
 
     def is_ours(self) -> bool:
         """Model Garden's runs have a params.yaml too."""
-        return self.params.exists() and self.params.read_bytes().startswith(b"format_version:")
+        text = self.params.read_bytes() if self.params.exists() else b""
+        return re.search(rb"(?m)^\W{0,3}format_version:", text) is not None
 
     def read_results(self) -> dict[str, Any]:
         """The last results written, if any."""
         try:
-            return json.loads(self.results.read_bytes())
+            results = json.loads(self.results.read_bytes())
         except (FileNotFoundError, ValueError):
             return {}
+        if not isinstance(results, dict) or "weights_sha256" not in results:
+            return {}
+        if results.get("format_version") != RESULTS_VERSION:
+            raise UserError(f"{self.results} is of a later release. Upgrade hedgerow.")
+        return results
 
     def find_checkpoint(self, which: str | None = None) -> tuple[int, Path]:
         """The step and prefix of the latest checkpoint, the `best`, or that of a given step."""
@@ -110,9 +131,15 @@ class RunDirectory:
         if self.params.exists() and not self.is_ours():
             raise UserError(
                 f"{self.params} is not a hedgerow run's, and would be replaced. Use another "
-                "--model_dir. Model Garden's checkpoints load as task.init_checkpoint."
+                f"--model_dir. {_GARDEN_HINT}"
             )
+        self.check_holds_no_others_files()
         if not RunDirectory.finished(self.path).checkpoints.steps():
+            if self.results.exists() and self.best.steps():
+                raise UserError(
+                    f"{self.path} has only its best checkpoint left, which training would replace. "
+                    f"Use a new --model_dir, with task.init_checkpoint={self.best.folder}."
+                )
             return
         before = self.config()
         old, new = overrides.unnest(before.as_dict()), overrides.unnest(config.as_dict())
@@ -137,6 +164,16 @@ class RunDirectory:
                 f"{self.path} holds a run with other settings: {some(changes, 8)}. To go on with "
                 f"it, pass --config_file={self.params}. To train its weights further under new "
                 f"settings, use a new --model_dir and task.init_checkpoint={self.path}."
+            )
+
+    def check_holds_no_others_files(self) -> None:
+        """Refuses a folder that is no run, and has files of the names that a run writes."""
+        names = self.results, self.metrics, self.bindings, self.path / "report.html"
+        taken = [path for path in names if path.exists()]
+        if taken and not self.is_ours() and not self.read_results():
+            raise UserError(
+                f"{taken[0]} is not a hedgerow run's, and would be replaced. Use another "
+                "--model_dir."
             )
 
     def check_same_model(self, config: ExperimentConfig) -> None:

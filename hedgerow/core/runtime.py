@@ -118,6 +118,12 @@ def precision(dtype: str) -> Iterator[None]:
         tf_keras.mixed_precision.set_global_policy(before)
 
 
+def building(config: RuntimeConfig) -> contextlib.AbstractContextManager[None]:
+    """A model made inside this block has the run's seed and precision."""
+    tf_keras.utils.set_random_seed(config.seed)
+    return precision(compute_dtype(config))
+
+
 def _on_cpu(config: RuntimeConfig) -> bool:
     return config.distribution_strategy != "tpu" and not _gpu_count(config)
 

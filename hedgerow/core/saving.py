@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from hedgerow.core import cluster, files, runtime
+from hedgerow.core import cluster, files, opening, runtime
 from hedgerow.core.checkpoints import Checkpoints
 from hedgerow.core.notes import Notes
 from hedgerow.core.trainer import Trainer
@@ -47,6 +47,7 @@ class Saver:
     def restore(self, shelf: Checkpoints, step: int) -> bool:
         """Returns whether the step's validation and logging were done before it was saved."""
         checkpoint = self._trainer.checkpoint
+        opening.fitting_values(checkpoint.weights, shelf.prefix(step))
         checkpoint.read(str(shelf.prefix(step))).expect_partial()
         logger.info(
             "Loaded all %d tensors and the optimizer's state from %s.",

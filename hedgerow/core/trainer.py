@@ -10,7 +10,7 @@ import tf_keras
 
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.times import steps
-from hedgerow.core import cluster, weights
+from hedgerow.core import cluster, runtime, weights
 from hedgerow.core.evaluator import Evaluator
 from hedgerow.core.input_errors import user_errors_from_inputs
 from hedgerow.core.moving_average import ExponentialMovingAverage
@@ -44,8 +44,11 @@ class Trainer(orbit.StandardTrainer):
         self.strategy = tf.distribute.get_strategy()
         self._exporter = checkpoint_exporter
         self._trains, self.has_stepped = train, False
-        model = task.build_model() if model is None else model
-        self.model = task.start_training(model) if train else task.apply_techniques(model)
+        with runtime.building(config.runtime) if model is None else contextlib.nullcontext():
+            if model is None:
+                task.context.seed = config.runtime.seed
+                task.initialize(model := task.build_model())
+            self.model = task.start_training(model) if train else task.apply_techniques(model)
         self.optimizer = optimizer or task.create_optimizer(
             config.trainer.optimizer_config, config.runtime, task.config.differential_privacy_config
         )

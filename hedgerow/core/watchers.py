@@ -27,7 +27,8 @@ class Record(tf.Module):
 
     def check(self, figures: Mapping[str, Any]) -> None:
         """Refuses a metric that validation does not report."""
-        if self.metric not in scalars(figures):
+        # None is a figure that these images say nothing of, as `APs` with no small object.
+        if self.metric not in scalars(figures) and figures.get(self.metric, "") is not None:
             hint = suggest(self.metric, scalars(figures))
             raise UserError(f"the config watches {self.metric}, which validation lacks. {hint}")
 
@@ -36,7 +37,7 @@ class Record(tf.Module):
 
     def update(self, figures: Mapping[str, Any]) -> bool:
         """Returns whether `figures` set a new record."""
-        value = self._sign * figures[self.metric]
+        value = math.nan if figures[self.metric] is None else self._sign * figures[self.metric]
         improved = bool(value > self._best.numpy() + self._min_delta)
         self.misses.assign(0 if improved else self.misses + 1)
         if improved:

@@ -1,6 +1,5 @@
 """A model's weights by name, and loading them by name."""
 
-import dataclasses
 import hashlib
 import logging
 import re
@@ -52,22 +51,13 @@ def in_modules(name: str, modules: Collection[str]) -> bool:
     return "all" in modules or name.partition("/")[0] in modules
 
 
-@dataclasses.dataclass(frozen=True)
-class Restored:
-    """What a restore did with each tensor."""
-
-    loaded: list[str]
-    left: list[str]
-    """Weights of the model that keep their first values."""
-
-
 def restore(
     variables: Mapping[str, tf.Variable],
     values: Mapping[str, np.ndarray],
     source: str,
     modules: Collection[str] = ("all",),
-) -> Restored:
-    """Assigns each value to the variable of its name and shape, and logs the outcome.
+) -> list[str]:
+    """Assigns each value to the variable of its name and shape, and returns those left as new.
 
     A head may differ, since it follows the classes. A backbone that fits in part is another
     architecture, and training on it would waste the run.
@@ -97,7 +87,7 @@ def restore(
         f" Left as new: {_layers(left)}." if left else "",
         f" Not used: {_layers(unused)}." if unused else "",
     )
-    return Restored(sorted(fits), left)
+    return left
 
 
 def _layers(names: list[str]) -> str:

@@ -58,17 +58,20 @@ def choose_names(dataset: Dataset, count: int | None) -> list[str]:
 def renumbered(dataset: Dataset, names: Sequence[str]) -> Dataset:
     """`dataset`, with each label made an index into `names`."""
     places = {clean(name): place for place, name in enumerate(names)}
-    # Bare numbers are ids, unless the model's classes are themselves named by numbers.
-    by_id = dataset.classes is None or not all(map(_is_number, names))
+    # One rule for the whole split, or two labels could end as one class. Names that are all
+    # numbers are ids, unless the model has a class that is itself named by a number.
+    by_id = dataset.classes is None or (
+        all(map(_is_number, dataset.classes.values())) and not any(map(_is_number, names))
+    )
     mapping: dict[int, int] = {}
     for record in dataset.records:
         for old in set(record.class_ids()) - mapping.keys():
             name = str(old) if dataset.classes is None else dataset.classes[old]
-            if dataset.classes is not None and name in places:
-                mapping[old] = places[name]
-            elif _is_number(name) and by_id and int(name) < len(names):
+            if by_id and _is_number(name) and int(name) < len(names):
                 mapping[old] = int(name)
-            elif _is_number(name) and str(int(name)) in places:
+            elif not by_id and name in places:
+                mapping[old] = places[name]
+            elif not by_id and _is_number(name) and str(int(name)) in places:
                 mapping[old] = places[str(int(name))]
             else:
                 raise _unknown(record, name, names)
@@ -96,8 +99,8 @@ def _unknown(record: Record, name: str, names: Sequence[str]) -> UserError:
     if _is_number(name.removeprefix("-")):
         return UserError(
             f"{record.name} has the label {name}, beyond the {len(names)} classes that the model "
-            f"has ({some(names)}). Mend the label, or change task.model.num_classes and "
-            "task.class_names."
+            f"has ({some(names)}). Ids count from 0. Mend the label, or change "
+            "task.model.num_classes and task.class_names."
         )
     match = nearest(name, names)
     return UserError(

@@ -5,7 +5,7 @@ import io
 from typing import IO, Protocol
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from hedgerow.core import storage
 
@@ -19,6 +19,16 @@ SUFFIXES = (
 # Pillow also knows formats that it hands to other programs, such as PostScript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _SIDEWAYS = (5, 6, 7, 8)
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""What each EXIF orientation asks for."""
 
 Size = tuple[int, int]
 """Width, then height."""
@@ -88,6 +98,13 @@ def turned(size: Size, turn: int) -> Size:
     return (size[1], size[0]) if turn in _SIDEWAYS else size
 
 
+def upright(stored: Image.Image) -> Image.Image:
+    """Decodes and turns. Pillow's `exif_transpose` rewrites every tag, and fails on an odd one."""
+    stored.load()
+    turn = orientation(stored)
+    return stored if turn == 1 else stored.transpose(TURNS[turn])
+
+
 def load(source: Source, channels: int = 3, least_side: int | None = None) -> Image.Image:
     """The upright image in RGB or grey.
 
@@ -98,9 +115,7 @@ def load(source: Source, channels: int = 3, least_side: int | None = None) -> Im
     with source.open() as stored:
         if least_side:
             stored.draft(None, (least_side, least_side))
-        stored.load()
-        image = stored if orientation(stored) == 1 else ImageOps.exif_transpose(stored)
-        image = _opaque(_eight_bits(image)).convert(mode)
+        image = _opaque(_eight_bits(upright(stored))).convert(mode)
     factor = min(image.size) // least_side if least_side else 1
     if factor < 2:
         return image

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from hedgerow.data import images
 from hedgerow.data.records import Mask, Record
@@ -14,16 +14,6 @@ from hedgerow.errors import UserError
 IGNORED = -1
 _COLOR = 1 << 24
 """Set in a stored value that packs red, green and blue, to tell it from a grey one."""
-
-_TURNS = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 
 def pack(red: int, green: int, blue: int) -> int:
@@ -49,7 +39,7 @@ def read(record: Record, as_colors: bool = False) -> np.ndarray:
     With `as_colors`, a palette gives its colours, and grey is a colour like any other.
     """
     image = _upright(record)
-    if image.mode in ("RGB", "RGBA") or (as_colors and image.mode == "P"):
+    if image.mode in ("RGB", "RGBA") or (as_colors and image.mode in ("P", "PA", "L", "LA", "1")):
         rgb = np.asarray(image.convert("RGB")).astype(np.int32)
         if as_colors or (rgb[..., 1:] != rgb[..., :1]).any():
             return _COLOR | rgb[..., 0] << 16 | rgb[..., 1] << 8 | rgb[..., 2]
@@ -92,7 +82,7 @@ def _upright(record: Record) -> Image.Image:
     try:
         with mask.source.open() as stored:
             lossy = stored.format in ("JPEG", "MPO")
-            image = ImageOps.exif_transpose(stored)
+            image = images.upright(stored)
     except images.UNREADABLE as error:
         raise UserError(
             f"{mask.name} cannot be read: {images.reason(error)}. Replace it."
@@ -103,7 +93,7 @@ def _upright(record: Record) -> Image.Image:
         return image
     if image.size == images.turned(record.size, record.turn):
         # It was drawn by a tool that showed the photo as stored, on its side.
-        return image.transpose(_TURNS[record.turn])
+        return image.transpose(images.TURNS[record.turn])
     raise UserError(
         f"{mask.name} is {image.width}x{image.height}, but its image {record.name} is "
         f"{record.size[0]}x{record.size[1]}. Save them at one size."

@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import logging
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -131,7 +132,8 @@ def hold_out(dataset: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dat
     for members in groups.values():
         seen += len(members)
         # Rounding the running total keeps the whole share right when classes are small.
-        count = min(round(fraction * seen) - len(held), len(members) - 1)
+        most = min(math.ceil(fraction * len(members)), len(members) - 1)
+        count = min(round(fraction * seen) - len(held), most)
         members.sort(key=lambda index: _lot(dataset.records[index], index, seed))
         held.update(members[:count])
     kept = [record for index, record in enumerate(dataset.records) if index not in held]

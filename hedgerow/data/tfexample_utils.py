@@ -14,7 +14,6 @@ __all__ = [
     "create_detection_test_example",
     "create_segmentation_test_example",
     "dump_to_tfrecord",
-    "make_example",
 ]
 
 

@@ -32,8 +32,10 @@ def list_files(path: Path) -> list[str]:
     return sorted(file.relative_to(path).as_posix() for file in found)
 
 
-def check_replaceable(path: Path) -> None:
+def check_replaceable(path: Path, source: Path | None = None) -> None:
     """Only an empty folder or an earlier export, with nothing added to it, may be replaced."""
+    if source and path.resolve() == source.resolve():
+        raise UserError(f"{path} is the model to read, and would be lost. Give another --output.")
     if path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file. Give a folder as --output.")
     ours = {REPORT, *report["files"]} if (report := read_report(path)) else set()

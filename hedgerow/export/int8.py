@@ -45,7 +45,9 @@ class Int8Model:
             point.node: trained[point.owner] for point in own if point.owner in trained
         }
         sources = dict.fromkeys(point.range_of for point in self._points.values())
-        if unknown := [node for node in sources if node not in self._ranges]:
+        unknown = [node for node in sources if node not in self._ranges]
+        self.is_calibrated = bool(unknown)
+        if unknown:
             self._ranges |= calibration.ranges(graph, unknown, images, method)
         # A layer that gives only zeros has no range, and XNNPACK refuses steps as fine as that.
         self._ranges = {

@@ -195,7 +195,7 @@ class ImageTask(Task):
             return False
         modules = tf.nest.flatten(self.config.init_checkpoint_modules)
         values = pretrained.read(source, self.config.model, model, self._plain_model, modules)
-        return not weights.restore(weights.named(model), values, source, modules).left
+        return not weights.restore(weights.named(model), values, source, modules)
 
     def build_inputs(
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None

@@ -53,7 +53,7 @@ def export(
     run = RunDirectory.finished(model_dir)
     config = run.config(overrides)
     step, prefix = run.find_checkpoint(checkpoint)
-    directory.check_replaceable(output)
+    directory.check_replaceable(output, run.path)
     task = resolving.as_image_task(resolving.task_of(config))
     if not task.has_data(config.task.validation_data):
         raise UserError(
@@ -123,6 +123,9 @@ class _Export:
             self.int8 = Int8Model(
                 self.model, self.images.calibration(), method, options.float_layers
             )
+            asked = options.calibration or options.calibration_images or options.calibration_data
+            if asked and not self.int8.is_calibrated:
+                logger.warning("Training has set every range, so nothing is calibrated.")
         logger.info("Converting to %s in %s.", options.format, options.precision)
         path = folder / file_format.file
         file_format.write(self._serving(options.precision), path)

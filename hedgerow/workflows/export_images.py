@@ -1,7 +1,9 @@
 """The images that an export is calibrated on, timed on and shipped with."""
 
+import contextlib
 import logging
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
@@ -30,8 +32,7 @@ class ExportImages:
             self._files = layout.files_below(folder)
             if not self._files:
                 raise UserError(f"{folder} holds no images. Give a folder of them.")
-            splits = task.config.train_data, task.config.validation_data
-            if is_private and any(storage.overlap(str(folder), s.input_path) for s in splits):
+            if is_private and self._is_own_data(folder):
                 raise UserError(f"{folder} is this run's private data. Give public images.")
         elif is_private and options.precision == "int8":
             raise UserError(
@@ -57,6 +58,18 @@ class ExportImages:
             return self.validation(count)
         shape = count, *self._task.canvas[::-1], self._task.channels
         return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+
+    def _is_own_data(self, folder: Path) -> bool:
+        config = self._task.config
+        for params in (config.train_data, config.validation_data, config.test_data):
+            places = [params.input_path, params.image_dir]
+            # A table's images may lie anywhere. Data that is not on this machine is no danger.
+            with contextlib.suppress(UserError):
+                sources = (record.image for record in self._task.dataset(params).records)
+                places.append([each.path for each in sources if isinstance(each, images.File)])
+            if any(storage.overlap(str(folder), place) for place in places):
+                return True
+        return False
 
     def _read(self, index: int) -> np.ndarray:
         path = self._files[index]

@@ -35,6 +35,9 @@ def predict(model: Path, source: Path, output: Path, checkpoint: str | None = No
     task = predictor.task
     unreadable: list[str] = []
     stems = _picture_names(list(names.values()))
+    if not (output / PREDICTIONS).exists():
+        # It marks the pictures as ours, should this stop halfway.
+        files.write_text(output / PREDICTIONS, "")
     with files.replacing(output / PREDICTIONS) as draft, draft.open("w") as lines:
         for file, image in _readable(list(names), task.channels, unreadable):
             outputs = predictor.run(images.pixels(task.prepare_image(image))[np.newaxis])

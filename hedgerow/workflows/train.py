@@ -18,7 +18,7 @@ from hedgerow.configs.times import steps
 from hedgerow.core import cluster, files, opening, runtime, saving
 from hedgerow.core.history import History
 from hedgerow.core.loop import Progress, TrainingLoop
-from hedgerow.core.run_directory import RunDirectory
+from hedgerow.core.run_directory import RESULTS_VERSION, RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.core.trainer import Trainer
 from hedgerow.errors import UserError, suggest
@@ -28,7 +28,6 @@ from hedgerow.workflows.report import command as reports
 
 logger = logging.getLogger(__name__)
 
-RESULTS_VERSION = 1
 _POLL_SECONDS = 1.0
 
 Results = dict[str, Any]
@@ -109,7 +108,7 @@ class _Run:
             logger.warning("There is no validation data, so nothing will measure this model.")
         runtime.warn_of_emulation(self.config.runtime)
         dtype = runtime.compute_dtype(self.config.runtime)
-        loop = self._build_loop(dtype, validates=mode == "train_and_eval")
+        loop = self._build_loop(validates=mode == "train_and_eval")
         cluster.on_chief(lambda: self.directory.record(self.config, bindings))
         with cluster.failing_together():
             if not self.directory.params.exists():
@@ -134,6 +133,7 @@ class _Run:
             step, prefix = self.directory.find_checkpoint()
             self.directory.check_same_model(self.config)
             return self._score(opening.load_model(self.task, prefix), step, ledger.report(prefix))
+        self.directory.check_holds_no_others_files()
         model = self.task.build_model()
         if not self.task.initialize(model):
             raise UserError(
@@ -175,15 +175,15 @@ class _Run:
         known = self.directory.read_results()
         # Only a trainer that has ended, perhaps early, leaves its training figures there.
         ended = "train" in known and known["step"] == step
-        early = self.config.trainer.early_stopping or self.config.task.differential_privacy_config
-        return step >= steps(self.config.trainer.train_steps) or bool(early and ended)
+        trainer, privacy = self.config.trainer, self.config.task.differential_privacy_config
+        early = trainer.early_stopping or trainer.stop_at is not None or privacy
+        return step >= steps(trainer.train_steps) or bool(early and ended)
 
-    def _build_loop(self, dtype: str, validates: bool) -> TrainingLoop:
+    def _build_loop(self, validates: bool) -> TrainingLoop:
         config, task = self.config, self.task
         saved_step = saving.agreed_step(self.directory.checkpoints)
         fresh = saved_step is None
-        tf_keras.utils.set_random_seed(config.runtime.seed)
-        with runtime.precision(dtype):
+        with runtime.building(config.runtime):
             model = task.build_model()
             if fresh:
                 task.initialize(model)

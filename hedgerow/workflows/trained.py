@@ -25,6 +25,7 @@ def results(
         if (split != "test" or config.trainer.score_test_data) and task.has_data(params):
             cap = config.trainer.validation_steps if split == "validation" else -1
             figures[split] = Evaluator(task, model, params).score(cap)
+            figures[f"{split}_digest"] = task.digest(params)
     # A user's own task may have a model that is no graph of layers.
     if getattr(model, "inputs", None):
         figures["model"] = cost.totals(cost.by_layer(model))

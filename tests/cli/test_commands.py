@@ -148,3 +148,14 @@ def test_analyze_counts_each_layer(cli, trained):
     assert (first["parameters"], first["macs"], first["bytes"]) == (216, 216 * 32 * 32, 864)
     assert report["total"]["macs"] == sum(layer["macs"] for layer in report["layers"])
     assert "backbone/conv1" in cli("analyze", "--model_dir", trained("classification")).out
+
+
+def test_a_module_that_would_not_be_imported_is_refused(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "json.py").touch()
+    assert (
+        "another module is named json"
+        in cli("experiments", "--import_module", tmp_path / "json.py").err
+    )
+    for name in (tmp_path / "types.py", "./mine"):
+        assert "there is no module" in cli("experiments", "--import_module", name).err

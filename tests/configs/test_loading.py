@@ -150,3 +150,30 @@ def test_early_exit_refuses_the_other_loops_keys(tmp_path):
     keys = "accuracy_aware: {maximal_absolute_accuracy_degradation: 0.01, patience_epochs: 9}"
     with pytest.raises(UserError, match="patience_epochs acts only under adaptive"):
         _load(tmp_path, keys)
+
+
+def test_one_override_may_give_a_list_and_change_an_item():
+    keys = "task.techniques=[{type: magnitude_pruning}],task.techniques.0.start=5"
+    (technique,) = loading.load("digits", [], [keys]).task.techniques
+    assert (technique.type, technique.start) == ("magnitude_pruning", 5)
+
+
+def test_a_key_that_every_stage_replaces_is_refused():
+    stages = "stages=[{name: a, trainer: {train_steps: 5}}]"
+    assert loading.load("digits", [], [stages, "trainer.max_to_keep=9"]).trainer.max_to_keep == 9
+    with pytest.raises(UserError, match=r"as in stages\.0\.trainer\.train_steps"):
+        loading.load("digits", [], [stages, "trainer.train_steps=9"])
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        "task.train_data.crop_area_range=[0.5,1]",
+        "task.train_data.tfds_split=test",
+        "runtime.loss_scale=128",
+        "runtime.tpu=pod",
+    ],
+)
+def test_a_key_that_another_turns_off_is_reported(key, caplog):
+    assert loading.load("digits", [], [key]) == loading.load("digits")
+    assert f"no meaning here (see the migration guide): {key.partition('=')[0]}." in caplog.text

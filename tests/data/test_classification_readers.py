@@ -251,3 +251,60 @@ def test_any_labels_come_back_from_a_table_that_a_spreadsheet_wrote(
         task.class_names[record.label] for record in task.dataset(config.task.train_data).records
     ]
     assert found == [" ".join(label.split()) for label in labels]
+
+
+def test_a_spaced_table_may_have_further_columns(tmp_path):
+    write(tmp_path, "a.png", "b b.png", "c.png")
+    rows = "a.png big cat train\nb b.png dog train\nc.png dog val\n"
+    (tmp_path / "all.txt").write_text(f"file label split\n{rows}")
+    assert read(tmp_path / "all.txt")[0] == ["big cat", "dog"]
+    assert read(tmp_path / "all.txt", split="validation")[0] == ["dog"]
+    (tmp_path / "all.txt").write_text(rows)
+    with pytest.raises(UserError, match="each label ends in a split's name"):
+        read(tmp_path / "all.txt")
+
+
+def test_a_splits_labels_are_all_ids_or_all_names(tmp_path):
+    np.savez(tmp_path / "a.npz", images=PIXELS, labels=LABELS + 1)
+    with pytest.raises(UserError, match="has the label 3"):
+        read(tmp_path / "a.npz", "task.class_names=['1','2','3']")
+    write(tmp_path, "train/7/1.png", "train/A/1.png", "train/B/1.png", "val/2/1.png")
+    with pytest.raises(UserError, match="has the label 2"):
+        read(tmp_path)
+
+
+def test_shares_a_little_above_1_are_still_shares(tmp_path):
+    np.savez(tmp_path / "a.npz", images=PIXELS / 255 * 1.000001, labels=LABELS)
+    np.testing.assert_array_equal(read(tmp_path / "a.npz")[1], PIXELS)
+
+
+def test_several_idx_sets_in_a_folder_are_refused(tmp_path):
+    for name in ("digits", "letters"):
+        (tmp_path / f"emnist-{name}-train-images-idx3-ubyte").touch()
+    with pytest.raises(UserError, match="holds several data sets"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("path", "key", "message"),
+    [
+        ("", "image_dir=/", "does not use image_dir"),
+        ("", "label_column=x", "does not use label_column"),
+        ("labels.txt", "is_multilabel=true", "one label only"),
+    ],
+)
+def test_a_key_that_the_format_cannot_obey_is_refused(tmp_path, path, key, message):
+    write(tmp_path, "cat/a.png", "dog/b.png")
+    (tmp_path / "labels.txt").write_text("cat/a.png,cat dog\ndog/b.png,dog")
+    with pytest.raises(UserError, match=message):
+        read(tmp_path / path, f"task.train_data.{key}")
+
+
+def test_rare_classes_do_not_drain_another_into_the_hold_out(tmp_path):
+    np.savez(
+        tmp_path / "a.npz",
+        images=np.resize(PIXELS, (50, 32, 32, 3)),
+        labels=np.arange(50).clip(max=40),
+    )
+    held = read(tmp_path / "a.npz", "task.validation_fraction=0.2", split="validation")[0]
+    assert held == ["40", "40"]

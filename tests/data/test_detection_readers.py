@@ -241,3 +241,37 @@ def test_too_many_boxes_and_too_large_a_file_are_refused(tmp_path):
         file.truncate(2**31 + 1)
     with pytest.raises(UserError, match="over the limit of 2,147,483,648 bytes"):
         read(path)
+
+
+@pytest.mark.parametrize("given", ["", "Annotations"])
+def test_voc_with_split_folders_below_its_own(tmp_path, given):
+    for file in list(voc(tmp_path).glob("*/*")):
+        home = file.parent / ("val" if file.stem == "2" else "train")
+        home.mkdir(exist_ok=True)
+        file.rename(home / file.name)
+    assert read(tmp_path / given) == TRUTH[:2]
+    assert read(tmp_path / given, split="validation") == TRUTH[2:]
+
+
+def test_yolos_label_folder_keeps_its_splits(tmp_path):
+    yolo(tmp_path).unlink()
+    (tmp_path / "classes.txt").write_text("cat\ndog")
+    for file in list(tmp_path.glob("*/train/2.*")):
+        (file.parents[1] / "val").mkdir()
+        file.rename(file.parents[1] / "val" / file.name)
+    assert read(tmp_path / "labels") == TRUTH[:2]
+    assert read(tmp_path / "labels", split="validation") == TRUTH[2:]
+
+
+def test_yolos_keypoints_are_no_outline(tmp_path):
+    described = yolo(tmp_path)
+    described.write_text(f"{described.read_text()}kpt_shape: [1, 2]")
+    for file in tmp_path.glob("labels/train/*"):
+        file.write_text(file.read_text().replace("\n", " 0.5 0.5\n"))
+    assert read(described) == TRUTH
+
+
+@pytest.mark.parametrize("write", [yolo, tfrecord])
+def test_an_image_dir_that_would_do_nothing_is_refused(tmp_path, write):
+    with pytest.raises(UserError, match="does not use image_dir"):
+        read(write(tmp_path), f"task.train_data.image_dir={tmp_path}")

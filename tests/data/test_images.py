@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -59,3 +61,11 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     (tmp_path / "a.pgm").write_bytes(b"P5 13000 13000 255 ")
     with pytest.raises(ValueError, match="limit"), pytest.warns(Image.DecompressionBombWarning):
         _load(tmp_path / "a.pgm")
+
+
+def test_a_turned_photo_may_have_a_mistyped_tag(tmp_path):
+    # An orientation of 6, and ResolutionUnit, which is a number, as text.
+    tags = struct.pack("<HHII", 0x112, 3, 1, 6) + struct.pack("<HHI4s", 0x128, 2, 3, b"in")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=exif)
+    assert images.load(images.File(str(tmp_path / "a.jpg"))).size == (4, 8)

@@ -148,3 +148,12 @@ def test_a_mask_follows_its_photos_exif_rotation(tmp_path, mask):
 def test_a_fault_is_named(tmp_path, mask, name, override, message):
     with pytest.raises(UserError, match=re.escape(message)):
         read(pair(tmp_path, mask, name), override)
+
+
+@pytest.mark.parametrize("mode", ["L", "1"])
+def test_grey_is_a_colour_where_there_is_a_table(tmp_path, mode):
+    (tmp_path / "colors").write_text("snow,255,255,255\ncoal,0,0,0\n")
+    mask = Image.fromarray((MASK == 1) * np.uint8(255)).convert(mode)
+    names, found = read(pair(tmp_path, mask), f"task.color_table={tmp_path / 'colors'}")
+    assert names == ["snow", "coal"]
+    np.testing.assert_array_equal(found, MASK != 1)

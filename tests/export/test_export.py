@@ -21,7 +21,9 @@ from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
 from hedgerow.graph import flat, quantizers
 from hedgerow.graph.layers import Opaque
+from hedgerow.workflows import resolving
 from hedgerow.workflows.export import export
+from hedgerow.workflows.export_images import ExportImages
 from tests import toy
 
 FORMS = [(name, precision) for name, known in PRECISIONS.items() for precision in known]
@@ -349,3 +351,19 @@ def test_a_layer_that_gives_only_zeros_exports_to_int8(name, tmp_path):
     file_format.write(serving, tmp_path / file_format.file)
     found = file_format.load(tmp_path / file_format.file, 1).run(pixels)["o"]
     np.testing.assert_allclose(found, np.broadcast_to([1, 2], found.shape), atol=0.01)
+
+
+def test_an_export_never_replaces_its_source(exported):
+    folder, _ = exported("classification", "weights")
+    with pytest.raises(hedgerow.UserError, match="is the model to read"):
+        export(folder, folder, ExportOptions(format="litert"))
+
+
+def test_private_images_are_known_behind_a_table(toy_data, tmp_path):
+    photos = toy_data["classification"] / "train"
+    rows = (f"{file},{file.parent.name}\n" for file in photos.glob("*/*"))
+    (tmp_path / "labels.csv").write_text("".join(rows))
+    _, task = resolving.resolve_with_task(toy.config("classification", tmp_path / "labels.csv"))
+    options = ExportOptions(format="litert", precision="int8", calibration_data=str(photos))
+    with pytest.raises(hedgerow.UserError, match="this run's private data"):
+        ExportImages(task, options, is_private=True)

@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 
 from hedgerow import UserError, run_experiment
-from hedgerow.core import checkpoints, files, locking, opening, processor, storage
+from hedgerow.core import checkpoints, files, locking, notes, opening, processor, storage, weights
 from hedgerow.core.evaluator import Evaluator
 from hedgerow.core.interruption import Interrupted
 from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.trainer import Trainer
 from hedgerow.errors import RunError
+from hedgerow.workflows import resolving
 from tests import toy
 
 STATEFUL = (
@@ -233,3 +234,57 @@ def test_a_run_survives_sigkill():
     outcome = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert "2 kills" in outcome.stdout, outcome.stderr
     assert outcome.stdout.endswith("bit-identical\n")
+
+
+def test_a_save_leaves_the_users_copies_alone(config, finished):
+    copies = ["ckpt-200-keep.data-00000-of-00001", "ckpt-100.index.bak", "ckpt-1_temp notes"]
+    for name in copies:
+        (finished / name).write_text("mine")
+    keys = "trainer.train_steps=201,trainer.max_to_keep=1"
+    run_experiment(RunDirectory(finished).config([keys]), finished, "train")
+    assert RunDirectory(finished).checkpoints.steps() == [201]
+    assert all((finished / name).exists() for name in copies)
+
+
+def test_a_best_checkpoint_that_is_all_that_is_left_is_kept(config, finished):
+    for file in finished.glob("ckpt-*"):
+        file.unlink()
+    with pytest.raises(UserError, match="only its best checkpoint left"):
+        run_experiment(config(), finished)
+
+
+@pytest.mark.parametrize("name", ["results.json", "metrics.jsonl", "report.html"])
+def test_the_users_own_files_are_not_replaced(config, tmp_path, name):
+    (tmp_path / name).write_text("[]")
+    with pytest.raises(UserError, match=f"{name} is not a hedgerow run's"):
+        run_experiment(config(), tmp_path)
+    assert (tmp_path / name).read_text() == "[]"
+
+
+def test_a_resume_refuses_a_model_whose_code_has_changed(config, finished, monkeypatch):
+    named = weights.named
+    monkeypatch.setattr(weights, "named", lambda m: named(m) | {"new/kernel": m.weights[0]})
+    (finished / "params.yaml").write_text(f"# A note\n{(finished / 'params.yaml').read_text()}")
+    with pytest.raises(UserError, match="another model than the config describes: new/kernel"):
+        run_experiment(config(steps=200), finished)
+    assert RunDirectory(finished).is_ours()
+
+
+def test_a_checkpoint_of_a_later_release_is_refused(cli, finished, monkeypatch):
+    monkeypatch.setattr(notes, "FORMAT_VERSION", 0)
+    assert "ckpt-200 is of a later release" in cli("evaluate", "--model", finished).err
+
+
+def test_an_override_cannot_reorder_a_runs_classes(finished):
+    run = RunDirectory(finished)
+    names = run.config().task.class_names
+    with pytest.raises(UserError, match="Keep that order"):
+        run.config([f"task.class_names={names[::-1]}"])
+    renamed = [f"my {name}" for name in names]
+    assert run.config([f"task.class_names={renamed}"]).task.class_names == renamed
+
+
+def test_a_trainer_alone_starts_from_init_checkpoint(config, finished):
+    resolved, task = resolving.resolve_with_task(config(f"task.init_checkpoint={finished}"))
+    model = Trainer(resolved, task, evaluate=False).model
+    assert weights.sha256(model) == toy.results(finished)["weights_sha256"]

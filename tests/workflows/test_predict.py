@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -90,3 +91,17 @@ def test_a_users_own_masks_are_never_overwritten(cli, trained, toy_data, tmp_pat
         "predict", "--model", trained("segmentation"), "--input", home / "images", "--output", home
     )
     assert (done.status, "masks holds other files" in done.err) == (2, True)
+
+
+def test_a_stopped_prediction_can_be_run_again(cli, trained, toy_data, tmp_path, monkeypatch):
+    photos = toy_data["segmentation"] / "val" / "images"
+    command = "predict", "--model", trained("segmentation"), "--input", photos, "--output", tmp_path
+
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr("hedgerow.workflows.predict.json", SimpleNamespace(dumps=stop))
+        assert cli(*command).status == 130
+    assert any(tmp_path.glob("masks/*"))
+    assert cli(*command).status == 0

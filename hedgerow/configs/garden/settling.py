@@ -4,6 +4,8 @@ import glob
 import logging
 import os
 import posixpath
+from collections.abc import Callable
+from typing import Any
 
 from hedgerow.configs.base import Config
 from hedgerow.configs.garden import keys
@@ -13,6 +15,14 @@ from hedgerow.errors import UserError
 logger = logging.getLogger(__name__)
 
 _TRAINING_KEYS = ("aug_", "color_jitter", "crop_", "mixup_", "random_erasing", "three_augment")
+# Model Garden's files state these whether or not they act, so they are reported and not refused.
+_ACTS_IF: dict[str, Callable[[Any], object]] = {
+    "crop_area_range": lambda data: data.aug_crop,
+    "tfds_split": lambda data: data.tfds_name,
+    "tfds_data_dir": lambda data: data.tfds_name,
+    "loss_scale": lambda runtime: runtime.mixed_precision_dtype == "float16",
+    "tpu": lambda runtime: runtime.distribution_strategy == "tpu",
+}
 _DEFAULT_FOLDERS = ("imagenet-2012-tfrecord/", "coco/", "cityscapes/")
 _DEFAULT_NAMES = ("train*", "valid*", "val*", "train_fine**", "val_fine*", "instances_val2017.json")
 
@@ -30,6 +40,10 @@ def report_idle_keys(config: Config) -> None:
             if _is_idle_in(at, name) and value != getattr(plain, name):
                 names.append(name)
                 setattr(block, name, getattr(plain, name))
+        for name in (name for name in _ACTS_IF if name in block.schema()):
+            if getattr(block, name) and not _ACTS_IF[name](block):
+                names.append(name)
+                setattr(block, name, getattr(type(block)(), name))
         idle += [".".join((*at, name)) for name in names]
     if idle:
         logger.warning(

@@ -42,9 +42,15 @@ def from_arrays(
 
 def find_idx(files: list[Path]) -> Parts:
     parts = {}
+    sets: dict[str, str] = {}
     for file in files:
         if match := _IDX_IMAGES.fullmatch(file.name):
             split = layout.split_name(re.split("[-_]", match[1])[-1]) or WHOLE
+            if sets.setdefault(split, match[1]) != match[1]:
+                raise UserError(
+                    f"{file.parent} holds several data sets, such as {sets[split]} and {match[1]}. "
+                    "Give each split's images file as its input_path."
+                )
             parts[split] = functools.partial(_read_idx, file)
     return parts
 
@@ -139,7 +145,8 @@ def _as_images(source: str, array: np.ndarray) -> np.ndarray:
         return array
     if array.dtype.kind not in "iufb" or not 0 <= array.min() <= array.max() <= 255:
         raise UserError(f"{source} has pixels outside 0 to 255. Save them as uint8.")
-    return np.rint(array * 255.0 if array.max() <= 1 else array).astype(np.uint8)
+    # Resizing or arithmetic leaves some shares a little above 1.
+    return np.rint(array.clip(max=1) * 255.0 if array.max() < 2 else array).astype(np.uint8)
 
 
 def _as_labels(source: str, array: np.ndarray) -> tuple[np.ndarray, dict[int, str] | None]:

@@ -21,37 +21,47 @@ from hedgerow.errors import UserError
 def find(params: ClassificationData, is_multilabel: bool = False) -> Parts:
     given, read = params.input_path, functools.partial(_read_tfrecords, params, is_multilabel)
     if isinstance(given, str) and given.startswith(builtin.SCHEME):
-        return builtin.find(given)
-    if parts := tfds.find(params, read) or tfrecords.find(given, read):
-        return parts
-    path = layout.existing(str(given))
+        found: Parts | Path = builtin.find(given)
+    else:
+        found = tfds.find(params, read) or tfrecords.find(given, read) or _find_files(str(given))
+    if not isinstance(found, Path):
+        layout.refuse_unused(params, "image_dir", "file_column", "label_column")
+        return found
+    if is_multilabel:
+        raise UserError(f"{found} can give an image one label only. Give tfrecords for several.")
+    return label_table.find(found, params)
+
+
+def _find_files(given: str) -> Parts | Path:
+    """The data, or the table that lists it."""
+    path = layout.existing(given)
     files = (
         [entry for entry in layout.entries(path) if entry.is_file()] if path.is_dir() else [path]
     )
     if parts := arrays.find_idx(files) or arrays.find_cifar(files):
         return parts
     if path.is_dir():
-        return _find_in_folder(path, files, params)
+        return _table_in(path, files) or class_folders.find(path)
     if path.suffix.lower() == ".npz":
         return arrays.find_npz(path)
     if path.suffix.lower() in label_table.SUFFIXES:
-        return label_table.find(path, params)
+        return path
     raise UserError(
         f"{path} is in no format that classification reads. Give class folders, a CSV of files and "
         "labels, tfrecords, IDX, CIFAR binary or npz."
     )
 
 
-def _find_in_folder(path: Path, files: list[Path], params: ClassificationData) -> Parts:
+def _table_in(path: Path, files: list[Path]) -> Path | None:
     tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv")]
     if len(tables) == 1 and len(layout.subfolders(path)) < 2:
-        return label_table.find(tables[0], params)
+        return tables[0]
     if tables and any("images" in folder.name.casefold() for folder in layout.subfolders(path)):
         raise UserError(
             f"{path} has both {tables[0].name} and folders that do not look like classes. Give the "
             "table as input_path, and its images' folder as image_dir."
         )
-    return class_folders.find(path)
+    return None
 
 
 def _read_tfrecords(

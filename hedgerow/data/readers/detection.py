@@ -17,6 +17,7 @@ def find(params: DataConfig, annotation_file: str | None = None) -> Parts:
     if parts := tfds.find(params, tfds.read_boxes) or tfrecords.find(
         params.input_path, functools.partial(_read_tfrecords, annotation_file)
     ):
+        layout.refuse_unused(params, "image_dir")
         return parts
     if annotation_file:
         raise UserError(
@@ -25,9 +26,11 @@ def find(params: DataConfig, annotation_file: str | None = None) -> Parts:
         )
     path = layout.existing(str(params.input_path))
     image_dir = layout.existing(params.image_dir, "image_dir") if params.image_dir else None
+    if parts := yolo.find_with_yaml(path):
+        layout.refuse_unused(params, "image_dir")
+        return parts
     parts = (
-        yolo.find_with_yaml(path)
-        or voc.find(path, image_dir)
+        voc.find(path, image_dir)
         or coco.find(path, image_dir)
         or yolo.find_in_folder(path, image_dir)
     )

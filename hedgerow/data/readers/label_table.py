@@ -53,6 +53,11 @@ def find(path: Path, params: ClassificationData) -> Parts:
             )
         parts[split].append((file, label))
     _refuse_twins(path, set(labels.values()))
+    endings = {
+        layout.split_name(label.partition(" ")[2].rpartition(" ")[2]) for label in labels.values()
+    }
+    if len(endings) > 1 and None not in endings:
+        raise UserError(f"{path}: each label ends in a split's name. Head it `file label split`.")
     names = classes.numbered(labels.values())
     return {split: functools.partial(_read, path, rows, names) for split, rows in parts.items()}
 

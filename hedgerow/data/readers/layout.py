@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from hedgerow.configs.task import DataConfig
 from hedgerow.core import storage
 from hedgerow.data import images
 from hedgerow.errors import UserError
@@ -45,6 +46,14 @@ def existing(path: str | Path, key: str = "input_path") -> Path:
     if not place.exists():
         raise UserError(f"{path} does not exist. Give the data's path as {key}.")
     return place
+
+
+def refuse_unused(params: DataConfig, *keys: str) -> None:
+    """For `keys` that the format at `params.input_path` has no use for."""
+    if given := [key for key in keys if getattr(params, key)]:
+        raise UserError(
+            f"{params.input_path} is in a format that does not use {given[0]}. Remove that key."
+        )
 
 
 def entries(folder: Path) -> list[Path]:

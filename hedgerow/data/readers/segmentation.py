@@ -27,20 +27,24 @@ def find(params: SegmentationData) -> Parts:
     if parts := tfds.find(params, tfds.read_cityscapes) or tfrecords.find(
         params.input_path, _read_tfrecords
     ):
+        layout.refuse_unused(params, "image_dir", "mask_path")
         return parts
     path = layout.existing(str(params.input_path))
     mask_folder = layout.existing(params.mask_path, "mask_path") if params.mask_path else None
     if voc_lists := voc_layout.lists(path, "Segmentation"):
+        layout.refuse_unused(params, "image_dir")
         return {
             split: functools.partial(_read_voc, file, mask_folder)
             for split, file in voc_lists.items()
         }
     if path.is_file():
         return {WHOLE: functools.partial(_read_list, path, params)}
+    files = (file for file in layout.entries(path) if file.suffix.lower() in _LISTS)
+    if (params.image_dir or not mask_folder) and (lists := layout.by_split(files)):
+        return {split: functools.partial(_read_list, file, params) for split, file in lists.items()}
+    layout.refuse_unused(params, "image_dir")
     if mask_folder:
         return _find_in_folders(path, mask_folder)
-    if lists := layout.by_split(f for f in layout.entries(path) if f.suffix.lower() in _LISTS):
-        return {split: functools.partial(_read_list, file, params) for split, file in lists.items()}
     if pair := _folder_pair(path):
         return _find_in_folders(*pair)
     splits = layout.by_split(layout.subfolders(path))

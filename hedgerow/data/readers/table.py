@@ -59,9 +59,19 @@ def _separated(text: str, separator: str) -> list[Row]:
 def _spaced(text: str) -> list[Row]:
     """Splits after the first file name, which may itself hold spaces."""
     lines = enumerate(text.splitlines(), 1)
-    return _tidy(
+    rows = _tidy(
         [(n, list(m.groups()) if (m := _SPACED.fullmatch(line)) else [line]) for n, line in lines]
     )
+    first = next((place for place, row in enumerate(rows) if _is_entry(row)), 0)
+    heads = rows[first - 1][1][0].split() if first else []
+    fewest = min((1 + len(cells[1].split()) for _, cells in rows if len(cells) > 1), default=0)
+    # Only a header that fits the rows tells further columns from a label of several words.
+    if not len(heads) == fewest > 2:
+        return rows
+    return [
+        (n, [cells[0], *cells[1].rsplit(None, fewest - 2)] if len(cells) > 1 else cells[0].split())
+        for n, cells in rows
+    ]
 
 
 def _tidy(rows: list[Row]) -> list[Row]:

@@ -30,12 +30,11 @@ def find(path: Path, image_dir: Path | None) -> Parts:
         photos = image_dir or voc_layout.folder(root, *_IMAGE_FOLDERS)
         groups = {s: (f, home, photos, voc_layout.listed(f, home, _XML)) for s, f in lists.items()}
     elif path.is_dir():
-        splits = layout.by_split(layout.subfolders(path))
         groups = {}
-        for split, folder in (splits if "train" in splits else {WHOLE: path}).items():
+        for split, folder in _split_folders(path).items():
             home = layout.child(folder, *_XML_FOLDERS) or folder
             if files := layout.files_below(home, _XML):
-                groups[split] = folder, home, image_dir or _photo_folder(folder), files
+                groups[split] = folder, home, _photos_of(split, folder, image_dir), files
     else:
         return {}
     # All splits at once, since a rare class may be missing from the training images.
@@ -59,9 +58,22 @@ def find(path: Path, image_dir: Path | None) -> Parts:
     return {split: functools.partial(read, *group) for split, group in groups.items()}
 
 
-def _photo_folder(folder: Path) -> Path:
-    is_xml_folder = folder.name.casefold() in map(str.casefold, _XML_FOLDERS)
-    return layout.child(folder.parent if is_xml_folder else folder, *_IMAGE_FOLDERS) or folder
+def _split_folders(path: Path) -> dict[str, Path]:
+    """They may lie above the folder of XML files, or below it."""
+    for parent in filter(None, (path, layout.child(path, *_XML_FOLDERS))):
+        if "train" in (splits := layout.by_split(layout.subfolders(parent))):
+            return splits
+    return {WHOLE: path}
+
+
+def _photos_of(split: str, folder: Path, image_dir: Path | None) -> Path:
+    names = [name.casefold() for name in _XML_FOLDERS]
+    places = [folder] if split == WHOLE else [folder, folder.parent]
+    root = next((place.parent for place in places if place.name.casefold() in names), folder)
+    photos = image_dir or layout.child(root, *_IMAGE_FOLDERS) or folder
+    return (
+        photos if split == WHOLE else layout.by_split(layout.subfolders(photos)).get(split, photos)
+    )
 
 
 def _photo(xml: Path, home: Path, photos: Path, known: dict[str, Path], stated: str) -> Path:

@@ -44,7 +44,14 @@ def find_in_folder(path: Path, image_dir: Path | None) -> Parts:
         return {}
     if image_dir or path.name.casefold() == "labels":
         photos = image_dir or layout.child(path.parent, "images") or path
-        return {WHOLE: functools.partial(_read, [photos], _listed_names(path), path)}
+        ours, theirs = (layout.by_split(layout.subfolders(each)) for each in (path, photos))
+        if "train" not in ours.keys() & theirs.keys():
+            ours, theirs = {WHOLE: path}, {WHOLE: photos}
+        return {
+            split: functools.partial(_read, [theirs[split]], _listed_names(path), ours[split])
+            for split in ours
+            if split in theirs
+        }
     home = layout.child(path, "images") or path
     splits = layout.by_split(layout.subfolders(home))
     folders = splits if "train" in splits else {WHOLE: home}
@@ -77,7 +84,9 @@ def _described(path: Path, keys: dict[str, Any]) -> Parts:
         found = tuple(place for place in places if place)
         if len(found) == len(given):
             # With one reader for two splits, validation is seen to be the training data.
-            parts[split] = readers.setdefault(found, functools.partial(_read, list(found), names))
+            parts[split] = readers.setdefault(
+                found, functools.partial(_read, list(found), names, has_pose="kpt_shape" in keys)
+            )
         elif split == "train":
             raise UserError(
                 f"{path}: `{key}` is {some(given)}, which does not exist. Mend the path."
@@ -108,7 +117,9 @@ def _listed_names(folder: Path) -> Names:
     return None
 
 
-def _read(places: list[Path], names: Names, label_folder: Path | None = None) -> Dataset:
+def _read(
+    places: list[Path], names: Names, label_folder: Path | None = None, has_pose: bool = False
+) -> Dataset:
     photos = [photo for place in places for photo in _photos(place)]
     if not photos:
         raise UserError(f"{some(places)} holds no images. Give the folder that does.")
@@ -142,7 +153,9 @@ def _read(places: list[Path], names: Names, label_folder: Path | None = None) ->
         (
             str(photo),
             Annotation(
-                str(file), _parse(present[file], names) if file in present else [], relative=True
+                str(file),
+                _parse(present[file], names, has_pose) if file in present else [],
+                relative=True,
             ),
         )
         for photo, file in label_files.items()
@@ -174,14 +187,15 @@ def _labels_beside(home: Path) -> Path | None:
     )
 
 
-def _parse(path: Path, names: Names) -> list[Box]:
+def _parse(path: Path, names: Names, has_pose: bool) -> list[Box]:
+    """Keypoints follow the box, where they would pass for an outline."""
     found = []
     for number, line in layout.numbered_lines(path):
         place = f"{path}:{number}"
         # A comma between digits on a line with spaces is a decimal comma, and is refused below.
         cells = re.split(r"[,;]?\s+|;" if re.search(r"\s|;", line) else ",", line.rstrip(",;"))
         try:
-            label, *values = map(float, cells)
+            label, *values = map(float, cells[:5] if has_pose else cells)
         except ValueError:
             label, values = math.nan, []
         is_outline = len(values) >= 6 and len(values) % 2 == 0

@@ -35,7 +35,7 @@ def compress(
     started = started or time.monotonic()
     run = RunDirectory.finished(model_dir)
     config, prefix = run.config(overrides), run.find_checkpoint()[1]
-    directory.check_replaceable(output)
+    directory.check_replaceable(output, run.path)
     if config.runtime.distribution_strategy in ("multi_worker_mirrored", "tpu"):
         config.runtime.distribution_strategy = "mirrored"
     runtime.prepare_devices(config.runtime)

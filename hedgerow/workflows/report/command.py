@@ -35,7 +35,9 @@ def write(run: RunDirectory, task: Task, model: tf_keras.Model) -> Path:
     indices = results.get("validation", {}).get("hardest")
     if indices and isinstance(task, ImageTask) and "privacy" not in results:
         try:
-            hardest = examples.pictures(task, model, indices)
+            # `--mode=eval` may have scored other images than the run's own.
+            if results.get("validation_digest") == task.digest(task.config.validation_data):
+                hardest = examples.pictures(task, model, indices)
         except (UserError, OSError) as error:
             logger.warning("The report has no pictures: %s", error)
     return page.write_run(run, hardest)
