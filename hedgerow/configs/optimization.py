@@ -198,7 +198,7 @@ class TimedDecay(Decay):
     decay_steps: Span = "100%"
     """How long the decay takes."""
     offset: Time = 0
-    """Delays the whole schedule."""
+    """Delays the decay. The curve runs on backwards before it, so make the warm-up as long."""
 
 
 @config

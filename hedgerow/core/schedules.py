@@ -53,7 +53,7 @@ def _curve(block: Any) -> Curve:
             del keys["offset"]
             curve = _DECAYS[type(block)](**keys)
     offset = steps(block.offset)
-    return lambda step: curve(tf.maximum(step - offset, 0.0))
+    return lambda step: curve(step - offset)
 
 
 _DECAYS = {

@@ -8,8 +8,7 @@ from official.modeling import optimization as garden
 
 from hedgerow import Task, UserError, optimization
 from hedgerow.configs.experiment import RuntimeConfig
-from hedgerow.configs.optimization import OptimizationConfig, Plateau
-from hedgerow.core.schedules import Schedule
+from hedgerow.configs.optimization import Plateau
 from hedgerow.core.watchers import PlateauWatcher, Record
 
 STEPS = [0, 1, 5, 9, 10, 11, 30, 31, 60, 99, 100, 150]
@@ -170,12 +169,6 @@ def test_float16_skips_a_step_that_overflows():
     optimizer.apply_gradients([(tf.constant(math.inf), variable)])
     assert (float(variable), float(optimizer.loss_scale)) == (1.0, scale / 2)
     assert int(optimizer.iterations) == 1
-
-
-def test_an_offset_holds_the_first_rate():
-    decay = {"initial_learning_rate": 0.1, "decay_steps": 100, "decay_rate": 0.5, "offset": 300}
-    schedule = Schedule(OptimizationConfig.parse({"learning_rate": {"exponential": decay}}))
-    assert [float(schedule(step)) for step in (0, 300, 400)] == pytest.approx([0.1, 0.1, 0.05])
 
 
 def test_a_figure_that_is_null_sets_no_record():

@@ -20,7 +20,9 @@ _ACTS_IF: dict[str, Callable[[Any], object]] = {
     "crop_area_range": lambda data: data.aug_crop,
     "tfds_split": lambda data: data.tfds_name,
     "tfds_data_dir": lambda data: data.tfds_name,
-    "loss_scale": lambda runtime: runtime.mixed_precision_dtype == "float16",
+    "loss_scale": lambda runtime: (
+        runtime.mixed_precision_dtype == "float16" or runtime.loss_scale == "dynamic"
+    ),
     "tpu": lambda runtime: runtime.distribution_strategy == "tpu",
 }
 _DEFAULT_FOLDERS = ("imagenet-2012-tfrecord/", "coco/", "cityscapes/")
