@@ -17,10 +17,21 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 class _Handler(logging.Handler):
+    """Gives each warning once, since a long command reads the same data many times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        prefix = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        line = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            line = f"{record.levelname.lower()}: {line}"
+            if line in self._warned:
+                return
+            self._warned.add(line)
         # Looked up each time, because a progress bar swaps the stream to keep itself below.
-        print(f"{prefix}{record.getMessage()}", file=sys.stderr, flush=True)
+        print(line, file=sys.stderr, flush=True)
 
 
 def set_up(verbosity: int, modules: Sequence[str]) -> None:

@@ -1,4 +1,5 @@
 import json
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ import pytest
 import yaml
 from PIL import Image
 
+from hedgerow.cli import process
 from tests import toy
 
 TRAIN = Path(__file__).parents[2] / "train.py"
@@ -159,3 +161,10 @@ def test_a_module_that_would_not_be_imported_is_refused(cli, tmp_path, monkeypat
     )
     for name in (tmp_path / "types.py", "./mine"):
         assert "there is no module" in cli("experiments", "--import_module", name).err
+
+
+def test_a_warning_is_given_once(capsys):
+    process.configure(verbosity=0)
+    for level in (logging.WARNING, logging.INFO) * 2:
+        logging.getLogger("hedgerow").log(level, "Again.")
+    assert capsys.readouterr().err == "warning: Again.\nAgain.\nAgain.\n"
