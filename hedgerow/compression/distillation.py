@@ -67,7 +67,6 @@ class Distiller(Technique):
         active = tf.cast(self._applies(self._step), tf.float32)
         hardness = active * config.hardness
         added = {name for technique in self.task.techniques for name in technique.loss_names}
-        added.update(self.task.untaught_losses)
         losses = {
             name: loss.times(1 - hardness) for name, loss in so_far.items() if name not in added
         }

@@ -33,8 +33,6 @@ class Task(abc.ABC):
     """A subclass supplies the model, the inputs and the losses; the steps are written here."""
 
     main_metric: str = "loss"
-    untaught_losses: tuple[str, ...] = ()
-    """Those that `divergence_from` does not stand in for. A teacher leaves their weight alone."""
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
         self.config = config

@@ -16,18 +16,23 @@ def of_classes(logits: tf.Tensor, taught: tf.Tensor, temperature: float) -> Loss
     return Loss(tf.reduce_mean(tf.reshape(divergence, [tf.shape(logits)[0], -1]), 1))
 
 
-def of_anchors(logits: tf.Tensor, taught: tf.Tensor, temperature: float) -> Loss:
+def of_anchors(
+    logits: tf.Tensor, taught: tf.Tensor, box_errors: tf.Tensor, temperature: float
+) -> Loss:
     """The divergence of each class at each anchor, for each object that the teacher sees.
 
-    As in the focal loss, the countless anchors on which both already agree are played down.
+    As in the focal loss, the countless anchors on which both already agree are played down. An
+    anchor's box counts as far as the teacher sees an object there.
     """
     ours, theirs = logits / temperature, taught / temperature
     target = tf.sigmoid(theirs)
     cross_entropy = tf.nn.sigmoid_cross_entropy_with_logits
     divergence = cross_entropy(target, ours) - cross_entropy(target, theirs)
     focus = tf.stop_gradient(tf.abs(tf.sigmoid(taught) - tf.sigmoid(logits)))
-    seen = tf.reduce_sum(tf.square(tf.sigmoid(taught)), [1, 2])
-    return Loss(tf.reduce_sum(focus * divergence, [1, 2]), seen)
+    seen = tf.reduce_sum(tf.square(tf.sigmoid(taught)), 2)
+    # Distillation multiplies by the temperature's square, to undo what it does to the scores.
+    each = tf.reduce_sum(focus * divergence, 2) + seen * box_errors / temperature**2
+    return Loss(tf.reduce_sum(each, 1), tf.reduce_sum(seen, 1))
 
 
 def nearest_anchors(anchors: np.ndarray, others: np.ndarray) -> np.ndarray:

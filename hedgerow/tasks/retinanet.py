@@ -50,7 +50,6 @@ class RetinaNetTask(DenseTask):
 
     config: RetinaNetConfig
     main_metric = "AP"
-    untaught_losses = ("box_loss",)
 
     def find_data(self, params: DetectionData) -> Parts:
         is_validation = params is self.config.validation_data
@@ -113,10 +112,16 @@ class RetinaNetTask(DenseTask):
         # The teacher may have another input size, and so other anchors.
         theirs = teacher.raw_anchors() * np.tile(np.divide(self.canvas, teacher.canvas), 2)
         nearest = divergences.nearest_anchors(self._anchors, theirs)
+        # A box's offsets from our anchor are a linear function of those from the teacher's.
+        shift = anchors.encode(theirs[nearest], self._anchors).astype("f")
+        scale = np.pad(np.exp(shift[:, 2:]), [(0, 0), (0, 2)], constant_values=1)
+        keys = self.config.losses
 
         def divergence(outputs: Outputs, taught: Outputs, temperature: float) -> Loss:
-            matching = tf.gather(teacher.raw_outputs(taught)["class_logits"], nearest, axis=1)
-            return divergences.of_anchors(self._by_anchor(outputs)[0], matching, temperature)
+            logits, offsets = self._by_anchor(outputs)
+            scores, boxes = (tf.gather(t, nearest, axis=1) for t in teacher._by_anchor(taught))
+            huber = tf_keras.losses.huber(boxes * scale + shift, offsets, keys.huber_loss_delta)
+            return divergences.of_anchors(logits, scores, keys.box_loss_weight * huber, temperature)
 
         return divergence
 

@@ -11,6 +11,7 @@ from pycocotools.cocoeval import COCOeval
 from sklearn import metrics
 
 from hedgerow.data.records import Objects, Record
+from hedgerow.tasks import anchors
 from hedgerow.tasks.classification_scorer import ClassificationScorer
 from hedgerow.tasks.detection_scorer import FIGURES, DetectionScorer
 from hedgerow.tasks.segmentation_scorer import SegmentationScorer
@@ -160,3 +161,26 @@ def test_a_difficult_object_is_neither_a_miss_nor_a_false_alarm(detected):
 
 def test_no_detection_scores_zero():
     assert _score([_record([[0, 0, 9, 9]], [0])], [(np.zeros((0, 4)), [], [])])["AP"] == 0
+
+
+def test_a_detector_is_taught_the_box_and_not_its_offsets(toy_data):
+    student = _task("detection", toy_data)
+    teacher = _task("detection", toy_data, "task.model.input_size=[64,80,3]")
+
+    def finding(task, shares):
+        """Outputs in which every anchor finds the box at `shares` of the image."""
+        own = task.raw_anchors()
+        box = np.tile(np.multiply(shares, task.canvas * 2), (len(own), 1))
+        offsets, boxes = anchors.encode(box, own).astype("f").ravel(), {}
+        shapes = task.build_model()(tf.zeros([1, *task.canvas[::-1], 3]))
+        for level, head in sorted(shapes["boxes"].items()):
+            part, offsets = np.split(offsets, [head.shape.num_elements()])
+            boxes[level] = tf.reshape(part, head.shape)
+        return {"scores": tf.nest.map_structure(tf.zeros_like, shapes["scores"]), "boxes": boxes}
+
+    divergence, taught = student.divergence_from(teacher), finding(teacher, [0.1, 0.2, 0.6, 0.5])
+    same, other = (
+        divergence(finding(student, [0.1, 0.2, right, 0.5]), taught, 1.0) for right in (0.6, 0.7)
+    )
+    assert float(same.values[0]) == pytest.approx(0, abs=1e-6)
+    assert float(other.values[0]) > 1
