@@ -17,7 +17,7 @@ def of_classes(logits: tf.Tensor, taught: tf.Tensor, temperature: float) -> Loss
 
 
 def of_anchors(
-    logits: tf.Tensor, taught: tf.Tensor, box_errors: tf.Tensor, temperature: float
+    logits: tf.Tensor, taught: tf.Tensor, temperature: float, box_errors: tf.Tensor | float = 0.0
 ) -> Loss:
     """The divergence of each class at each anchor, for each object that the teacher sees.
 

@@ -121,7 +121,7 @@ class RetinaNetTask(DenseTask):
             logits, offsets = self._by_anchor(outputs)
             scores, boxes = (tf.gather(t, nearest, axis=1) for t in teacher._by_anchor(taught))
             huber = tf_keras.losses.huber(boxes * scale + shift, offsets, keys.huber_loss_delta)
-            return divergences.of_anchors(logits, scores, keys.box_loss_weight * huber, temperature)
+            return divergences.of_anchors(logits, scores, temperature, keys.box_loss_weight * huber)
 
         return divergence
 

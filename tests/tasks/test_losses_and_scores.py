@@ -8,12 +8,14 @@ import tf_keras
 from official.vision.losses import focal_loss
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from scipy import special
 from sklearn import metrics
 
 from hedgerow.data.records import Objects, Record
 from hedgerow.tasks import anchors
 from hedgerow.tasks.classification_scorer import ClassificationScorer
 from hedgerow.tasks.detection_scorer import FIGURES, DetectionScorer
+from hedgerow.tasks.label_kinds import ManyLabels
 from hedgerow.tasks.segmentation_scorer import SegmentationScorer
 from hedgerow.workflows import resolving
 from tests import toy
@@ -184,3 +186,10 @@ def test_a_detector_is_taught_the_box_and_not_its_offsets(toy_data):
     )
     assert float(same.values[0]) == pytest.approx(0, abs=1e-6)
     assert float(other.values[0]) > 1
+
+
+def test_several_labels_diverge_as_coins_do():
+    ours, theirs = np.float32([[0.2, 0.9]]), np.float32([[0.5, 0.6]])
+    loss = ManyLabels.divergence(special.logit(ours), special.logit(theirs), 1.0)
+    coins = special.rel_entr(theirs, ours) + special.rel_entr(1 - theirs, 1 - ours)
+    np.testing.assert_allclose(loss.values, (abs(ours - theirs) * coins).sum(1), rtol=1e-5)
