@@ -25,7 +25,7 @@ def train(config: Any) -> None:
         trainer = train_utils.create_trainer(config, task, train=True, evaluate=False)
         for count in itertools.chain([1], itertools.repeat(_STEPS_PER_LOOP)):
             trainer.train(tf.constant(count))
-            print(int(trainer.global_step) * config.task.train_data.global_batch_size)
+            print(trainer.global_step.numpy() * config.task.train_data.global_batch_size)
 
 
 def read(config: Any) -> None:

@@ -12,6 +12,7 @@ from hedgerow.data.records import Mask, Record
 from hedgerow.errors import UserError
 
 IGNORED = -1
+_LARGEST_GREY = 2**16 - 1
 _COLOR = 1 << 24
 """Set in a stored value that packs red, green and blue, to tell it from a grey one."""
 
@@ -70,7 +71,12 @@ class Legend:
     def translate(self, values: np.ndarray) -> np.ndarray:
         """Class ids for `values`, all of which must be known."""
         known, ids = self._table
-        return ids.astype(np.int32)[np.searchsorted(known, values)]
+        if known[0] < 0 or known[-1] > _LARGEST_GREY:
+            return ids.astype(np.int32)[np.searchsorted(known, values)]
+        # Several times faster than a search for each pixel.
+        by_value = np.zeros(known[-1] + 1, np.int32)
+        by_value[known] = ids
+        return by_value.take(values)
 
     @functools.cached_property
     def _table(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
@@ -18,13 +19,18 @@ from hedgerow.graph import flat
 
 # With a larger output, oneDNN's own filter gradient has earned back the reordering of its result.
 _SMALL_MAP = 64
-_LARGE_KERNEL, _LARGE_MAP = 2**20, 2**18
+_WIDE_POINTWISE, _LARGE_KERNEL, _LARGE_MAP = 2**14, 2**20, 2**18
 
 
 def serve() -> bool:
     """Without oneDNN, a CPU cannot differentiate a dilated convolution."""
     kinds = {device.device_type for device in tf.config.list_logical_devices()}
     return kinds == {"CPU"} and IsMklEnabled() and platform.machine() == "x86_64"
+
+
+def is_worth_compiling(inputs: tf.Tensor) -> bool:
+    """XLA compiles once for each shape, which only a large tensor earns back."""
+    return serve() and (inputs.shape.num_elements() or 0) >= _LARGE_MAP
 
 
 def choose(model: tf_keras.Model) -> None:
@@ -36,15 +42,20 @@ def choose(model: tf_keras.Model) -> None:
         state, kind = vars(layer), type(layer)
         if kind is layers.Conv2D and layer.groups == 1:
             places = max(node.shape[0] * node.shape[1] for node in nodes)
-            is_large = layer.kernel.shape.num_elements() >= _LARGE_KERNEL
+            size = layer.kernel.shape.num_elements()
+            is_pointwise = max(*layer.kernel_size, *layer.strides) == 1
             if max(layer.dilation_rate) > 1 and is_native:
                 state["convolution_op"] = MethodType(_dilated, layer)
-            elif in_bfloat16 and is_large and places <= _SMALL_MAP:
+            elif in_bfloat16 and is_pointwise and size >= _WIDE_POINTWISE:
+                state["convolution_op"] = _pointwise
+            elif in_bfloat16 and size >= _LARGE_KERNEL and places <= _SMALL_MAP:
                 state["convolution_op"] = MethodType(_on_small_map, layer)
         elif kind is layers.DepthwiseConv2D and in_bfloat16 and max(layer.strides) > 1:
             state["call"] = MethodType(_strided_depthwise, layer)
         elif kind is layers.Activation and in_bfloat16 and layer.activation.__name__ == "relu6":
             state["call"] = MethodType(_relu6, layer)
+        elif kind is layers.Rescaling and in_bfloat16:
+            state["call"] = MethodType(_rescaled, layer)
         elif kind is layers.BatchNormalization and layer.synchronized and layer.scale:
             state["call"] = MethodType(_synchronized_norm, layer)
 
@@ -56,6 +67,11 @@ def _geometry(layer: layers.Layer) -> dict[str, Any]:
 def _dilated(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """Keras splits the map into a batch of padded ones, at DeepLab's rates mostly zeros."""
     return tf.nn.conv2d(inputs, kernel, dilations=layer.dilation_rate, **_geometry(layer))
+
+
+def _pointwise(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """A matrix product's gradients need no reordering of the kernel."""
+    return tf.tensordot(inputs, tf.reshape(kernel, kernel.shape[2:]), 1)
 
 
 def _on_small_map(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -94,10 +110,19 @@ def _strided_depthwise(layer: layers.DepthwiseConv2D, inputs: tf.Tensor) -> tf.T
     return layer.activation(tf.nn.bias_add(outputs, layer.bias) if layer.use_bias else outputs)
 
 
+def _rescaled(layer: layers.Rescaling, inputs: tf.Tensor) -> tf.Tensor:
+    """Along whole rows, since a broadcast over three channels is not vectorized."""
+    row = inputs.shape[2:]
+    scale, offset = (
+        np.broadcast_to(each, row).astype("f").ravel() for each in (layer.scale, layer.offset)
+    )
+    rows = tf.reshape(tf.cast(inputs, tf.float32), [-1, scale.size]) * scale + offset
+    return tf.reshape(tf.cast(rows, layer.compute_dtype), tf.shape(inputs))
+
+
 def _relu6(layer: layers.Activation, inputs: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's bfloat16 kernel takes four times as long as XLA's, compiled once a shape."""
-    is_worth_it = (inputs.shape.num_elements() or 0) >= _LARGE_MAP
-    return _compiled_relu6(inputs) if is_worth_it else layer.activation(inputs)
+    """TensorFlow's bfloat16 kernel takes four times as long as XLA's."""
+    return _compiled_relu6(inputs) if is_worth_compiling(inputs) else layer.activation(inputs)
 
 
 @tf.custom_gradient

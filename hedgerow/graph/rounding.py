@@ -1,11 +1,12 @@
 """The layer that rounds an activation during quantization-aware training."""
 
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 import tf_keras
 
-from hedgerow.graph import flat
+from hedgerow.graph import cpu_kernels, flat
 from hedgerow.graph.flat import Node, Tensor
 
 _MOMENTUM = 0.99
@@ -47,6 +48,8 @@ class Rounding(tf_keras.layers.Layer):
         values = tf.cast(inputs, tf.float32)
         if training and not self.learned:
             self._track(tf.stop_gradient(values))
+        if not self.learned and cpu_kernels.is_worth_compiling(inputs):
+            return _rounded_in_one_pass(inputs, *self.ends(), self.phase == OFF, self.bits)
         # Until rounding begins the range means nothing, and must clip nothing.
         rounded = tf.cond(
             self.phase == OFF,
@@ -65,6 +68,37 @@ class Rounding(tf_keras.layers.Layer):
         seen = tf.stack([tf.reduce_min(every), tf.reduce_max(every)])
         pull = tf.where(self.phase == ADAPTING, 1 - _MOMENTUM, 0.0)
         self.range.assign_add(pull * (seen - self.range))
+
+
+def _rounded_in_one_pass(
+    inputs: tf.Tensor, low: tf.Tensor, high: tf.Tensor, is_off: tf.Tensor, bits: int
+) -> tf.Tensor:
+    """The plain kernels make a pass for each cast, and two for the range's unused gradient."""
+
+    @tf.custom_gradient
+    def rounded(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        return _forward(x, low, high, is_off, bits), lambda dy: _backward(
+            dy, x, low, high, is_off, bits
+        )
+
+    return rounded(inputs)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _forward(
+    x: tf.Tensor, low: tf.Tensor, high: tf.Tensor, is_off: tf.Tensor, bits: int
+) -> tf.Tensor:
+    y = tf.quantization.fake_quant_with_min_max_vars(tf.cast(x, tf.float32), low, high, bits)
+    return tf.where(is_off, x, tf.cast(y, x.dtype))
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _backward(
+    dy: tf.Tensor, x: tf.Tensor, low: tf.Tensor, high: tf.Tensor, is_off: tf.Tensor, bits: int
+) -> tf.Tensor:
+    wide = (tf.cast(each, tf.float32) for each in (dy, x))
+    dx, _, _ = tf.quantization.fake_quant_with_min_max_vars_gradient(*wide, low, high, bits)
+    return tf.where(is_off, dy, tf.cast(dx, x.dtype))
 
 
 def strip(model: tf_keras.Model) -> tuple[tf_keras.Model, dict[str, Range]]:

@@ -7,13 +7,15 @@ import tf_keras
 from tf_keras import layers
 
 from hedgerow.core import processor, runtime
-from hedgerow.graph import cpu_kernels
+from hedgerow.graph import cpu_kernels, rounding
 
 LAYERS = {
     "dilated": ("float32", lambda: layers.Conv2D(8, 3, padding="same", dilation_rate=(6, 2))),
     "dilated and valid": ("bfloat16", lambda: layers.Conv2D(8, 3, dilation_rate=2)),
     "small map": ("bfloat16", lambda: layers.Conv2D(512, 3, 2, "same")),
     "small valid map": ("bfloat16", lambda: layers.Conv2D(1024, (3, 2))),
+    "pointwise": ("bfloat16", lambda: layers.Conv2D(64, 1)),
+    "rescaling": ("bfloat16", lambda: layers.Rescaling(np.linspace(1, 2, 256).tolist(), -3.0)),
     "depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(3, 2, "same", activation="relu")),
     "wider depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(5, 2, depth_multiplier=2)),
     "relu6": ("bfloat16", lambda: layers.Activation(tf.nn.relu6)),
@@ -49,3 +51,24 @@ def test_a_chosen_kernel_equals_the_plain_one(name):
     tolerance = 1e-5 if dtype == "float32" else 2e-2
     for ours, theirs in zip(results(), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
+@pytest.mark.parametrize("phase", [rounding.OFF, rounding.FROZEN])
+def test_a_large_map_is_rounded_to_the_grid_and_passes_gradients_inside_the_range(dtype, phase):
+    random = np.random.default_rng(0)
+    inputs = tf.cast(random.normal(0, 3, (4, 32, 32, 64)), dtype)
+    layer = rounding.Rounding("point", bits=4, symmetric=False, learned=False)
+    layer.build(None)
+    layer.set_weights([np.array([-2.5, 5.0]), np.array(phase)])
+
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        outputs = layer(inputs)
+
+    values = inputs.numpy().astype(float)
+    low, high = (-np.inf, np.inf) if phase == rounding.OFF else (-2.5, 5.0)
+    grid = values if phase == rounding.OFF else np.floor(values.clip(low, high) * 2 + 0.5) / 2
+    np.testing.assert_array_equal(outputs.numpy().astype(float), grid)
+    passed = tape.gradient(outputs, inputs).numpy().astype(float)
+    np.testing.assert_array_equal(passed, (low <= values) & (values <= high))
