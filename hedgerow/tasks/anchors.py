@@ -61,9 +61,8 @@ class Matcher:
         self._corners = np.ascontiguousarray(anchors.T)
         self._areas = (anchors[:, 2:] - anchors[:, :2]).prod(axis=1)
 
-    def ious(self, box: np.ndarray) -> np.ndarray:
-        shared = self._shared(box)
-        return shared / (self._areas + np.float32((box[2:] - box[:2]).prod()) - shared)
+    def best_iou(self, box: np.ndarray) -> float:
+        return float(self._ious(box)[1].max(initial=0))
 
     def targets(
         self, boxes: np.ndarray, classes: np.ndarray, crowds: np.ndarray, parser: Parser
@@ -74,25 +73,33 @@ class Matcher:
         favourites = {}
         # One box at a time keeps the memory flat, however crowded the image.
         for number, box in enumerate(boxes):
-            ious = self.ious(box)
-            best_box[ious > best_iou] = number
-            np.maximum(best_iou, ious, out=best_iou)
-            favourites[int(ious.argmax())] = number
+            near, ious = self._ious(box)
+            better = ious > best_iou[near]
+            best_box[near[better]], best_iou[near[better]] = number, ious[better]
+            if len(near):
+                favourites[int(near[ious.argmax()])] = number
         matched = (best_iou >= parser.match_threshold) & (best_iou > 0)
         # Every box gets its best anchor, however poor.
         best_box[list(favourites)], matched[list(favourites)] = list(favourites.values()), True
         labels = np.where(best_iou < parser.unmatched_threshold, BACKGROUND, IGNORED)
         for crowd in crowds:
-            labels[self._shared(crowd) > self._areas / 2] = IGNORED
+            near, shared = self._shared(crowd)
+            labels[near[shared > self._areas[near] / 2]] = IGNORED
         labels[matched] = classes[best_box[matched]]
         offsets = np.zeros((count, 4), np.float32)
         offsets[matched] = encode(boxes[best_box[matched]], self._anchors[matched])
         return labels.astype(np.int32), offsets
 
-    def _shared(self, box: np.ndarray) -> np.ndarray:
+    def _ious(self, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        near, shared = self._shared(box)
+        return near, shared / (self._areas[near] + np.float32((box[2:] - box[:2]).prod()) - shared)
+
+    def _shared(self, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The anchors that overlap `box`, which are few, and the area that each shares with it."""
         (x0, y0, x1, y1), (left, top, right, bottom) = self._corners, box.astype(np.float32)
-        width = (np.minimum(x1, right) - np.maximum(x0, left)).clip(0)
-        return width * (np.minimum(y1, bottom) - np.maximum(y0, top)).clip(0)
+        near = np.flatnonzero((x1 > left) & (x0 < right) & (y1 > top) & (y0 < bottom))
+        width = np.minimum(x1[near], right) - np.maximum(x0[near], left)
+        return near, width * (np.minimum(y1[near], bottom) - np.maximum(y0[near], top))
 
 
 def encode(boxes: np.ndarray, anchors: np.ndarray) -> np.ndarray:

@@ -239,7 +239,7 @@ class RetinaNetTask(DenseTask):
         least = self.config.train_data.parser.unmatched_threshold
         sample = dataset.records[:: max(1, len(dataset.records) // _IMAGES_TO_TRY_ANCHORS_ON)]
         best = [
-            (float(self._matcher.ious(box).max()), record.name)
+            (self._matcher.best_iou(box), record.name)
             for record in sample
             for box in self.fitted(record.size).place_boxes(_learnable(record))
         ]

@@ -55,7 +55,7 @@ def test_fitted_anchors_match_the_boxes(sides, ratio):
     anchors.fit(model, shapes)
     matcher, starts = anchors.Matcher(anchors.generate(model)), random.uniform(20, 80, (100, 2))
     assert (
-        np.mean([matcher.ious(box).max() >= 0.5 for box in np.hstack([starts, starts + shapes])])
+        np.mean([matcher.best_iou(box) >= 0.5 for box in np.hstack([starts, starts + shapes])])
         > 0.9
     )
 
