@@ -13,7 +13,7 @@ from . import cases
 from .cases import CASES, Case
 from .racing import Contender, race
 
-_TRAINING_SECONDS, _READING_SECONDS = 4.0, 1.5
+_TRAINING_SECONDS, _READING_SECONDS = 2.0, 1.5
 _PRUNING = {"type": "magnitude_pruning", "start": 0, "initial_sparsity": 0.5}
 _TECHNIQUES = {
     "magnitude pruning, between choices": _PRUNING | {"update_interval": "100%"},

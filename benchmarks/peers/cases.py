@@ -9,6 +9,8 @@ from typing import Any
 
 CLASSIFIER_SIDE, CLASSIFIER_BATCH = 128, 32
 DENSE_SIDE, DENSE_BATCH = 256, 4
+STEPS_PER_LOOP = 2
+BATCHES_PER_LINE = 4
 
 
 @dataclasses.dataclass(frozen=True)

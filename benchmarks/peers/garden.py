@@ -1,6 +1,5 @@
 """Model Garden as a contender, set up as its `official/vision/train.py` sets it up."""
 
-import itertools
 import json
 import sys
 from typing import Any
@@ -11,9 +10,7 @@ from official.core import exp_factory, task_factory, train_utils
 from official.modeling import performance
 from official.vision import registry_imports  # noqa: F401
 
-_BATCHES_PER_LINE = 4
-# Garden takes several steps in one call, which spares it some Python.
-_STEPS_PER_LOOP = 2
+from .cases import BATCHES_PER_LINE, STEPS_PER_LOOP
 
 
 def train(config: Any) -> None:
@@ -23,15 +20,15 @@ def train(config: Any) -> None:
     with strategy.scope():
         task = task_factory.get_task(config.task)
         trainer = train_utils.create_trainer(config, task, train=True, evaluate=False)
-        for count in itertools.chain([1], itertools.repeat(_STEPS_PER_LOOP)):
-            trainer.train(tf.constant(count))
+        while True:
+            trainer.train(tf.constant(STEPS_PER_LOOP))
             print(trainer.global_step.numpy() * config.task.train_data.global_batch_size)
 
 
 def read(config: Any) -> None:
     params = config.task.train_data
     for number, _ in enumerate(task_factory.get_task(config.task).build_inputs(params)):
-        if number % _BATCHES_PER_LINE == 0:
+        if number % BATCHES_PER_LINE == 0:
             print(number * params.global_batch_size)
 
 

@@ -10,13 +10,13 @@ import hedgerow
 from hedgerow.cli import process
 from hedgerow.configs import loading
 
-_BATCHES_PER_LINE = 4
+from .cases import BATCHES_PER_LINE, STEPS_PER_LOOP
 
 
 def train(config: hedgerow.ExperimentConfig) -> None:
-    config.trainer.override({"steps_per_loop": 1, "checkpoint_interval": "100%"})
+    config.trainer.override({"steps_per_loop": STEPS_PER_LOOP, "checkpoint_interval": "100%"})
     config.trainer.override({"summary_interval": "100%", "validation_interval": "100%"})
-    counts = itertools.count(step=config.task.train_data.global_batch_size)
+    counts = itertools.count(step=STEPS_PER_LOOP * config.task.train_data.global_batch_size)
     actions = [lambda _: print(next(counts))]
     hedgerow.run_experiment(config, tempfile.mkdtemp(), "train", train_actions=actions)
 
@@ -26,7 +26,7 @@ def read(config: hedgerow.ExperimentConfig) -> None:
 
     params = config.task.train_data
     for number, _ in enumerate(task_factory.get_task(config.task).build_inputs(params)):
-        if number % _BATCHES_PER_LINE == 0:
+        if number % BATCHES_PER_LINE == 0:
             print(number * params.global_batch_size)
 
 

@@ -17,7 +17,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 @dataclasses.dataclass(frozen=True)

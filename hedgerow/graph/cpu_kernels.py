@@ -19,6 +19,7 @@ from hedgerow.graph import flat
 
 # With a larger output, oneDNN's own filter gradient has earned back the reordering of its result.
 _SMALL_MAP = 64
+_LANES = 16
 _WIDE_POINTWISE, _LARGE_KERNEL, _LARGE_MAP = 2**14, 2**20, 2**18
 
 
@@ -36,28 +37,42 @@ def is_worth_compiling(inputs: tf.Tensor) -> bool:
 def choose(model: tf_keras.Model) -> None:
     for layer, nodes in flat.Graph(model).calls().items() if serve() else ():
         in_bfloat16 = layer.compute_dtype == "bfloat16" and processor.has_bfloat16()
+        if type(layer) is layers.Conv2D:
+            method, faster = "convolution_op", _faster_convolution(layer, nodes, in_bfloat16)
+        else:
+            method, faster = "call", _faster_call(layer, in_bfloat16)
+        if faster is not None:
+            # Through `vars`, since Keras would otherwise track it as part of the layer's state.
+            vars(layer)[method] = MethodType(faster, layer)
+
+
+def _faster_convolution(
+    layer: layers.Conv2D, nodes: list[flat.Node], in_bfloat16: bool
+) -> Callable | None:
+    if layer.groups > 1:
+        return None
+    if max(layer.dilation_rate) > 1:
         # oneDNN leaves a type that the processor lacks to TensorFlow's own kernels.
-        is_native = in_bfloat16 or layer.compute_dtype == "float32"
-        # Through `vars`, since Keras would otherwise track these as part of the layer's state.
-        state, kind = vars(layer), type(layer)
-        if kind is layers.Conv2D and layer.groups == 1:
-            places = max(node.shape[0] * node.shape[1] for node in nodes)
-            size = layer.kernel.shape.num_elements()
-            is_pointwise = max(*layer.kernel_size, *layer.strides) == 1
-            if max(layer.dilation_rate) > 1 and is_native:
-                state["convolution_op"] = MethodType(_dilated, layer)
-            elif in_bfloat16 and is_pointwise and size >= _WIDE_POINTWISE:
-                state["convolution_op"] = _pointwise
-            elif in_bfloat16 and size >= _LARGE_KERNEL and places <= _SMALL_MAP:
-                state["convolution_op"] = MethodType(_on_small_map, layer)
-        elif kind is layers.DepthwiseConv2D and in_bfloat16 and max(layer.strides) > 1:
-            state["call"] = MethodType(_strided_depthwise, layer)
-        elif kind is layers.Activation and in_bfloat16 and layer.activation.__name__ == "relu6":
-            state["call"] = MethodType(_relu6, layer)
-        elif kind is layers.Rescaling and in_bfloat16:
-            state["call"] = MethodType(_rescaled, layer)
-        elif kind is layers.BatchNormalization and layer.synchronized and layer.scale:
-            state["call"] = MethodType(_synchronized_norm, layer)
+        return _dilated if in_bfloat16 or layer.compute_dtype == "float32" else None
+    size = layer.kernel.shape.num_elements()
+    if in_bfloat16 and size >= _WIDE_POINTWISE and max(*layer.kernel_size, *layer.strides) == 1:
+        return _pointwise
+    places = max(node.shape[0] * node.shape[1] for node in nodes)
+    return _on_small_map if in_bfloat16 and size >= _LARGE_KERNEL and places <= _SMALL_MAP else None
+
+
+def _faster_call(layer: layers.Layer, in_bfloat16: bool) -> Callable | None:
+    kind = type(layer)
+    if kind is layers.BatchNormalization:
+        is_slow = layer.synchronized or (in_bfloat16 and _is_ragged(layer))
+        return _norm if is_slow and layer.scale else None
+    if not in_bfloat16:
+        return None
+    if kind is layers.DepthwiseConv2D and max(layer.strides) > 1:
+        return _strided_depthwise
+    if kind is layers.Activation and layer.activation.__name__ == "relu6":
+        return _relu6
+    return _rescaled if kind is layers.Rescaling else None
 
 
 def _geometry(layer: layers.Layer) -> dict[str, Any]:
@@ -69,7 +84,7 @@ def _dilated(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.T
     return tf.nn.conv2d(inputs, kernel, dilations=layer.dilation_rate, **_geometry(layer))
 
 
-def _pointwise(inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+def _pointwise(_: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """A matrix product's gradients need no reordering of the kernel."""
     return tf.tensordot(inputs, tf.reshape(kernel, kernel.shape[2:]), 1)
 
@@ -141,20 +156,25 @@ def _where_unclipped(dy: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.Relu6Grad(gradients=dy, features=y)
 
 
-def _synchronized_norm(
-    layer: layers.BatchNormalization, inputs: tf.Tensor, training: Any = None
-) -> tf.Tensor:
-    """Keras never fuses this, though one replica has nobody to synchronize with."""
-    is_alone = tf.distribute.get_strategy().num_replicas_in_sync == 1
+def _is_ragged(layer: layers.BatchNormalization) -> bool:
+    """Channels that do not fill whole vectors are faster in float32 than in bfloat16."""
+    return layer.moving_mean.shape[-1] % _LANES != 0
+
+
+def _norm(layer: layers.BatchNormalization, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
+    """Keras never fuses a synchronized norm, though one replica has nobody to synchronize with."""
+    is_alone = not layer.synchronized or tf.distribute.get_strategy().num_replicas_in_sync == 1
     if not (training is True and is_alone and layer.trainable and inputs.shape.rank == 4):
         return type(layer).call(layer, inputs, training=training)
     beta = layer.beta if layer.center else tf.zeros_like(layer.gamma)
+    values = tf.cast(inputs, tf.float32) if _is_ragged(layer) else inputs
     outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
-        inputs, layer.gamma, beta, epsilon=layer.epsilon
+        values, layer.gamma, beta, epsilon=layer.epsilon
     )
-    # The fused kernel applies Bessel's correction, and several replicas would not.
-    count = tf.cast(tf.reduce_prod(tf.shape(inputs)[:3]), tf.float32)
-    seen = mean, variance * (count - 1) / count
-    for moving, value in zip((layer.moving_mean, layer.moving_variance), seen, strict=True):
+    if layer.synchronized:
+        # The fused kernel applies Bessel's correction, and several replicas would not.
+        count = tf.cast(tf.reduce_prod(tf.shape(inputs)[:3]), tf.float32)
+        variance = variance * (count - 1) / count
+    for moving, value in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
         moving.assign_sub((moving - value) * (1 - layer.momentum))
-    return outputs
+    return tf.cast(outputs, inputs.dtype)

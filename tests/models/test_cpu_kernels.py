@@ -15,11 +15,13 @@ LAYERS = {
     "small map": ("bfloat16", lambda: layers.Conv2D(512, 3, 2, "same")),
     "small valid map": ("bfloat16", lambda: layers.Conv2D(1024, (3, 2))),
     "pointwise": ("bfloat16", lambda: layers.Conv2D(64, 1)),
-    "rescaling": ("bfloat16", lambda: layers.Rescaling(np.linspace(1, 2, 256).tolist(), -3.0)),
+    "rescaling": ("bfloat16", lambda: layers.Rescaling(np.linspace(1, 2, 264).tolist(), -3.0)),
     "depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(3, 2, "same", activation="relu")),
     "wider depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(5, 2, depth_multiplier=2)),
     "relu6": ("bfloat16", lambda: layers.Activation(tf.nn.relu6)),
     "norm": ("float32", lambda: layers.BatchNormalization(momentum=0.5, synchronized=True)),
+    "odd norm": ("bfloat16", lambda: layers.BatchNormalization(momentum=0.5)),
+    "odd synchronized norm": ("bfloat16", lambda: layers.BatchNormalization(synchronized=True)),
 }
 
 
@@ -29,7 +31,7 @@ def test_a_chosen_kernel_equals_the_plain_one(name):
     if not cpu_kernels.serve() or (dtype == "bfloat16" and not processor.has_bfloat16()):
         pytest.skip("they are for oneDNN on x86, in the types that the processor has")
     random = np.random.default_rng(0)
-    pixels = tf.constant(random.normal(1, 4, (20, 7, 8, 256)), tf.float32)
+    pixels = tf.constant(random.normal(1, 4, (20, 7, 8, 264)), tf.float32)
     with runtime.precision(dtype):
         image = tf_keras.Input(pixels.shape[1:])
         model = tf_keras.Model(image, (layer := make())(image))
@@ -48,8 +50,10 @@ def test_a_chosen_kernel_equals_the_plain_one(name):
     expected = results()
     cpu_kernels.choose(model)
     assert {"call", "convolution_op"} & vars(layer).keys()
-    tolerance = 1e-5 if dtype == "float32" else 2e-2
-    for ours, theirs in zip(results(), expected, strict=True):
+    for number, (ours, theirs) in enumerate(zip(results(), expected, strict=True)):
+        # Weights, and so a norm's statistics, are float32 whatever the layer computes in.
+        is_weight = number >= len(expected) - len(start)
+        tolerance = 1e-5 if dtype == "float32" or is_weight else 2e-2
         np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
 
 
