@@ -203,6 +203,9 @@ class _Run:
         known = self.directory.read_results()
         same = known.get("weights_sha256") == results["weights_sha256"]
         results = {"format_version": RESULTS_VERSION, **(known if same else {}), **results}
+        if same and "validation" in known and self._validates_on_other_data():
+            logger.info("%s keeps its figures: these are of other data.", self.directory.results)
+            return results
         # An evaluator beside a trainer may be the slower of the two.
         outdated = "train" not in results and known.get("step", -1) > results["step"]
         with cluster.failing_together():
@@ -210,3 +213,7 @@ class _Run:
                 files.write_json(self.directory.results, results)
                 reports.write(self.directory, self.task, model)
         return results
+
+    def _validates_on_other_data(self) -> bool:
+        own = self.directory.config() if self.directory.is_ours() else self.config
+        return own.task.validation_data.input_path != self.config.task.validation_data.input_path

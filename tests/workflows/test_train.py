@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 import tensorflow as tf
@@ -67,6 +68,15 @@ def test_the_moving_average_is_what_is_scored_and_opened(config, tmp_path):
     untrained = run_experiment(config(steps=0), tmp_path / "b", "train_and_post_eval")
     assert averaged["weights_sha256"] == untrained["weights_sha256"]
     assert toy.history(tmp_path / "a")[-1]["loss"] == pytest.approx(untrained["validation"]["loss"])
+
+
+def test_scoring_other_data_leaves_the_stored_figures(config, finished, toy_data, tmp_path):
+    stored = RunDirectory(finished).read_results()
+    other = shutil.copytree(toy_data["classification"], tmp_path / "other")
+    min(other.glob("val*/*/*")).unlink()
+    results = run_experiment(config(f"task.validation_data.input_path={other}"), finished, "eval")
+    assert results["validation"]["examples"] == stored["validation"]["examples"] - 1
+    assert RunDirectory(finished).read_results() == stored
 
 
 @pytest.mark.parametrize("mode", ["eval", "continuous_eval"])
