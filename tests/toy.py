@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from hedgerow.configs import loading
@@ -12,6 +13,11 @@ NAMES = ["blue", "green", "red"]
 COLORS = [(30, 30, 220), (30, 200, 30), (220, 30, 30)]
 # Wide, tall and square, so that a mix-up of the two axes shows.
 SIZES = [(96, 64), (64, 96), (80, 80)]
+
+
+def tasks(*quick):
+    """Every task as a test's parameter. Those not named run with the slow tests only."""
+    return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in TASKS]
 
 
 def scene(number):

@@ -1,5 +1,6 @@
 """Every technique on every task: train, resume bit for bit, export, and run the export."""
 
+import itertools
 import json
 import shutil
 
@@ -35,8 +36,14 @@ def test_no_technique_is_left_out():
     assert {name for stack in STACKS for name in stack} == _TECHNIQUES.keys() - {"probe"}
 
 
-@pytest.mark.parametrize("stack", STACKS, ids="+".join)
-@pytest.mark.parametrize("task", toy.TASKS)
+def _cases():
+    """The quick tests cover each task and each stack once, and the slow ones the other pairs."""
+    for (row, task), (column, stack) in itertools.product(enumerate(toy.TASKS), enumerate(STACKS)):
+        marks = () if row == column else pytest.mark.slow
+        yield pytest.param(task, stack, marks=marks, id=f"{task}-{'+'.join(stack)}")
+
+
+@pytest.mark.parametrize(("task", "stack"), list(_cases()))
 def test_it_trains_resumes_and_exports(task, stack, trained, toy_data, tmp_path):
     source = str(trained(task))
     techniques = [

@@ -109,7 +109,7 @@ def test_the_divergence_is_kullback_leiblers():
     ("task", "size", "metric", "least"),
     [
         ("classification", "24,24", "accuracy", 0.9),
-        ("segmentation", "32,48", "mean_iou", 0.6),
+        pytest.param("segmentation", "32,48", "mean_iou", 0.6, marks=pytest.mark.slow),
         ("detection", "64,80", "AP50", 0.15),
     ],
 )

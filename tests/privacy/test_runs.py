@@ -81,9 +81,7 @@ def test_stages_share_one_budget_and_count_their_teacher_once(private, toy_data,
     assert 0.398 < last["epsilon"] <= 0.4
 
 
-@pytest.mark.parametrize(
-    "task", ["classification", *(pytest.param(t, marks=pytest.mark.slow) for t in toy.TASKS[1:])]
-)
+@pytest.mark.parametrize("task", toy.tasks("classification"))
 def test_it_fine_tunes_with_every_technique_that_reads_no_data(
     task, trained, toy_data, tmp_path, caplog
 ):

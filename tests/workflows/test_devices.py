@@ -53,10 +53,10 @@ def _written(config, path):
 @pytest.mark.parametrize(
     ("tasks", "techniques"),
     [
-        (["detection"], PRUNING),
-        pytest.param(["classification", "segmentation"], PRUNING, marks=pytest.mark.slow),
+        (["classification"], PRUNING),
+        pytest.param(["segmentation", "detection"], PRUNING, marks=pytest.mark.slow),
     ],
-    ids=["detection", "others"],
+    ids=["classification", "others"],
 )
 def test_two_replicas_and_two_workers_match_one_device(
     tasks, techniques, trained, toy_data, tmp_path

@@ -33,7 +33,7 @@ def _signal_at(step):
     return lambda _: next(calls) == step and os.kill(os.getpid(), signal.SIGTERM)
 
 
-@pytest.mark.parametrize("task", toy.TASKS)
+@pytest.mark.parametrize("task", toy.tasks("classification"))
 def test_a_resumed_run_ends_bit_identical(task, toy_data, tmp_path):
     config = toy.config(task, toy_data[task], STATEFUL, steps=10)
     unbroken = run_experiment(config, tmp_path / "a")
