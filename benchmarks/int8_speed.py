@@ -11,9 +11,8 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from hedgerow import task_factory
+from hedgerow import processor, task_factory
 from hedgerow.configs import loading
-from hedgerow.core import processor
 from hedgerow.export import litert, timing
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving

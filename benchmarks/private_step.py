@@ -93,7 +93,7 @@ def main() -> None:
     found = {"hedgerow": median_seconds(hedgerow_steps())}
     for peer in sys.argv[1:]:
         found["Opacus"] = json.loads(subprocess.check_output([peer, __file__, "--opacus"]))
-    from hedgerow.core import processor
+    from hedgerow import processor
 
     print(processor.describe())
     for name, seconds in found.items():

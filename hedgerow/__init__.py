@@ -23,7 +23,7 @@ _HOMES = {
     "SemanticSegmentationTask": "hedgerow.task_factory",
     "Task": "hedgerow.core.task",
     "TaskConfig": "hedgerow.configs.task",
-    "Trainer": "hedgerow.core.trainer",
+    "Trainer": "hedgerow.training.trainer",
     "UserError": "hedgerow.errors",
     "register_backbone": "hedgerow.models.backbones",
     "resolve": "hedgerow.workflows.resolving",

@@ -6,8 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from hedgerow import processor
 from hedgerow.cli import output, process
-from hedgerow.core import processor
 
 from . import cases
 from .cases import CASES, Case

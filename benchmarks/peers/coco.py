@@ -10,7 +10,7 @@ import tensorflow as tf
 from official.vision.evaluation import coco_evaluator
 
 from hedgerow.data.records import Objects, Record
-from hedgerow.tasks.detection_scorer import DetectionScorer
+from hedgerow.tasks.detection.scorer import DetectionScorer
 
 # A fifth of COCO's validation images, with its classes and its usual counts.
 IMAGES, CLASSES, OBJECTS, DETECTIONS, SIDE = 1000, 80, 7, 100, 640

@@ -14,8 +14,8 @@ from hedgerow.configs import space as spaces
 from hedgerow.configs.compress import CompressOptions
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import ExportOptions
-from hedgerow.core.storage import locate
 from hedgerow.errors import UserError
+from hedgerow.io.storage import locate
 
 Run = Callable[[FlagValues], None]
 _CONFIG_FLAGS = ("experiment", "config_file", "recipe", "params_override")

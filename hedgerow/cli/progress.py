@@ -11,7 +11,7 @@ import rich.console
 import rich.progress
 
 if TYPE_CHECKING:
-    from hedgerow.core.loop import Progress
+    from hedgerow.training.loop import Progress
 
 _SECONDS_PER_LINE = 15
 

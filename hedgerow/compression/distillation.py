@@ -8,9 +8,7 @@ import tf_keras
 
 from hedgerow.compression import choosing
 from hedgerow.configs.compression import Distillation
-from hedgerow.core import opening
 from hedgerow.core.loss import Loss
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Batch
 from hedgerow.core.task_factory import get_task
 from hedgerow.core.technique import TECHNIQUES, Copies, Technique
@@ -18,6 +16,8 @@ from hedgerow.errors import UserError, suggest
 from hedgerow.graph import flat, quantizers, resizing
 from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.layers import Tap
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RunDirectory
 
 
 @TECHNIQUES.register(Distillation)

@@ -1,1 +1,1 @@
-"""The step, the loop and the run directory, which know no particular model or data."""
+"""What tasks, techniques and the trainer meet through: `Task`, its step and the registries."""

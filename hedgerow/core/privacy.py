@@ -9,7 +9,6 @@ import tf_keras
 
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.core.gradients import Observer, Shares
-from hedgerow.core.notes import Notes
 from hedgerow.core.registry import Registry
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ LEDGER = "privacy"
 
 
 class Privacy(Protocol):
-    ledger: Notes
+    ledger: tf.train.experimental.PythonState
     """What has been spent, for checkpoints to hold."""
 
     def __init__(self, config: DifferentialPrivacy, task: "Task") -> None: ...

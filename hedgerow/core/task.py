@@ -16,12 +16,12 @@ from hedgerow.configs.task import DataConfig
 from hedgerow.core import gradients, randomness
 from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
-from hedgerow.core.moving_average import ExponentialMovingAverage
-from hedgerow.core.optimizer_factory import OptimizerFactory
 from hedgerow.core.privacy import PRIVACY, Privacy
 from hedgerow.core.scorer import Scorer
 from hedgerow.core.technique import TECHNIQUES, Copies, Technique
 from hedgerow.errors import UserError
+from hedgerow.optimizers.factory import OptimizerFactory
+from hedgerow.optimizers.moving_average import ExponentialMovingAverage
 
 Batch = dict[str, tf.Tensor]
 """`image` and the task's labels. Optional: `weight` (0 for padding), `index` (the example's number

@@ -15,10 +15,10 @@ import numpy as np
 import tensorflow as tf
 
 from hedgerow.core.privacy import Privacy
-from hedgerow.data import images
 from hedgerow.data.order import Order
 from hedgerow.data.records import Dataset, Record
 from hedgerow.errors import UserError
+from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image
 
-from hedgerow.data import images
 from hedgerow.data.records import Mask, Record
 from hedgerow.errors import UserError
+from hedgerow.inference import images
 
 IGNORED = -1
 _LARGEST_GREY = 2**16 - 1

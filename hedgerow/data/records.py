@@ -7,8 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from hedgerow.data import images
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -12,10 +12,10 @@ from collections.abc import Callable
 from typing import Any
 
 from hedgerow.configs.task import DataConfig, TaskConfig
-from hedgerow.data import images
 from hedgerow.data.readers.layout import split_name
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 

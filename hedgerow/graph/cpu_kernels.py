@@ -14,7 +14,7 @@ import tf_keras
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 from tf_keras import layers
 
-from hedgerow.core import processor
+from hedgerow import processor
 from hedgerow.graph import flat
 
 # With a larger output, oneDNN's own filter gradient has earned back the reordering of its result.

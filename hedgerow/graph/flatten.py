@@ -17,10 +17,10 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.core.runtime import precision
-from hedgerow.core.weights import has_automatic_name
+from hedgerow.distributed.runtime import precision
 from hedgerow.graph import attention, flat, standard
 from hedgerow.graph.flat import Tensor
+from hedgerow.runs.weights import has_automatic_name
 
 Watcher = Callable[[str, layers.Layer], None]
 _WATCHER: contextvars.ContextVar[Watcher | None] = contextvars.ContextVar("watcher", default=None)

@@ -15,9 +15,10 @@ import tensorflow as tf
 import tf_keras
 from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectGraph
 
-from hedgerow.core import runtime, weights
+from hedgerow.distributed import runtime
 from hedgerow.errors import UserError, some
 from hedgerow.graph import flatten
+from hedgerow.runs import weights
 
 Values = dict[str, np.ndarray]
 

@@ -10,13 +10,14 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.models import Model
-from hedgerow.core import checkpoints, opening, storage, weights
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.core.task_factory import get_task
 from hedgerow.errors import UserError
 from hedgerow.graph import narrowing
+from hedgerow.io import storage
 from hedgerow.models import garden_checkpoints, torch_weights
+from hedgerow.runs import checkpoints, opening, weights
+from hedgerow.runs.directory import RunDirectory
 
 HUB = "hf://"
 _WITHOUT = "or set task.init_checkpoint=null to train from scratch"

@@ -11,15 +11,18 @@ import tf_keras
 
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.times import steps
-from hedgerow.core import gradients, noise, notes, storage
+from hedgerow.core import gradients
 from hedgerow.core.gradients import Observer, Shares
 from hedgerow.core.privacy import LEDGER, PRIVACY
-from hedgerow.core.run_directory import RunDirectory
-from hedgerow.core.secret import Secret
 from hedgerow.core.task import Batch, Task
 from hedgerow.errors import UserError, some
+from hedgerow.io import storage
+from hedgerow.optimizers import noise
+from hedgerow.optimizers.secret_seeds import SecretSeeds
 from hedgerow.privacy import accounting, clipping
 from hedgerow.privacy.ledger import Ledger
+from hedgerow.runs import notes
+from hedgerow.runs.directory import RunDirectory
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +34,7 @@ class DPSGD:
     def __init__(self, config: DifferentialPrivacy, task: Task) -> None:
         task.config.validate()
         self._config, self._task = config, task
-        self._secret = Secret(config.test_key)
+        self._secret = SecretSeeds(config.test_key)
         self._expected = task.config.train_data.global_batch_size
         self._examples = task.count_training_examples()
         if self._expected > self._examples:
@@ -87,7 +90,7 @@ class DPSGD:
     def sample(self, step: int) -> np.ndarray:
         # The same law as a coin for each example, in time that follows the batch and not the data.
         # Outside tests it is drawn anew each time, so that a second iterator repeats no batch.
-        random = Secret(self._config.test_key).generator("sample", step)
+        random = SecretSeeds(self._config.test_key).generator("sample", step)
         size = random.binomial(self._examples, self.sampling_rate)
         return np.sort(random.choice(self._examples, size, replace=False))
 

@@ -7,11 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from hedgerow.configs.privacy import DifferentialPrivacy
-from hedgerow.core import notes
 from hedgerow.core.privacy import LEDGER
 from hedgerow.errors import UserError
 from hedgerow.privacy import accounting
 from hedgerow.privacy.accounting import Stretch
+from hedgerow.runs import notes
 
 
 class Ledger(notes.Notes):

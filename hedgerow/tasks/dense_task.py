@@ -6,10 +6,11 @@ from typing import Any
 from PIL import Image
 
 from hedgerow.configs.task import Jitter
-from hedgerow.data import augment, geometry
+from hedgerow.data import augment
 from hedgerow.data.feed import Random
-from hedgerow.data.geometry import Placement
 from hedgerow.data.records import Record
+from hedgerow.inference import geometry
+from hedgerow.inference.geometry import Placement
 from hedgerow.tasks.image_task import ImageTask
 
 

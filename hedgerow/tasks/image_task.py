@@ -18,19 +18,20 @@ from hedgerow.configs.experiment import TrainerConfig
 from hedgerow.configs.garden import settling
 from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
-from hedgerow.core import weights
 from hedgerow.core.context import RunContext
 from hedgerow.core.scorer import Prediction
 from hedgerow.core.task import Task
-from hedgerow.data import classes, images
+from hedgerow.data import classes
 from hedgerow.data.cache import ImageCache
 from hedgerow.data.feed import EvaluationFeed, Example, PrivateFeed, Random, TrainingFeed
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.data.splits import Splits
 from hedgerow.errors import UserError, some
 from hedgerow.graph import cpu_kernels, flat, narrowing
+from hedgerow.inference import images
 from hedgerow.models import normalization, pretrained
 from hedgerow.models.style import Style
+from hedgerow.runs import weights
 
 logger = logging.getLogger(__name__)
 

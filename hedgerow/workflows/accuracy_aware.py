@@ -14,12 +14,14 @@ from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.configs.compression import FilterPruning, MagnitudePruning
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.times import steps
-from hedgerow.core import checkpoints, cluster, files
-from hedgerow.core.evaluator import Evaluator
-from hedgerow.core.history import History
-from hedgerow.core.run_directory import RunDirectory
-from hedgerow.core.schedules import Schedule
+from hedgerow.distributed import cluster
 from hedgerow.errors import UserError
+from hedgerow.io import files
+from hedgerow.optimizers.schedules import Schedule
+from hedgerow.runs import checkpoints
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.runs.history import History
+from hedgerow.training.evaluator import Evaluator
 from hedgerow.workflows import resolving
 from hedgerow.workflows.report import page
 

@@ -4,10 +4,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from hedgerow.core import opening
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.graph import cost, quantizers
 from hedgerow.graph.rounding import Rounding
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.workflows import resolving
 
 _BITS = 32

@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from hedgerow.core import files, processor, runtime
-from hedgerow.core.run_directory import RunDirectory
-from hedgerow.core.trainer import Trainer
+from hedgerow import processor
+from hedgerow.distributed import runtime
 from hedgerow.errors import UserError
 from hedgerow.export import directory, timing
 from hedgerow.export.runtime import Runtime
+from hedgerow.io import files
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.training.trainer import Trainer
 from hedgerow.workflows import predictors, resolving
 
 logger = logging.getLogger(__name__)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from hedgerow.core import opening
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.errors import UserError
 from hedgerow.privacy import ledger
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.workflows import predictors, resolving, trained
 
 logger = logging.getLogger(__name__)

@@ -15,19 +15,21 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
+from hedgerow import processor
 from hedgerow.configs import loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import CALIBRATIONS, ExportOptions
-from hedgerow.core import checkpoints, files, notes, opening, processor, weights
 from hedgerow.core.privacy import LEDGER
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.errors import RunError, UserError
 from hedgerow.export import directory, formats, timing
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.runtime import Runtime
 from hedgerow.export.serving import INPUT, Serving
 from hedgerow.graph import cost, folding, rounding
+from hedgerow.io import files
 from hedgerow.privacy import ledger
+from hedgerow.runs import checkpoints, notes, opening, weights
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving
 from hedgerow.workflows.export_images import ExportImages

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow.configs.export import ExportOptions
-from hedgerow.core import storage
-from hedgerow.data import images
 from hedgerow.data.order import Order
 from hedgerow.data.readers import layout
 from hedgerow.errors import UserError
+from hedgerow.inference import images
+from hedgerow.io import storage
 from hedgerow.tasks.image_task import ImageTask
 
 logger = logging.getLogger(__name__)

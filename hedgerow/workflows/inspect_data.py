@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.core import files
-from hedgerow.data import images, records
+from hedgerow.data import records
 from hedgerow.data.records import Dataset, Record
 from hedgerow.errors import some
-from hedgerow.tasks import drawing, sizing
+from hedgerow.inference import drawing, images
+from hedgerow.io import files
+from hedgerow.tasks import sizing
 from hedgerow.workflows import resolving
 
 _SAMPLES = 16

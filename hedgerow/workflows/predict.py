@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hedgerow.core import files
-from hedgerow.data import images
 from hedgerow.data.readers import layout
 from hedgerow.errors import UserError
+from hedgerow.inference import images
+from hedgerow.io import files
 from hedgerow.workflows import predictors
 
 logger = logging.getLogger(__name__)

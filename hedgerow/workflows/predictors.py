@@ -12,14 +12,15 @@ import tf_keras
 
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import opening, scorer
-from hedgerow.core.run_directory import RunDirectory
-from hedgerow.core.storage import BucketPath
+from hedgerow.core import scorer
 from hedgerow.errors import UserError
 from hedgerow.export import directory, formats
 from hedgerow.export.runtime import Outputs, Runtime
 from hedgerow.export.saved_model import TensorFlowRuntime
 from hedgerow.export.serving import Serving
+from hedgerow.io.storage import BucketPath
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import resolving
 

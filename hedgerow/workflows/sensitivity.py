@@ -12,10 +12,11 @@ from matplotlib.figure import Figure
 from hedgerow.compression import probes
 from hedgerow.configs import loading, yaml_text
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.core import files, opening
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.errors import UserError
 from hedgerow.graph import rounding
+from hedgerow.io import files
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.workflows import predictors, resolving
 
 logger = logging.getLogger(__name__)

@@ -8,11 +8,13 @@ from typing import Any
 import gin
 
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.core import checkpoints, cluster, files
-from hedgerow.core.history import History
-from hedgerow.core.run_directory import RunDirectory
+from hedgerow.distributed import cluster
 from hedgerow.errors import UserError, suggest
+from hedgerow.io import files
 from hedgerow.privacy import ledger, staging
+from hedgerow.runs import checkpoints
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.runs.history import History
 from hedgerow.workflows import resolving
 from hedgerow.workflows.report import page
 

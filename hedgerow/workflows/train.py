@@ -15,14 +15,17 @@ from hedgerow.configs import loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.modes import MODES
 from hedgerow.configs.times import steps
-from hedgerow.core import cluster, files, opening, runtime, saving
-from hedgerow.core.history import History
-from hedgerow.core.loop import Progress, TrainingLoop
-from hedgerow.core.run_directory import RESULTS_VERSION, RunDirectory
 from hedgerow.core.task import Task
-from hedgerow.core.trainer import Trainer
+from hedgerow.distributed import cluster, runtime
 from hedgerow.errors import UserError, suggest
+from hedgerow.io import files
 from hedgerow.privacy import ledger
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RESULTS_VERSION, RunDirectory
+from hedgerow.runs.history import History
+from hedgerow.training import saving
+from hedgerow.training.loop import Progress, TrainingLoop
+from hedgerow.training.trainer import Trainer
 from hedgerow.workflows import accuracy_aware, resolving, stages, trained
 from hedgerow.workflows.report import command as reports
 

@@ -5,10 +5,10 @@ from typing import Any
 import tf_keras
 
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.core import weights
-from hedgerow.core.evaluator import Evaluator
 from hedgerow.core.task import Task
 from hedgerow.graph import cost
+from hedgerow.runs import weights
+from hedgerow.training.evaluator import Evaluator
 
 
 def results(

@@ -7,7 +7,7 @@ from hedgerow import UserError, run_experiment
 from hedgerow.compression import masks
 from hedgerow.configs.compression import MagnitudePruning
 from hedgerow.configs.export import ExportOptions
-from hedgerow.core import checkpoints
+from hedgerow.runs import checkpoints
 from hedgerow.workflows.export import export
 from tests import toy
 

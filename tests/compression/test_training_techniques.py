@@ -12,9 +12,9 @@ from scipy import special
 from hedgerow import UserError, run_experiment
 from hedgerow.configs import loading
 from hedgerow.configs.export import ExportOptions
-from hedgerow.core import checkpoints
-from hedgerow.core.interruption import Interrupted
+from hedgerow.runs import checkpoints
 from hedgerow.tasks import divergences
+from hedgerow.training.interruption import Interrupted
 from hedgerow.workflows.analyze import analyze
 from hedgerow.workflows.export import export
 from tests import toy

@@ -8,10 +8,11 @@ import tf_keras
 import hedgerow
 from hedgerow import Loss, Task, TaskConfig, Trainer, task_factory
 from hedgerow.configs.task import TechniqueConfig
-from hedgerow.core import checkpoints, randomness
+from hedgerow.core import randomness
 from hedgerow.core.technique import TECHNIQUES, Technique
 from hedgerow.graph import flat
 from hedgerow.graph.layers import Dropout
+from hedgerow.runs import checkpoints
 from tests import toy
 
 

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 from hedgerow import UserError
 from hedgerow.configs import loading
-from hedgerow.data import images, tfexample_utils
+from hedgerow.data import tfexample_utils
 from hedgerow.data.readers import builtin, tfrecords
+from hedgerow.inference import images
 from hedgerow.workflows import resolving
 from tests import toy
 

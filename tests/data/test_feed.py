@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from hedgerow.configs.classification import MixupAndCutmix, RandAugment
-from hedgerow.data import augment, images
-from hedgerow.data.geometry import Placement
+from hedgerow.data import augment
 from hedgerow.data.order import Order
 from hedgerow.data.records import Dataset, Record
 from hedgerow.data.splits import hold_out
+from hedgerow.inference import images
+from hedgerow.inference.geometry import Placement
 from hedgerow.workflows import resolving
 from tests import toy
 

@@ -156,7 +156,7 @@ def test_weights_alone_start_another_run(exported, toy_data, tmp_path):
 
 def test_too_large_a_drop_names_the_layer_and_leaves_nothing(trained, cli, tmp_path):
     run = shutil.copytree(trained("segmentation"), tmp_path / "run")
-    values = hedgerow.core.checkpoints.read_weights(run / "ckpt-200")
+    values = hedgerow.runs.checkpoints.read_weights(run / "ckpt-200")
     # The same function in float, with one channel so loud that 8 bits leave nothing for the rest.
     for name in ("gamma", "beta"):
         values[f"backbone/norm1/{name}"][:4] *= 1000

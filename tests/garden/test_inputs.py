@@ -11,8 +11,8 @@ from sklearn.metrics import average_precision_score
 from hedgerow import UserError, run_experiment
 from hedgerow.configs import loading
 from hedgerow.configs.classification import AutoAugment, RandomErasing
-from hedgerow.core.optimizer_factory import OptimizerFactory
 from hedgerow.data import augment, tfexample_utils
+from hedgerow.optimizers.factory import OptimizerFactory
 from hedgerow.workflows import predictors, resolving
 from tests import toy
 

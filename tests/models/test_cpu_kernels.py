@@ -6,7 +6,8 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.core import processor, runtime
+from hedgerow import processor
+from hedgerow.distributed import runtime
 from hedgerow.graph import cpu_kernels, rounding
 
 LAYERS = {

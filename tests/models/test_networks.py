@@ -9,11 +9,11 @@ from tf_keras import layers
 import hedgerow
 from hedgerow import UserError
 from hedgerow.configs import loading
-from hedgerow.core import weights
 from hedgerow.graph import cost, flat, flatten, folding
 from hedgerow.graph.layers import Dropout, Opaque
 from hedgerow.models import networks
 from hedgerow.models.style import Style
+from hedgerow.runs import weights
 
 SPEC = layers.InputSpec(shape=[None, 64, 64, 3])
 PIXELS = np.random.default_rng(0).uniform(-1, 1, (2, 64, 64, 3)).astype("f")

@@ -8,7 +8,7 @@ import safetensors.numpy
 import hedgerow
 from hedgerow import UserError, task_factory
 from hedgerow.configs import loading
-from hedgerow.core import checkpoints
+from hedgerow.runs import checkpoints
 from tests import toy
 from tests.models import seeded_weights
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 
 from hedgerow import UserError, run_experiment
 from hedgerow.configs.export import ExportOptions
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.privacy.accounting import Stretch, epsilon
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.workflows.export import export
 from tests import toy
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 from scipy import stats
 
 from hedgerow import Trainer, UserError, optimization
-from hedgerow.core import runtime
+from hedgerow.distributed import runtime
 from hedgerow.privacy import clipping, layerwise
 from hedgerow.workflows import resolving
 from tests import toy

@@ -5,7 +5,7 @@ from official.vision.ops import anchor as gardens_anchor
 from official.vision.ops import box_ops
 
 from hedgerow.configs.detection import DetectionGenerator, Parser, RetinaNet
-from hedgerow.tasks import anchors, detections
+from hedgerow.tasks.detection import anchors, detections
 
 MODEL = RetinaNet(input_size=[96, 160, 3], min_level=3, max_level=6).override(
     {"anchor": {"anchor_size": 3.0, "aspect_ratios": [0.5, 1.0, 2.0]}}

@@ -12,11 +12,11 @@ from scipy import special
 from sklearn import metrics
 
 from hedgerow.data.records import Objects, Record
-from hedgerow.tasks import anchors
-from hedgerow.tasks.classification_scorer import ClassificationScorer
-from hedgerow.tasks.detection_scorer import FIGURES, DetectionScorer
-from hedgerow.tasks.label_kinds import ManyLabels
-from hedgerow.tasks.segmentation_scorer import SegmentationScorer
+from hedgerow.tasks.classification.label_kinds import ManyLabels
+from hedgerow.tasks.classification.scorer import ClassificationScorer
+from hedgerow.tasks.detection import anchors
+from hedgerow.tasks.detection.scorer import FIGURES, DetectionScorer
+from hedgerow.tasks.segmentation.scorer import SegmentationScorer
 from hedgerow.workflows import resolving
 from tests import toy
 

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 from hedgerow import run_experiment, task_factory
-from hedgerow.core import locking, storage
 from hedgerow.data import tfexample_utils
+from hedgerow.io import locking, storage
 from hedgerow.workflows import resolving
 from tests import toy
 

@@ -10,9 +10,9 @@ import tensorflow as tf
 
 from hedgerow import UserError, run_experiment
 from hedgerow.configs import loading
-from hedgerow.core import checkpoints
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.graph import quantizers
+from hedgerow.runs import checkpoints
+from hedgerow.runs.directory import RunDirectory
 from tests import processes, toy
 
 MODE = "train_and_post_eval"

@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hedgerow import UserError, run_experiment
-from hedgerow.core import checkpoints, files, locking, notes, opening, processor, storage, weights
-from hedgerow.core.evaluator import Evaluator
-from hedgerow.core.interruption import Interrupted
-from hedgerow.core.run_directory import RunDirectory
-from hedgerow.core.trainer import Trainer
+from hedgerow import UserError, processor, run_experiment
 from hedgerow.errors import RunError
+from hedgerow.io import files, locking, storage
+from hedgerow.runs import checkpoints, notes, opening, weights
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.training.evaluator import Evaluator
+from hedgerow.training.interruption import Interrupted
+from hedgerow.training.trainer import Trainer
 from hedgerow.workflows import resolving
 from tests import toy
 

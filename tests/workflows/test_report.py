@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 
-from hedgerow.core.run_directory import RunDirectory
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.workflows import predictors
 from hedgerow.workflows.report import page
 from tests import toy

@@ -6,10 +6,10 @@ import tensorflow as tf
 import yaml
 
 import hedgerow
-from hedgerow import UserError, run_experiment
+from hedgerow import UserError, processor, run_experiment
 from hedgerow.configs import loading
-from hedgerow.core import processor, runtime
-from hedgerow.core.run_directory import RunDirectory
+from hedgerow.distributed import runtime
+from hedgerow.runs.directory import RunDirectory
 from tests import toy
 
 

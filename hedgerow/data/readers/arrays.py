@@ -11,10 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hedgerow.data import classes, images
+from hedgerow.data import classes
 from hedgerow.data.readers import layout
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 
 _IDX_IMAGES = re.compile(r"(.*?)[-_.]?images[-_.]idx[34][-_.]ubyte(\.gz)?", re.IGNORECASE)
 _CIFAR_PIXELS = 3 * 32 * 32

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.data import images, records
+from hedgerow.data import records
 from hedgerow.data.records import Dataset, Objects, Record
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 

@@ -4,10 +4,11 @@ import functools
 import logging
 from pathlib import Path
 
-from hedgerow.data import classes, images, records
+from hedgerow.data import classes, records
 from hedgerow.data.readers import layout
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 

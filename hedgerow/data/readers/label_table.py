@@ -7,10 +7,11 @@ import unicodedata
 from pathlib import Path
 
 from hedgerow.configs.classification import ClassificationData
-from hedgerow.data import classes, images, records
+from hedgerow.data import classes, records
 from hedgerow.data.readers import layout, table
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, some, suggest
+from hedgerow.inference import images
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 _LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "target", "classid")

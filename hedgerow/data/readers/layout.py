@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import storage
-from hedgerow.data import images
 from hedgerow.errors import UserError
+from hedgerow.inference import images
+from hedgerow.io import storage
 
 MAX_ANNOTATION_BYTES = 2**31
 

@@ -8,11 +8,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hedgerow.configs.segmentation import SegmentationData
-from hedgerow.core import storage
-from hedgerow.data import images, records
+from hedgerow.data import records
 from hedgerow.data.readers import layout, table, tfds, tfrecords, voc_layout
 from hedgerow.data.records import WHOLE, Dataset, Mask, Parts, Record
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
+from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 

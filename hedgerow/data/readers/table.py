@@ -6,9 +6,9 @@ import io
 import re
 from pathlib import Path
 
-from hedgerow.data import images
 from hedgerow.data.readers import layout
 from hedgerow.errors import UserError
+from hedgerow.inference import images
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""

@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image
 
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import storage
-from hedgerow.data import images
 from hedgerow.data.readers import boxes, layout, tfrecords
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.records import Dataset, Mask, Parts, Record
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
+from hedgerow.io import storage
 
 _INFO = "dataset_info.json"
 _SHARD = re.compile(r".*-(\w+)\.tfrecord-\d+-of-\d+")

@@ -15,11 +15,11 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from PIL import Image
 
-from hedgerow.core import files, storage
-from hedgerow.data import images
 from hedgerow.data.readers import layout
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, suggest
+from hedgerow.inference import images
+from hedgerow.io import files, storage
 
 _SHARD = re.compile(r".*(\.tfrecords?|\.records?|\.tfrec|-\d+-of-\d+)([-.].*)?", re.IGNORECASE)
 # Each record has its length and a checksum before it, and a checksum after.

@@ -9,11 +9,12 @@ from xml.etree.ElementTree import Element
 import defusedxml
 from defusedxml import ElementTree
 
-from hedgerow.data import classes, images
+from hedgerow.data import classes
 from hedgerow.data.readers import boxes, layout, voc_layout
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.records import WHOLE, Dataset, Parts
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 

@@ -14,10 +14,11 @@ from hedgerow.configs import loading
 from hedgerow.configs.compress import CompressOptions
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import ExportOptions
-from hedgerow.core import files, notes
-from hedgerow.core.loop import Progress
 from hedgerow.core.privacy import LEDGER
-from hedgerow.core.run_directory import RunDirectory
+from hedgerow.io import files
+from hedgerow.runs import notes
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.training.loop import Progress
 from hedgerow.workflows import resolving
 from hedgerow.workflows.compress import measuring, policy
 from hedgerow.workflows.compress.budget import Budget

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.compress import CompressOptions
-from hedgerow.core import locking, opening, runtime, weights
-from hedgerow.core.loop import Progress
-from hedgerow.core.run_directory import RunDirectory
+from hedgerow.distributed import runtime
 from hedgerow.errors import RunError, UserError
 from hedgerow.export import directory
+from hedgerow.io import locking
+from hedgerow.runs import opening, weights
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.training.loop import Progress
 from hedgerow.workflows import predictors, resolving
 from hedgerow.workflows.compress import measuring, policy
 from hedgerow.workflows.compress.budget import Budget

@@ -10,9 +10,9 @@ from typing import Any
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
-from hedgerow.core import files
 from hedgerow.errors import UserError, some
 from hedgerow.export import directory
+from hedgerow.io import files
 from hedgerow.workflows.compress.policy import Outcome, Plan
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ import numpy as np
 from hedgerow.compression.allocation import Cut
 from hedgerow.configs.experiment import ExperimentConfig, TrainerConfig
 from hedgerow.configs.times import steps
-from hedgerow.core.loop import Progress
-from hedgerow.core.schedules import Schedule
+from hedgerow.optimizers.schedules import Schedule
+from hedgerow.training.loop import Progress
 from hedgerow.workflows.compress.surveying import ROUND_TO
 from hedgerow.workflows.train import run_experiment
 

@@ -16,11 +16,12 @@ from hedgerow.compression.allocation import Cut, Harms
 from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.compression.reconstruction import Reconstruction
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.core import gradients, opening, weights
+from hedgerow.core import gradients
 from hedgerow.data.order import Order
 from hedgerow.errors import UserError
 from hedgerow.graph import flat, rounding
 from hedgerow.graph.flat import Node
+from hedgerow.runs import opening, weights
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import tf_keras
 
-from hedgerow.core import opening
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.core.task import Task
 from hedgerow.errors import UserError
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import resolving
 from hedgerow.workflows.report import examples, page

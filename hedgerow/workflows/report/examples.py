@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras
 from PIL import Image
 
-from hedgerow.data import images
+from hedgerow.inference import images
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows.report.charts import data_url
 

@@ -12,10 +12,10 @@ import jinja2
 import numpy as np
 
 from hedgerow.configs import overrides
-from hedgerow.core import files
-from hedgerow.core.history import History, scalars
-from hedgerow.core.run_directory import RunDirectory
 from hedgerow.errors import UserError
+from hedgerow.io import files
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.runs.history import History, scalars
 from hedgerow.workflows.report import charts
 
 FILE = "report.html"

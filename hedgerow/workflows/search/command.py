@@ -17,8 +17,8 @@ from hedgerow.configs import space as spaces
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.space import Space
 from hedgerow.configs.values import make_paths_absolute
-from hedgerow.core import files
 from hedgerow.errors import RunError, UserError
+from hedgerow.io import files
 from hedgerow.workflows.search import records, trial
 from hedgerow.workflows.search import study as studies
 from hedgerow.workflows.search.records import FAILED, FINISHED, REJECTED, RUNNING, STOPPED

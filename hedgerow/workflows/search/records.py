@@ -9,7 +9,7 @@ import optuna
 from matplotlib.figure import Figure
 from optuna.trial import FrozenTrial, TrialState
 
-from hedgerow.core import files
+from hedgerow.io import files
 
 Row = dict[str, Any]
 COST_NAMES = ("macs", "parameters", "latency_ms")

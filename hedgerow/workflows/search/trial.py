@@ -58,7 +58,7 @@ def _work(
     set_up: Callable[[], None],
     pipe: Connection,
 ) -> None:
-    from hedgerow.core import runtime
+    from hedgerow.distributed import runtime
     from hedgerow.workflows import resolving
     from hedgerow.workflows.train import run_experiment
 

@@ -1,0 +1,1 @@
+"""Strategies, and what the workers of one run tell each other."""

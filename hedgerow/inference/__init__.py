@@ -1,0 +1,1 @@
+"""Runs a model on images, with NumPy and Pillow. Nothing here loads TensorFlow."""

@@ -1,0 +1,79 @@
+"""Draws labels, masks and boxes on pictures."""
+
+import colorsys
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from hedgerow.io import files
+
+Color = tuple[int, int, int]
+_LEAST_SIDE = 192
+
+
+def color(number: int) -> Color:
+    """A colour for each class. Steps of the golden angle keep neighbours apart."""
+    hue, brightness = (0.58 + 0.381966 * number) % 1, (1.0, 0.75)[number // 8 % 2]
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, brightness))
+    return red, green, blue
+
+
+def with_caption(image: Image.Image, text: str) -> Image.Image:
+    """Tiny images are enlarged with their pixels kept sharp, so that the caption fits."""
+    zoom = math.ceil(_LEAST_SIDE / max(image.size))
+    picture = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+    _tag(picture, (0, 0), text, (255, 255, 255))
+    return picture
+
+
+def with_mask(image: Image.Image, mask: np.ndarray, names: Sequence[str]) -> Image.Image:
+    """Tints each class, and names those present. Other values, such as ignored ones, go dark."""
+    known = (mask >= 0) & (mask < len(names))
+    colors = np.array([*map(color, range(len(names))), (0, 0, 0)], np.uint8)
+    tint = Image.fromarray(colors[np.where(known, mask, len(names))])
+    picture = Image.blend(image.convert("RGB"), tint, 0.5)
+    top = 0.0
+    for number in np.unique(mask[known]).tolist():
+        top = _tag(picture, (0, top), names[number], color(number))
+    return picture
+
+
+def with_boxes(
+    image: Image.Image, boxes: np.ndarray, numbers: Sequence[int], texts: Sequence[str]
+) -> Image.Image:
+    """Outlines and tags each box in the colour of its class number."""
+    picture = image.convert("RGB")
+    width = max(1, round(max(picture.size) / 320))
+    for box, number, text in zip(boxes.tolist(), numbers, texts, strict=True):
+        ImageDraw.Draw(picture).rectangle(box, outline=color(number), width=width)
+        _tag(picture, box[:2], text, color(number))
+    return picture
+
+
+def sheet(pictures: Sequence[Image.Image], columns: int = 4, gap: int = 4) -> Image.Image:
+    """Pictures of one size, in a grid."""
+    width, height = (side + gap for side in pictures[0].size)
+    rows = math.ceil(len(pictures) / columns)
+    page = Image.new("RGB", (columns * width - gap, rows * height - gap), "white")
+    for place, picture in enumerate(pictures):
+        page.paste(picture, (place % columns * width, place // columns * height))
+    return page
+
+
+def save_overlay(picture: Image.Image, output: Path, name: Path) -> None:
+    with files.replacing(output / "overlays" / f"{name}.jpg") as draft:
+        picture.save(draft, quality=90)
+
+
+def _tag(picture: Image.Image, corner: Sequence[float], text: str, fill: Color) -> float:
+    """Writes `text` on a patch of colour, and returns where the patch ends."""
+    draw = ImageDraw.Draw(picture)
+    size = max(11, max(picture.size) // 55)
+    font = ImageFont.load_default(size)
+    left, top = corner
+    draw.rectangle([left, top, left + draw.textlength(text, font) + 4, top + size + 3], fill)
+    draw.text((left + 2, top), text, "black", font)
+    return top + size + 4

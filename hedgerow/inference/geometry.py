@@ -1,0 +1,107 @@
+"""Where an image lands on the model's input."""
+
+import dataclasses
+import math
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from hedgerow.inference.images import Size
+
+PADDING = 114
+"""The grey around an image that does not fill the input."""
+
+Box = tuple[float, float, float, float]
+
+
+def center_crop(size: Size, target: Size, fraction: float) -> Box:
+    """The middle of the image, in the shape of `target`."""
+    scale = fraction * min(size[0] / target[0], size[1] / target[1])
+    width, height = min(target[0] * scale, size[0]), min(target[1] * scale, size[1])
+    left, top = (size[0] - width) / 2, (size[1] - height) / 2
+    return left, top, left + width, top + height
+
+
+def random_crop(size: Size, target: Size, areas: list[float], random: np.random.Generator) -> Box:
+    """A random share of the image, whose shape is within a third of `target`'s where that fits."""
+    share = random.uniform(areas[0], areas[1])
+    ratio = target[0] / target[1] * math.exp(random.uniform(math.log(3 / 4), math.log(4 / 3)))
+    area = share * size[0] * size[1]
+    width, height = min(math.sqrt(area * ratio), size[0]), min(math.sqrt(area / ratio), size[1])
+    left, top = random.uniform(0, size[0] - width), random.uniform(0, size[1] - height)
+    return left, top, min(left + width, size[0]), min(top + height, size[1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Placement:
+    """An image of size `original`, resized to `scaled` and put at `offset` on a `canvas`."""
+
+    original: Size
+    scaled: Size
+    canvas: Size
+    offset: tuple[int, int] = (0, 0)
+    mirror: bool = False
+    upside_down: bool = False
+
+    @classmethod
+    def fit(cls, original: Size, canvas: Size, scale: float = 1.0) -> "Placement":
+        """As large as fits with its shape kept, times `scale`, in the top left corner."""
+        scale *= min(canvas[0] / original[0], canvas[1] / original[1])
+        scaled = max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
+        return cls(original, scaled, canvas)
+
+    def jittered(self, random: np.random.Generator, mirror: bool, upside_down: bool) -> "Placement":
+        """At a random offset, and flipped half the time in each way that is allowed."""
+        slack = np.subtract(self.canvas, self.scaled)
+        left, top = random.integers(slack.clip(max=0), slack.clip(min=0), endpoint=True).tolist()
+        flips = (random.random(2) < 0.5).tolist()
+        return dataclasses.replace(
+            self,
+            offset=(left, top),
+            mirror=mirror and flips[0],
+            upside_down=upside_down and flips[1],
+        )
+
+    def place_image(self, image: Image.Image) -> Image.Image:
+        """`image` may have been decoded smaller than `original`."""
+        return self._place(image, Image.Resampling.BILINEAR, (PADDING,) * len(image.mode))
+
+    def place_mask(self, mask: np.ndarray, padding: int) -> np.ndarray:
+        """Picks the nearest pixel, since a blend of two class ids is a third class."""
+        image = Image.fromarray(mask.astype(np.int32))
+        return np.asarray(self._place(image, Image.Resampling.NEAREST, padding))
+
+    def place_boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """The boxes on the canvas, where they may stick out."""
+        placed = boxes * self._scale + np.tile(self.offset, 2)
+        if self.mirror:
+            placed[:, [0, 2]] = self.canvas[0] - placed[:, [2, 0]]
+        if self.upside_down:
+            placed[:, [1, 3]] = self.canvas[1] - placed[:, [3, 1]]
+        return placed
+
+    def restore_boxes(self, boxes: np.ndarray) -> np.ndarray:
+        """Undoes `fit`, clipping to the image."""
+        return (boxes / self._scale).clip(0, np.tile(self.original, 2))
+
+    def restore_mask(self, mask: np.ndarray) -> np.ndarray:
+        """Undoes `fit`."""
+        visible = Image.fromarray(mask[: self.scaled[1], : self.scaled[0]].astype(np.int32))
+        return np.asarray(visible.resize(self.original, Image.Resampling.NEAREST))
+
+    @property
+    def _scale(self) -> np.ndarray:
+        return np.tile(np.divide(self.scaled, self.original), 2)
+
+    def _place(
+        self, image: Image.Image, resample: Image.Resampling, padding: int | tuple[int, ...]
+    ) -> Image.Image:
+        # Only the part that lands on the canvas is resized.
+        start = np.maximum(self.offset, 0)
+        end = np.minimum(np.add(self.offset, self.scaled), self.canvas)
+        corners = (np.array([start, end]) - self.offset) * image.size / self.scaled
+        visible = image.resize((end - start).tolist(), resample, tuple(corners.ravel().tolist()))
+        canvas = Image.new(image.mode, self.canvas, padding)
+        canvas.paste(visible, tuple(start.tolist()))
+        canvas = ImageOps.mirror(canvas) if self.mirror else canvas
+        return ImageOps.flip(canvas) if self.upside_down else canvas

@@ -1,0 +1,147 @@
+"""Opens images as people see them: upright, in 8 bits, with no transparency."""
+
+import dataclasses
+import io
+from typing import IO, Protocol
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from hedgerow.io import storage
+
+MAX_PIXELS = 150_000_000
+
+# HEIC is listed though it cannot be read, so that such photos are reported and not passed by.
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".avif", ".heic", ".heif"),
+)
+# Pillow also knows formats that it hands to other programs, such as PostScript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+_SIDEWAYS = (5, 6, 7, 8)
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""What each EXIF orientation asks for."""
+
+Size = tuple[int, int]
+"""Width, then height."""
+
+# What Pillow's decoders raise on a damaged file.
+UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
+
+
+class Source(Protocol):
+    def open(self) -> Image.Image:
+        """The image as it is stored, not yet decoded if that can wait."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class File:
+    path: str
+
+    def open(self) -> Image.Image:
+        if "://" in self.path:
+            return open_encoded(io.BytesIO(storage.locate(self.path).read_bytes()))
+        return open_encoded(self.path)
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Row:
+    """One image of a uint8 array of `[count, height, width]` or `[count, height, width, 3]`."""
+
+    array: np.ndarray
+    row: int
+
+    def open(self) -> Image.Image:
+        return Image.fromarray(self.array[self.row])
+
+
+def open_encoded(file: str | IO[bytes]) -> Image.Image:
+    """Reads the header only. The format is told from the content, whatever the name says."""
+    image = Image.open(file, formats=_FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels")
+    return image
+
+
+def reason(error: Exception) -> str:
+    """Why an image could not be read, in a few words."""
+    if isinstance(error, Image.UnidentifiedImageError):
+        return "not a JPEG, PNG, WebP, BMP, GIF, TIFF, PPM or AVIF image"
+    return getattr(error, "strerror", None) or str(error)
+
+
+def orientation(image: Image.Image) -> int:
+    """The EXIF orientation that is still to be applied; 1 for none."""
+    # Pillow turns a TIFF upright itself.
+    found = 1 if image.format in ("TIFF", None) else image.getexif().get(ExifTags.Base.Orientation)
+    return found if isinstance(found, int) and 1 <= found <= 8 else 1
+
+
+def probe(source: Source) -> tuple[Size, int]:
+    """The upright size and the EXIF orientation."""
+    with source.open() as image:
+        turn = orientation(image)
+        return turned(image.size, turn), turn
+
+
+def turned(size: Size, turn: int) -> Size:
+    """`size` after, or before, the EXIF orientation `turn`."""
+    return (size[1], size[0]) if turn in _SIDEWAYS else size
+
+
+def upright(stored: Image.Image) -> Image.Image:
+    """Decodes and turns. Pillow's `exif_transpose` rewrites every tag, and fails on an odd one."""
+    stored.load()
+    turn = orientation(stored)
+    return stored if turn == 1 else stored.transpose(TURNS[turn])
+
+
+def load(source: Source, channels: int = 3, least_side: int | None = None) -> Image.Image:
+    """The upright image in RGB or grey.
+
+    With `least_side` it may come back smaller, though with no side below that: JPEG decodes several
+    times faster at a fraction of its size.
+    """
+    mode = "RGB" if channels == 3 else "L"
+    with source.open() as stored:
+        if least_side:
+            stored.draft(None, (least_side, least_side))
+        image = _opaque(_eight_bits(upright(stored))).convert(mode)
+    factor = min(image.size) // least_side if least_side else 1
+    if factor < 2:
+        return image
+    return image.resize((image.width // factor, image.height // factor), Image.Resampling.BOX)
+
+
+def pixels(image: Image.Image) -> np.ndarray:
+    """`[height, width, channels]` in uint8."""
+    return np.atleast_3d(np.asarray(image))
+
+
+def picture(array: np.ndarray) -> Image.Image:
+    """The inverse of `pixels`, in RGB."""
+    return Image.fromarray(array if array.shape[2] == 3 else array[..., 0]).convert("RGB")
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    if image.mode == "F":
+        raise ValueError("its pixels are floating point, so their range is unknown")
+    if not image.mode.startswith("I"):
+        return image
+    # Pillow's own conversion clips at 255, which turns a 16-bit photo white.
+    return Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
+
+
+def _opaque(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))

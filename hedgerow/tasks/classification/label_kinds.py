@@ -1,0 +1,103 @@
+"""What differs between one class for each image and any number of them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.configs.classification import ImageClassificationConfig
+from hedgerow.core.loss import Loss
+from hedgerow.core.scorer import Scorer
+from hedgerow.core.task import Batch
+from hedgerow.data.feed import Example
+from hedgerow.data.records import Record
+from hedgerow.tasks import divergences
+from hedgerow.tasks.classification.scorer import ClassificationScorer, MultiLabelScorer
+
+_PRESENT = 0.5
+
+
+class OneLabel:
+    main_metric = "accuracy"
+    probabilities = staticmethod(tf.nn.softmax)
+    divergence = staticmethod(divergences.of_classes)
+
+    def __init__(self, config: ImageClassificationConfig) -> None:
+        self._config = config
+
+    def target(self, record: Record, count: int) -> np.ndarray:
+        return np.array(record.label)
+
+    def loss(self, batch: Batch, logits: tf.Tensor) -> Loss:
+        keys, count = self._config.losses, logits.shape[-1]
+        target = tf.one_hot(batch["label"], count)
+        smoothing = keys.label_smoothing if keys.one_hot else 0.0
+        if "other_label" in batch and (mixing := self._config.train_data.mixup_and_cutmix):
+            other = tf.one_hot(batch["other_label"], count)
+            target += batch["other_share"][:, None] * (other - target)
+            smoothing = mixing.label_smoothing
+        if keys.use_binary_cross_entropy:
+            present = tf.cast(target > 0, tf.float32)
+            return Loss(
+                tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(present, logits), -1)
+            )
+        target = (1 - smoothing) * target + smoothing / count
+        return Loss(tf.nn.softmax_cross_entropy_with_logits(target, logits))
+
+    def metrics(self) -> list[tf_keras.metrics.Metric]:
+        k = self._config.evaluation.top_k
+        return [
+            tf_keras.metrics.SparseCategoricalAccuracy("accuracy"),
+            tf_keras.metrics.SparseTopKCategoricalAccuracy(k, f"top_{k}_accuracy"),
+        ]
+
+    def scorer(self, records: Sequence[Record], names: Sequence[str]) -> Scorer:
+        return ClassificationScorer(records, names, self._config.evaluation.top_k)
+
+    def present(self, probabilities: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+        return _scored(int(probabilities.argmax()), probabilities, names)
+
+    def caption(self, example: Example, names: Sequence[str]) -> str:
+        text = names[int(example["label"])]
+        if share := example.get("other_share"):
+            text += f" + {share:.0%} {names[int(example['other_label'])]}"
+        return text
+
+
+class ManyLabels:
+    main_metric = "meanPR-AUC"
+    probabilities = staticmethod(tf.sigmoid)
+
+    def __init__(self, config: ImageClassificationConfig) -> None:
+        self._config = config
+
+    @staticmethod
+    def divergence(logits: tf.Tensor, taught: tf.Tensor, temperature: float) -> Loss:
+        return divergences.of_anchors(logits[:, None], taught[:, None], temperature)
+
+    def target(self, record: Record, count: int) -> np.ndarray:
+        return np.isin(np.arange(count), list(record.class_ids())).astype(np.float32)
+
+    def loss(self, batch: Batch, logits: tf.Tensor) -> Loss:
+        smoothing = self._config.losses.label_smoothing
+        target = (1 - smoothing) * batch["label"] + smoothing / 2
+        return Loss(tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(target, logits), -1))
+
+    def metrics(self) -> list[tf_keras.metrics.Metric]:
+        return [tf_keras.metrics.BinaryAccuracy("label_accuracy", threshold=0.0)]
+
+    def scorer(self, records: Sequence[Record], names: Sequence[str]) -> Scorer:
+        return MultiLabelScorer(records, names)
+
+    def present(self, probabilities: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+        order = np.argsort(-probabilities, kind="stable")[: (probabilities >= _PRESENT).sum()]
+        return {"labels": [_scored(number, probabilities, names) for number in order.tolist()]}
+
+    def caption(self, example: Example, names: Sequence[str]) -> str:
+        return ", ".join(names[number] for number in np.flatnonzero(example["label"]).tolist())
+
+
+def _scored(number: int, probabilities: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
+    return {"label": names[number], "score": round(float(probabilities[number]), 6)}

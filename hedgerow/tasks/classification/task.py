@@ -1,0 +1,190 @@
+"""Image classification."""
+
+import collections
+import functools
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from PIL import Image, ImageOps
+
+from hedgerow.configs.classification import (
+    AutoAugment,
+    ClassificationData,
+    ImageClassificationConfig,
+    MixupAndCutmix,
+)
+from hedgerow.configs.task import DataConfig
+from hedgerow.core.context import RunContext
+from hedgerow.core.loss import Loss
+from hedgerow.core.scorer import Prediction, Scorer
+from hedgerow.core.task import Batch, Task
+from hedgerow.core.task_factory import register_task_cls
+from hedgerow.data import augment
+from hedgerow.data.feed import Example, Random, TrainingFeed
+from hedgerow.data.readers import classification as readers
+from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.errors import UserError
+from hedgerow.inference import drawing, geometry, images
+from hedgerow.models import networks
+from hedgerow.models.style import Style
+from hedgerow.tasks import sizing
+from hedgerow.tasks.classification.label_kinds import ManyLabels, OneLabel
+from hedgerow.tasks.image_task import ImageTask
+
+_PIXEL_BUDGET = 4.3e8
+# Images this small are usually framed tightly, and are often glyphs that a mirror would change.
+_TINY_SIDE = 64
+_THREE_AUGMENT = AutoAugment(augmentation_name="deit3_three_augment", translate_const=20)
+_PHOTO_DEFAULTS = {
+    "crop_area_range": [0.08, 1.0],
+    "aug_rand_hflip": True,
+    "center_crop_fraction": 0.9,
+}
+_TINY_DEFAULTS = {
+    "crop_area_range": [0.75, 1.0],
+    "aug_rand_hflip": False,
+    "center_crop_fraction": 1.0,
+}
+
+
+@register_task_cls(ImageClassificationConfig)
+class ImageClassificationTask(ImageTask):
+    """One class for each image, or any number."""
+
+    config: ImageClassificationConfig
+
+    def __init__(
+        self, config: ImageClassificationConfig, context: RunContext | None = None
+    ) -> None:
+        super().__init__(config, context)
+        kind = ManyLabels if config.train_data.is_multilabel else OneLabel
+        self._labels: OneLabel | ManyLabels = kind(config)
+        self.main_metric = kind.main_metric
+
+    def find_data(self, params: ClassificationData) -> Parts:
+        return readers.find(params, self.config.train_data.is_multilabel)
+
+    def fit_to_data(self, dataset: Dataset) -> float:
+        config, count = self.config, len(dataset.records)
+        if len(self.class_names) < 2:
+            raise UserError(
+                f"{dataset.source} has one class, {self.class_names[0]}. Give a folder with a "
+                "folder for each class."
+            )
+        short_side = min(sizing.typical_size(dataset))
+        if config.model.input_size is None:
+            # Pretrained features need some size to work with, even if it adds no detail.
+            least = 96 if short_side <= _TINY_SIDE else 128
+            affordable = math.sqrt(_PIXEL_BUDGET / (8 * count))
+            side = max(least, min(1.25 * short_side, affordable, 224))
+            config.model.input_size = sizing.input_size(1, 1, side**2)
+        defaults = _TINY_DEFAULTS if short_side <= _TINY_SIDE else _PHOTO_DEFAULTS
+        for key, value in defaults.items():
+            params = config.validation_data if key == "center_crop_fraction" else config.train_data
+            if getattr(params, key) is None and (params.aug_crop or key != "crop_area_range"):
+                setattr(params, key, value)
+        return sizing.epochs(count, config.model.input_size, _PIXEL_BUDGET, least=2, most=30)
+
+    def build_network(self, style: Style) -> tf_keras.Model:
+        return networks.classifier(self.config.model, style)
+
+    def training_feed(self, params: ClassificationData) -> TrainingFeed:
+        feed = super().training_feed(params)
+        if params.mixup_and_cutmix is not None:
+            feed.mix = functools.partial(_mixed, params.mixup_and_cutmix)
+        return feed
+
+    def training_example(
+        self, params: ClassificationData, record: Record, random: Random
+    ) -> Example:
+        canvas = self.canvas
+        image = self.training_image(record, round(1.5 * max(canvas)))
+        if params.aug_crop:
+            box = geometry.random_crop(
+                image.size, canvas, _setting(params, "crop_area_range"), random
+            )
+            image = image.resize(canvas, Image.Resampling.BILINEAR, box)
+        else:
+            image = image.resize(canvas, Image.Resampling.BILINEAR)
+        if params.aug_translate:
+            image = augment.translate(image, params.aug_translate, random)
+        if _setting(params, "aug_rand_hflip") and random.random() < 0.5:
+            image = ImageOps.mirror(image)
+        image = augment.color_jitter(image, params.color_jitter, random)
+        if params.aug_type.type is not None:
+            image = augment.by_policy(image, params.aug_type.get(), random)
+        if params.three_augment:
+            image = augment.by_policy(image, _THREE_AUGMENT, random)
+        pixels = images.pixels(image)
+        if params.random_erasing is not None:
+            pixels = augment.erase(pixels, params.random_erasing, random)
+        return {"image": pixels, "label": self._labels.target(record, len(self.class_names))}
+
+    def evaluation_example(self, params: ClassificationData, record: Record) -> Example:
+        label = self._labels.target(record, len(self.class_names))
+        return {"image": self.evaluation_pixels(record), "label": label}
+
+    def prepare_image(self, image: Image.Image) -> Image.Image:
+        if not self.config.validation_data.aug_crop:
+            return image.resize(self.canvas, Image.Resampling.BILINEAR)
+        fraction = _setting(self.config.validation_data, "center_crop_fraction")
+        box = geometry.center_crop(image.size, self.canvas, fraction)
+        return image.resize(self.canvas, Image.Resampling.BILINEAR, box)
+
+    def resize_rule(self) -> dict[str, Any]:
+        if not self.config.validation_data.aug_crop:
+            return {"method": "stretch", "description": "Resize the whole image to the input."}
+        return {
+            "method": "center_crop",
+            "crop_fraction": _setting(self.config.validation_data, "center_crop_fraction"),
+            "description": "Take the largest centred box of the input's shape, shrink it to "
+            "crop_fraction of its sides, and resize that box to the input.",
+        }
+
+    def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
+        return {"cross_entropy": self._labels.loss(batch, outputs)}
+
+    def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
+        self.check_teacher(teacher)
+        return self._labels.divergence
+
+    def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
+        return self._labels.metrics()
+
+    def decode(self, outputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"probabilities": self._labels.probabilities(outputs)}
+
+    def build_scorer(self, params: DataConfig) -> Scorer:
+        return self._labels.scorer(self.dataset(params).records, self.class_names)
+
+    def present(
+        self, prediction: Prediction, image: Image.Image, output: Path, name: Path
+    ) -> dict[str, Any]:
+        return self._labels.present(prediction["probabilities"], self.class_names)
+
+    def draw_example(self, example: Example) -> Image.Image:
+        text = self._labels.caption(example, self.class_names)
+        return drawing.with_caption(images.picture(example["image"]), text)
+
+    def statistics(self, dataset: Dataset) -> dict[str, Any]:
+        counts = collections.Counter(n for record in dataset.records for n in record.class_ids())
+        return {"classes": {name: counts[number] for number, name in enumerate(self.class_names)}}
+
+
+def _setting(params: ClassificationData, key: str) -> Any:
+    """The key's value. A config that was never resolved gets the one for photos."""
+    value = getattr(params, key)
+    return _PHOTO_DEFAULTS[key] if value is None else value
+
+
+def _mixed(config: MixupAndCutmix, example: Example, other: Example, random: Random) -> Example:
+    image, share = augment.mix(example["image"], other["image"], config, random)
+    if not other["weight"]:
+        image, share = example["image"], 0.0
+    mixing = {"image": image, "other_label": other["label"], "other_share": np.array(share, "f")}
+    return example | mixing

@@ -1,0 +1,221 @@
+"""Semantic segmentation."""
+
+import functools
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+from PIL import Image
+
+from hedgerow.configs.experiment import TrainerConfig
+from hedgerow.configs.segmentation import SegmentationData, SemanticSegmentationConfig
+from hedgerow.configs.task import DataConfig
+from hedgerow.core.context import RunContext
+from hedgerow.core.loss import Loss
+from hedgerow.core.scorer import Prediction
+from hedgerow.core.task import Batch, Metrics, Task
+from hedgerow.core.task_factory import register_task_cls
+from hedgerow.data import masks
+from hedgerow.data.feed import Example, Random
+from hedgerow.data.masks import IGNORED
+from hedgerow.data.readers import segmentation as readers
+from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.errors import UserError
+from hedgerow.graph import resizing
+from hedgerow.inference import drawing, images
+from hedgerow.inference.geometry import Placement
+from hedgerow.io import files
+from hedgerow.models import networks
+from hedgerow.models.style import Style
+from hedgerow.tasks import divergences, sizing
+from hedgerow.tasks.dense_task import DenseTask
+from hedgerow.tasks.segmentation.mask_meaning import MaskMeaning
+from hedgerow.tasks.segmentation.scorer import SegmentationScorer
+
+_PIXEL_BUDGET = 7e8
+_AREAS = 128 * 128, 288 * 384
+
+
+@register_task_cls(SemanticSegmentationConfig)
+class SemanticSegmentationTask(DenseTask):
+    """One class for each pixel."""
+
+    config: SemanticSegmentationConfig
+    main_metric = "mean_iou"
+
+    def __init__(
+        self, config: SemanticSegmentationConfig, context: RunContext | None = None
+    ) -> None:
+        super().__init__(config, context)
+        self._meaning = MaskMeaning(config)
+        sizing.fix_open_input(config)
+
+    def find_data(self, params: SegmentationData) -> Parts:
+        return readers.find(params)
+
+    def resolve(self, trainer: TrainerConfig) -> int | None:
+        self._meaning.settle(self.splits.raw(self.leading_data()))
+        return super().resolve(trainer)
+
+    def choose_class_names(self, dataset: Dataset) -> list[str]:
+        return self._meaning.names(dataset)
+
+    def adapt(self, dataset: Dataset) -> Dataset:
+        self._meaning.check(dataset, self._legend, len(self.class_names))
+        return dataset
+
+    def fit_to_data(self, dataset: Dataset) -> float:
+        model, losses = self.config.model, self.config.losses
+        pixels = self._class_pixels(dataset)
+        if np.count_nonzero(pixels) < 2:
+            raise UserError(
+                f"the masks of {dataset.source} have only one class that is not ignored. Check "
+                "them and task.losses.ignore_label."
+            )
+        if losses.class_weights == "balanced":
+            losses.class_weights = _balanced(pixels)
+        if len(losses.class_weights) not in (0, len(pixels)):
+            raise UserError(
+                f"give task.losses.class_weights one for each of {len(pixels)} classes."
+            )
+        if model.input_size is None:
+            width, height = sizing.typical_size(dataset)
+            model.input_size = sizing.input_size(width, height, np.clip(width * height, *_AREAS))
+        return sizing.epochs(
+            len(dataset.records), model.input_size, _PIXEL_BUDGET, least=2, most=50
+        )
+
+    def build_network(self, style: Style) -> tf_keras.Model:
+        return networks.segmenter(self.config.model, style)
+
+    def training_example(self, params: SegmentationData, record: Record, random: Random) -> Example:
+        image, placement = self.jittered(record, params, random, sizing.crop(params, self.canvas))
+        return {"image": images.pixels(image), "mask": self._placed_mask(record, placement)}
+
+    def evaluation_example(self, params: SegmentationData, record: Record) -> Example:
+        mask = self._placed_mask(record, self.fitted(record.size))
+        return {"image": self.evaluation_pixels(record), "mask": mask}
+
+    def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> tf.Tensor:
+        return resizing.for_size(model, images.shape[1:3])(images, training=training)
+
+    def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
+        keys, count = self.config.losses, outputs.shape[-1]
+        mask = batch["mask"]
+        if keys.use_groundtruth_dimension:
+            outputs = tf.image.resize(outputs, mask.shape[1:3])
+        else:
+            mask = _shrunk(mask, outputs)
+        pixels = math.prod(mask.shape[1:3])
+        logits, mask = tf.reshape(outputs, [-1, pixels, count]), tf.reshape(mask, [-1, pixels])
+        weights, labels = tf.cast(mask != IGNORED, tf.float32), tf.maximum(mask, 0)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        if keys.label_smoothing:
+            uniform = tf.reduce_logsumexp(logits, -1) - tf.reduce_mean(logits, -1)
+            losses += keys.label_smoothing * (uniform - losses)
+        if keys.class_weights == "balanced":
+            raise UserError("balanced class weights need the data. Call hedgerow.resolve(config).")
+        if keys.class_weights:
+            losses *= tf.gather(keys.class_weights, labels)
+        losses, counted = losses * weights, tf.reduce_sum(weights, 1)
+        if keys.top_k_percent_pixels < 1:
+            # Within each image, so that no example's loss depends on its neighbours in the batch.
+            hardest = max(1, int(keys.top_k_percent_pixels * pixels))
+            losses = tf.math.top_k(losses, hardest, sorted=False).values
+            counted = tf.minimum(counted, hardest)
+        return {"cross_entropy": Loss(tf.reduce_sum(losses, 1), counted)}
+
+    def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
+        self.check_teacher(teacher)
+        return divergences.of_classes
+
+    def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
+        return [tf_keras.metrics.SparseCategoricalAccuracy("pixel_accuracy")]
+
+    def update_metrics(self, metrics: Metrics, batch: Batch, outputs: tf.Tensor) -> None:
+        # At the logits' own size, which is cheap and close enough to watch training by.
+        mask = _shrunk(batch["mask"], outputs)
+        weights = tf.cast(mask != IGNORED, tf.float32) * batch["weight"][:, None, None]
+        for metric in metrics:
+            metric.update_state(mask, outputs, sample_weight=weights)
+
+    def decode(self, outputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"mask": tf.argmax(tf.image.resize(outputs, self.canvas[::-1]), -1, tf.int32)}
+
+    def build_scorer(self, params: DataConfig) -> SegmentationScorer:
+        records = self.dataset(params).records
+
+        def compare(index: int, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+            record = records[index]
+            return self._class_ids(record), self.fitted(record.size).restore_mask(
+                prediction["mask"]
+            )
+
+        scored = set(self._legend.classes.values()) - {IGNORED}
+        return SegmentationScorer(compare, self.class_names, scored)
+
+    def present(
+        self, prediction: Prediction, image: Image.Image, output: Path, name: Path
+    ) -> dict[str, Any]:
+        mask = self.fitted(image.size).restore_mask(prediction["mask"])
+        relative = Path("masks", f"{name}.png")
+        with files.replacing(output / relative) as draft:
+            depth = np.uint8 if len(self.class_names) <= 256 else np.uint16
+            Image.fromarray(mask.astype(depth)).save(draft)
+        drawing.save_overlay(drawing.with_mask(image, mask, self.class_names), output, name)
+        return {"mask": relative.as_posix()}
+
+    def draw_example(self, example: Example) -> Image.Image:
+        return drawing.with_mask(
+            images.picture(example["image"]), example["mask"], self.class_names
+        )
+
+    def statistics(self, dataset: Dataset) -> dict[str, Any]:
+        pixels = self._class_pixels(dataset).tolist()
+        return {
+            "unit": "pixels",
+            "classes": dict(zip(self.class_names, pixels, strict=True)),
+            "ignored_share": 1 - sum(pixels) / self._meaning.totals(dataset).total(),
+        }
+
+    @functools.cached_property
+    def _legend(self) -> masks.Legend:
+        return self._meaning.legend(self.class_names)
+
+    def _class_ids(self, record: Record) -> np.ndarray:
+        return self._legend.translate(self._meaning.read(record))
+
+    def _placed_mask(self, record: Record, placement: Placement) -> np.ndarray:
+        def load() -> np.ndarray:
+            # No larger than training can show it, so that a camera's masks fit in the cache.
+            mask, largest = (
+                self._class_ids(record),
+                Placement.fit(record.size, self.canvas, 2).scaled,
+            )
+            if largest[0] < record.size[0]:
+                mask = Placement(record.size, largest, largest).place_mask(mask, IGNORED)
+            return mask
+
+        return placement.place_mask(self.cache.get(record.mask, load), IGNORED)
+
+    def _class_pixels(self, dataset: Dataset) -> np.ndarray:
+        pixels = np.zeros(len(self.class_names), np.int64)
+        for value, count in self._meaning.totals(dataset).items():
+            if (number := self._legend.classes[value]) != IGNORED:
+                pixels[number] += count
+        return pixels
+
+
+def _shrunk(mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    return tf.image.resize(mask[..., None], logits.shape[1:3], "nearest")[..., 0]
+
+
+def _balanced(pixels: np.ndarray) -> list[float]:
+    """ENet's weights (Paszke et al., 2016), tempered by a root, with a mean of 1 over pixels."""
+    shares = pixels / pixels.sum()
+    weights = np.log(1.02 + shares) ** -0.5
+    return np.round(weights / (weights @ shares), 3).tolist()

@@ -1,0 +1,1 @@
+"""The trainer, its loop, its evaluator and what watches it."""

@@ -1,0 +1,71 @@
+import struct
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from hedgerow.inference import images
+from tests import toy
+
+PIXELS = toy.scene(0)[0]
+GREY = np.asarray(Image.fromarray(PIXELS).convert("L"))
+
+
+def _load(path, **keys):
+    return np.asarray(images.load(images.File(str(path)), **keys)).astype(float)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "keys"),
+    [
+        ("a.jpg", "RGB", {"quality": 98, "subsampling": 0}),
+        ("a.jpg", "CMYK", {"quality": 98}),
+        ("a.jpg", "RGB", {"format": "PNG"}),
+        ("a.png", "RGBA", {}),
+        ("a.webp", "RGB", {"lossless": True}),
+        ("a.bmp", "RGB", {}),
+        ("a.tif", "RGB", {}),
+    ],
+)
+def test_every_encoding_gives_the_same_pixels(tmp_path, name, mode, keys):
+    path = toy.save(tmp_path / name, Image.fromarray(PIXELS).convert(mode), **keys)
+    assert np.abs(_load(path) - PIXELS).mean() < 2
+
+
+@pytest.mark.parametrize("stored", [GREY, GREY.astype(np.uint16) * 257])
+def test_grey_in_8_or_16_bits(tmp_path, stored):
+    np.testing.assert_array_equal(
+        _load(toy.save(tmp_path / "a.png", stored)), np.dstack([GREY] * 3)
+    )
+
+
+def test_what_is_transparent_is_white(tmp_path):
+    assert (_load(toy.save(tmp_path / "a.png", Image.new("RGBA", (4, 4)))) == 255).all()
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp", "jpg", "tif"])
+@pytest.mark.parametrize("orientation", [5, 6, 7, 8])
+def test_exif_rotation_is_applied_once(tmp_path, orientation, suffix):
+    path = tmp_path / f"a.{suffix}"
+    toy.save_sideways(path, PIXELS, orientation)
+    assert images.probe(images.File(str(path)))[0] == (96, 64)
+    assert np.abs(_load(path) - PIXELS).mean() < 12
+
+
+def test_a_large_photo_is_decoded_small_but_no_smaller_than_asked(tmp_path):
+    path = toy.save(tmp_path / "a.jpg", Image.fromarray(PIXELS).resize((1920, 1280)))
+    assert 100 <= _load(path, least_side=100).shape[0] < 200
+
+
+def test_too_many_pixels_are_refused_from_the_header(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 13000 13000 255 ")
+    with pytest.raises(ValueError, match="limit"), pytest.warns(Image.DecompressionBombWarning):
+        _load(tmp_path / "a.pgm")
+
+
+def test_a_turned_photo_may_have_a_mistyped_tag(tmp_path):
+    # An orientation of 6, and ResolutionUnit, which is a number, as text.
+    tags = struct.pack("<HHII", 0x112, 3, 1, 6) + struct.pack("<HHI4s", 0x128, 2, 3, b"in")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=exif)
+    assert images.load(images.File(str(tmp_path / "a.jpg"))).size == (4, 8)
