@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,7 @@ from hedgerow.errors import UserError
 from hedgerow.io.storage import locate
 
 Run = Callable[[FlagValues], None]
-_CONFIG_FLAGS = ("experiment", "config_file", "recipe", "params_override")
+_CONFIG_FLAGS = ("experiment", "data", "config_file", "recipe", "params_override")
 _EXPORT_FLAGS = [
     field.name for field in dataclasses.fields(ExportOptions) if field.name != "format"
 ]
@@ -221,7 +222,12 @@ def report(flags: FlagValues) -> None:
 
 def _config(flags: FlagValues) -> ExperimentConfig:
     files = [locate(file) for file in flags.config_file]
-    return loading.load(flags.experiment, files, flags.params_override, flags.recipe)
+    # As JSON, so that no comma or bracket in the path is read as syntax.
+    data = [json.dumps({"task.train_data.input_path": flags.data})] if flags.data else []
+    config = loading.load(flags.experiment, files, [*data, *flags.params_override], flags.recipe)
+    if flags.data and config.task.train_data.input_path != flags.data:
+        raise UserError("--data and --params_override both name the training data. Remove one.")
+    return config
 
 
 def _one_model(flags: FlagValues) -> Path:

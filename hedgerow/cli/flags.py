@@ -27,6 +27,7 @@ def _choice(*choices: str) -> _Define:
 _PATHS = {
     "config_file",
     "recipe",
+    "data",
     "space",
     "model_dir",
     "gin_file",
@@ -38,6 +39,7 @@ _PATHS = {
 _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "experiment": (_TEXT, None, "The experiment to start from; see `hedgerow experiments`."),
     "config_file": (_MANY, [], "A YAML file of keys to override."),
+    "data": (_TEXT, None, "The training data: short for task.train_data.input_path."),
     "params_override": (_MANY, [], "Keys to override last: a.b=1,c.d=[2,3], or YAML, or JSON."),
     "recipe": (_TEXT, None, "A SparseML recipe or an NNCF config, to turn into keys."),
     "model_dir": (_TEXT, None, "The run's directory."),

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from hedgerow.configs.base import Config, OneOf, config
 from hedgerow.configs.models import Model
-from hedgerow.configs.task import DataConfig, Losses, TaskConfig
+from hedgerow.configs.task import DataConfig, Losses, Mirroring, TaskConfig
 from hedgerow.configs.values import Count, Fraction, NonNegative, ProperFraction
 from hedgerow.errors import UserError
 
@@ -130,15 +130,17 @@ class ClassificationData(DataConfig):
     label_field_key: str = "image/class/label"
     """The tfrecord feature that holds the label."""
     is_multilabel: bool = False
-    """Whether a tfrecord may have any number of labels. Every split follows `train_data`."""
-    aug_crop: bool = True
-    """Whether to crop: at random in training, else the centre. If not, the image is stretched."""
+    """Whether an image may have any number of labels. Every split follows `train_data`."""
+    aug_crop: bool | Literal["auto"] = True
+    """Whether to crop: at random in training, else the centre. If not, the image is stretched.
+    `auto` crops unless the images are much longer than the input one way."""
     crop_area_range: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = None
     """Least and most of the image that a random crop covers. From the data unless stated."""
     aug_translate: ProperFraction = 0.0
     """Largest random shift, as a share of the side."""
-    aug_rand_hflip: bool | None = None
-    """Whether to mirror half the images. Unless stated: yes, but not for tiny images."""
+    aug_rand_hflip: Mirroring | None = None
+    """Whether to mirror half the images. Unless stated: yes, but not for tiny images. `auto` also
+    leaves it off if a class is named left or right."""
     color_jitter: Fraction = 0.0
     """Largest relative change of brightness, contrast and saturation."""
     aug_type: Augmentation = Augmentation()

@@ -1,4 +1,4 @@
-"""The keys of RetinaNet detection."""
+"""The keys of object detection."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ from pydantic import Field
 from hedgerow.configs.base import Config, config
 from hedgerow.configs.decoders import Decoder
 from hedgerow.configs.models import Model
-from hedgerow.configs.task import DataConfig, Jitter, Losses, TaskConfig
+from hedgerow.configs.task import DataConfig, Jitter, Losses, Sizing, TaskConfig
 from hedgerow.configs.values import (
     Count,
     Fraction,
@@ -19,6 +19,9 @@ from hedgerow.configs.values import (
     Whole,
 )
 from hedgerow.errors import UserError
+
+COCO_LIMIT = 100
+"""The detections in an image that COCO's own figures count."""
 
 
 @config
@@ -79,28 +82,34 @@ class DetectionGenerator(Config):
     """Least score of a detection."""
     nms_iou_threshold: Fraction = 0.5
     """A box that overlaps a better one of its class by more than this is dropped."""
-    max_num_detections: Count = 100
-    """Most detections in an image."""
+    max_num_detections: Count | None = COCO_LIMIT
+    """Most detections in an image. With null: 100, or more if the data has fuller images."""
 
 
 @config
-class RetinaNet(Model):
-    """RetinaNet. There is no background class."""
+class Detector(Model):
+    """The keys of every detector. There is no background class."""
 
     min_level: Level | None = None
-    """The finest level with anchors. From the data unless stated."""
+    """The finest level that predicts boxes. From the data unless stated."""
     max_level: Level | None = None
-    """The coarsest level with anchors. From the data unless stated."""
-    anchor: Anchor = Anchor()
+    """The coarsest. From the data unless stated."""
     decoder: Decoder = Decoder("fpn")
-    head: RetinaNetHead = RetinaNetHead()
     detection_generator: DetectionGenerator = DetectionGenerator()
 
     def check(self) -> None:
         if self.decoder.type == "aspp":
-            raise UserError("RetinaNet needs a feature pyramid. Set decoder.type to fpn.")
+            raise UserError("a detector needs a feature pyramid. Set decoder.type to fpn.")
         if self.min_level and self.max_level and self.min_level > self.max_level:
             raise UserError("min_level is above max_level. Swap them.")
+
+
+@config
+class RetinaNet(Detector):
+    """RetinaNet. There is no background class."""
+
+    anchor: Anchor = Anchor()
+    head: RetinaNetHead = RetinaNetHead()
 
 
 @config
@@ -118,13 +127,23 @@ class DetectionLosses(Losses):
 
 
 @config
-class RetinaNetConfig(TaskConfig):
-    """A box and a class for each object."""
+class DetectionConfig(TaskConfig):
+    """A box and a class for each object. Each head has a subclass."""
 
-    model: RetinaNet = RetinaNet()
-    losses: DetectionLosses = DetectionLosses()
+    model: Detector = Detector()
     train_data: DetectionData = DetectionData(global_batch_size=8)
     validation_data: DetectionData = DetectionData(split="validation", is_training=False)
     test_data: DetectionData = DetectionData(split="test", is_training=False)
+    sizing: Sizing = Sizing(
+        min_area=256 * 320, max_area=384 * 512, training_pixels=7e8, max_epochs=60
+    )
     annotation_file: Annotated[Location | None, Unset] = None
     """COCO JSON to score validation tfrecords against, in place of the boxes that they hold."""
+
+
+@config
+class RetinaNetConfig(DetectionConfig):
+    """A box and a class for each object, by RetinaNet."""
+
+    model: RetinaNet = RetinaNet()
+    losses: DetectionLosses = DetectionLosses()

@@ -21,6 +21,13 @@ def _image_shape(size: list[int]) -> list[int]:
     return size
 
 
+def _rising(pair: list[int]) -> list[int]:
+    if len(pair) != 2 or not 0 <= pair[0] < pair[1] < 2**16:
+        raise ValueError("Give [low, high], from 0 to 65535")
+    return pair
+
+
+PixelRange = Annotated[list[int], AfterValidator(_rising)]
 ImageShape = Annotated[list[Count], AfterValidator(_image_shape)]
 
 
@@ -52,6 +59,9 @@ class Model(Config):
     """Subtracted from every pixel, from 0 to 255; by default ImageNet's mean of each channel."""
     pixel_deviation: Positive | None = None
     """What the pixels are then divided by; by default ImageNet's deviation of each channel."""
+    pixel_range: PixelRange | Literal["auto"] | None = None
+    """The values of 16-bit images that become 0 and 255; `auto` to take them from the data, or
+    null for all 16 bits."""
     widths: dict[str, Count] = {}
     """Channels by layer, for a model that filter pruning has narrowed. From `init_checkpoint`."""
     backbone: Backbone = Backbone("resnet")

@@ -7,7 +7,7 @@ from pydantic import Field
 from hedgerow.configs.base import Config, Key, config
 from hedgerow.configs.decoders import Decoder
 from hedgerow.configs.models import Model
-from hedgerow.configs.task import DataConfig, Jitter, Losses, TaskConfig
+from hedgerow.configs.task import DataConfig, Jitter, Losses, Mirroring, Sizing, TaskConfig
 from hedgerow.configs.values import (
     Count,
     Level,
@@ -33,8 +33,8 @@ class SegmentationData(Jitter, DataConfig):
     """[height, width] of the input, when `task.model.input_size` is null."""
     crop_size: Annotated[Pair | None, Unset] = None
     """Trains on windows of this size, out of images of `output_size`. Validation sees all."""
-    aug_rand_hflip: bool = True
-    """Whether to mirror half the images."""
+    aug_rand_hflip: Mirroring = True
+    """Whether to mirror half the images; with `auto`, unless a class is named left or right."""
 
 
 @config
@@ -117,6 +117,7 @@ class SemanticSegmentationConfig(TaskConfig):
     train_data: SegmentationData = SegmentationData(global_batch_size=8)
     validation_data: SegmentationData = SegmentationData(split="validation", is_training=False)
     test_data: SegmentationData = SegmentationData(split="test", is_training=False)
+    sizing: Sizing = Sizing(max_area=288 * 384, training_pixels=7e8, max_epochs=50)
     mask_values: Annotated[list[MaskValue], Field(min_length=2)] | None = None
     """The mask value of each class, if not 0, 1, 2 and so on."""
     color_table: Location = ""

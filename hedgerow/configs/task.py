@@ -24,6 +24,7 @@ from hedgerow.configs.values import (
 from hedgerow.errors import UserError, some, suggest
 
 Module = Literal["all", "backbone", "decoder", "head"]
+Mirroring = bool | Literal["auto"]
 
 _TECHNIQUES: dict[str, Any] = {}
 
@@ -88,8 +89,8 @@ class Jitter(Config):
     """Least random scale, relative to the one that fits the image to the input."""
     aug_scale_max: Positive = 1.0
     """Most random scale."""
-    aug_rand_hflip: bool = False
-    """Whether to mirror half the images."""
+    aug_rand_hflip: Mirroring = False
+    """Whether to mirror half the images; with `auto`, unless a class is named left or right."""
     aug_rand_vflip: bool = False
     """Whether to turn half the images upside down."""
     color_jitter: Fraction = 0.0
@@ -111,6 +112,24 @@ class Losses(Config):
 
 
 @config
+class Sizing(Config):
+    """Bounds on the input's size and the run's length, where the data decides them."""
+
+    min_area: Count = 128 * 128
+    """Fewest pixels of the input. Tiny images may get fewer."""
+    max_area: Count = 224 * 224
+    """Most pixels of the input."""
+    training_pixels: Positive = 4.3e8
+    """Pixels to train on in all. So larger data sets and inputs get fewer epochs."""
+    max_epochs: Count = 30
+    """Most passes over the data."""
+
+    def check(self) -> None:
+        if self.min_area > self.max_area:
+            raise UserError("min_area is above max_area. Swap them.")
+
+
+@config
 class TaskConfig(Config):
     """A model, its data and its loss."""
 
@@ -119,6 +138,7 @@ class TaskConfig(Config):
     train_data: DataConfig = DataConfig(global_batch_size=32)
     validation_data: DataConfig = DataConfig(split="validation", is_training=False)
     test_data: DataConfig = DataConfig(split="test", is_training=False)
+    sizing: Sizing = Sizing()
     validation_fraction: ProperFraction = 0.1
     """Share of the training data to hold out when there is no validation data."""
     validation_seed: Whole = 0

@@ -1,12 +1,10 @@
 """Scores decoded predictions, whether a checkpoint or an exported file made them."""
 
-from collections.abc import Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
-Prediction = Mapping[str, np.ndarray]
-"""One example's share of what `Task.decode` returns."""
+from hedgerow.inference.codecs import Prediction
 
 
 class Scorer(Protocol):

@@ -35,7 +35,8 @@ class Task(abc.ABC):
     main_metric: str = "loss"
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
-        self.config = config
+        # A copy, since what the data decides is written into it.
+        self.config = config.replace()
         self.context = context or RunContext()
         self.techniques: list[Technique] = []
         self._transformed: tuple[tf_keras.Model, tf_keras.Model] | None = None

@@ -70,7 +70,7 @@ class Splits:
             if params.is_training or not training.input_path:
                 return None
             reader = self._parts_of(training).get(wanted)
-            usual = "validation" if params is self._config.validation_data else "test"
+            usual = "validation" if params == self._config.validation_data else "test"
             if reader is None and wanted not in (usual, "validation"):
                 raise UserError(
                     f"{training.input_path} has no {params.split} split. Remove `split`."

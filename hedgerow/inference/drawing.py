@@ -3,12 +3,9 @@
 import colorsys
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
-
-from hedgerow.io import files
 
 Color = tuple[int, int, int]
 _LEAST_SIDE = 192
@@ -61,11 +58,6 @@ def sheet(pictures: Sequence[Image.Image], columns: int = 4, gap: int = 4) -> Im
     for place, picture in enumerate(pictures):
         page.paste(picture, (place % columns * width, place // columns * height))
     return page
-
-
-def save_overlay(picture: Image.Image, output: Path, name: Path) -> None:
-    with files.replacing(output / "overlays" / f"{name}.jpg") as draft:
-        picture.save(draft, quality=90)
 
 
 def _tag(picture: Image.Image, corner: Sequence[float], text: str, fill: Color) -> float:

@@ -33,6 +33,10 @@ TURNS = {
 Size = tuple[int, int]
 """Width, then height."""
 
+PixelRange = tuple[int, int]
+"""The values of a 16-bit image that become 0 and 255."""
+WHOLE_RANGE = (0, 65535)
+
 # What Pillow's decoders raise on a damaged file.
 UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)
 
@@ -105,7 +109,12 @@ def upright(stored: Image.Image) -> Image.Image:
     return stored if turn == 1 else stored.transpose(TURNS[turn])
 
 
-def load(source: Source, channels: int = 3, least_side: int | None = None) -> Image.Image:
+def load(
+    source: Source,
+    channels: int = 3,
+    least_side: int | None = None,
+    pixel_range: PixelRange = WHOLE_RANGE,
+) -> Image.Image:
     """The upright image in RGB or grey.
 
     With `least_side` it may come back smaller, though with no side below that: JPEG decodes several
@@ -115,7 +124,7 @@ def load(source: Source, channels: int = 3, least_side: int | None = None) -> Im
     with source.open() as stored:
         if least_side:
             stored.draft(None, (least_side, least_side))
-        image = _opaque(_eight_bits(upright(stored))).convert(mode)
+        image = _opaque(_eight_bits(upright(stored), pixel_range)).convert(mode)
     factor = min(image.size) // least_side if least_side else 1
     if factor < 2:
         return image
@@ -132,13 +141,15 @@ def picture(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array if array.shape[2] == 3 else array[..., 0]).convert("RGB")
 
 
-def _eight_bits(image: Image.Image) -> Image.Image:
+def _eight_bits(image: Image.Image, pixel_range: PixelRange) -> Image.Image:
     if image.mode == "F":
         raise ValueError("its pixels are floating point, so their range is unknown")
     if not image.mode.startswith("I"):
         return image
     # Pillow's own conversion clips at 255, which turns a 16-bit photo white.
-    return Image.fromarray(np.rint(np.asarray(image).clip(0, 65535) / 257).astype(np.uint8))
+    low, high = pixel_range
+    levels = (np.asarray(image).clip(low, high) - low) / ((high - low) / 255)
+    return Image.fromarray(np.rint(levels).astype(np.uint8))
 
 
 def _opaque(image: Image.Image) -> Image.Image:

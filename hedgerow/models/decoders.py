@@ -2,7 +2,7 @@
 
 import math
 
-from hedgerow.configs.detection import RetinaNet
+from hedgerow.configs.detection import Detector
 from hedgerow.configs.segmentation import SegmentationModel
 from hedgerow.configs.values import resolved
 from hedgerow.errors import UserError
@@ -14,7 +14,7 @@ from hedgerow.models.style import Style
 Features = dict[str, Tensor]
 
 
-def decode(config: SegmentationModel | RetinaNet, features: Features, style: Style) -> Features:
+def decode(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
     match config.decoder.type:
         case "identity":
             return features
@@ -43,7 +43,7 @@ def require_multiple(size: list[int], stride: int) -> None:
         )
 
 
-def _pyramid(config: SegmentationModel | RetinaNet, features: Features, style: Style) -> Features:
+def _pyramid(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
     low = resolved(config.min_level, "task.model.min_level")
     high = resolved(config.max_level, "task.model.max_level")
     require_level(features, low, "min_level", "backbone")
@@ -69,7 +69,7 @@ def _pyramid(config: SegmentationModel | RetinaNet, features: Features, style: S
 
 
 def _atrous_pooling(
-    config: SegmentationModel | RetinaNet, features: Features, style: Style
+    config: SegmentationModel | Detector, features: Features, style: Style
 ) -> Features:
     level = config.decoder.get().level
     require_level(features, level, "decoder.aspp.level", "backbone")

@@ -1,7 +1,8 @@
-"""Importing this registers the built-in tasks."""
+"""Importing this registers the built-in tasks and detection heads."""
 
+import hedgerow.tasks.detection.retinanet  # noqa: F401
 from hedgerow.tasks.classification.task import ImageClassificationTask
-from hedgerow.tasks.detection.task import RetinaNetTask
+from hedgerow.tasks.detection.task import DetectionTask as RetinaNetTask
 from hedgerow.tasks.segmentation.task import SemanticSegmentationTask
 
 __all__ = ["ImageClassificationTask", "RetinaNetTask", "SemanticSegmentationTask"]

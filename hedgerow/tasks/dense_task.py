@@ -1,7 +1,6 @@
 """What segmentation and detection share: the whole image is kept, and labels move with it."""
 
 import dataclasses
-from typing import Any
 
 from PIL import Image
 
@@ -9,28 +8,17 @@ from hedgerow.configs.task import Jitter
 from hedgerow.data import augment
 from hedgerow.data.feed import Random
 from hedgerow.data.records import Record
-from hedgerow.inference import geometry
 from hedgerow.inference.geometry import Placement
+from hedgerow.inference.resizing import Resizing
 from hedgerow.tasks.image_task import ImageTask
 
 
 class DenseTask(ImageTask):
     """A task that predicts something for each place in the image."""
 
-    def fitted(self, size: tuple[int, int]) -> Placement:
-        """Where evaluation puts an image of `size`."""
-        return Placement.fit(size, self.canvas)
-
-    def prepare_image(self, image: Image.Image) -> Image.Image:
-        return self.fitted(image.size).place_image(image)
-
-    def resize_rule(self) -> dict[str, Any]:
-        return {
-            "method": "letterbox",
-            "padding": geometry.PADDING,
-            "description": "Resize to the largest size that fits the input with its shape kept, "
-            "put it in the top left corner, and fill the rest with the padding value.",
-        }
+    @property
+    def resizing(self) -> Resizing:
+        return self.resized_by("letterbox")
 
     def jittered(
         self, record: Record, keys: Jitter, random: Random, crop: tuple[int, int] | None = None
@@ -39,7 +27,7 @@ class DenseTask(ImageTask):
         scale = random.uniform(keys.aug_scale_min, keys.aug_scale_max)
         placement = Placement.fit(record.size, self.canvas, scale)
         placement = dataclasses.replace(placement, canvas=crop or self.canvas)
-        placement = placement.jittered(random, keys.aug_rand_hflip, keys.aug_rand_vflip)
+        placement = placement.jittered(random, bool(keys.aug_rand_hflip), keys.aug_rand_vflip)
         largest = Placement.fit(record.size, self.canvas, keys.aug_scale_max).scaled
         image = placement.place_image(self.training_image(record, min(largest)))
         return augment.color_jitter(image, keys.color_jitter, random), placement

@@ -4,6 +4,7 @@ import abc
 import functools
 import logging
 import os
+import re
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -19,9 +20,8 @@ from hedgerow.configs.garden import settling
 from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
 from hedgerow.core.context import RunContext
-from hedgerow.core.scorer import Prediction
 from hedgerow.core.task import Task
-from hedgerow.data import classes
+from hedgerow.data import classes, intensity
 from hedgerow.data.cache import ImageCache
 from hedgerow.data.feed import EvaluationFeed, Example, PrivateFeed, Random, TrainingFeed
 from hedgerow.data.records import Dataset, Parts, Record
@@ -29,11 +29,17 @@ from hedgerow.data.splits import Splits
 from hedgerow.errors import UserError, some
 from hedgerow.graph import cpu_kernels, flat, narrowing
 from hedgerow.inference import images
+from hedgerow.inference.codecs import Codec
+from hedgerow.inference.resizing import Resizing
 from hedgerow.models import normalization, pretrained
 from hedgerow.models.style import Style
 from hedgerow.runs import weights
+from hedgerow.tasks import sizing
 
 logger = logging.getLogger(__name__)
+
+# As a word of its own, also in turn_left and leftHand, but not in bright or leftovers.
+_SIDE = re.compile(r"((?<![A-Za-z])(left|right|LEFT|RIGHT)|Left|Right)(?![a-z])")
 
 
 class ImageTask(Task):
@@ -41,8 +47,9 @@ class ImageTask(Task):
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
         super().__init__(config, context)
-        settling.settle_paths(config)
-        self.splits = Splits(config, self.find_data, self.adapt)
+        self._as_given = config.replace()
+        settling.settle_paths(self.config)
+        self.splits = Splits(self.config, self.find_data, self.adapt)
         self.cache = ImageCache()
 
     @abc.abstractmethod
@@ -50,8 +57,8 @@ class ImageTask(Task):
         """What lies at `params.input_path`."""
 
     @abc.abstractmethod
-    def fit_to_data(self, dataset: Dataset) -> float:
-        """Fills in the keys that are still unset, and returns a fitting number of epochs."""
+    def fit_to_data(self, dataset: Dataset) -> None:
+        """Fills in the keys that are still unset."""
 
     @abc.abstractmethod
     def build_network(self, style: Style) -> tf_keras.Model:
@@ -65,19 +72,15 @@ class ImageTask(Task):
     def evaluation_example(self, params: Any, record: Record) -> Example:
         """`evaluation_pixels` and their targets."""
 
+    @property
     @abc.abstractmethod
-    def prepare_image(self, image: Image.Image) -> Image.Image:
-        """The upright image at the input's size, as evaluation, prediction and export see it."""
+    def resizing(self) -> Resizing:
+        """How evaluation, prediction and export put an image on the input."""
 
+    @property
     @abc.abstractmethod
-    def resize_rule(self) -> dict[str, Any]:
-        """`prepare_image` in words and numbers, for those who run an export elsewhere."""
-
-    @abc.abstractmethod
-    def present(
-        self, prediction: Prediction, image: Image.Image, output: Path, name: Path
-    ) -> dict[str, Any]:
-        """A line of `predictions.jsonl`. Pictures go below `output`, under the relative `name`."""
+    def codec(self) -> Codec:
+        """`resizing`, and the way from what `decode` gives back to an image's own pixels."""
 
     @abc.abstractmethod
     def draw_example(self, example: Example) -> Image.Image:
@@ -102,6 +105,23 @@ class ImageTask(Task):
     @property
     def channels(self) -> int:
         return resolved(self.config.model.input_size, "task.model.input_size")[2]
+
+    def resized_by(self, method: Any, crop_fraction: float = 1.0) -> Resizing:
+        used = self.config.model.pixel_range
+        pixel_range = tuple(used) if isinstance(used, list) else images.WHOLE_RANGE
+        return Resizing(method, self.canvas, self.channels, crop_fraction, pixel_range)
+
+    def settle_mirroring(self, keys: Any, place: str) -> None:
+        """Decides an `aug_rand_hflip` of `auto`, and warns of one that swaps two classes."""
+        sided = [name for name in self.class_names if _SIDE.search(name)]
+        if keys.aug_rand_hflip == "auto":
+            keys.aug_rand_hflip = not sided
+        if keys.aug_rand_hflip and sided:
+            logger.warning(
+                "Training mirrors images, which would turn left into right in the classes %s. "
+                "Set %s.aug_rand_hflip=false.",
+                *(some(sided), place),
+            )
 
     def check_teacher(self, teacher: Task) -> None:
         """Refuses one whose outputs do not mean what this task's do."""
@@ -162,7 +182,9 @@ class ImageTask(Task):
         config = self.config
         config.class_names, config.model.num_classes = self.class_names, len(self.class_names)
         dataset = self.dataset(self.leading_data())
-        epochs = self.fit_to_data(dataset)
+        if config.model.pixel_range == "auto":
+            config.model.pixel_range = intensity.used_range(dataset)
+        self.fit_to_data(dataset)
         if config.init_checkpoint and not config.model.widths:
             modules = tf.nest.flatten(config.init_checkpoint_modules)
             narrowed = pretrained.widths(config.init_checkpoint).items()
@@ -170,7 +192,7 @@ class ImageTask(Task):
                 name: w for name, w in narrowed if weights.in_modules(name, modules)
             }
         if trainer.train_steps is None and trainer.train_epochs is None:
-            trainer.train_epochs = epochs
+            trainer.train_epochs = sizing.epochs(len(dataset.records), self.canvas, config.sizing)
         for params in (config.validation_data, config.test_data):
             # This also reads the split, so that its faults show before training.
             if self.has_data(params) and self.leading_data().is_training:
@@ -202,6 +224,7 @@ class ImageTask(Task):
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
     ) -> tf.data.Dataset:
         self._resolve_if_needed()
+        params = self._own(params)
         if not params.is_training:
             return self.evaluation_feed(params).as_dataset(input_context)
         feed = self.training_feed(params)
@@ -220,12 +243,12 @@ class ImageTask(Task):
 
     def training_image(self, record: Record, least_side: int) -> Image.Image:
         """The upright image, shrunk no further than to a short side of `least_side`."""
-        load = functools.partial(images.load, record.image, self.channels, least_side)
+        load = functools.partial(self.resizing.load, record.image, least_side)
         return self.cache.get((record, least_side), load)
 
     def evaluation_pixels(self, record: Record) -> np.ndarray:
         def load() -> np.ndarray:
-            return images.pixels(self.prepare_image(images.load(record.image, self.channels)))
+            return images.pixels(self.resizing.apply(self.resizing.load(record.image)))
 
         return self.cache.get(record, load)
 
@@ -233,6 +256,13 @@ class ImageTask(Task):
         """Training data, unless there is only validation data, as when given weights are scored."""
         training, validation = self.config.train_data, self.config.validation_data
         return validation if validation.input_path and not training.input_path else training
+
+    def _own(self, params: DataConfig) -> DataConfig:
+        """The task's resolved copy of a block of the config that it was given."""
+        for name in ("train_data", "validation_data", "test_data"):
+            if params == getattr(self._as_given, name):
+                return getattr(self.config, name)
+        return params
 
     def _plain_model(self) -> tf_keras.Model:
         decay = self.config.losses.l2_weight_decay * self.config.losses.loss_weight

@@ -6,9 +6,12 @@ import math
 import numpy as np
 
 from hedgerow.configs.segmentation import SegmentationData, SemanticSegmentationConfig
+from hedgerow.configs.task import Sizing
 from hedgerow.data.records import Dataset
 
 logger = logging.getLogger(__name__)
+
+_LEAST_EPOCHS = 2
 
 
 def typical_size(dataset: Dataset) -> tuple[float, float]:
@@ -24,9 +27,10 @@ def input_size(width: float, height: float, area: float) -> list[int]:
     return [*(32 * max(2, round(side * scale / 32)) for side in (height, width)), 3]
 
 
-def epochs(examples: int, size: list[int], pixel_budget: float, least: int, most: int) -> float:
-    """As many passes as show the model `pixel_budget` pixels, within bounds."""
-    return float(np.clip(round(pixel_budget / (examples * size[0] * size[1])), least, most))
+def epochs(examples: int, canvas: tuple[int, int], keys: Sizing) -> float:
+    """As many passes as show the model its `training_pixels`, within bounds."""
+    wanted = round(keys.training_pixels / (examples * math.prod(canvas)))
+    return float(min(max(wanted, _LEAST_EPOCHS), keys.max_epochs))
 
 
 def fix_open_input(config: SemanticSegmentationConfig) -> None:

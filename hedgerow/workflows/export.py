@@ -202,12 +202,11 @@ class _Export:
             name: {"shape": [runtime.shape[0], *array.shape[1:]], "dtype": str(array.dtype)}
             for name, array in arrays.items()
         }
-        resize = {"size": list(pixels.shape[1:3]), "interpolation": "bilinear, antialiased"}
         return {
             "inputs": {INPUT: described.pop(INPUT)},
             "outputs": described,
             "raw_outputs": self.options.raw_outputs,
-            "resize": resize | self.task.resize_rule(),
+            "resize": self.task.resizing.as_dict(),
         }
 
     def _serving(self, precision: str) -> Serving:

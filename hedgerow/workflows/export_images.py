@@ -74,7 +74,7 @@ class ExportImages:
     def _read(self, index: int) -> np.ndarray:
         path = self._files[index]
         try:
-            image = images.load(images.File(str(path)), self._task.channels)
+            image = self._task.resizing.load(images.File(str(path)))
         except images.UNREADABLE as error:
             raise UserError(f"{path}: {images.reason(error)}. Mend or remove it.") from None
-        return images.pixels(self._task.prepare_image(image))
+        return self._task.codec.encode(image)

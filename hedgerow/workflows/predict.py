@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,6 +13,8 @@ from PIL import Image
 from hedgerow.data.readers import layout
 from hedgerow.errors import UserError
 from hedgerow.inference import images
+from hedgerow.inference.resizing import Resizing
+from hedgerow.inference.results import Classification, Result, Segmentation
 from hedgerow.io import files
 from hedgerow.workflows import predictors
 
@@ -32,21 +35,35 @@ def predict(model: Path, source: Path, output: Path, checkpoint: str | None = No
     names = _find_images(source, output)
     _check_output(output)
     _, predictor = predictors.open_model(model, checkpoint=checkpoint)
-    task = predictor.task
+    codec = predictor.task.codec
     unreadable: list[str] = []
     stems = _picture_names(list(names.values()))
     if not (output / PREDICTIONS).exists():
         # It marks the pictures as ours, should this stop halfway.
         files.write_text(output / PREDICTIONS, "")
     with files.replacing(output / PREDICTIONS) as draft, draft.open("w") as lines:
-        for file, image in _readable(list(names), task.channels, unreadable):
-            outputs = predictor.run(images.pixels(task.prepare_image(image))[np.newaxis])
+        for file, image in _readable(list(names), codec.resizing, unreadable):
+            outputs = predictor.run(codec.encode(image)[np.newaxis])
             prediction = {key: value[0] for key, value in outputs.items()}
-            line = task.present(prediction, image, output, stems[names[file]])
+            line = _stored(codec.decode(prediction, image), output, stems[names[file]])
             lines.write(json.dumps({"file": names[file].as_posix(), **line}) + "\n")
         if len(unreadable) == len(names):
             raise UserError(f"no image in {source} can be read. Give JPEG or PNG files.")
     return Outcome(output / PREDICTIONS, len(names) - len(unreadable), unreadable)
+
+
+def _stored(result: Result, output: Path, name: Path) -> dict[str, Any]:
+    """A line of `predictions.jsonl`. Pictures go below `output`, under the relative `name`."""
+    if not isinstance(result, Classification):
+        with files.replacing(output / "overlays" / f"{name}.jpg") as draft:
+            result.draw().save(draft, quality=90)
+    if not isinstance(result, Segmentation):
+        return result.as_dict()
+    relative = Path("masks", f"{name}.png")
+    with files.replacing(output / relative) as draft:
+        depth = np.uint8 if len(result.names) <= 256 else np.uint16
+        Image.fromarray(result.mask.astype(depth)).save(draft)
+    return {"mask": relative.as_posix()}
 
 
 def _find_images(source: Path, output: Path) -> dict[Path, Path]:
@@ -84,11 +101,11 @@ def _picture_names(names: list[Path]) -> dict[Path, Path]:
 
 
 def _readable(
-    paths: list[Path], channels: int, unreadable: list[str]
+    paths: list[Path], resizing: Resizing, unreadable: list[str]
 ) -> Iterator[tuple[Path, Image.Image]]:
     for path in paths:
         try:
-            image = images.load(images.File(str(path)), channels)
+            image = resizing.load(images.File(str(path)))
         except images.UNREADABLE as error:
             logger.warning("Skipping %s: %s.", path, images.reason(error))
             unreadable.append(str(path))

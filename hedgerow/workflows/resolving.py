@@ -32,6 +32,7 @@ def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]
     settling.settle_paths(config.task)
     make_paths_absolute(config)
     task = task_of(config)
+    config.task = task.config
     stated = overrides.unnest(config.task.as_dict())
     examples = task.resolve(config.trainer)
     if privacy := config.task.differential_privacy_config:

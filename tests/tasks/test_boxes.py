@@ -5,7 +5,8 @@ from official.vision.ops import anchor as gardens_anchor
 from official.vision.ops import box_ops
 
 from hedgerow.configs.detection import DetectionGenerator, Parser, RetinaNet
-from hedgerow.tasks.detection import anchors, detections
+from hedgerow.tasks.detection import anchors, suppression
+from hedgerow.tasks.detection import boxes as coding
 
 MODEL = RetinaNet(input_size=[96, 160, 3], min_level=3, max_level=6).override(
     {"anchor": {"anchor_size": 3.0, "aspect_ratios": [0.5, 1.0, 2.0]}}
@@ -23,9 +24,9 @@ def test_anchors_equal_gardens():
 
 def test_box_coding_equals_gardens_and_inverts():
     some = ANCHORS[[5, 900, 2800]]
-    offsets = anchors.encode(BOXES, some)
+    offsets = coding.encode(BOXES, some)
     np.testing.assert_allclose(offsets, box_ops.encode_boxes(BOXES[:, YX], some[:, YX]), atol=1e-5)
-    np.testing.assert_allclose(detections.decode(offsets, some), BOXES, atol=1e-3)
+    np.testing.assert_allclose(coding.decode(offsets, some), BOXES, atol=1e-3)
 
 
 def test_matching_follows_the_thresholds():
@@ -66,11 +67,11 @@ def test_detections_equal_tensorflows_combined_nms(batch):
     logits = random.normal(-6, 1.2, (1, len(ANCHORS), 3)).astype("f")
     offsets = random.normal(0, 0.2, (1, len(ANCHORS), 4)).astype("f")
     generate = tf.function(
-        lambda *heads: detections.generate(*heads, ANCHORS, (160, 96), DetectionGenerator()),
+        lambda *heads: suppression.suppress(*heads, ANCHORS, (160, 96), DetectionGenerator()),
         input_signature=[tf.TensorSpec([batch, *head.shape[1:]]) for head in (logits, offsets)],
     )
     ours = generate(logits, offsets)
-    boxes = np.clip(detections.decode(offsets[0], ANCHORS), 0, [160, 96, 160, 96]).astype("f")
+    boxes = np.clip(coding.decode(offsets[0], ANCHORS), 0, [160, 96, 160, 96]).astype("f")
     theirs = tf.image.combined_non_max_suppression(
         boxes[None, :, None], tf.sigmoid(logits), 100, 100, 0.5, 0.05, clip_boxes=False
     )
@@ -79,3 +80,7 @@ def test_detections_equal_tensorflows_combined_nms(batch):
         ("boxes", "scores", "classes", "num_detections"), theirs, strict=True
     ):
         np.testing.assert_allclose(ours[name], expected, atol=1e-4)
+    count = ours["num_detections"][0]
+    np.testing.assert_allclose(
+        boxes[ours["indices"][0, :count]], ours["boxes"][0, :count], atol=1e-4
+    )

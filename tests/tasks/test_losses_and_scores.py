@@ -14,7 +14,7 @@ from sklearn import metrics
 from hedgerow.data.records import Objects, Record
 from hedgerow.tasks.classification.label_kinds import ManyLabels
 from hedgerow.tasks.classification.scorer import ClassificationScorer
-from hedgerow.tasks.detection import anchors
+from hedgerow.tasks.detection.boxes import encode
 from hedgerow.tasks.detection.scorer import FIGURES, DetectionScorer
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
 from hedgerow.workflows import resolving
@@ -173,7 +173,7 @@ def test_a_detector_is_taught_the_box_and_not_its_offsets(toy_data):
         """Outputs in which every anchor finds the box at `shares` of the image."""
         own = task.raw_anchors()
         box = np.tile(np.multiply(shares, task.canvas * 2), (len(own), 1))
-        offsets, boxes = anchors.encode(box, own).astype("f").ravel(), {}
+        offsets, boxes = encode(box, own).astype("f").ravel(), {}
         shapes = task.build_model()(tf.zeros([1, *task.canvas[::-1], 3]))
         for level, head in sorted(shapes["boxes"].items()):
             part, offsets = np.split(offsets, [head.shape.num_elements()])

@@ -52,6 +52,7 @@ def _fine_tuning(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
     task.init_checkpoint = "hf://timm/resnet18.a1_in1k"
     task.freeze_to_level = 2
     task.validation_fraction = 0.2
+    task.model.pixel_range = "auto"
     task.model.override(
         {
             "backbone": {"resnet": {"model_id": 18, "layout": "torch"}},
@@ -167,7 +168,7 @@ def detection() -> ExperimentConfig:
             "model": {
                 "decoder": {"fpn": {"num_filters": 64}},
                 "head": {"num_convs": 2, "num_filters": 64},
-                "detection_generator": {"pre_nms_top_k": 1000},
+                "detection_generator": {"pre_nms_top_k": 1000, "max_num_detections": None},
             },
             "train_data": {
                 "global_batch_size": 4,

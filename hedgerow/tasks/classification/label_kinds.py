@@ -1,7 +1,6 @@
 """What differs between one class for each image and any number of them."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -15,8 +14,6 @@ from hedgerow.data.feed import Example
 from hedgerow.data.records import Record
 from hedgerow.tasks import divergences
 from hedgerow.tasks.classification.scorer import ClassificationScorer, MultiLabelScorer
-
-_PRESENT = 0.5
 
 
 class OneLabel:
@@ -56,9 +53,6 @@ class OneLabel:
     def scorer(self, records: Sequence[Record], names: Sequence[str]) -> Scorer:
         return ClassificationScorer(records, names, self._config.evaluation.top_k)
 
-    def present(self, probabilities: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-        return _scored(int(probabilities.argmax()), probabilities, names)
-
     def caption(self, example: Example, names: Sequence[str]) -> str:
         text = names[int(example["label"])]
         if share := example.get("other_share"):
@@ -91,13 +85,5 @@ class ManyLabels:
     def scorer(self, records: Sequence[Record], names: Sequence[str]) -> Scorer:
         return MultiLabelScorer(records, names)
 
-    def present(self, probabilities: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-        order = np.argsort(-probabilities, kind="stable")[: (probabilities >= _PRESENT).sum()]
-        return {"labels": [_scored(number, probabilities, names) for number in order.tolist()]}
-
     def caption(self, example: Example, names: Sequence[str]) -> str:
         return ", ".join(names[number] for number in np.flatnonzero(example["label"]).tolist())
-
-
-def _scored(number: int, probabilities: np.ndarray, names: Sequence[str]) -> dict[str, Any]:
-    return {"label": names[number], "score": round(float(probabilities[number]), 6)}

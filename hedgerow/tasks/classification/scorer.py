@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.core.scorer import Prediction
 from hedgerow.data.records import Record
+from hedgerow.inference.codecs import Prediction
 
 # The matrix grows with the square of the classes, and stops being readable long before this.
 MAX_CONFUSION_CLASSES = 1024

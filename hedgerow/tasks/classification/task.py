@@ -2,9 +2,9 @@
 
 import collections
 import functools
+import logging
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from hedgerow.configs.classification import (
 from hedgerow.configs.task import DataConfig
 from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
-from hedgerow.core.scorer import Prediction, Scorer
+from hedgerow.core.scorer import Scorer
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import augment
@@ -30,15 +30,20 @@ from hedgerow.data.readers import classification as readers
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 from hedgerow.inference import drawing, geometry, images
+from hedgerow.inference.codecs import ClassificationCodec
+from hedgerow.inference.resizing import Resizing
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks import sizing
 from hedgerow.tasks.classification.label_kinds import ManyLabels, OneLabel
 from hedgerow.tasks.image_task import ImageTask
 
-_PIXEL_BUDGET = 4.3e8
+logger = logging.getLogger(__name__)
+
 # Images this small are usually framed tightly, and are often glyphs that a mirror would change.
 _TINY_SIDE = 64
+# A centre crop that keeps less of a typical image than this may cut its subject away.
+_LEAST_KEPT = 0.55
 _THREE_AUGMENT = AutoAugment(augmentation_name="deit3_three_augment", translate_const=20)
 _PHOTO_DEFAULTS = {
     "crop_area_range": [0.08, 1.0],
@@ -63,13 +68,25 @@ class ImageClassificationTask(ImageTask):
     ) -> None:
         super().__init__(config, context)
         kind = ManyLabels if config.train_data.is_multilabel else OneLabel
-        self._labels: OneLabel | ManyLabels = kind(config)
+        self._labels: OneLabel | ManyLabels = kind(self.config)
         self.main_metric = kind.main_metric
+
+    @property
+    def resizing(self) -> Resizing:
+        params = self.config.validation_data
+        if not params.aug_crop:
+            return self.resized_by("stretch")
+        return self.resized_by("center_crop", _setting(params, "center_crop_fraction"))
+
+    @property
+    def codec(self) -> ClassificationCodec:
+        is_multilabel = self.config.train_data.is_multilabel
+        return ClassificationCodec(self.resizing, self.class_names, is_multilabel)
 
     def find_data(self, params: ClassificationData) -> Parts:
         return readers.find(params, self.config.train_data.is_multilabel)
 
-    def fit_to_data(self, dataset: Dataset) -> float:
+    def fit_to_data(self, dataset: Dataset) -> None:
         config, count = self.config, len(dataset.records)
         if len(self.class_names) < 2:
             raise UserError(
@@ -79,16 +96,20 @@ class ImageClassificationTask(ImageTask):
         short_side = min(sizing.typical_size(dataset))
         if config.model.input_size is None:
             # Pretrained features need some size to work with, even if it adds no detail.
-            least = 96 if short_side <= _TINY_SIDE else 128
-            affordable = math.sqrt(_PIXEL_BUDGET / (8 * count))
-            side = max(least, min(1.25 * short_side, affordable, 224))
+            keys = config.sizing
+            least = math.sqrt(keys.min_area) * (0.75 if short_side <= _TINY_SIDE else 1)
+            affordable = math.sqrt(keys.training_pixels / (8 * count))
+            side = max(least, min(1.25 * short_side, affordable, math.sqrt(keys.max_area)))
             config.model.input_size = sizing.input_size(1, 1, side**2)
+        self._settle_cropping(dataset)
+        if short_side <= _TINY_SIDE and config.train_data.aug_rand_hflip == "auto":
+            config.train_data.aug_rand_hflip = False
         defaults = _TINY_DEFAULTS if short_side <= _TINY_SIDE else _PHOTO_DEFAULTS
         for key, value in defaults.items():
             params = config.validation_data if key == "center_crop_fraction" else config.train_data
             if getattr(params, key) is None and (params.aug_crop or key != "crop_area_range"):
                 setattr(params, key, value)
-        return sizing.epochs(count, config.model.input_size, _PIXEL_BUDGET, least=2, most=30)
+        self.settle_mirroring(config.train_data, "task.train_data")
 
     def build_network(self, style: Style) -> tf_keras.Model:
         return networks.classifier(self.config.model, style)
@@ -129,23 +150,6 @@ class ImageClassificationTask(ImageTask):
         label = self._labels.target(record, len(self.class_names))
         return {"image": self.evaluation_pixels(record), "label": label}
 
-    def prepare_image(self, image: Image.Image) -> Image.Image:
-        if not self.config.validation_data.aug_crop:
-            return image.resize(self.canvas, Image.Resampling.BILINEAR)
-        fraction = _setting(self.config.validation_data, "center_crop_fraction")
-        box = geometry.center_crop(image.size, self.canvas, fraction)
-        return image.resize(self.canvas, Image.Resampling.BILINEAR, box)
-
-    def resize_rule(self) -> dict[str, Any]:
-        if not self.config.validation_data.aug_crop:
-            return {"method": "stretch", "description": "Resize the whole image to the input."}
-        return {
-            "method": "center_crop",
-            "crop_fraction": _setting(self.config.validation_data, "center_crop_fraction"),
-            "description": "Take the largest centred box of the input's shape, shrink it to "
-            "crop_fraction of its sides, and resize that box to the input.",
-        }
-
     def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
         return {"cross_entropy": self._labels.loss(batch, outputs)}
 
@@ -162,11 +166,6 @@ class ImageClassificationTask(ImageTask):
     def build_scorer(self, params: DataConfig) -> Scorer:
         return self._labels.scorer(self.dataset(params).records, self.class_names)
 
-    def present(
-        self, prediction: Prediction, image: Image.Image, output: Path, name: Path
-    ) -> dict[str, Any]:
-        return self._labels.present(prediction["probabilities"], self.class_names)
-
     def draw_example(self, example: Example) -> Image.Image:
         text = self._labels.caption(example, self.class_names)
         return drawing.with_caption(images.picture(example["image"]), text)
@@ -174,6 +173,22 @@ class ImageClassificationTask(ImageTask):
     def statistics(self, dataset: Dataset) -> dict[str, Any]:
         counts = collections.Counter(n for record in dataset.records for n in record.class_ids())
         return {"classes": {name: counts[number] for number, name in enumerate(self.class_names)}}
+
+    def _settle_cropping(self, dataset: Dataset) -> None:
+        """Decides an `aug_crop` of `auto`, and warns of one that throws most of an image away."""
+        width, height = sizing.typical_size(dataset)
+        ratio = width / height * self.canvas[1] / self.canvas[0]
+        kept = min(ratio, 1 / ratio)
+        for params in (self.config.train_data, self.config.validation_data):
+            if params.aug_crop == "auto":
+                params.aug_crop = kept >= _LEAST_KEPT
+        if self.config.validation_data.aug_crop and kept < _LEAST_KEPT:
+            logger.warning(
+                "The images are about %dx%d, so the centre crop shows the model only %.0f%% of "
+                "each. To show it all, set task.train_data.aug_crop=false and "
+                "task.validation_data.aug_crop=false.",
+                *(width, height, 100 * kept),
+            )
 
 
 def _setting(params: ClassificationData, key: str) -> Any:

@@ -1,7 +1,4 @@
-"""RetinaNet's reference boxes: where they lie, which objects they learn, and how they are fitted.
-
-Boxes are x0, y0, x1, y1. Offsets are y, x, height, width, as in Model Garden's checkpoints.
-"""
+"""RetinaNet's anchors: where they lie, which objects they learn, and how they are fitted."""
 
 import math
 
@@ -9,6 +6,7 @@ import numpy as np
 
 from hedgerow.configs.detection import Parser, RetinaNet
 from hedgerow.configs.values import resolved
+from hedgerow.tasks.detection import boxes as box_coding
 
 BACKGROUND, IGNORED = -1, -2
 
@@ -22,8 +20,7 @@ def generate(model: RetinaNet) -> np.ndarray:
     shapes = (scales[:, None, None] * np.stack([roots, 1 / roots], axis=1)).reshape(-1, 2)
     found = []
     for level in levels(model):
-        xs, ys = (_centres(side, 2**level) for side in (width, height))
-        centres = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 1, 2)
+        centres = box_coding.cell_centres((width, height), level)[:, None]
         reach = shapes * base * 2**level / 2
         found.append(np.concatenate([centres - reach, centres + reach], axis=-1).reshape(-1, 4))
     return np.concatenate(found).astype(np.float32)
@@ -87,7 +84,7 @@ class Matcher:
             labels[near[shared > self._areas[near] / 2]] = IGNORED
         labels[matched] = classes[best_box[matched]]
         offsets = np.zeros((count, 4), np.float32)
-        offsets[matched] = encode(boxes[best_box[matched]], self._anchors[matched])
+        offsets[matched] = box_coding.encode(boxes[best_box[matched]], self._anchors[matched])
         return labels.astype(np.int32), offsets
 
     def _ious(self, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,15 +97,3 @@ class Matcher:
         near = np.flatnonzero((x1 > left) & (x0 < right) & (y1 > top) & (y0 < bottom))
         width = np.minimum(x1[near], right) - np.maximum(x0[near], left)
         return near, width * (np.minimum(y1[near], bottom) - np.maximum(y0[near], top))
-
-
-def encode(boxes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """The offsets that turn each anchor into its box."""
-    sides, anchor_sides = boxes[:, 2:] - boxes[:, :2], anchors[:, 2:] - anchors[:, :2]
-    shifts = (boxes[:, :2] + sides / 2 - anchors[:, :2] - anchor_sides / 2) / anchor_sides
-    return np.concatenate([shifts[:, ::-1], np.log(sides / anchor_sides)[:, ::-1]], axis=1)
-
-
-def _centres(side: int, stride: int) -> np.ndarray:
-    cells = math.ceil(side / stride)
-    return (np.arange(cells) + 0.5) * side / cells

@@ -6,9 +6,10 @@ from typing import Any
 import hotcoco
 import numpy as np
 
-from hedgerow.core.scorer import Prediction
+from hedgerow.configs.detection import COCO_LIMIT
 from hedgerow.data.readers.boxes import objects_of
-from hedgerow.data.records import Record
+from hedgerow.data.records import Objects, Record
+from hedgerow.inference.codecs import Prediction
 
 FIGURES = (
     *("AP", "AP50", "AP75", "APs", "APm", "APl"),
@@ -20,10 +21,22 @@ Restore = Callable[[Prediction, tuple[int, int]], tuple[np.ndarray, np.ndarray, 
 
 
 class DetectionScorer:
-    """`restore` gives a prediction's boxes in the original's pixels, their scores and classes."""
+    """`restore` gives a prediction's boxes in the original's pixels, their scores and classes.
 
-    def __init__(self, records: Sequence[Record], names: Sequence[str], restore: Restore) -> None:
+    Where an image has more objects than COCO counts detections, as many count as it has objects,
+    or as the detector's own `limit` if that is more.
+    """
+
+    def __init__(
+        self,
+        records: Sequence[Record],
+        names: Sequence[str],
+        restore: Restore,
+        limit: int = COCO_LIMIT,
+    ) -> None:
         self._records, self._names, self._restore = records, names, restore
+        most = max((len(objects_of(record).boxes) for record in records), default=0)
+        self._limit = COCO_LIMIT if most <= COCO_LIMIT else max(most, limit)
         self._rows = [np.zeros((0, 7))]
 
     def add(self, index: int, prediction: Prediction) -> None:
@@ -39,18 +52,20 @@ class DetectionScorer:
     def result(self, rows: np.ndarray) -> dict[str, Any]:
         """A figure with no object to go by, such as APs with no small one, is None."""
         rows = rows[np.argsort(rows[:, 0], kind="stable")]
-        truth = hotcoco.COCO(self._ground_truth((np.unique(rows[:, 0]).astype(int) - 1).tolist()))
+        truth = hotcoco.COCO(self._ground_truth(rows))
         evaluation = hotcoco.COCOeval(truth, truth.load_res(rows[rows[:, 6] > 0]), "bbox")
+        params = evaluation.params
+        params.max_dets = sorted({1, 10, COCO_LIMIT, self._limit})
+        evaluation.params = params
         evaluation.evaluate()
         evaluation.accumulate()
-        evaluation.summary_lines()
-        figures = {
-            name: float(value) if value >= 0 else None
-            for name, value in zip(FIGURES, evaluation.stats, strict=True)
-        }
-        # By IoU threshold, recall and class, for all sizes and up to 100 detections.
         assert evaluation.eval is not None
-        precision = np.asarray(evaluation.eval["precision"])[:, :, :, 0, -1]
+        # By IoU threshold, recall (for precision), class, size of object and limit.
+        by_size = np.asarray(evaluation.eval["precision"])[..., -1]
+        precision, recall = by_size[..., 0], np.asarray(evaluation.eval["recall"])
+        tables = [precision, precision[0], precision[5], *(by_size[..., n] for n in (1, 2, 3))]
+        tables += [recall[:, :, 0, n] for n in (0, 1, 2)] + [recall[:, :, n, -1] for n in (1, 2, 3)]
+        figures = dict(zip(FIGURES, map(_mean, tables), strict=True))
         per_class = {
             name: {"AP": _mean(precision[:, :, number]), "AP50": _mean(precision[0, :, number])}
             for number, name in enumerate(self._names)
@@ -61,13 +76,15 @@ class DetectionScorer:
             if per_class[name]["AP"] is not None
         }
         by_class = {"per_class": per_class, "precision_by_recall": curves}
-        return {**figures, "AP": figures["AP"] or 0.0, **by_class}
+        return {**figures, "AP": figures["AP"] or 0.0, "max_detections": self._limit, **by_class}
 
-    def _ground_truth(self, indices: list[int]) -> dict[str, Any]:
+    def _ground_truth(self, rows: np.ndarray) -> dict[str, Any]:
         pictures = []
         annotations: list[dict[str, Any]] = []
-        for index in indices:
+        ids, starts = np.unique(rows[:, 0].astype(int), return_index=True)
+        for index, found in zip((ids - 1).tolist(), np.split(rows, starts[1:]), strict=False):
             (width, height), objects = self._records[index].size, objects_of(self._records[index])
+            objects = _with_room_for_hits(objects, found)
             pictures.append({"id": index + 1, "width": width, "height": height})
             for row, box in enumerate(_with_sides(objects.boxes).tolist()):
                 annotation = {
@@ -84,9 +101,22 @@ class DetectionScorer:
         return {"images": pictures, "annotations": annotations, "categories": categories}
 
 
+def _with_room_for_hits(objects: Objects, found: np.ndarray) -> Objects:
+    """VOC ignores every hit on a difficult object, and COCO one: so each hit gets its own copy."""
+    copies = np.ones(len(objects.boxes), int)
+    starts, ends = found[:, 1:3], found[:, 1:3] + found[:, 3:5]
+    for row in np.flatnonzero(objects.difficult):
+        box = objects.boxes[row]
+        touches = (starts < box[2:]).all(axis=1) & (ends > box[:2]).all(axis=1)
+        copies[row] = max(1, (touches & (found[:, 6] == objects.classes[row] + 1)).sum())
+    return objects.take(np.repeat(np.arange(len(copies)), copies))
+
+
 def _with_sides(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
 
 
-def _mean(precision: np.ndarray) -> float | None:
-    return float(precision.mean()) if precision.min() >= 0 else None
+def _mean(table: np.ndarray) -> float | None:
+    """The table has -1 where there is no object to go by."""
+    known = table[table >= 0]
+    return float(known.mean()) if known.size else None

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hedgerow.core.scorer import Prediction
 from hedgerow.data.masks import IGNORED
+from hedgerow.inference.codecs import Prediction
 
 Compare = Callable[[int, Prediction], tuple[np.ndarray, np.ndarray]]
 

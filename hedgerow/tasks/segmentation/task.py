@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from hedgerow.configs.segmentation import SegmentationData, SemanticSegmentation
 from hedgerow.configs.task import DataConfig
 from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
-from hedgerow.core.scorer import Prediction
 from hedgerow.core.task import Batch, Metrics, Task
 from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import masks
@@ -27,17 +25,14 @@ from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 from hedgerow.graph import resizing
 from hedgerow.inference import drawing, images
+from hedgerow.inference.codecs import Prediction, SegmentationCodec
 from hedgerow.inference.geometry import Placement
-from hedgerow.io import files
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks import divergences, sizing
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.segmentation.mask_meaning import MaskMeaning
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
-
-_PIXEL_BUDGET = 7e8
-_AREAS = 128 * 128, 288 * 384
 
 
 @register_task_cls(SemanticSegmentationConfig)
@@ -51,8 +46,12 @@ class SemanticSegmentationTask(DenseTask):
         self, config: SemanticSegmentationConfig, context: RunContext | None = None
     ) -> None:
         super().__init__(config, context)
-        self._meaning = MaskMeaning(config)
-        sizing.fix_open_input(config)
+        self._meaning = MaskMeaning(self.config)
+        sizing.fix_open_input(self.config)
+
+    @property
+    def codec(self) -> SegmentationCodec:
+        return SegmentationCodec(self.resizing, self.class_names)
 
     def find_data(self, params: SegmentationData) -> Parts:
         return readers.find(params)
@@ -68,7 +67,7 @@ class SemanticSegmentationTask(DenseTask):
         self._meaning.check(dataset, self._legend, len(self.class_names))
         return dataset
 
-    def fit_to_data(self, dataset: Dataset) -> float:
+    def fit_to_data(self, dataset: Dataset) -> None:
         model, losses = self.config.model, self.config.losses
         pixels = self._class_pixels(dataset)
         if np.count_nonzero(pixels) < 2:
@@ -84,10 +83,9 @@ class SemanticSegmentationTask(DenseTask):
             )
         if model.input_size is None:
             width, height = sizing.typical_size(dataset)
-            model.input_size = sizing.input_size(width, height, np.clip(width * height, *_AREAS))
-        return sizing.epochs(
-            len(dataset.records), model.input_size, _PIXEL_BUDGET, least=2, most=50
-        )
+            area = np.clip(width * height, self.config.sizing.min_area, self.config.sizing.max_area)
+            model.input_size = sizing.input_size(width, height, area)
+        self.settle_mirroring(self.config.train_data, "task.train_data")
 
     def build_network(self, style: Style) -> tf_keras.Model:
         return networks.segmenter(self.config.model, style)
@@ -97,7 +95,7 @@ class SemanticSegmentationTask(DenseTask):
         return {"image": images.pixels(image), "mask": self._placed_mask(record, placement)}
 
     def evaluation_example(self, params: SegmentationData, record: Record) -> Example:
-        mask = self._placed_mask(record, self.fitted(record.size))
+        mask = self._placed_mask(record, self.resizing.placement(record.size))
         return {"image": self.evaluation_pixels(record), "mask": mask}
 
     def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> tf.Tensor:
@@ -151,23 +149,10 @@ class SemanticSegmentationTask(DenseTask):
 
         def compare(index: int, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
             record = records[index]
-            return self._class_ids(record), self.fitted(record.size).restore_mask(
-                prediction["mask"]
-            )
+            return self._class_ids(record), self.codec.restore(prediction, record.size)
 
         scored = set(self._legend.classes.values()) - {IGNORED}
         return SegmentationScorer(compare, self.class_names, scored)
-
-    def present(
-        self, prediction: Prediction, image: Image.Image, output: Path, name: Path
-    ) -> dict[str, Any]:
-        mask = self.fitted(image.size).restore_mask(prediction["mask"])
-        relative = Path("masks", f"{name}.png")
-        with files.replacing(output / relative) as draft:
-            depth = np.uint8 if len(self.class_names) <= 256 else np.uint16
-            Image.fromarray(mask.astype(depth)).save(draft)
-        drawing.save_overlay(drawing.with_mask(image, mask, self.class_names), output, name)
-        return {"mask": relative.as_posix()}
 
     def draw_example(self, example: Example) -> Image.Image:
         return drawing.with_mask(

@@ -1,7 +1,6 @@
 """Pictures of the validation examples with the highest loss."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import tensorflow as tf
 import tf_keras
 from PIL import Image
 
-from hedgerow.inference import images
+from hedgerow.inference.results import Classification
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows.report.charts import data_url
 
@@ -32,17 +31,15 @@ def pictures(
     found = []
     for row, (index, example) in enumerate(zip(indices, examples, strict=True)):
         record = feed.dataset.records[index]
-        image = images.load(record.image, task.channels, _SIDE)
-        with tempfile.TemporaryDirectory() as scratch:
-            prediction = {name: values[row] for name, values in decoded.items()}
-            line = task.present(prediction, image, Path(scratch), Path("one"))
-            drawn = [_small(Image.open(path)) for path in Path(scratch).glob("overlays/*")]
+        prediction = {name: values[row] for name, values in decoded.items()}
+        result = task.codec.decode(prediction, task.resizing.load(record.image, _SIDE))
+        line = result.as_dict() if isinstance(result, Classification) else {}
         labels = line.get("labels", [line] if "label" in line else [])
         found.append(
             {
                 "name": os.fsencode(Path(record.name).name).decode(errors="replace"),
                 "truth": _small(task.draw_example(example)),
-                "guess": next(iter(drawn), None),
+                "guess": None if isinstance(result, Classification) else _small(result.draw()),
                 "text": ", ".join(f"{each['label']} ({each['score']:.0%})" for each in labels),
             }
         )

@@ -1,0 +1,64 @@
+"""How an image becomes a model's input."""
+
+import dataclasses
+from typing import Any, Literal
+
+from PIL import Image
+
+from hedgerow.inference import geometry, images
+from hedgerow.inference.geometry import Placement
+
+_DESCRIPTIONS = {
+    "stretch": "Resize the whole image to the input.",
+    "center_crop": "Take the largest centred box of the input's shape, shrink it to crop_fraction "
+    "of its sides, and resize that box to the input.",
+    "letterbox": "Resize to the largest size that fits the input with its shape kept, put it in "
+    "the top left corner, and fill the rest with the padding value.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Resizing:
+    """The one rule that evaluation, prediction and an export's users all follow."""
+
+    method: Literal["stretch", "center_crop", "letterbox"]
+    canvas: images.Size
+    """The input's width and height."""
+    channels: int = 3
+    crop_fraction: float = 1.0
+    pixel_range: images.PixelRange = images.WHOLE_RANGE
+
+    def load(self, source: images.Source, least_side: int | None = None) -> Image.Image:
+        """The upright image, in the model's channels."""
+        return images.load(source, self.channels, least_side, self.pixel_range)
+
+    def apply(self, image: Image.Image) -> Image.Image:
+        """A loaded image at the input's size."""
+        if self.method == "letterbox":
+            return self.placement(image.size).place_image(image)
+        box = None
+        if self.method == "center_crop":
+            box = geometry.center_crop(image.size, self.canvas, self.crop_fraction)
+        return image.resize(self.canvas, Image.Resampling.BILINEAR, box)
+
+    def placement(self, size: images.Size) -> Placement:
+        """Where a letterbox puts an image of `size`."""
+        return Placement.fit(size, self.canvas)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The rule in words and numbers, for those who run an export elsewhere."""
+        rule = {
+            "size": list(self.canvas[::-1]),
+            "interpolation": "bilinear, antialiased",
+            "method": self.method,
+            "description": _DESCRIPTIONS[self.method],
+        }
+        if self.method == "center_crop":
+            return rule | {"crop_fraction": self.crop_fraction} | self._range()
+        if self.method == "letterbox":
+            return rule | {"padding": geometry.PADDING} | self._range()
+        return rule | self._range()
+
+    def _range(self) -> dict[str, Any]:
+        is_whole = self.pixel_range == images.WHOLE_RANGE
+        return {} if is_whole else {"pixel_range": list(self.pixel_range)}

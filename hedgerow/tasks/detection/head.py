@@ -1,0 +1,101 @@
+"""The part of a detector that can be swapped."""
+
+import abc
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.configs.detection import DetectionConfig
+from hedgerow.configs.values import resolved
+from hedgerow.core.loss import Loss
+from hedgerow.core.registry import Registry
+from hedgerow.core.task import Batch
+from hedgerow.data.feed import Example
+from hedgerow.data.records import Dataset
+from hedgerow.models.style import Style
+
+Outputs = dict[str, dict[str, tf.Tensor]]
+"""A network's `scores` and `boxes`, each by level: `[batch, height, width, values]`."""
+
+
+class Candidates(NamedTuple):
+    """What a head predicts for each of its reference boxes."""
+
+    class_logits: tf.Tensor
+    """`[batch, references, classes]`."""
+    box_offsets: tf.Tensor
+    """`[batch, references, 4]`, as `boxes.encode` makes them."""
+
+
+class Scene(NamedTuple):
+    """The objects of one example, in the input's pixels."""
+
+    boxes: np.ndarray
+    classes: np.ndarray
+    ignored: np.ndarray
+    """Boxes of crowds and of objects that are mostly cut off: neither object nor background."""
+
+
+class Head(abc.ABC):
+    """Builds a detector's layers, assigns its targets, and gives its losses and candidates."""
+
+    loss_names: tuple[str, ...] = ("cls_loss", "box_loss")
+
+    def __init__(self, config: Any) -> None:
+        self.config = config
+
+    @property
+    @abc.abstractmethod
+    def references(self) -> np.ndarray:
+        """`[count, 4]`: a box for each candidate, by level, row and column."""
+
+    @abc.abstractmethod
+    def fit_to_data(self, dataset: Dataset, box_shapes: np.ndarray) -> None:
+        """Fills in the keys that are still unset, from the boxes' sizes on the input."""
+
+    @abc.abstractmethod
+    def build_network(self, style: Style) -> tf_keras.Model:
+        """The flat model, from pixels to `Outputs`."""
+
+    @abc.abstractmethod
+    def targets(self, scene: Scene, params: Any) -> Example:
+        """Arrays, of the same shapes for every example, that `losses` finds in its batch."""
+
+    @abc.abstractmethod
+    def taught(self, example: Example) -> tuple[np.ndarray, np.ndarray]:
+        """The boxes and classes that an example's targets stand for."""
+
+    @abc.abstractmethod
+    def losses(self, batch: Batch, candidates: Candidates) -> dict[str, Loss]:
+        """A loss for each of `loss_names`."""
+
+    @abc.abstractmethod
+    def box_errors(self, offsets: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+        """`[batch, references]`: the weighted loss of each box against a teacher's."""
+
+    @property
+    def levels(self) -> range:
+        model = self.config.model
+        low = resolved(model.min_level, "task.model.min_level")
+        return range(low, resolved(model.max_level, "task.model.max_level") + 1)
+
+    @property
+    def canvas(self) -> tuple[int, int]:
+        height, width, _ = resolved(self.config.model.input_size, "task.model.input_size")
+        return width, height
+
+    def candidates(self, outputs: Outputs) -> Candidates:
+        """The levels' outputs, end to end."""
+
+        def joined(maps: dict[str, tf.Tensor], width: int) -> tf.Tensor:
+            levels = [maps[str(level)] for level in self.levels]
+            shapes = [[-1, level.shape[1:].num_elements() // width, width] for level in levels]
+            return tf.concat(list(map(tf.reshape, levels, shapes)), 1)
+
+        classes = resolved(self.config.model.num_classes, "task.model.num_classes")
+        return Candidates(joined(outputs["scores"], classes), joined(outputs["boxes"], 4))
+
+
+HEADS: Registry[DetectionConfig, Head] = Registry("detection head")

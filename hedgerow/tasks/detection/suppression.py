@@ -1,0 +1,60 @@
+"""From any head's candidates to detections, in operations that every runtime has."""
+
+import numpy as np
+import tensorflow as tf
+
+from hedgerow.configs.detection import COCO_LIMIT, DetectionGenerator
+from hedgerow.tasks.detection import boxes
+
+Tensors = dict[str, tf.Tensor]
+
+
+def suppress(
+    logits: tf.Tensor,
+    offsets: tf.Tensor,
+    references: np.ndarray,
+    canvas: tuple[int, int],
+    config: DetectionGenerator,
+) -> Tensors:
+    """A fixed number of detections for each image, best first, with zeros after the last.
+
+    Beside `boxes`, `scores`, `classes` and `num_detections` it gives `indices`: the candidate that
+    each detection came from, so that whatever else a head predicts can be gathered.
+    """
+    classes = logits.shape[-1]
+    most = config.max_num_detections or COCO_LIMIT
+    candidates = min(config.pre_nms_top_k, len(references) * classes)
+
+    def of_image(heads: tuple[tf.Tensor, tf.Tensor]) -> Tensors:
+        top = tf.math.top_k(tf.reshape(heads[0], [-1]), candidates)
+        scores, places = tf.sigmoid(top.values), top.indices // classes
+        labels = top.indices - places * classes
+        found = boxes.decode(tf.gather(heads[1], places), tf.gather(references, places))
+        found = tf.minimum(tf.maximum(found, 0.0), np.array(canvas * 2, np.float32))
+        # Moved apart by class, the boxes need one suppression and not one for each class.
+        apart = found + tf.cast(labels, tf.float32)[:, None] * (max(canvas) + 1.0)
+        kept, count = tf.raw_ops.NonMaxSuppressionV4(
+            boxes=apart,
+            scores=scores,
+            max_output_size=most,
+            iou_threshold=config.nms_iou_threshold,
+            score_threshold=config.pre_nms_score_threshold,
+            pad_to_max_output_size=True,
+        )
+        real = tf.cast(tf.range(most) < count, tf.int32)
+        kept, weight = tf.reshape(kept, [most]) * real, tf.cast(real, tf.float32)
+        return {
+            "boxes": tf.gather(found, kept) * weight[:, None],
+            "scores": tf.gather(scores, kept) * weight,
+            "classes": tf.gather(labels, kept) * real,
+            "indices": tf.gather(places, kept) * real,
+            "num_detections": tf.reshape(count, []),
+        }
+
+    if logits.shape[0] is None:
+        types = dict.fromkeys(("boxes", "scores"), tf.float32)
+        types |= dict.fromkeys(("classes", "indices", "num_detections"), tf.int32)
+        return tf.map_fn(of_image, (logits, offsets), fn_output_signature=types)
+    # Unrolled, a file with a fixed batch needs no control flow.
+    each = [of_image((logits[row], offsets[row])) for row in range(logits.shape[0])]
+    return tf.nest.map_structure(lambda *rows: tf.stack(rows), *each)
