@@ -1,0 +1,69 @@
+"""The version of each kind of file that is stored, and the steps that bring an old one up to date.
+
+To change what a kind holds, add a step to it here. CONTRIBUTING.md has the whole procedure.
+"""
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from hedgerow.errors import UserError
+
+KEY = "format_version"
+
+Values = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Kind:
+    """One kind of stored file."""
+
+    steps: tuple[Callable[[Values], None], ...] = ()
+    """Each changes the values of one version into those of the next, starting from version 1."""
+
+    @property
+    def version(self) -> int:
+        """The version that this release writes."""
+        return len(self.steps) + 1
+
+    def stamp(self, values: Values) -> Values:
+        """`values` with this release's version as their first key, ready to be stored."""
+        return {KEY: self.version} | values | {KEY: self.version}
+
+    def upgrade(self, stored: Values, source: object) -> Values:
+        """A copy of `stored` as this release would have written it. Errors name `source`."""
+        version = stored.get(KEY)
+        if type(version) is not int or version < 1:
+            raise UserError(
+                f"{source} has {KEY} {version!r:.40}, which no release writes. Restore the file "
+                "as hedgerow wrote it."
+            )
+        if version > self.version:
+            raise UserError(
+                f"{source} is of a later release: it has {KEY} {version}, and this release reads "
+                f"up to {self.version}. Upgrade hedgerow."
+            )
+        values = copy.deepcopy(stored)
+        for step in self.steps[version - 1 :]:
+            step(values)
+        return self.stamp(values)
+
+
+CONFIG = Kind()
+"""`params.yaml`, and the configs that `compress` and `search` leave."""
+
+RESULTS = Kind()
+"""A run's `results.json`."""
+
+CHECKPOINT = Kind()
+"""The notes in a checkpoint, whose version stands for the whole checkpoint."""
+
+EXPORT = Kind()
+"""An export's `report.json`, whose version stands for the whole folder."""
+
+JOURNAL = Kind()
+"""The `journal.json` from which `compress` goes on."""
+
+STUDY = Kind()
+"""The request that a search's study holds."""
