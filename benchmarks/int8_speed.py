@@ -13,10 +13,11 @@ from ai_edge_litert.interpreter import Interpreter
 
 from hedgerow import processor, task_factory
 from hedgerow.configs import loading
-from hedgerow.export import litert, timing
+from hedgerow.export import litert
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
 from hedgerow.graph import folding
+from hedgerow.inference.runtimes import timing
 
 BACKBONES = {"ResNet-18": "resnet.model_id=18", "MobileNetV2": "type=mobilenet"}
 SHAPE = (1, 224, 224, 3)

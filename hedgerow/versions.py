@@ -62,6 +62,9 @@ CHECKPOINT = Kind()
 EXPORT = Kind()
 """An export's `report.json`, whose version stands for the whole folder."""
 
+DESCRIPTION = Kind()
+"""What `hedgerow.load` must know of a model: in `report.json`, and inside the model's file."""
+
 JOURNAL = Kind()
 """The `journal.json` from which `compress` goes on."""
 

@@ -48,7 +48,7 @@ def short_collections():
 @pytest.fixture(scope="session", autouse=True)
 def brief_timing():
     """No test depends on a latency's precision."""
-    from hedgerow.export import timing
+    from hedgerow.inference.runtimes import timing
 
     timing.latencies.__defaults__ = (0.01,)
 

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from hedgerow.errors import UserError
+from hedgerow.errors import UserError, suggest
 
 PRECISIONS = {
     "saved_model": ("float32",),
@@ -29,6 +29,8 @@ class ExportOptions:
     float_layers: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if self.format not in PRECISIONS:
+            raise UserError(f"there is no format {self.format}. {suggest(self.format, PRECISIONS)}")
         if self.precision not in PRECISIONS[self.format]:
             formats = [name for name, known in PRECISIONS.items() if self.precision in known]
             raise UserError(

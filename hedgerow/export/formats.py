@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from hedgerow.export.runtime import Runtime
 from hedgerow.export.serving import Serving
+from hedgerow.inference.runtimes.runtime import Runtime
 
 
 class Format(NamedTuple):
@@ -19,12 +19,14 @@ class Format(NamedTuple):
 def get(name: str) -> Format:
     if name == "litert":
         from hedgerow.export import litert
+        from hedgerow.inference.runtimes.litert import LiteRTRuntime
 
-        return Format("model.tflite", litert.write, litert.LiteRTRuntime, default_batch=1)
+        return Format("model.tflite", litert.write, LiteRTRuntime, default_batch=1)
     if name == "onnx":
         from hedgerow.export import onnx_format
+        from hedgerow.inference.runtimes.onnx import OnnxRuntime
 
-        return Format("model.onnx", onnx_format.write, onnx_format.OnnxRuntime)
+        return Format("model.onnx", onnx_format.write, OnnxRuntime)
     from hedgerow.export import saved_model
 
     return Format("saved_model", saved_model.write, saved_model.TensorFlowRuntime.load)

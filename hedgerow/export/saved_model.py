@@ -1,15 +1,16 @@
 """TensorFlow's own format and runtime."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from hedgerow.export.runtime import Outputs, Runtime
-from hedgerow.export.serving import INPUT, Serving
-from hedgerow.export.timing import OperatorTime
+from hedgerow.export.serving import Serving
+from hedgerow.inference.runtimes.registry import register_runtime
+from hedgerow.inference.runtimes.runtime import INPUT, Outputs, Runtime
+from hedgerow.inference.runtimes.timing import OperatorTime
 
 
 def write(serving: Serving, path: Path) -> None:
@@ -21,17 +22,18 @@ def write(serving: Serving, path: Path) -> None:
     tf.saved_model.save(module, str(path), signatures=function)
 
 
+@register_runtime("saved_model")
 class TensorFlowRuntime(Runtime):
     """Runs a concrete function. TensorFlow fixes its threads once for the whole process."""
 
-    dtype, threads = np.float32, None
+    file, is_thread_safe = "saved_model", True
 
     def __init__(self, function: Any, owner: object = None) -> None:
         self._function, self._owner = function, owner  # The owner keeps the weights alive.
         self.shape = tuple(function.inputs[0].shape)
 
     @classmethod
-    def load(cls, path: Path, threads: int) -> "TensorFlowRuntime":
+    def load(cls, path: Path, threads: int) -> Self:
         loaded = tf.saved_model.load(str(path))
         return cls(loaded.signatures["serving_default"], loaded)
 

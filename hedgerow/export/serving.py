@@ -9,8 +9,7 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.errors import RunError
-
-INPUT = "image"
+from hedgerow.inference.runtimes.runtime import INPUT
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,44 +3,124 @@
 import abc
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from PIL import Image
 
+from hedgerow import versions
 from hedgerow.inference import images
+from hedgerow.inference.raw_boxes import RawBoxes
 from hedgerow.inference.resizing import Resizing
 from hedgerow.inference.results import Classification, Detections, Result, Segmentation
+from hedgerow.inference.thresholds import Thresholds
 
 Prediction = Mapping[str, np.ndarray]
 """One image's share of a model's named outputs."""
+Description = dict[str, Any]
+"""All that a program needs to know of a model, beside its file, as JSON holds it."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Codec(abc.ABC):
     """Plain data, so that a checkpoint, an export and a user's program can share it."""
 
+    task: ClassVar[str]
+
     resizing: Resizing
     names: Sequence[str]
+    thresholds: Thresholds | None = dataclasses.field(default=None, kw_only=True)
+    """Those that were chosen on validation data."""
 
     def encode(self, image: Image.Image) -> np.ndarray:
         """`[height, width, channels]` in uint8, from an image that `resizing` has loaded."""
         return images.pixels(self.resizing.apply(image))
 
     @abc.abstractmethod
+    def finish(self, outputs: Prediction) -> Prediction:
+        """The task's usual outputs, also from a file that stops short of them."""
+
+    @abc.abstractmethod
     def decode(self, prediction: Prediction, image: Image.Image) -> Result:
-        """What `prediction` says of `image`."""
+        """What a finished `prediction` says of `image`."""
+
+    def tuned(self, figures: Mapping[str, Any]) -> Self:
+        """With the thresholds among a scorer's `figures`, if it chose any."""
+        found = figures.get("thresholds")
+        return dataclasses.replace(self, thresholds=Thresholds.from_dict(found)) if found else self
+
+    def describe(
+        self, layout: str = "NHWC", dtype: str = "float32", raw_outputs: bool = False
+    ) -> Description:
+        """What `read` takes. The arguments say what the file takes and gives."""
+        return versions.DESCRIPTION.stamp(
+            {
+                "task": self.task,
+                "labels": list(self.names),
+                "input": {"layout": layout, "dtype": dtype, "channels": self.resizing.channels},
+                "resize": self.resizing.as_dict(),
+                "thresholds": self.thresholds and self.thresholds.as_dict(),
+                **self._own_keys(raw_outputs),
+            }
+        )
+
+    @staticmethod
+    def read(description: Description, place: object) -> "Codec":
+        """The inverse of `describe`. A message would name `place`."""
+        stored = versions.DESCRIPTION.upgrade(description, place)
+        cls = _CODECS[stored["task"]]
+        resizing = Resizing.from_dict(stored["resize"], int(stored["input"]["channels"]))
+        names = tuple(map(str, stored["labels"]))
+        return cls(resizing, names, **cls._own_fields(stored)).tuned(stored)
+
+    def _own_keys(self, raw_outputs: bool) -> Description:
+        return {}
+
+    @classmethod
+    def _own_fields(cls, stored: Description) -> dict[str, Any]:
+        return {}
 
 
 @dataclasses.dataclass(frozen=True)
 class ClassificationCodec(Codec):
+    task = "classification"
+
     is_multilabel: bool = False
+
+    def finish(self, outputs: Prediction) -> Prediction:
+        if "probabilities" in outputs:
+            return outputs
+        logits = outputs["logits"]
+        if self.is_multilabel:
+            return {"probabilities": _sigmoid(logits)}
+        odds = np.exp(logits - logits.max())
+        return {"probabilities": odds / odds.sum()}
 
     def decode(self, prediction: Prediction, image: Image.Image) -> Classification:
         return Classification(image, self.names, prediction["probabilities"], self.is_multilabel)
 
+    def _own_keys(self, raw_outputs: bool) -> Description:
+        return {"is_multilabel": self.is_multilabel}
+
+    @classmethod
+    def _own_fields(cls, stored: Description) -> dict[str, Any]:
+        return {"is_multilabel": bool(stored["is_multilabel"])}
+
 
 @dataclasses.dataclass(frozen=True)
 class SegmentationCodec(Codec):
+    task = "segmentation"
+
+    def finish(self, outputs: Prediction) -> Prediction:
+        if "mask" in outputs:
+            return outputs
+        scores = outputs["logits" if "logits" in outputs else "probabilities"]
+        if scores.shape[1::-1] != (canvas := self.resizing.canvas):
+            planes = (Image.fromarray(plane) for plane in np.moveaxis(scores, -1, 0))
+            wide = [plane.resize(canvas, Image.Resampling.BILINEAR) for plane in planes]
+            scores = np.stack([*map(np.asarray, wide)], axis=-1)
+        return {"mask": scores.argmax(axis=-1)}
+
     def restore(self, prediction: Prediction, size: images.Size) -> np.ndarray:
         """The class ids of an image of `size`."""
         return self.resizing.placement(size).restore_mask(prediction["mask"])
@@ -51,6 +131,18 @@ class SegmentationCodec(Codec):
 
 @dataclasses.dataclass(frozen=True)
 class DetectionCodec(Codec):
+    task = "detection"
+
+    raw: RawBoxes | None = None
+    """For a file that ends before non-maximum suppression."""
+
+    def finish(self, outputs: Prediction) -> Prediction:
+        if self.raw is None or "boxes" in outputs:
+            return outputs
+        has_logits = "class_logits" in outputs
+        scores = _sigmoid(outputs["class_logits"]) if has_logits else outputs["class_scores"]
+        return self.raw.detect(scores, outputs["box_offsets"], self.resizing.canvas)
+
     def restore(
         self, prediction: Prediction, size: images.Size
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -62,3 +154,20 @@ class DetectionCodec(Codec):
 
     def decode(self, prediction: Prediction, image: Image.Image) -> Detections:
         return Detections(image, self.names, *self.restore(prediction, image.size))
+
+    def _own_keys(self, raw_outputs: bool) -> Description:
+        return {"raw": self.raw.as_dict() if self.raw and raw_outputs else None}
+
+    @classmethod
+    def _own_fields(cls, stored: Description) -> dict[str, Any]:
+        return {"raw": RawBoxes.from_dict(stored["raw"]) if stored["raw"] else None}
+
+
+_CODECS: dict[str, type[Codec]] = {
+    cls.task: cls for cls in (ClassificationCodec, SegmentationCodec, DetectionCodec)
+}
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    # Clipped where the exponential would overflow.
+    return 1 / (1 + np.exp(np.minimum(-logits, 80)))

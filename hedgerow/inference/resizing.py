@@ -1,6 +1,7 @@
 """How an image becomes a model's input."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from PIL import Image
@@ -42,7 +43,9 @@ class Resizing:
         return image.resize(self.canvas, Image.Resampling.BILINEAR, box)
 
     def placement(self, size: images.Size) -> Placement:
-        """Where a letterbox puts an image of `size`."""
+        """Where a letterbox or a stretch puts an image of `size`."""
+        if self.method == "stretch":
+            return Placement(size, self.canvas, self.canvas)
         return Placement.fit(size, self.canvas)
 
     def as_dict(self) -> dict[str, Any]:
@@ -58,6 +61,16 @@ class Resizing:
         if self.method == "letterbox":
             return rule | {"padding": geometry.PADDING} | self._range()
         return rule | self._range()
+
+    @classmethod
+    def from_dict(cls, rule: Mapping[str, Any], channels: int) -> "Resizing":
+        """The inverse of `as_dict`."""
+        if rule["method"] not in _DESCRIPTIONS:
+            raise ValueError(f"no way to resize is called {rule['method']!r}")
+        height, width = map(int, rule["size"])
+        low, high = map(int, rule.get("pixel_range", images.WHOLE_RANGE))
+        fraction = float(rule.get("crop_fraction", 1))
+        return cls(rule["method"], (width, height), channels, fraction, (low, high))
 
     def _range(self) -> dict[str, Any]:
         is_whole = self.pixel_range == images.WHOLE_RANGE

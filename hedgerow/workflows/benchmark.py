@@ -15,8 +15,9 @@ import tensorflow as tf
 from hedgerow import processor
 from hedgerow.distributed import runtime
 from hedgerow.errors import UserError
-from hedgerow.export import directory, timing
-from hedgerow.export.runtime import Runtime
+from hedgerow.export import directory
+from hedgerow.inference.runtimes import timing
+from hedgerow.inference.runtimes.runtime import Runtime
 from hedgerow.io import files
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.training.trainer import Trainer

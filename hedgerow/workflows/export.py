@@ -21,11 +21,12 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import CALIBRATIONS, ExportOptions
 from hedgerow.core.privacy import LEDGER
 from hedgerow.errors import RunError, UserError
-from hedgerow.export import directory, formats, timing
+from hedgerow.export import directory, formats
 from hedgerow.export.int8 import Int8Model
-from hedgerow.export.runtime import Runtime
 from hedgerow.export.serving import INPUT, Serving
 from hedgerow.graph import cost, folding, rounding
+from hedgerow.inference.runtimes import timing
+from hedgerow.inference.runtimes.runtime import Runtime
 from hedgerow.io import files
 from hedgerow.privacy import ledger
 from hedgerow.runs import checkpoints, notes, opening, weights

@@ -15,9 +15,9 @@ from hedgerow.configs.task import DataConfig
 from hedgerow.core import scorer
 from hedgerow.errors import UserError
 from hedgerow.export import directory, formats
-from hedgerow.export.runtime import Outputs, Runtime
 from hedgerow.export.saved_model import TensorFlowRuntime
 from hedgerow.export.serving import Serving
+from hedgerow.inference.runtimes.runtime import Outputs, Runtime
 from hedgerow.io.storage import BucketPath
 from hedgerow.runs import opening
 from hedgerow.runs.directory import RunDirectory

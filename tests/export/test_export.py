@@ -15,12 +15,14 @@ from ai_edge_litert import interpreter as litert
 import hedgerow
 from hedgerow.configs.export import PRECISIONS, ExportOptions
 from hedgerow.errors import RunError
-from hedgerow.export import calibration, formats, timing
+from hedgerow.export import calibration, formats
 from hedgerow.export import litert as litert_format
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
 from hedgerow.graph import flat, quantizers
 from hedgerow.graph.layers import Opaque
+from hedgerow.inference.runtimes import timing
+from hedgerow.inference.runtimes.litert import LiteRTRuntime
 from hedgerow.workflows import resolving
 from hedgerow.workflows.export import export
 from hedgerow.workflows.export_images import ExportImages
@@ -334,7 +336,7 @@ def test_int8_levels_keep_their_own_ranges_when_they_are_joined(tmp_path):
         return {"joined": tf.concat(outputs, -1)}
 
     litert_format.write(Serving(network, decode, pixels.shape, "int8"), tmp_path / "a")
-    found = litert_format.LiteRTRuntime(tmp_path / "a", 1).run(pixels)["joined"]
+    found = LiteRTRuntime(tmp_path / "a", 1).run(pixels)["joined"]
     np.testing.assert_allclose(found, decode(model(pixels))["joined"], rtol=0.04)
 
 

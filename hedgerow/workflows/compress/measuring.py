@@ -12,7 +12,8 @@ from scipy import stats
 from hedgerow.configs.compress import CompressOptions
 from hedgerow.core import scorer
 from hedgerow.errors import RunError
-from hedgerow.export import formats, timing
+from hedgerow.export import formats
+from hedgerow.inference.runtimes import timing
 from hedgerow.workflows import predictors
 
 _FOLDS = 20

@@ -118,14 +118,16 @@ def _costs(model: Any, task: Any, timed: bool) -> dict[str, float]:
     totals = cost.totals(cost.by_layer(model))
     costs = {name: totals[name] for name in _COUNTS}
     if timed:
-        from hedgerow.export import litert, timing
+        from hedgerow.export import litert
         from hedgerow.export.serving import Serving
+        from hedgerow.inference.runtimes import timing
+        from hedgerow.inference.runtimes.litert import LiteRTRuntime
 
         shape = 1, *model.input_shape[1:]
         with tempfile.TemporaryDirectory() as scratch:
             litert.write(
                 Serving(folding.fold(model), task.decode, shape), path := Path(scratch, "model")
             )
-            call = functools.partial(litert.LiteRTRuntime(path, 1).invoke, np.zeros(shape, "f"))
+            call = functools.partial(LiteRTRuntime(path, 1).invoke, np.zeros(shape, "f"))
             costs["latency_ms"] = timing.latencies([call])[0].median_ms
     return costs

@@ -1,0 +1,122 @@
+"""Decodes and suppresses boxes in NumPy, for a detector's file that leaves that to its caller."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+# An untrained head can ask for any growth, and its exponential would overflow.
+MOST_LOG_GROWTH = math.log(1000 / 16)
+_SAME_PIXELS = 1e-3
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RawBoxes:
+    """The way from a score and four offsets for each anchor to detections."""
+
+    anchors: np.ndarray
+    """`[count, 4]`, as x0, y0, x1, y1 on the input."""
+    pre_nms_top_k: int
+    pre_nms_score_threshold: float
+    nms_iou_threshold: float
+    max_num_detections: int
+
+    def detect(
+        self, scores: np.ndarray, offsets: np.ndarray, canvas: tuple[int, int]
+    ) -> dict[str, np.ndarray]:
+        """One image's detections, best first. `indices` has the anchor that each came from."""
+        flat = scores.ravel()
+        found = np.flatnonzero(flat > self.pre_nms_score_threshold)
+        found = found[np.argsort(-flat[found], kind="stable")[: self.pre_nms_top_k]]
+        places, classes = np.divmod(found, scores.shape[-1])
+        boxes = _moved(self.anchors[places], offsets[places]).clip(0, np.array(canvas * 2, "f"))
+        kept = suppress(boxes, classes, self.nms_iou_threshold, self.max_num_detections)
+        return {
+            "boxes": boxes[kept],
+            "scores": flat[found[kept]],
+            "classes": classes[kept],
+            "indices": places[kept],
+            "num_detections": np.array(len(kept)),
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        """The anchors are grids: for each of `y`, for each of `x`, a box of each of `shapes`."""
+        return {**vars(self), "anchors": list(_grids(self.anchors))}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "RawBoxes":
+        return cls(
+            np.concatenate([_boxes_of(**grid) for grid in stored["anchors"]]),
+            int(stored["pre_nms_top_k"]),
+            float(stored["pre_nms_score_threshold"]),
+            float(stored["nms_iou_threshold"]),
+            int(stored["max_num_detections"]),
+        )
+
+
+def areas(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The areas that boxes share. The two arrays broadcast."""
+    ends = np.minimum(first[..., 2:], second[..., 2:])
+    sides = np.maximum(ends - np.maximum(first[..., :2], second[..., :2]), 0)
+    return sides[..., 0] * sides[..., 1]
+
+
+def ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    shared = intersections(first, second)
+    return shared / np.maximum(areas(first) + areas(second) - shared, 1e-12)
+
+
+def suppress(boxes: np.ndarray, classes: np.ndarray, iou: float, most: int) -> np.ndarray:
+    """Of boxes that come best first, those that no kept box of their class overlaps by `iou`."""
+    left, kept = np.arange(len(boxes)), list[int]()
+    while len(left) and len(kept) < most:
+        best, left = left[0], left[1:]
+        kept.append(best)
+        left = left[(classes[left] != classes[best]) | (ious(boxes[best], boxes[left]) <= iou)]
+    return np.array(kept, int)
+
+
+def _moved(anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The offsets are the shift in y and x, then the logarithms of growth in height and width."""
+    sides = anchors[:, 2:] - anchors[:, :2]
+    centres = anchors[:, :2] + sides * (0.5 + offsets[:, [1, 0]])
+    reach = 0.5 * sides * np.exp(np.minimum(offsets[:, [3, 2]], MOST_LOG_GROWTH))
+    return np.concatenate([centres - reach, centres + reach], axis=1)
+
+
+def _boxes_of(x: list[float], y: list[float], shapes: list[list[float]]) -> np.ndarray:
+    centres, reach = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 1, 2), np.divide(shapes, 2)
+    return np.concatenate([centres - reach, centres + reach], -1).reshape(-1, 4).astype(np.float32)
+
+
+def _grids(anchors: np.ndarray) -> Iterator[dict[str, Any]]:
+    """A few hundred numbers in place of tens of thousands, whichever head made the anchors."""
+    corners = anchors.astype(float)
+    rest = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
+    while len(rest):
+        # A cell's boxes differ in shape alone, a row's cells in x, and a grid's rows in y.
+        cell = _run_of(rest, (), [0, 1])
+        row = _run_of(rest, cell.shape[:-1], [1, 2, 3], moving=0)
+        grid = _run_of(rest, row.shape[:-1], [0, 2, 3], moving=1)
+        parts = {"x": row[:, 0, 0], "y": grid[:, 0, 0, 1], "shapes": cell[:, 2:]}
+        yield {name: values.round(4).tolist() for name, values in parts.items()}
+        rest = rest[grid.size // 4 :]
+
+
+def _run_of(
+    rows: np.ndarray, block: tuple[int, ...], same: list[int], moving: int | None = None
+) -> np.ndarray:
+    """The first blocks of `rows` that repeat the columns `same`, with one `moving` value each."""
+    size = math.prod(block)
+    blocks = rows[: len(rows) // size * size].reshape(-1, size, 4)
+    errors = np.abs(blocks[..., same] - blocks[0][:, same]).max(axis=(1, 2))
+    if moving is not None:
+        errors = np.maximum(errors, np.ptp(blocks[..., moving], axis=1))
+    count = np.append(errors[1:] > _SAME_PIXELS, True).argmax() + 1
+    return blocks[:count].reshape(count, *block, 4)

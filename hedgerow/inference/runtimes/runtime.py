@@ -1,0 +1,75 @@
+"""What the runtimes of all formats have in common."""
+
+import abc
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from hedgerow.inference.runtimes.timing import OperatorTime
+
+INPUT = "image"
+METADATA_KEY = "hedgerow"
+"""The name under which a model's file holds its description, as JSON."""
+
+Outputs = dict[str, np.ndarray]
+
+
+class Runtime(abc.ABC):
+    """A model, loaded in the program that users will run it with."""
+
+    file: ClassVar[str]
+    """The model's name in an export's folder."""
+    is_thread_safe: ClassVar[bool] = False
+    """Whether several threads may be in `invoke` at once."""
+
+    shape: tuple[int | None, ...]
+    """Of the input, with the channels last or second. A batch of None may be any size."""
+    dtype: type = np.float32
+    threads: int | None = None
+    """None where the runtime cannot be told."""
+
+    @abc.abstractmethod
+    def __init__(self, path: Path, threads: int) -> None:
+        """Opens the model at `path`, and sets `shape`."""
+
+    @classmethod
+    def load(cls, path: Path, threads: int) -> Self:
+        return cls(path, threads)
+
+    @abc.abstractmethod
+    def invoke(self, pixels: np.ndarray) -> Outputs:
+        """One call, on an input of exactly the right shape and type."""
+
+    def profile(self, pixels: np.ndarray) -> list[OperatorTime]:
+        """The time of each operator in one call, if the runtime can tell."""
+        return []
+
+    def description(self) -> str | bytes | None:
+        """What the file holds under `METADATA_KEY`."""
+        return None
+
+    @property
+    def is_channels_first(self) -> bool:
+        return self.shape[-1] not in (1, 3)
+
+    def arrange(self, pixels: np.ndarray) -> np.ndarray:
+        """`[batch, height, width, channels]` from 0 to 255, as `invoke` takes them."""
+        if self.is_channels_first:
+            pixels = pixels.transpose(0, 3, 1, 2)
+        if self.dtype == np.int8:
+            pixels = pixels.astype(np.int16) - 128
+        return np.ascontiguousarray(pixels, self.dtype)
+
+    def dequantized(self, outputs: Outputs) -> Outputs:
+        """What `invoke` gave, with real numbers in place of the integers that stand for them."""
+        return outputs
+
+    def run(self, pixels: np.ndarray) -> Outputs:
+        """The outputs for any number of images, given as `arrange` takes them."""
+        count, size = len(pixels), self.shape[0] or len(pixels)
+        if count == size:
+            return self.dequantized(self.invoke(self.arrange(pixels)))
+        padded = np.resize(pixels, (count + -count % size, *pixels.shape[1:]))
+        parts = [self.run(batch) for batch in padded.reshape(-1, size, *pixels.shape[1:])]
+        return {name: np.concatenate([p[name] for p in parts])[:count] for name in parts[0]}

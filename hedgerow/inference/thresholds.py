@@ -1,0 +1,27 @@
+"""The scores from which a prediction counts."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+
+@dataclasses.dataclass(frozen=True)
+class Thresholds:
+    """One least score for all classes, and their own for the classes that have one."""
+
+    min_score: float
+    by_class: Mapping[str, float] = dataclasses.field(default_factory=dict)
+
+    def of(self, names: Sequence[str]) -> np.ndarray:
+        """The least score of each class."""
+        return np.array([self.by_class.get(name, self.min_score) for name in names], np.float32)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"min_score": self.min_score, "by_class": dict(self.by_class)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Thresholds":
+        by_class = {name: float(score) for name, score in stored["by_class"].items()}
+        return cls(float(stored["min_score"]), by_class)
