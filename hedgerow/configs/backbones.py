@@ -137,6 +137,26 @@ class MobileNet(Config):
     """Whether a head may also read levels such as `2/depthwise`."""
 
 
+TimmName = Literal[
+    "mobilenetv4_conv_small",
+    "mobilenetv3_large_100",
+    "mobilenetv3_small_100",
+    "mobilenetv2_100",
+    "efficientnet_lite0",
+    "tf_mobilenetv3_large_100",
+    "tf_mobilenetv3_small_100",
+    "tf_efficientnet_lite0",
+]
+
+
+@config
+class Timm(Config):
+    """A mobile network as timm builds it. It has levels 1 to 5, and keeps its own activations."""
+
+    model_id: TimmName = "mobilenetv4_conv_small"
+    """timm's name for the architecture."""
+
+
 @config
 class InvertedStage(Config):
     """A run of inverted bottlenecks."""
@@ -335,6 +355,7 @@ class Backbone(OneOf):
         "dilated_resnet": DilatedResNet,
         "revnet": RevNet,
         "mobilenet": MobileNet,
+        "timm": Timm,
         "searchable_mobilenet": SearchableMobileNet,
         "mobiledet": MobileDet,
         "mobilenet_edgetpu": MobileNetEdgeTPU,

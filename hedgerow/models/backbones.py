@@ -10,7 +10,15 @@ from hedgerow.configs.base import Config
 from hedgerow.errors import UserError
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
-from hedgerow.models import edgetpu, garden, layouts, scattering, searchable, small_networks
+from hedgerow.models import (
+    edgetpu,
+    garden,
+    layouts,
+    scattering,
+    searchable,
+    small_networks,
+    timm_networks,
+)
 from hedgerow.models.style import Style
 
 Builder = Callable[[Any, Sequence[int], Style], tf_keras.Model]
@@ -24,7 +32,7 @@ def register_backbone(name: str, config_class: type[Config]) -> Callable[[Builde
     """
 
     def register(builder: Builder) -> Builder:
-        if name in _BUILDERS:
+        if name in configs.Backbone.choices:
             raise UserError(f"there is already a backbone named {name}. Choose another name.")
         configs.Backbone.choices[name] = config_class
         _BUILDERS[name] = builder
@@ -35,6 +43,9 @@ def register_backbone(name: str, config_class: type[Config]) -> Callable[[Builde
 
 def features(config: configs.Backbone, images: Tensor, style: Style) -> dict[str, Tensor]:
     """The backbone's features by level, as part of a flat graph."""
+    if config.type == "timm":
+        # Flat as it is built, which saves making every layer twice.
+        return timm_networks.features(config.get(), images, style)
     builder = _BUILDERS[str(config.type)]
     shape = list(images.shape[1:])
     try:

@@ -27,6 +27,24 @@ _MOBILENET_ORDERS = {
     "conv_dw": "conv_dw bn1 se.conv_reduce se.conv_expand conv_pw bn2",
     "conv": "conv bn1",
 }
+# Our name, and timm's for the convolution and its norm, by a layer that each kind of block has.
+_EXCITATION = {"/squeeze": ("se.conv_reduce", None), "/excite": ("se.conv_expand", None)}
+_TIMM_BLOCKS: dict[str, dict[str, tuple[str, str | None]]] = {
+    "pw_proj.conv": {
+        "/first_depthwise": ("dw_start.conv", "dw_start.bn"),
+        "/expand": ("pw_exp.conv", "pw_exp.bn"),
+        "/depthwise": ("dw_mid.conv", "dw_mid.bn"),
+        "/project": ("pw_proj.conv", "pw_proj.bn"),
+    },
+    "conv_pwl": {
+        "/expand": ("conv_pw", "bn1"),
+        "/depthwise": ("conv_dw", "bn2"),
+        "/project": ("conv_pwl", "bn3"),
+        **_EXCITATION,
+    },
+    "conv_dw": {"/depthwise": ("conv_dw", "bn1"), "/project": ("conv_pw", "bn2"), **_EXCITATION},
+    "conv": {"": ("conv", "bn1")},
+}
 _VIT_BLOCK = (
     *("layernorm_before", "attention.attention.query", "attention.attention.key"),
     *("attention.attention.value", "attention.output.dense", "layernorm_after"),
@@ -38,6 +56,8 @@ _VIT_MEAN = _VIT_DEVIATION = 127.5
 def check_computes_alike(source: str, config: Model) -> None:
     """Refuses a model into which the weights would load, and then compute something else."""
     kind, norm = config.backbone.type, config.norm_activation
+    if kind == "timm":
+        return
     if kind not in ("resnet", "mobilenet", "vit"):
         raise UserError(
             f"{source} is read as PyTorch's weights for a resnet, a mobilenet or a vit, but the "
@@ -62,7 +82,7 @@ def check_computes_alike(source: str, config: Model) -> None:
 
 def convert(source: str, tensors: Values, config: Model, model: tf_keras.Model) -> Values:
     kind = str(config.backbone.type)
-    marker = {"resnet": "conv1", "mobilenet": "conv_stem", "vit": "vit.layernorm"}[kind]
+    marker = {"resnet": "conv1", "vit": "vit.layernorm"}.get(kind, "conv_stem")
     if f"{marker}.weight" not in tensors:
         raise UserError(
             f"{source} holds no weights of a {kind} that can be read: it has no {marker}.weight. "
@@ -70,6 +90,8 @@ def convert(source: str, tensors: Values, config: Model, model: tf_keras.Model) 
         )
     if kind == "resnet":
         values = _resnet(tensors)
+    elif kind == "timm":
+        values = _timm(tensors)
     else:
         # Batch norm's place may have been taken by group norm, which has its name.
         ours = [
@@ -108,6 +130,28 @@ def _resnet(tensors: Values) -> Values:
             ours = f"block{blocks.index((int(match[1]), int(match[2]))) + 1}/{match[3]}"
         ours = ours.replace("downsample.0", "shortcut").replace("downsample.1", "norm0")
         values |= _layer(tensors, theirs, f"backbone/{ours.replace('bn', 'norm')}")
+    return values
+
+
+def _timm(tensors: Values) -> Values:
+    blocks = sorted(
+        {tuple(map(int, m[0].split(".")[1:])) for m in map(_MOBILENET_BLOCK.match, tensors) if m}
+    )
+    names: dict[str, tuple[str, str | None]] = {"stem": ("conv_stem", "bn1")}
+    if "bn2.weight" in tensors:
+        names["top"] = "conv_head", "bn2"
+    else:
+        last = "blocks.{}.{}".format(*blocks.pop())
+        names |= {"top": (f"{last}.conv", f"{last}.bn1"), "pooled": ("conv_head", "norm_head")}
+    for stage, number in blocks:
+        theirs, ours = f"blocks.{stage}.{number}", f"stage{stage + 1}/block{number + 1}"
+        kinds = (kind for key, kind in _TIMM_BLOCKS.items() if f"{theirs}.{key}.weight" in tensors)
+        for part, (conv, norm) in next(kinds, {}).items():
+            names[ours + part] = f"{theirs}.{conv}", norm and f"{theirs}.{norm}"
+    values: Values = {}
+    for ours, (conv, norm) in names.items():
+        values |= _layer(tensors, conv, f"backbone/{ours}")
+        values |= _layer(tensors, norm, f"backbone/{ours}_norm") if norm else {}
     return values
 
 

@@ -1,0 +1,117 @@
+"""The shapes of the mobile networks whose ImageNet weights timm publishes."""
+
+import dataclasses
+from collections.abc import Sequence
+
+
+@dataclasses.dataclass(frozen=True)
+class Conv:
+    """One convolution, with its norm and activation."""
+
+    width: int
+    kernel: int = 1
+    stride: int = 1
+    activation: str = "relu"
+
+
+@dataclasses.dataclass(frozen=True)
+class Bottleneck:
+    """MobileNetV4's universal block, of which the earlier MobileNets' blocks are special cases."""
+
+    inner: int | None
+    """Channels after the expansion; None for no expansion."""
+    width: int
+    kernel: int | None = 3
+    """Of the depthwise convolution after the expansion, which takes the stride."""
+    stride: int = 1
+    activation: str = "relu"
+    first_kernel: int | None = None
+    """Of a depthwise convolution before the expansion."""
+    squeezed: int | None = None
+    """Channels inside squeeze-excite."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    stem: Conv
+    stages: Sequence[Sequence[Conv | Bottleneck]]
+    top: Conv
+    """The wide 1x1 convolution, which only classifiers have."""
+    pooled: Conv | None = None
+    """A further layer after the pooling."""
+    pooled_has_norm: bool = False
+
+
+def _universal(width: int, *blocks: tuple[int, int, int]) -> list[Bottleneck]:
+    """A stage that halves the size. A block is its two kernels, or 0, and its inner channels."""
+    return [
+        Bottleneck(inner, width, second or None, 1 if number else 2, first_kernel=first or None)
+        for number, (first, second, inner) in enumerate(blocks)
+    ]
+
+
+def _v3(width: int, kernel: int, stride: int, act: str, *blocks: tuple) -> list[Bottleneck]:
+    """A block is its inner channels, and those inside its squeeze-excite."""
+    return [
+        Bottleneck(inner, width, kernel, 1 if number else stride, act, squeezed=squeezed)
+        for number, (inner, squeezed) in enumerate(blocks)
+    ]
+
+
+def _sixfold(*stages: tuple[int, int, int, int]) -> Network:
+    """MobileNetV2's plan. A stage is its width, kernel, stride and number of blocks."""
+    built = [[Bottleneck(None, 16, activation="relu6")]]
+    for width, kernel, stride, depth in stages:
+        first = Bottleneck(6 * built[-1][-1].width, width, kernel, stride, "relu6")
+        built.append([first, *[Bottleneck(6 * width, width, kernel, 1, "relu6")] * (depth - 1)])
+    return Network(Conv(32, 3, 2, "relu6"), built, Conv(1280, activation="relu6"))
+
+
+_HARD = "hard_swish"
+
+NETWORKS = {
+    "mobilenetv4_conv_small": Network(
+        Conv(32, 3, 2),
+        [
+            [Conv(32, 3, 2), Conv(32)],
+            [Conv(96, 3, 2), Conv(64)],
+            _universal(96, (5, 5, 192), *[(0, 3, 192)] * 4, (3, 0, 384)),
+            _universal(128, (3, 3, 576), (5, 5, 512), (0, 5, 512), (0, 5, 384), *[(0, 3, 512)] * 2),
+        ],
+        Conv(960),
+        Conv(1280),
+        pooled_has_norm=True,
+    ),
+    "mobilenetv3_large_100": Network(
+        Conv(16, 3, 2, _HARD),
+        [
+            _v3(16, 3, 1, "relu", (None, None)),
+            _v3(24, 3, 2, "relu", (64, None), (72, None)),
+            _v3(40, 5, 2, "relu", (72, 24), (120, 32), (120, 32)),
+            _v3(80, 3, 2, _HARD, (240, None), (200, None), (184, None), (184, None)),
+            _v3(112, 3, 1, _HARD, (480, 120), (672, 168)),
+            _v3(160, 5, 2, _HARD, (672, 168), (960, 240), (960, 240)),
+        ],
+        Conv(960, activation=_HARD),
+        Conv(1280, activation=_HARD),
+    ),
+    "mobilenetv3_small_100": Network(
+        Conv(16, 3, 2, _HARD),
+        [
+            _v3(16, 3, 2, "relu", (None, 8)),
+            _v3(24, 3, 2, "relu", (72, None), (88, None)),
+            _v3(40, 5, 2, _HARD, (96, 24), (240, 64), (240, 64)),
+            _v3(48, 5, 1, _HARD, (120, 32), (144, 40)),
+            _v3(96, 5, 2, _HARD, (288, 72), (576, 144), (576, 144)),
+        ],
+        Conv(576, activation=_HARD),
+        Conv(1024, activation=_HARD),
+    ),
+    "mobilenetv2_100": _sixfold(
+        (24, 3, 2, 2), (32, 3, 2, 3), (64, 3, 2, 4), (96, 3, 1, 3), (160, 3, 2, 3), (320, 3, 1, 1)
+    ),
+    "efficientnet_lite0": _sixfold(
+        (24, 3, 2, 2), (40, 5, 2, 2), (80, 3, 2, 3), (112, 5, 1, 3), (192, 5, 2, 4), (320, 3, 1, 1)
+    ),
+}
+"""A name with `tf_` before it has the same shape, and TensorFlow's padding."""
