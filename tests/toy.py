@@ -9,6 +9,8 @@ from PIL import Image
 from hedgerow.configs import loading
 
 TASKS = ("classification", "segmentation", "detection")
+MOBILE = ("mobile_segmentation", "mobile_detection")
+"""The starters that have a decoder or a head of their own. They go wherever a task's name does."""
 NAMES = ["blue", "green", "red"]
 COLORS = [(30, 30, 220), (30, 200, 30), (220, 30, 30)]
 # Wide, tall and square, so that a mix-up of the two axes shows.
@@ -16,8 +18,9 @@ SIZES = [(96, 64), (64, 96), (80, 80)]
 
 
 def tasks(*quick):
-    """Every task as a test's parameter. Those not named run with the slow tests only."""
-    return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in TASKS]
+    """Every kind of model as a test's parameter. Those not named run with the slow tests only."""
+    every = (*TASKS, *MOBILE)
+    return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in every]
 
 
 def scene(number):
@@ -71,7 +74,7 @@ def write_all(root):
             ids = {"id": number + 1, "image_id": number, "category_id": 10 * label + 7}
             coco["annotations"].append(ids | box)
         (root / "detection" / f"instances_{split}.json").write_text(json.dumps(coco))
-    return {task: root / task for task in TASKS}
+    return {task: root / task.removeprefix("mobile_") for task in (*TASKS, *MOBILE)}
 
 
 _MODELS = {
@@ -89,6 +92,20 @@ _MODELS = {
         "min_level": 3,
         "max_level": 4,
         "head": {"num_convs": 1, "num_filters": 16},
+    },
+    "mobile_segmentation": {
+        "input_size": [48, 64, 3],
+        "decoder": {"tapered": {"num_filters": 8}},
+        "min_level": 1,
+        "max_level": 3,
+        "head": {"level": 1},
+    },
+    "mobile_detection": {
+        "input_size": [48, 64, 3],
+        "decoder": {"pan": {"num_filters": 16, "use_separable_conv": True}},
+        "min_level": 3,
+        "max_level": 4,
+        "head": {"num_filters": 16},
     },
 }
 

@@ -43,6 +43,26 @@ class BiFPN(Config):
 
 
 @config
+class PAN(Config):
+    """A light pyramid for detectors, which passes features down and then up."""
+
+    num_filters: Count = 64
+    """Channels at every level."""
+    use_separable_conv: bool = False
+    """Whether to use depthwise-separable convolutions."""
+
+
+@config
+class Tapered(Config):
+    """A light decoder for segmenters, which narrows towards `min_level` and gives only that."""
+
+    num_filters: Count = 32
+    """Channels at the finest level. Each coarser one has so many more."""
+    use_separable_conv: bool = False
+    """Whether to use depthwise-separable convolutions."""
+
+
+@config
 class ASPP(Config):
     """DeepLab's atrous spatial pyramid pooling."""
 
@@ -70,4 +90,12 @@ class NoDecoder(Config):
 class Decoder(OneOf):
     """What lies between the backbone and a dense head."""
 
-    choices = {"fpn": FPN, "nasfpn": NASFPN, "bifpn": BiFPN, "aspp": ASPP, "identity": NoDecoder}
+    choices = {
+        "fpn": FPN,
+        "nasfpn": NASFPN,
+        "bifpn": BiFPN,
+        "pan": PAN,
+        "tapered": Tapered,
+        "aspp": ASPP,
+        "identity": NoDecoder,
+    }

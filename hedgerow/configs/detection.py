@@ -25,8 +25,16 @@ COCO_LIMIT = 100
 
 
 @config
-class Parser(Jitter):
-    """How boxes become targets. The `aug_` keys and jitter act on training data only."""
+class BoxJitter(Jitter):
+    """Random changes to a training image that its boxes follow."""
+
+    mosaic: Fraction = 0.0
+    """Share of the training examples that are pieced together from four images."""
+
+
+@config
+class Parser(BoxJitter):
+    """How boxes become RetinaNet's targets, and the random changes to training images."""
 
     match_threshold: Fraction = 0.5
     """An anchor with this IoU or more learns the box."""
@@ -42,6 +50,13 @@ class Parser(Jitter):
 @config
 class DetectionData(DataConfig):
     """Images with boxes."""
+
+    parser: BoxJitter = BoxJitter()
+
+
+@config
+class RetinaNetData(DetectionData):
+    """Images with boxes, for RetinaNet."""
 
     parser: Parser = Parser()
 
@@ -98,8 +113,8 @@ class Detector(Model):
     detection_generator: DetectionGenerator = DetectionGenerator()
 
     def check(self) -> None:
-        if self.decoder.type == "aspp":
-            raise UserError("a detector needs a feature pyramid. Set decoder.type to fpn.")
+        if self.decoder.type in ("aspp", "tapered"):
+            raise UserError("a detector needs a feature pyramid. Set decoder.type to fpn or pan.")
         if self.min_level and self.max_level and self.min_level > self.max_level:
             raise UserError("min_level is above max_level. Swap them.")
 
@@ -140,6 +155,14 @@ class DetectionConfig(TaskConfig):
     annotation_file: Annotated[Location | None, Unset] = None
     """COCO JSON to score validation tfrecords against, in place of the boxes that they hold."""
 
+    def check(self) -> None:
+        super().check()
+        if self.differential_privacy_config and self.train_data.parser.mosaic:
+            raise UserError(
+                "a mosaic puts one example into another's gradient, which voids the privacy "
+                "guarantee. Set train_data.parser.mosaic to 0."
+            )
+
 
 @config
 class RetinaNetConfig(DetectionConfig):
@@ -147,3 +170,44 @@ class RetinaNetConfig(DetectionConfig):
 
     model: RetinaNet = RetinaNet()
     losses: DetectionLosses = DetectionLosses()
+    train_data: RetinaNetData = RetinaNetData(global_batch_size=8)
+    validation_data: RetinaNetData = RetinaNetData(split="validation", is_training=False)
+    test_data: RetinaNetData = RetinaNetData(split="test", is_training=False)
+
+
+@config
+class AnchorFreeHead(Config):
+    """For each level, a few convolutions that end in its scores and its boxes."""
+
+    num_convs: Whole = 1
+    """3x3 convolutions before the last layers."""
+    num_filters: Count = 64
+    """Their channels."""
+    use_separable_conv: bool = False
+    """Whether they are depthwise-separable."""
+
+
+@config
+class AnchorFree(Detector):
+    """A detector that predicts one box at each position. There is no background class."""
+
+    decoder: Decoder = Decoder("pan")
+    head: AnchorFreeHead = AnchorFreeHead()
+
+
+@config
+class AnchorFreeLosses(Losses):
+    """Quality focal loss for classes, and generalized IoU for boxes."""
+
+    focal_loss_gamma: NonNegative = 2.0
+    """How strongly scores that are nearly right are played down."""
+    box_loss_weight: NonNegative = 10.0
+    """Weight of the box loss."""
+
+
+@config
+class AnchorFreeConfig(DetectionConfig):
+    """A box and a class for each object, by an anchor-free head."""
+
+    model: AnchorFree = AnchorFree()
+    losses: AnchorFreeLosses = AnchorFreeLosses()

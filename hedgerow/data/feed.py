@@ -5,11 +5,12 @@ no iterator state, and the number of replicas changes nothing.
 """
 
 import abc
+import contextlib
 import dataclasses
 import functools
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -26,6 +27,21 @@ Example = dict[str, np.ndarray]
 Random = np.random.Generator
 
 _PADDING = {"weight": np.zeros((), "f")}
+
+
+class UnreadableImageError(Exception):
+    """An example's image is damaged, so a feed skips it. Any other error is a fault in the code."""
+
+
+@contextlib.contextmanager
+def decoding() -> Iterator[None]:
+    """Goes around the reading of an example's image, and around nothing else."""
+    try:
+        yield
+    except UserError:
+        raise
+    except images.UNREADABLE as error:
+        raise UnreadableImageError(images.reason(error)) from None
 
 
 @dataclasses.dataclass
@@ -88,10 +104,8 @@ class Feed(abc.ABC):
             record = records[(index + offset) % len(records)]
             try:
                 example = make(record)
-            except UserError:
-                raise
-            except images.UNREADABLE as error:
-                self._skip(record, images.reason(error))
+            except UnreadableImageError as error:
+                self._skip(record, str(error))
             else:
                 return example | {"index": np.array(index), "weight": np.array(not offset, "f")}
         raise UserError(f"no image of {self.dataset.source} can be read. Mend or replace them.")

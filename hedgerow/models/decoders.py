@@ -8,7 +8,7 @@ from hedgerow.configs.values import resolved
 from hedgerow.errors import UserError
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
-from hedgerow.models import autoseg, garden
+from hedgerow.models import autoseg, garden, pyramids
 from hedgerow.models.style import Style
 
 Features = dict[str, Tensor]
@@ -20,6 +20,8 @@ def decode(config: SegmentationModel | Detector, features: Features, style: Styl
             return features
         case "bifpn":
             return autoseg.bifpn(config, features, style)  # type: ignore[arg-type]
+        case "pan" | "tapered":
+            return _light(config, features, style)
         case "aspp":
             return _atrous_pooling(config, features, style)
         case _:
@@ -43,7 +45,8 @@ def require_multiple(size: list[int], stride: int) -> None:
         )
 
 
-def _pyramid(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
+def _pyramid_levels(config: SegmentationModel | Detector, features: Features) -> Features:
+    """The backbone's share of a pyramid's levels."""
     low = resolved(config.min_level, "task.model.min_level")
     high = resolved(config.max_level, "task.model.max_level")
     require_level(features, low, "min_level", "backbone")
@@ -64,6 +67,22 @@ def _pyramid(config: SegmentationModel | Detector, features: Features, style: St
             f"a pyramid needs the backbone's level {level} at stride {2 ** int(level)}. Set the "
             "backbone's output_stride to null, or choose another backbone or decoder."
         )
+    return levels
+
+
+def _light(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
+    known = {int(level): x for level, x in _pyramid_levels(config, features).items()}
+    keys = config.decoder.get()
+    if config.decoder.type == "tapered":
+        maps = pyramids.tapered(keys, known, style)
+    else:
+        last = resolved(config.max_level, "task.model.max_level")
+        maps = pyramids.two_way(keys, known, range(min(known), last + 1), style)
+    return {str(level): maps[level] for level in sorted(maps)}
+
+
+def _pyramid(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
+    levels = _pyramid_levels(config, features)
     shapes = {level: tensor.shape for level, tensor in levels.items()}
     return flatten.inline(lambda: garden.decoder(config, shapes, style), levels, "decoder")
 

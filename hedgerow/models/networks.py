@@ -1,18 +1,21 @@
 """Whole models, from pixels between 0 and 255 to logits, as flat graphs."""
 
+import collections
+import math
+
 import numpy as np
 import tf_keras
 from tf_keras import layers
 
 from hedgerow.configs.classification import ClassificationModel
-from hedgerow.configs.detection import RetinaNet
+from hedgerow.configs.detection import AnchorFree, Detector, RetinaNet
 from hedgerow.configs.models import Model
 from hedgerow.configs.segmentation import SegmentationModel
 from hedgerow.configs.values import resolved
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout
-from hedgerow.models import autoseg, backbones, decoders
+from hedgerow.models import autoseg, backbones, decoders, pyramids
 from hedgerow.models.style import Style
 
 # ImageNet's, which both Model Garden's and timm's weights expect.
@@ -70,23 +73,50 @@ def retinanet(config: RetinaNet, style: Style) -> tf_keras.Model:
     """Gives `scores` and `boxes`, each by level: `[batch, height, width, anchors * values]`."""
     from official.vision.modeling.heads import dense_prediction_heads
 
-    image, features = _trunk(config, style)
-    low = resolved(config.min_level, "task.model.min_level")
-    high = resolved(config.max_level, "task.model.max_level")
+    image, levels = _detector_trunk(config, style)
     ratios = resolved(config.anchor.aspect_ratios, "task.model.anchor.aspect_ratios")
     anchors = config.anchor.num_scales * len(ratios)
-    decoded = decoders.decode(config, features, style)
-    for level, key in ((low, "min_level"), (high, "max_level")):
-        decoders.require_level(decoded, level, key, "decoder")
     arguments = config.head.as_dict() | style.garden_arguments()
     scores, boxes, _ = flatten.inline(
         lambda: dense_prediction_heads.RetinaNetHead(
-            low, high, _classes(config), anchors, **arguments
+            config.min_level, config.max_level, _classes(config), anchors, **arguments
         ),
-        {str(level): decoded[str(level)] for level in range(low, high + 1)},
+        levels,
         "head",
     )
     return tf_keras.Model(image, {"scores": scores, "boxes": boxes}, name="retinanet")
+
+
+def anchor_free(config: AnchorFree, style: Style) -> tf_keras.Model:
+    """Gives `scores` and `boxes`, each by level: `[batch, height, width, values]`."""
+    image, levels = _detector_trunk(config, style)
+    head, outputs = config.head, collections.defaultdict[str, Features](dict)
+    blocks = pyramids.Blocks(style, head.use_separable_conv)
+    # Every class starts out unlikely, or the many empty cells would swamp the first steps.
+    ends = {"scores": (_classes(config), -math.log(99)), "boxes": (4, 0.0)}
+    for level, x in levels.items():
+        for number in range(1, head.num_convs + 1):
+            x = blocks.conv(x, f"head/level{level}/block{number}", head.num_filters)
+        for name, (width, bias) in ends.items():
+            outputs[name][level] = layers.Conv2D(
+                width,
+                1,
+                kernel_initializer=_initializer("small_normal"),
+                bias_initializer=tf_keras.initializers.Constant(bias),
+                kernel_regularizer=style.regularizer,
+                name=f"head/{name}{level}",
+            )(x)
+    return tf_keras.Model(image, dict(outputs), name="detector")
+
+
+def _detector_trunk(config: Detector, style: Style) -> tuple[Tensor, Features]:
+    image, features = _trunk(config, style)
+    low = resolved(config.min_level, "task.model.min_level")
+    high = resolved(config.max_level, "task.model.max_level")
+    decoded = decoders.decode(config, features, style)
+    for level, key in ((low, "min_level"), (high, "max_level")):
+        decoders.require_level(decoded, level, key, "decoder")
+    return image, {str(level): decoded[str(level)] for level in range(low, high + 1)}
 
 
 def _initializer(name: str) -> tf_keras.initializers.Initializer:

@@ -23,7 +23,7 @@ from hedgerow.core.context import RunContext
 from hedgerow.core.task import Task
 from hedgerow.data import classes, intensity
 from hedgerow.data.cache import ImageCache
-from hedgerow.data.feed import EvaluationFeed, Example, PrivateFeed, Random, TrainingFeed
+from hedgerow.data.feed import EvaluationFeed, Example, PrivateFeed, Random, TrainingFeed, decoding
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.data.splits import Splits
 from hedgerow.errors import UserError, some
@@ -243,12 +243,12 @@ class ImageTask(Task):
 
     def training_image(self, record: Record, least_side: int) -> Image.Image:
         """The upright image, shrunk no further than to a short side of `least_side`."""
-        load = functools.partial(self.resizing.load, record.image, least_side)
+        load = functools.partial(self._load, record, least_side)
         return self.cache.get((record, least_side), load)
 
     def evaluation_pixels(self, record: Record) -> np.ndarray:
         def load() -> np.ndarray:
-            return images.pixels(self.resizing.apply(self.resizing.load(record.image)))
+            return images.pixels(self.resizing.apply(self._load(record)))
 
         return self.cache.get(record, load)
 
@@ -256,6 +256,11 @@ class ImageTask(Task):
         """Training data, unless there is only validation data, as when given weights are scored."""
         training, validation = self.config.train_data, self.config.validation_data
         return validation if validation.input_path and not training.input_path else training
+
+    def _load(self, record: Record, least_side: int | None = None) -> Image.Image:
+        resizing = self.resizing
+        with decoding():
+            return resizing.load(record.image, least_side)
 
     def _own(self, params: DataConfig) -> DataConfig:
         """The task's resolved copy of a block of the config that it was given."""

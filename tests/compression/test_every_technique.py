@@ -38,7 +38,8 @@ def test_no_technique_is_left_out():
 
 def _cases():
     """The quick tests cover each task and each stack once, and the slow ones the other pairs."""
-    for (row, task), (column, stack) in itertools.product(enumerate(toy.TASKS), enumerate(STACKS)):
+    tasks = enumerate((*toy.TASKS, *toy.MOBILE))
+    for (row, task), (column, stack) in itertools.product(tasks, enumerate(STACKS)):
         marks = () if row == column else pytest.mark.slow
         yield pytest.param(task, stack, marks=marks, id=f"{task}-{'+'.join(stack)}")
 

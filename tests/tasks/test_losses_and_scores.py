@@ -161,6 +161,21 @@ def test_a_difficult_object_is_neither_a_miss_nor_a_false_alarm(detected):
     assert figures["AP"] == pytest.approx(1)
 
 
+def test_every_hit_on_a_difficult_object_is_ignored():
+    boxes = [[0, 0, 50, 50], [100, 100, 150, 150]]
+    record = _record(boxes, [0, 0], difficult=[False, True])
+    hits = [boxes[0], boxes[1], [101, 100, 150, 150], [100, 101, 150, 150]]
+    assert _score([record], [(hits, [0.5, 0.9, 0.8, 0.7], [0] * 4)])["AP"] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("count", "limit"), [(100, 100), (225, 225)])
+def test_a_perfect_detector_scores_one_however_full_the_image(count, limit):
+    corners = 20.0 * np.stack(np.divmod(np.arange(count), 15), axis=1)
+    boxes, classes = np.hstack([corners, corners + 15]), [0] * count
+    figures = _score([_record(boxes, classes)], [(boxes, np.linspace(1, 0.5, count), classes)])
+    assert (figures["AP"], figures["max_detections"]) == (pytest.approx(1), limit)
+
+
 def test_no_detection_scores_zero():
     assert _score([_record([[0, 0, 9, 9]], [0])], [(np.zeros((0, 4)), [], [])])["AP"] == 0
 

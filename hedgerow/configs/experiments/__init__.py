@@ -1,6 +1,7 @@
 """Importing this registers the built-in experiments, in the order in which they are listed."""
 
 # isort: off
+from hedgerow.configs.experiments import mobile  # noqa: F401
 from hedgerow.configs.experiments import starters  # noqa: F401
 from hedgerow.configs.experiments import garden_classification  # noqa: F401
 from hedgerow.configs.experiments import garden_segmentation  # noqa: F401

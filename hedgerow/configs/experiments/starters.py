@@ -16,7 +16,7 @@ FASHION_CLASSES = [
 ]
 
 
-def _adamw(rate: float, decay: float, **keys: Any) -> TrainerConfig:
+def adamw(rate: float, decay: float, **keys: Any) -> TrainerConfig:
     optimization = {
         "optimizer": {
             "adamw": {
@@ -73,7 +73,7 @@ def digits() -> ExperimentConfig:
         train_data={"input_path": "builtin://digits", "aug_rand_hflip": False},
         validation_fraction=0.2,
     )
-    return ExperimentConfig(task=task, trainer=_adamw(0.005, 0.05, train_steps=600))
+    return ExperimentConfig(task=task, trainer=adamw(0.005, 0.05, train_steps=600))
 
 
 @register_config_factory("fashion_mnist")
@@ -91,7 +91,7 @@ def fashion_mnist() -> ExperimentConfig:
         validation_fraction=0.05,
         class_names=FASHION_CLASSES,
     )
-    return ExperimentConfig(task=task, trainer=_adamw(0.005, 0.05, train_epochs=15))
+    return ExperimentConfig(task=task, trainer=adamw(0.005, 0.05, train_epochs=15))
 
 
 @register_config_factory("fashion_mnist_dp")
@@ -127,7 +127,7 @@ def classification() -> ExperimentConfig:
     task = ImageClassificationConfig.parse(
         {"losses": {"label_smoothing": 0.1}, "train_data": {"global_batch_size": 16}}
     )
-    trainer = _adamw(0.003, 0.05)
+    trainer = adamw(0.003, 0.05)
     trainer.optimizer_config.ema = MovingAverage()
     return _fine_tuning(task, trainer)
 
@@ -157,7 +157,7 @@ def segmentation() -> ExperimentConfig:
             },
         }
     )
-    return _fine_tuning(task, _adamw(0.001, 0.05))
+    return _fine_tuning(task, adamw(0.001, 0.05))
 
 
 @register_config_factory("detection")
@@ -182,4 +182,4 @@ def detection() -> ExperimentConfig:
             },
         }
     )
-    return _fine_tuning(task, _adamw(0.002, 0.05))
+    return _fine_tuning(task, adamw(0.002, 0.05))

@@ -7,8 +7,7 @@ import numpy as np
 from hedgerow.configs.detection import Parser, RetinaNet
 from hedgerow.configs.values import resolved
 from hedgerow.tasks.detection import boxes as box_coding
-
-BACKGROUND, IGNORED = -1, -2
+from hedgerow.tasks.detection.head import BACKGROUND, IGNORED
 
 
 def generate(model: RetinaNet) -> np.ndarray:

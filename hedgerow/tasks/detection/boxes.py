@@ -10,8 +10,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
-# An untrained head can ask for any growth, and its exponential would overflow.
-_MOST_LOG_GROWTH = math.log(1000 / 16)
+from hedgerow.inference.raw_boxes import MOST_LOG_GROWTH
 
 
 def encode(boxes: np.ndarray, references: np.ndarray) -> np.ndarray:
@@ -26,8 +25,25 @@ def decode(offsets: tf.Tensor, references: tf.Tensor) -> tf.Tensor:
     dy, dx, dh, dw = tf.split(offsets, 4, axis=-1)
     sides = references[:, 2:] - references[:, :2]
     centres = references[:, :2] + sides * (0.5 + tf.concat([dx, dy], -1))
-    reach = 0.5 * sides * tf.exp(tf.minimum(tf.concat([dw, dh], -1), _MOST_LOG_GROWTH))
+    reach = 0.5 * sides * tf.exp(tf.minimum(tf.concat([dw, dh], -1), MOST_LOG_GROWTH))
     return tf.concat([centres - reach, centres + reach], -1)
+
+
+def overlaps(first: tf.Tensor, second: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Each pair's IoU, and its generalized IoU (Rezatofighi et al., 2019).
+
+    The second also falls as two boxes that do not touch move apart, so it always has a gradient.
+    """
+
+    def area(starts: tf.Tensor, ends: tf.Tensor) -> tf.Tensor:
+        width, height = tf.unstack(tf.nn.relu(ends - starts), 2, -1)
+        return width * height
+
+    (start, end), (other_start, other_end) = tf.split(first, 2, -1), tf.split(second, 2, -1)
+    shared = area(tf.maximum(start, other_start), tf.minimum(end, other_end))
+    union = area(start, end) + area(other_start, other_end) - shared + 1e-6
+    hull = area(tf.minimum(start, other_start), tf.maximum(end, other_end)) + 1e-6
+    return shared / union, shared / union - 1 + union / hull
 
 
 def shapes(boxes: np.ndarray) -> np.ndarray:

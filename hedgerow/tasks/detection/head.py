@@ -16,6 +16,9 @@ from hedgerow.data.feed import Example
 from hedgerow.data.records import Dataset
 from hedgerow.models.style import Style
 
+BACKGROUND, IGNORED = -1, -2
+"""In place of a class among a head's targets."""
+
 Outputs = dict[str, dict[str, tf.Tensor]]
 """A network's `scores` and `boxes`, each by level: `[batch, height, width, values]`."""
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from hedgerow.configs.detection import DetectionData, RetinaNetConfig
+from hedgerow.configs.detection import RetinaNetConfig, RetinaNetData
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
 from hedgerow.data.feed import Example
@@ -16,7 +16,7 @@ from hedgerow.inference.geometry import Placement
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks.detection import anchors, boxes, scenes
-from hedgerow.tasks.detection.head import HEADS, Candidates, Head, Scene
+from hedgerow.tasks.detection.head import HEADS, IGNORED, Candidates, Head, Scene
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class RetinaNetHead(Head):
     def build_network(self, style: Style) -> tf_keras.Model:
         return networks.retinanet(self.config.model, style)
 
-    def targets(self, scene: Scene, params: DetectionData) -> Example:
+    def targets(self, scene: Scene, params: RetinaNetData) -> Example:
         labels, offsets = self._matcher.targets(*scene, params.parser)
         return {"anchor_classes": labels, "anchor_offsets": offsets}
 
@@ -53,7 +53,7 @@ class RetinaNetHead(Head):
         keys, labels = self.config.losses, batch["anchor_classes"]
         logits, offsets = candidates
         positive = tf.cast(labels >= 0, tf.float32)
-        counted = tf.cast(labels != anchors.IGNORED, tf.float32)
+        counted = tf.cast(labels != IGNORED, tf.float32)
         target = tf.one_hot(labels, logits.shape[-1])
         # Both factors of the focal loss come from the logit of being wrong, so neither overflows.
         wrong = logits * (1 - 2 * target)

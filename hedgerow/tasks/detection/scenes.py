@@ -22,6 +22,11 @@ def placed(record: Record, placement: Placement) -> Scene:
     return Scene(clipped[kept], objects.classes[kept], clipped[~kept])
 
 
+def shifted(scene: Scene, x: int, y: int) -> Scene:
+    shift = np.array([x, y, x, y])
+    return scene._replace(boxes=scene.boxes + shift, ignored=scene.ignored + shift)
+
+
 def learnable(record: Record) -> np.ndarray:
     """The boxes of single objects, in the image's own pixels."""
     objects = objects_of(record)

@@ -17,17 +17,19 @@ from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data.feed import Example, Random
+from hedgerow.data.feed import Example, Random, UnreadableImageError
 from hedgerow.data.readers import detection as readers
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 from hedgerow.inference import drawing, images
 from hedgerow.inference.codecs import DetectionCodec
+from hedgerow.inference.geometry import PADDING
+from hedgerow.inference.raw_boxes import RawBoxes
 from hedgerow.models.style import Style
 from hedgerow.tasks import divergences, sizing
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.detection import boxes, scenes, suppression
-from hedgerow.tasks.detection.head import HEADS, Outputs
+from hedgerow.tasks.detection.head import HEADS, Outputs, Scene
 from hedgerow.tasks.detection.scorer import DetectionScorer
 
 logger = logging.getLogger(__name__)
@@ -59,7 +61,10 @@ class DetectionTask(DenseTask):
 
     @property
     def codec(self) -> DetectionCodec:
-        return DetectionCodec(self.resizing, self.class_names)
+        keys = self.config.model.detection_generator
+        limits = keys.pre_nms_top_k, keys.pre_nms_score_threshold, keys.nms_iou_threshold
+        raw = RawBoxes(self.head.references, *limits, keys.max_num_detections or COCO_LIMIT)
+        return DetectionCodec(self.resizing, self.class_names, raw)
 
     def find_data(self, params: DetectionData) -> Parts:
         is_validation = params == self.config.validation_data
@@ -88,9 +93,13 @@ class DetectionTask(DenseTask):
         return self.head.build_network(style)
 
     def training_example(self, params: DetectionData, record: Record, random: Random) -> Example:
-        image, placement = self.jittered(record, params.parser, random)
-        targets = self.head.targets(scenes.placed(record, placement), params)
-        return {"image": images.pixels(image), **targets}
+        # No number is drawn without mosaics, so that such runs keep the batches that they had.
+        if params.parser.mosaic and random.random() < params.parser.mosaic:
+            image, scene = self._mosaic(params, record, random)
+        else:
+            image, placement = self.jittered(record, params.parser, random)
+            scene = scenes.placed(record, placement)
+        return {"image": images.pixels(image), **self.head.targets(scene, params)}
 
     def evaluation_example(self, params: DetectionData, record: Record) -> Example:
         scene = scenes.placed(record, self.resizing.placement(record.size))
@@ -164,6 +173,31 @@ class DetectionTask(DenseTask):
                 for name, rank in ranks.items()
             },
         }
+
+    def _mosaic(
+        self, params: DetectionData, record: Record, random: Random
+    ) -> tuple[Image.Image, Scene]:
+        """Windows of four images that meet at a random point (Bochkovskiy et al., 2020)."""
+        records, (width, height) = self.dataset(params).records, self.canvas
+        others = [records[index] for index in random.integers(len(records), size=3)]
+        x, y = (round(side * random.uniform(0.25, 0.75)) for side in self.canvas)
+        tiles = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
+        whole = Image.new(
+            "RGB" if self.channels == 3 else "L", self.canvas, (PADDING,) * self.channels
+        )
+        parts = []
+        for each, (left, top, right, bottom) in zip([record, *others], tiles, strict=True):
+            try:
+                window = right - left, bottom - top
+                image, placement = self.jittered(each, params.parser, random, window)
+            except UnreadableImageError:
+                # Another's damage is reported when its own turn comes.
+                if each is record:
+                    raise
+                continue
+            whole.paste(image, (left, top))
+            parts.append(scenes.shifted(scenes.placed(each, placement), left, top))
+        return whole, Scene(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _fit_detection_limit(self, dataset: Dataset) -> None:
         generator = self.config.model.detection_generator

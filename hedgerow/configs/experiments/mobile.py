@@ -1,0 +1,84 @@
+"""Starters whose files are a few megabytes and take a few milliseconds."""
+
+from hedgerow.configs.classification import ImageClassificationConfig
+from hedgerow.configs.detection import AnchorFreeConfig
+from hedgerow.configs.exp_factory import register_config_factory
+from hedgerow.configs.experiment import ExperimentConfig, RuntimeConfig, TrainerConfig
+from hedgerow.configs.experiments.starters import adamw
+from hedgerow.configs.segmentation import SemanticSegmentationConfig
+from hedgerow.configs.task import TaskConfig
+
+
+def _on_mobilenet(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
+    task.init_checkpoint = "hf://timm/mobilenetv4_conv_small.e2400_r224_in1k"
+    task.freeze_to_level = 2
+    task.validation_fraction = 0.2
+    task.model.override(
+        {
+            "pixel_range": "auto",
+            "backbone": {"timm": {"model_id": "mobilenetv4_conv_small"}},
+            "norm_activation": {"norm_momentum": 0.9, "norm_epsilon": 1e-5},
+        }
+    )
+    trainer.validation_interval = "20%"
+    runtime = RuntimeConfig(mixed_precision_dtype="auto")
+    return ExperimentConfig(task=task, trainer=trainer, runtime=runtime)
+
+
+@register_config_factory("mobile_classification")
+def mobile_classification() -> ExperimentConfig:
+    """Fine-tunes a pretrained MobileNetV4 on your labelled images."""
+    task = ImageClassificationConfig.parse(
+        {
+            "losses": {"label_smoothing": 0.1},
+            "train_data": {"global_batch_size": 32, "aug_crop": "auto", "aug_rand_hflip": "auto"},
+            "validation_data": {"aug_crop": "auto"},
+        }
+    )
+    return _on_mobilenet(task, adamw(0.001, 0.05))
+
+
+@register_config_factory("mobile_segmentation")
+def mobile_segmentation() -> ExperimentConfig:
+    """Fine-tunes a light decoder on a pretrained MobileNetV4 on your images and masks."""
+    task = SemanticSegmentationConfig.parse(
+        {
+            "model": {
+                "decoder": {"type": "tapered"},
+                "min_level": 2,
+                "max_level": 5,
+                "head": {"level": 2, "num_convs": 0},
+            },
+            "losses": {"class_weights": "balanced", "use_groundtruth_dimension": False},
+            "train_data": {
+                "global_batch_size": 4,
+                "aug_scale_min": 0.75,
+                "aug_scale_max": 1.5,
+                "aug_rand_hflip": "auto",
+                "color_jitter": 0.3,
+            },
+        }
+    )
+    return _on_mobilenet(task, adamw(0.002, 0.05))
+
+
+@register_config_factory("mobile_detection")
+def mobile_detection() -> ExperimentConfig:
+    """Fine-tunes an anchor-free detector on a pretrained MobileNetV4 on your images and boxes."""
+    generator = {"pre_nms_top_k": 1000, "max_num_detections": None, "nms_iou_threshold": 0.6}
+    task = AnchorFreeConfig.parse(
+        {
+            "model": {"detection_generator": generator},
+            "train_data": {
+                "global_batch_size": 4,
+                "parser": {
+                    "mosaic": 0.5,
+                    "aug_scale_min": 0.7,
+                    "aug_scale_max": 1.4,
+                    "aug_rand_hflip": "auto",
+                    "color_jitter": 0.2,
+                },
+            },
+        }
+    )
+    return _on_mobilenet(task, adamw(0.002, 0.05))

@@ -1,0 +1,102 @@
+"""The keys that the data decides, and the warnings where a default does not suit it."""
+
+import json
+
+import numpy as np
+import pytest
+
+import hedgerow
+from hedgerow import exp_factory, task_factory
+from tests import toy
+
+
+def _folders(root, images):
+    for name, pixels in images.items():
+        for number in range(2):
+            toy.save(root / name / f"{number}.png", pixels + pixels.dtype.type(number))
+    return root
+
+
+def _resolved(experiment, path, **keys):
+    config = exp_factory.get_exp_config(experiment)
+    config.task.override({"init_checkpoint": None, "train_data": {"input_path": path}, **keys})
+    return hedgerow.resolve(config).task
+
+
+def _grey(height, width):
+    return np.zeros((height, width), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("side", "size", "mirrors"), [(28, 96, False), (150, 192, True), (900, 224, True)]
+)
+def test_the_classification_starter_suits_itself_to_the_images(side, size, mirrors, tmp_path):
+    task = _resolved("classification", _folders(tmp_path, dict.fromkeys("ab", _grey(side, side))))
+    assert (task.model.input_size[0], task.train_data.aug_rand_hflip) == (size, mirrors)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_sided"),
+    [
+        ("left", True),
+        ("turn_RIGHT", True),
+        ("handLeft", True),
+        ("bright", False),
+        ("leftovers", False),
+    ],
+)
+def test_classes_with_a_side_are_not_mirrored_in_silence(name, is_sided, tmp_path, caplog):
+    path = _folders(tmp_path, dict.fromkeys([name, "other"], _grey(99, 99)))
+    assert _resolved("mobile_classification", path).train_data.aug_rand_hflip is not is_sided
+    assert "aug_rand_hflip" not in caplog.text
+    assert _resolved("classification", path).train_data.aug_rand_hflip
+    assert ("task.train_data.aug_rand_hflip=false" in caplog.text) == is_sided
+
+
+@pytest.mark.parametrize(
+    ("shape", "crops"), [((216, 72), False), ((72, 216), False), ((90, 120), True)]
+)
+def test_long_images_are_not_cropped_in_silence(shape, crops, tmp_path, caplog):
+    path = _folders(tmp_path, dict.fromkeys("ab", _grey(*shape)))
+    task = _resolved("mobile_classification", path)
+    assert task.train_data.aug_crop is task.validation_data.aug_crop is crops
+    assert "aug_crop" not in caplog.text
+    assert _resolved("classification", path).validation_data.aug_crop
+    assert ("aug_crop=false" in caplog.text) != crops
+
+
+@pytest.mark.parametrize(
+    ("cold", "warm", "seen"), [(7840, 8049, [0, 254]), (0, 4094, [0, 255]), (257, 51400, [1, 200])]
+)
+def test_16_bit_images_share_one_range(cold, warm, seen, tmp_path):
+    images = {name: np.full((9, 9), value, np.uint16) for name, value in (("a", cold), ("b", warm))}
+    config = _resolved("classification", _folders(tmp_path, images), validation_fraction=0)
+    task = task_factory.get_task(config)
+    records = task.dataset(task.config.train_data).records[::2]
+    assert [task.evaluation_pixels(record).max() for record in records] == seen
+    assert task.resizing.as_dict().get("pixel_range") == config.model.pixel_range
+
+
+@pytest.mark.parametrize("experiment", ["detection", "mobile_detection"])
+def test_the_limit_on_detections_holds_the_fullest_image(experiment, tmp_path, caplog):
+    toy.save(tmp_path / "a.png", _grey(300, 300))
+    objects = [
+        {"id": n, "image_id": 1, "category_id": 1, "bbox": [n % 15 * 20, n // 15 * 20, 15, 15]}
+        for n in range(225)
+    ]
+    coco = {"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "cell"}]}
+    (path := tmp_path / "a.json").write_text(json.dumps(coco | {"annotations": objects}))
+    assert _resolved(experiment, path).model.detection_generator.max_num_detections == 300
+    assert "stops at" not in caplog.text
+    _resolved(experiment, path, model={"detection_generator": {"max_num_detections": 100}})
+    assert "225 objects, and the detector stops at 100" in caplog.text
+
+
+def test_a_fault_in_a_tasks_own_code_is_not_taken_for_a_damaged_image(toy_data):
+    class Faulty(hedgerow.ImageClassificationTask):
+        def training_example(self, params, record, random):
+            raise ValueError("my own mistake")
+
+    task = Faulty(toy.config("classification", toy_data["classification"]).task)
+    with pytest.raises(ValueError, match=r"^my own mistake$"):
+        task.build_inputs(task.config.train_data)
