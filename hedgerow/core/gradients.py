@@ -38,7 +38,8 @@ def of_batch(
             outputs, losses = task.forward(piece, model, training=True)
             weights = known or _over_replicas(_weights(losses, piece))
             shares = {
-                name: mean(sums(loss, piece)[0], weights[name] + loss.extra_weight)
+                name: sums(loss, piece)[0]
+                / divisor(weights[name], loss.extra_weight, loss.min_weight)
                 for name, loss in losses.items()
             }
             total = tf.add_n(list(shares.values())) + regularization(model) / count
@@ -59,16 +60,18 @@ def sums(loss: Loss, batch: "Batch") -> tuple[tf.Tensor, tf.Tensor]:
     return tf.reduce_sum(loss.values * counted), tf.reduce_sum(loss.weights * counted)
 
 
-def mean(value: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-    # A mask that is all ignored has no weight.
-    return value / tf.maximum(weight, 1.0)
+def divisor(weight: tf.Tensor, extra_weight: float, min_weight: float) -> tf.Tensor:
+    """What a `Loss` whose weights add up to `weight` is divided by."""
+    weight = tf.maximum(weight + extra_weight, min_weight)
+    return tf.where(weight > 0, weight, tf.ones_like(weight))
 
 
 def means(losses: dict[str, Loss], batch: "Batch") -> dict[str, tf.Tensor]:
     """Each loss of a batch that stands alone."""
     totals = {name: sums(loss, batch) for name, loss in losses.items()}
     return {
-        name: mean(v, weight + losses[name].extra_weight) for name, (v, weight) in totals.items()
+        name: value / divisor(weight, losses[name].extra_weight, losses[name].min_weight)
+        for name, (value, weight) in totals.items()
     }
 
 

@@ -231,7 +231,7 @@ class Task(abc.ABC):
         outputs = _as_float32(self.run_model(model, inputs["image"], training=False))
         losses = self.weighted_losses(inputs, outputs)
         sums = {
-            name: (*gradients.sums(loss, inputs), tf.constant(loss.extra_weight))
+            name: (*gradients.sums(loss, inputs), tf.constant([loss.extra_weight, loss.min_weight]))
             for name, loss in losses.items()
         }
         logs = gradients.means(losses, inputs)
@@ -239,7 +239,9 @@ class Task(abc.ABC):
         logs["loss"] = tf.add_n([penalty, *logs.values()])
         self._observe(metrics or (), inputs, outputs, losses)
         _feed(metrics or (), logs)
-        own = tf.add_n([gradients.mean(loss.values, loss.weights) for loss in losses.values()])
+        own = tf.add_n(
+            [x.values / gradients.divisor(x.weights, 0.0, x.min_weight) for x in losses.values()]
+        )
         parts = {"sums": sums, "penalty": penalty, "by_example": own}
         return {**logs, **parts, "predictions": self.decode(outputs)}
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import scorer
+from hedgerow.core import gradients, scorer
 from hedgerow.core.task import Task
 from hedgerow.distributed import cluster
 from hedgerow.training.input_errors import user_errors_from_inputs
@@ -43,7 +43,7 @@ class Evaluator(orbit.StandardEvaluator):
             metric.reset_state()
         self._scorer = self._task.build_scorer(self._params)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
-        self._extra: dict[str, float] = {}
+        self._extra_and_min: dict[str, np.ndarray] = {}
         self._by_example = [np.zeros((0, 2))]
         return True
 
@@ -61,7 +61,7 @@ class Evaluator(orbit.StandardEvaluator):
 
     def eval_reduce(self, state: bool, step_outputs: Any) -> bool:
         for logs in tf.nest.map_structure(np.asarray, step_outputs):
-            for name, (value, weight, self._extra[name]) in logs["sums"].items():
+            for name, (value, weight, self._extra_and_min[name]) in logs["sums"].items():
                 self._sums[name] += value, weight
             self._penalty = float(logs["penalty"])
             counted = np.column_stack([logs["by_example"], logs["index"]])[logs["weight"] > 0]
@@ -83,7 +83,9 @@ class Evaluator(orbit.StandardEvaluator):
         shares = cluster.gather(own)
         sums = dict(zip(names, sum(share["sums"] for share in shares), strict=True))  # type: ignore[arg-type]
         losses = {
-            name: float(value / max(weight + self._extra[name], 1))
+            name: float(
+                value / float(gradients.divisor(weight, *self._extra_and_min[name].tolist()))
+            )
             for name, (value, weight) in sums.items()
         }
         by_example = np.concatenate([share["by_example"] for share in shares]).tolist()

@@ -1,5 +1,7 @@
 """The one training step, and the hooks that techniques have in it."""
 
+import shutil
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -13,6 +15,7 @@ from hedgerow.core.technique import TECHNIQUES, Technique
 from hedgerow.graph import flat
 from hedgerow.graph.layers import Dropout
 from hedgerow.runs import checkpoints
+from hedgerow.training.evaluator import Evaluator
 from tests import toy
 
 
@@ -38,6 +41,43 @@ class LineTask(Task):
 
     def build_losses(self, batch, outputs):
         return {"square": Loss(tf.square(outputs - batch["label"])[:, 0], tf.constant([1.0, 3.0]))}
+
+
+@pytest.mark.parametrize(
+    ("loss", "mean"),
+    [
+        (Loss([0.2] * 4, [0.1] * 4), 2.0),
+        (Loss([0.0] * 4, [0.0] * 4), 0.0),
+        (Loss([0.2] * 4, [0.1] * 4, extra_weight=0.4), 1.0),
+        (Loss([0.2] * 4, [0.1] * 4, min_weight=1.0), 0.8),
+    ],
+)
+def test_a_loss_is_divided_by_its_weights_however_small(loss, mean):
+    class Fixed(LineTask):
+        def build_inputs(self, params, input_context=None):
+            return tf.data.Dataset.from_tensors({"image": tf.ones([4, 1])})
+
+        def build_losses(self, batch, outputs):
+            values = tf.constant(loss.values) + 0 * outputs[:, 0]
+            return {"fixed": loss._replace(values=values, weights=tf.constant(loss.weights))}
+
+    task = Fixed(hedgerow.TaskConfig())
+    model, batch = task.build_model(), {"image": tf.ones([4, 1])}
+    step = task.train_step(batch, model, tf_keras.optimizers.SGD())
+    scored = Evaluator(task, model, task.config.validation_data).score()
+    for logs in (step, task.validation_step(batch, model), scored):
+        assert float(logs["loss"]) == pytest.approx(mean)
+
+
+def test_a_task_leaves_its_callers_config_alone(toy_data, tmp_path):
+    config = toy.config("classification", toy_data["classification"] / "train")
+    before = config.as_dict()
+    assert task_factory.get_task(config.task).build_model().output_shape[-1] == 3
+    assert config.as_dict() == before
+    fewer = shutil.copytree(config.task.train_data.input_path, tmp_path / "fewer")
+    shutil.rmtree(fewer / toy.NAMES[0])
+    config.task.train_data.input_path = str(fewer)
+    assert task_factory.get_task(config.task).build_model().output_shape[-1] == 2
 
 
 @hedgerow.config
