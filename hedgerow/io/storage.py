@@ -3,10 +3,12 @@
 import contextlib
 import errno
 import fnmatch
+import functools
 import glob
 import io
 import os
 import re
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PosixPath
 from types import SimpleNamespace
@@ -15,6 +17,8 @@ from typing import IO, Any
 from hedgerow.errors import RunError, UserError
 
 _URL = re.compile(r"[a-z][a-z\d+.-]+://")
+# As a pattern, a name with `*` or `?` still matches itself. One with these does not.
+_MISREAD = re.compile(r"[\[\\]")
 
 
 def locate(text: str | Path) -> Path:
@@ -26,12 +30,56 @@ def locate(text: str | Path) -> Path:
 
 
 def matching(pattern: str) -> list[Path]:
-    """The paths that a pattern with `*` stands for, in order."""
+    """The paths that a pattern with `*` stands for, in order.
+
+    The folders that it starts with are no pattern if they exist, whatever their names hold.
+    """
     place = locate(pattern)
-    if not isinstance(place, BucketPath):
-        return [Path(name) for name in sorted(glob.glob(str(place)))]
-    with place.gfile() as gfile:
-        return [BucketPath(name) for name in sorted(gfile.glob(str(place)))]
+    if place.exists():
+        return [place]
+    folder = next((parent for parent in place.parents if _is_folder(parent)), None)
+    if folder is None:
+        return []
+    rest = "/".join(place.parts[len(folder.parts) :])
+    if isinstance(folder, BucketPath):
+        return sorted(folder.glob(rest), key=str)
+    return [folder / name for name in sorted(glob.glob(rest, root_dir=folder))]
+
+
+def literal(path: Path) -> str:
+    """A name for a folder or a checkpoint's prefix that TensorFlow's readers take as it is.
+
+    They look for a checkpoint's files by pattern and then open them by name, so no escaping serves
+    both. A path such as `runs [old]/a` is therefore reached through links, which last as long as
+    the process.
+    """
+    check_literal(path)
+    if not _MISREAD.search(str(path.absolute())) or not path.parent.is_dir():
+        return str(path)
+    link = Path(tempfile.mkdtemp(dir=_links_folder().name), "link")
+    for entry in path.absolute().parent.iterdir():
+        if f"{entry.name}.".startswith(f"{path.name}."):
+            Path(f"{link}{entry.name.removeprefix(path.name)}").symlink_to(entry)
+    return str(link)
+
+
+def check_literal(path: Path) -> None:
+    """Refuses a path that `literal` cannot serve, since a bucket has no links."""
+    if isinstance(path, BucketPath) and (found := _MISREAD.search(str(path))):
+        raise UserError(
+            f"{path}: TensorFlow cannot read checkpoints from a bucket's path that holds "
+            f"{found[0]}. Give a name without it."
+        )
+
+
+@functools.cache
+def _links_folder() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory(prefix="hedgerow-")
+
+
+def _is_folder(path: Path) -> bool:
+    # Above a bucket's name there is only the scheme.
+    return (len(path.parts) > 1 or not isinstance(path, BucketPath)) and path.is_dir()
 
 
 def overlap(first: str | Sequence[str], second: str | Sequence[str]) -> bool:

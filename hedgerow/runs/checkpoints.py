@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from hedgerow.errors import RunError, UserError
-from hedgerow.io import files
+from hedgerow.io import files, storage
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def read_weights(prefix: Path) -> dict[str, np.ndarray]:
     """The weights to evaluate: each one's moving average, where it has one."""
     groups: dict[str, dict[str, np.ndarray]] = {"weights": {}, "averages": {}}
     try:
-        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
+        reader = tf.compat.v1.train.NewCheckpointReader(storage.literal(prefix))
         for key in reader.get_variable_to_shape_map():
             if match := _KEY.fullmatch(key):
                 # TensorFlow writes a slash in a name as ".S", and a dot as "..".
@@ -105,7 +105,7 @@ def read_weights(prefix: Path) -> dict[str, np.ndarray]:
 
 def _is_whole(prefix: Path) -> bool:
     try:
-        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
+        reader = tf.compat.v1.train.NewCheckpointReader(storage.literal(prefix))
         keys = reader.get_variable_to_shape_map()
         for key in keys:
             reader.get_tensor(key)  # Verifies the tensor's checksum.

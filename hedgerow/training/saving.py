@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from hedgerow.distributed import cluster, runtime
 from hedgerow.errors import RunError, UserError, some
-from hedgerow.io import files
+from hedgerow.io import files, storage
 from hedgerow.runs import opening
 from hedgerow.runs.checkpoints import Checkpoints
 from hedgerow.runs.notes import Notes
@@ -50,7 +50,7 @@ class Saver:
         """Returns whether the step's validation and logging were done before it was saved."""
         checkpoint = self._trainer.checkpoint
         opening.fitting_values(checkpoint.weights, shelf.prefix(step))
-        checkpoint.read(str(shelf.prefix(step))).expect_partial()
+        checkpoint.read(storage.literal(shelf.prefix(step))).expect_partial()
         logger.info(
             "Loaded all %d tensors and the optimizer's state from %s.",
             *(len(checkpoint.weights), shelf.prefix(step)),
