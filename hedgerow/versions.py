@@ -50,6 +50,15 @@ class Kind:
         return self.stamp(values)
 
 
+def _rename_pressure(journal: Values) -> None:
+    for candidate in journal["candidates"]:
+        candidate["cost_reduction"] = candidate.pop("pressure")
+
+
+def _version_the_config(request: Values) -> None:
+    request["config"][KEY] = 1
+
+
 CONFIG = Kind()
 """`params.yaml`, and the configs that `compress` and `search` leave."""
 
@@ -65,8 +74,8 @@ EXPORT = Kind()
 DESCRIPTION = Kind()
 """What `hedgerow.load` must know of a model: in `report.json`, and inside the model's file."""
 
-JOURNAL = Kind()
+JOURNAL = Kind((_rename_pressure,))
 """The `journal.json` from which `compress` goes on."""
 
-STUDY = Kind()
+STUDY = Kind((_version_the_config,))
 """The request that a search's study holds."""

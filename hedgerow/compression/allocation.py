@@ -33,9 +33,9 @@ class Cut:
 
 
 def allocate(
-    plan: ChannelPlan, harms: Harms, times: Mapping[Node, float] | None, pressure: float
+    plan: ChannelPlan, harms: Harms, times: Mapping[Node, float] | None, cost_reduction: float
 ) -> Cut:
-    """Cuts until the model costs `pressure` times less, or nothing more can go.
+    """Cuts until the model costs `cost_reduction` times less, or nothing more can go.
 
     With each kernel's `times` the cost is latency, and without them size.
     """
@@ -72,7 +72,7 @@ def allocate(
         return (saved + _SIZE_BONUS * shrunk) / max(harm(move) - harm(state), _LEAST_HARM)
 
     state = (0,) * (1 + len(plan.groups))
-    while (now := shares(state))[0] > 1 / pressure and (options := moves(state)):
+    while (now := shares(state))[0] > 1 / cost_reduction and (options := moves(state)):
         state = max(options, key=worth)
     ratios = {
         plan.makers_of(group)[0].name: math.floor(1e4 * removed / len(group)) / 1e4

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from hedgerow.configs import exp_factory, overrides, recipes, times, yaml_text
+from hedgerow import versions
+from hedgerow.configs import exp_factory, overrides, recipes, stored, times, yaml_text
 from hedgerow.configs.base import ConfigError
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.garden import settling
 from hedgerow.configs.yaml_text import Document
 from hedgerow.errors import UserError
-
-FORMAT_VERSION = 1
 
 
 def load(
@@ -19,16 +18,26 @@ def load(
     params_overrides: Sequence[str] = (),
     recipe: str | Path | None = None,
 ) -> ExperimentConfig:
-    """The experiment's config, then each file, the recipe and each override; validated."""
+    """The experiment's config, then each file, the recipe and each override; validated.
+
+    A stored config, such as a run's `params.yaml`, takes the place of all that comes before it.
+    """
     documents = [yaml_text.read(Path(file) if isinstance(file, str) else file) for file in files]
     recipe_document = Document(str(recipe))
     documents += [recipe_document] if recipe else []
     documents += [overrides.parse(text) for text in params_overrides]
     for document in documents:
         _check_form(document)
+    wholes = [document for document in documents if stored.is_stored(document.value)]
+    for document in documents:
+        if versions.KEY in document.value:
+            document.value = versions.CONFIG.upgrade(document.value, document.source)
+            del document.value[versions.KEY]
     name = _experiment_name(experiment, documents)
     config = exp_factory.get_exp_config(name)
     for document in documents:
+        if any(document is whole for whole in wholes):
+            config = stored.blank(config, document.value).override({"experiment": name})
         if document is recipe_document:
             # A recipe's layer names depend on the backbone, which a later override may choose.
             final = config.replace()
@@ -47,13 +56,14 @@ def dump(config: ExperimentConfig, relative: bool = False) -> str:
     """`config` as YAML that `load` turns back into it. `relative` keeps times such as `10%`."""
     if relative:
         times.convert_times(config := config.replace(), None, None)
-    return yaml_text.dump({"format_version": FORMAT_VERSION, **config.as_dict()})
+    return yaml_text.dump(versions.CONFIG.stamp(config.as_dict()))
 
 
 def _apply(document: Document, config: ExperimentConfig) -> None:
     try:
         keys = overrides.nest(document.value)
         config.override(keys)
+        config.stated_keys.update(overrides.unnest(keys))
         stages = config.stage_configs()
         if stages and "stages" not in keys:
             _refuse_shadowed(overrides.unnest(keys), config, stages)
@@ -81,12 +91,6 @@ def _check_form(document: Document) -> None:
         raise UserError(
             f"{document.source} holds no keys. Write `trainer: {{train_steps: 100}}` in a file, "
             f"or trainer.train_steps=100 in {overrides.FLAG}."
-        )
-    version = document.value.pop("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise UserError(
-            f"{document.source} has format_version {version!r}, and this release reads "
-            f"{FORMAT_VERSION}. Upgrade hedgerow."
         )
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hedgerow.configs import loading, overrides
+from hedgerow import versions
+from hedgerow.configs import loading, overrides, stored
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.distributed import cluster
@@ -15,7 +16,6 @@ from hedgerow.errors import UserError, some
 from hedgerow.io import files, locking, storage
 from hedgerow.runs.checkpoints import Checkpoints
 
-RESULTS_VERSION = 1
 _GARDEN_HINT = "Model Garden's checkpoints load as task.init_checkpoint."
 
 # These change what is logged or kept or where the work is done, and the weights only by rounding.
@@ -46,6 +46,7 @@ class RunDirectory:
         self.path = storage.locate(path)
         if self.path.is_file():
             raise UserError(f"{path} is not a folder. Give the run's directory.")
+        storage.check_literal(self.path)
         self.params = self.path / "params.yaml"
         self.bindings = self.path / "bindings.gin"
         self.results = self.path / "results.json"
@@ -87,6 +88,11 @@ class RunDirectory:
                 )
         return config
 
+    def as_begun(self, config: ExperimentConfig) -> ExperimentConfig:
+        """`config`, with the defaults of the release that began the run, if it has begun."""
+        has_begun = self.is_ours() and RunDirectory.finished(self.path).checkpoints.steps()
+        return stored.as_begun(config, self.config()) if has_begun else config
+
     def is_ours(self) -> bool:
         """Model Garden's runs have a params.yaml too."""
         text = self.params.read_bytes() if self.params.exists() else b""
@@ -100,9 +106,7 @@ class RunDirectory:
             return {}
         if not isinstance(results, dict) or "weights_sha256" not in results:
             return {}
-        if results.get("format_version") != RESULTS_VERSION:
-            raise UserError(f"{self.results} is of a later release. Upgrade hedgerow.")
-        return results
+        return versions.RESULTS.upgrade(results, self.results)
 
     def find_checkpoint(self, which: str | None = None) -> tuple[int, Path]:
         """The step and prefix of the latest checkpoint, the `best`, or that of a given step."""
@@ -143,7 +147,7 @@ class RunDirectory:
                 )
             return
         before = self.config()
-        old, new = overrides.unnest(before.as_dict()), overrides.unnest(config.as_dict())
+        old, new = _settings(before), _settings(config)
         old["gin bindings"] = self.bindings.read_text() if self.bindings.exists() else ""
         new["gin bindings"] = bindings
         steers = (
@@ -154,13 +158,16 @@ class RunDirectory:
         harmless = _HARMLESS if steers else (*_HARMLESS, "trainer.validation_interval")
         reached = max((n for n, s in enumerate(self._stages()) if s.checkpoints.steps()), default=0)
         passed = [f"stages.{number}.trainer.train_steps" for number in range(reached)]
-        changes = [
+        changed: dict[str, str] = {}
+        for key in old | new:
+            shared = re.sub(r"^stages\.\d+\.", "", key)
+            differs = self._movable(old.get(key)) != self._movable(new.get(key))
+            if differs and (key in passed or not shared.startswith(harmless)):
+                changed.setdefault(shared, key)
+        if changes := [
             f"{key} was {old.get(key)!r:.60} and is now {new.get(key)!r:.60}"
-            for key in old | new
-            if self._movable(old.get(key)) != self._movable(new.get(key))
-            and (key in passed or not re.sub(r"^stages\.\d+\.", "", key).startswith(harmless))
-        ]
-        if changes:
+            for key in changed.values()
+        ]:
             raise UserError(
                 f"{self.path} holds a run with other settings: {some(changes, 8)}. To go on with "
                 f"it, pass --config_file={self.params}. To train its weights further under new "
@@ -206,3 +213,12 @@ class RunDirectory:
         return [
             RunDirectory(path.parent) for path in sorted(self.path.glob("stages/*/params.yaml"))
         ]
+
+
+def _settings(config: ExperimentConfig) -> dict[str, Any]:
+    """Each stage is given in full, since its stored overrides lack the keys added since."""
+    stages = [
+        {"name": stage.name, "task": own.task.as_dict(), "trainer": own.trainer.as_dict()}
+        for stage, own in zip(config.stages, config.stage_configs(), strict=True)
+    ]
+    return overrides.unnest(config.as_dict() | {"stages": stages})

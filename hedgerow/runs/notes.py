@@ -6,10 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from hedgerow import versions
 from hedgerow.errors import UserError
-
-FORMAT_VERSION = 1
-"""Of the whole checkpoint, since each that training saves has notes."""
+from hedgerow.io import storage
 
 
 class Notes(tf.train.experimental.PythonState):
@@ -19,7 +18,7 @@ class Notes(tf.train.experimental.PythonState):
         self.values = values
 
     def serialize(self) -> str:
-        return json.dumps({**self.values, "format_version": FORMAT_VERSION})
+        return json.dumps(versions.CHECKPOINT.stamp(self.values))
 
     def deserialize(self, string_value: str) -> None:
         self.values = _parse(string_value, "the checkpoint")
@@ -28,7 +27,7 @@ class Notes(tf.train.experimental.PythonState):
 def read(prefix: Path, name: str) -> dict[str, Any] | None:
     """The notes that the checkpoint holds under `name`, if it has any."""
     try:
-        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
+        reader = tf.compat.v1.train.NewCheckpointReader(storage.literal(prefix))
     except tf.errors.OpError:
         raise UserError(f"{prefix} is not a readable checkpoint. Name another.") from None
     key = f"{name}/.ATTRIBUTES/py_state"
@@ -36,7 +35,6 @@ def read(prefix: Path, name: str) -> dict[str, Any] | None:
 
 
 def _parse(text: str | bytes, source: str) -> dict[str, Any]:
-    values = json.loads(text)
-    if values.pop("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise UserError(f"{source} is of a later release. Upgrade hedgerow.")
+    values = versions.CHECKPOINT.upgrade(json.loads(text), source)
+    del values[versions.KEY]
     return values

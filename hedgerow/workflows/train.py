@@ -11,6 +11,7 @@ import gin
 import orbit
 import tf_keras
 
+from hedgerow import versions
 from hedgerow.configs import loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.modes import MODES
@@ -21,7 +22,7 @@ from hedgerow.errors import UserError, suggest
 from hedgerow.io import files
 from hedgerow.privacy import ledger
 from hedgerow.runs import opening
-from hedgerow.runs.directory import RESULTS_VERSION, RunDirectory
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.training import saving
 from hedgerow.training.loop import Progress, TrainingLoop
@@ -74,11 +75,12 @@ def run_experiment(
         with directory.claimed():
             return run.train(mode)
 
+    directory = RunDirectory(model_dir)
+    config = directory.as_begun(config)
     devices = config.runtime.replace()
     if mode == "continuous_eval" and devices.distribution_strategy == "multi_worker_mirrored":
         # It runs beside the workers, and is none of them.
         devices.distribution_strategy = "mirrored"
-    directory = RunDirectory(model_dir)
     with runtime.distributed(devices):
         if config.accuracy_aware and mode.startswith("train"):
             return accuracy_aware.run(config, directory, run_one)
@@ -205,7 +207,7 @@ class _Run:
         """Writes `results` and the report, keeping what is already known of the same weights."""
         known = self.directory.read_results()
         same = known.get("weights_sha256") == results["weights_sha256"]
-        results = {"format_version": RESULTS_VERSION, **(known if same else {}), **results}
+        results = versions.RESULTS.stamp((known if same else {}) | results)
         if same and "validation" in known and self._validates_on_other_data():
             logger.info("%s keeps its figures: these are of other data.", self.directory.results)
             return results

@@ -18,11 +18,19 @@ import numpy as np
 from PIL import Image
 
 from hedgerow import Config, exp_factory
+from hedgerow.configs import loading
+from hedgerow.configs.exp_factory import experiments
 
 ROOT = Path("/stored")
 COLORS = {"blue": (30, 30, 220), "red": (220, 30, 30)}
 # Charts and event files are large, and nothing reads them again.
 LEFT_OUT = ("*.html", "events.*", "candidates.png", "pareto.png", ".lock")
+COMPRESS = ("compress", "--model_dir=classification", "--output=compress", "--max_drop=30")
+SEARCH = (
+    *("search", "--experiment=digits", "--model_dir=search", "--space=space.yaml"),
+    "--params_override=trainer.train_steps=4",
+    "--params_override=task.model.backbone.small_cnn.widths=[4]",
+)
 
 
 def write_data():
@@ -68,11 +76,6 @@ def keys(data, *more, steps=100):
     return [f"--params_override={json.dumps(each)}" for each in (tiny, *more)]
 
 
-def train(name, experiment, flags, mode="train_and_post_eval"):
-    hedgerow("train", f"--experiment={experiment}", f"--model_dir={name}", f"--mode={mode}", *flags)
-    predict(name)
-
-
 def export(run, name, *flags):
     hedgerow("export", f"--model_dir={run}", f"--output={name}", "--max_drop=100", *flags)
     predict(name)
@@ -90,24 +93,40 @@ def predict(name):
     shutil.rmtree(ROOT / "scratch")
 
 
-def make_runs():
+def run_commands():
+    """The command that trains each run."""
     levels = {"decoder.fpn.num_filters": 8, "head.num_filters": 8, "head.num_convs": 1}
     levels |= {"min_level": 2, "max_level": 3}
     pruning = {"type": "filter_pruning", "keep_macs": 0.7, "batches": 2}
     sparsity = {"type": "magnitude_pruning", "final_sparsity": 0.3}
     quantization = {"type": "quantization", "calibration_batches": 2}
     compressed = {"techniques": [pruning, sparsity, quantization]}
+    compressed["init_checkpoint"] = "classification"
     taught = {"techniques": [{"type": "distillation", "teacher": "stage://dense"}]}
     stages = [{"name": "dense"}, {"name": "taught", "task": taught}]
     private = {"model.norm_activation.norm": "group"}
     private["differential_privacy_config"] = {"noise_multiplier": 0.5}
-    train("classification", "classification", keys("labels.csv"), "train_and_eval")
-    train("segmentation", "segmentation", keys("", {"task.model": levels}, steps=400))
-    train("detection", "detection", keys("boxes.json", {"task.model": levels}, steps=400))
-    compressed["init_checkpoint"] = "classification"
-    train("compressed", "classification", keys("labels.csv", {"task": compressed}, steps=40))
-    train("staged", "classification", keys("labels.csv", {"stages": stages}, steps=40))
-    train("private", "classification", keys("labels.csv", {"task": private}, steps=10))
+    runs = {
+        "classification": ("classification", keys("labels.csv")),
+        "segmentation": ("segmentation", keys("", {"task.model": levels}, steps=400)),
+        "detection": ("detection", keys("boxes.json", {"task.model": levels}, steps=400)),
+        "compressed": ("classification", keys("labels.csv", {"task": compressed}, steps=40)),
+        "staged": ("classification", keys("labels.csv", {"stages": stages}, steps=40)),
+        "private": ("classification", keys("labels.csv", {"task": private}, steps=10)),
+    }
+    return {
+        name: [
+            *("train", f"--experiment={experiment}", f"--model_dir={name}", *flags),
+            "--mode=train_and_eval" if name == "classification" else "--mode=train_and_post_eval",
+        ]
+        for name, (experiment, flags) in runs.items()
+    }
+
+
+def make_runs():
+    for name, command in run_commands().items():
+        hedgerow(*command)
+        predict(name)
 
 
 def make_exports():
@@ -120,12 +139,9 @@ def make_exports():
 
 
 def make_searches():
-    budget = "--max_drop=30", "--budget_minutes=0"
-    hedgerow("compress", "--model_dir=classification", "--output=compress", *budget)
+    hedgerow(*COMPRESS, "--budget_minutes=0")
     (ROOT / "space.yaml").write_text("space: {task.model.dropout_rate: {low: 0.0, high: 0.5}}\n")
-    space = "--space=space.yaml", "--trials=1", "--params_override=trainer.train_steps=4"
-    small = "--params_override=task.model.backbone.small_cnn.widths=[4]"
-    hedgerow("search", "--experiment=digits", "--model_dir=search", *space, small)
+    hedgerow(*SEARCH, "--trials=1")
 
 
 def record_next_losses():
@@ -153,10 +169,17 @@ def record_defaults():
     (ROOT / "defaults.json").write_text(text + "\n")
 
 
+def record_experiments():
+    """What each experiment's name stands for in a command."""
+    texts = {name: loading.dump(loading.load(name)) for name in experiments()}
+    (ROOT / "experiments.json").write_text(json.dumps(texts) + "\n")
+
+
 if __name__ == "__main__":
     ROOT.mkdir()
     write_data()
     record_defaults()
+    record_experiments()
     make_runs()
     record_next_losses()
     make_exports()

@@ -17,20 +17,29 @@ from tests import toy
 
 
 def _scripted(limit, int8_cost=0.3, int8_harms=(), may_train=True):
-    """The plans for a model that bears pressures up to `limit`, and the winner."""
+    """The plans for a model that bears a cost reduction of up to `limit`, and the winner."""
     done = []
     while plan := policy.next_plan(done, may_train):
-        cost = (1 if plan.form == FLOAT else int8_cost) / plan.pressure
-        bears = plan.pressure <= limit
+        cost = (1 if plan.form == FLOAT else int8_cost) / plan.cost_reduction
+        bears = plan.cost_reduction <= limit
         done.append(Outcome(plan, cost, bears and plan.form not in int8_harms, bears))
-    return [(each.plan.pressure, each.plan.form) for each in done], done[policy.best(done)].plan
+    return [(each.plan.cost_reduction, each.plan.form) for each in done], done[
+        policy.best(done)
+    ].plan
 
 
 def test_the_policy_pushes_after_a_pass_and_backs_off_after_a_miss():
     plans, winner = _scripted(limit=5)
     assert plans[:2] == [(1, FLOAT), (1, INT8)]
-    assert [round(pressure, 1) for pressure, _ in plans[2:]] == [2.5, 4.2, 7.2, 5.5, 4.9, 5.2]
-    assert (round(winner.pressure, 1), winner.form) == (4.9, INT8)
+    assert [round(cost_reduction, 1) for cost_reduction, _ in plans[2:]] == [
+        2.5,
+        4.2,
+        7.2,
+        5.5,
+        4.9,
+        5.2,
+    ]
+    assert (round(winner.cost_reduction, 1), winner.form) == (4.9, INT8)
 
 
 def test_the_policy_keeps_float_where_int8_is_slower():
@@ -62,10 +71,10 @@ def test_more_tries_on_a_noisy_set_need_a_margin():
 
 def test_the_time_is_shared_among_the_candidates_to_come(monkeypatch):
     monkeypatch.setattr(time, "monotonic", lambda: 100)
-    rows = [{"pressure": 1, "drop": 0, "export_seconds": seconds} for seconds in (20, 30)]
+    rows = [{"cost_reduction": 1, "drop": 0, "export_seconds": seconds} for seconds in (20, 30)]
     # 10 s are kept for the test data, and 30 for each candidate's export.
     assert Budget(1010, rows, 1).end_of_training(1) == 100 + 900 / 3 - 30
-    rows += [{"pressure": 2.5}, {"pressure": 4}]
+    rows += [{"cost_reduction": 2.5}, {"cost_reduction": 4}]
     assert Budget(1010, rows, 1).end_of_training(1) == 1010 - 10 - 30
     allowed = [
         (budget.allows_export(), budget.allows_training())

@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hedgerow import UserError, processor, run_experiment
+from hedgerow import UserError, processor, run_experiment, versions
 from hedgerow.errors import RunError
 from hedgerow.io import files, locking, storage
-from hedgerow.runs import checkpoints, notes, opening, weights
+from hedgerow.runs import checkpoints, opening, weights
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.training.evaluator import Evaluator
 from hedgerow.training.interruption import Interrupted
@@ -272,7 +272,7 @@ def test_a_resume_refuses_a_model_whose_code_has_changed(config, finished, monke
 
 
 def test_a_checkpoint_of_a_later_release_is_refused(cli, finished, monkeypatch):
-    monkeypatch.setattr(notes, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(versions, "CHECKPOINT", type("Earlier", (versions.Kind,), {"version": 0})())
     assert "ckpt-200 is of a later release" in cli("evaluate", "--model", finished).err
 
 

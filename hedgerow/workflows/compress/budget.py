@@ -27,7 +27,7 @@ class Budget:
     def end_of_training(self, share: float) -> float:
         """When a run that starts now must end, if it has `share` of a candidate's time."""
         exporting, spare = self._exporting(), self._spare()
-        cuts = {row["pressure"] for row in self.rows} - {1}
+        cuts = {row["cost_reduction"] for row in self.rows} - {1}
         allotted = spare / max(1, _TRAINED_CANDIDATES - len(cuts))
         if share == 1 and self.rows[1]["drop"] > self.max_drop / 2:
             # Its int8 form will probably need mending.

@@ -63,19 +63,19 @@ class Candidates:
         timed = self.journal.export_of(faster) if self.options.objective == "latency" else None
         return Survey(self.config, self._prefix, timed)
 
-    def cut_at(self, pressure: float) -> Cut:
+    def cut_at(self, cost_reduction: float) -> Cut:
         """Stored, since timing the layers again could choose another for a half-trained run."""
-        path = self.journal.folder / f"cut-{pressure}.json"
+        path = self.journal.folder / f"cut-{cost_reduction}.json"
         if not path.exists():
-            files.write_json(path, dataclasses.asdict(self._survey.cut(pressure)))
+            files.write_json(path, dataclasses.asdict(self._survey.cut(cost_reduction)))
         stored = json.loads(path.read_bytes())
         return Cut(tuple(stored["size"]), stored["ratios"])
 
     def make(self, plan: Plan) -> Row:
         rows = self.journal.rows
-        earlier = next((row for row in rows if row["pressure"] == plan.pressure), None)
+        earlier = next((row for row in rows if row["cost_reduction"] == plan.cost_reduction), None)
         if earlier is None:
-            model = self._cut(plan) if plan.pressure > 1 else self._original()
+            model = self._cut(plan) if plan.cost_reduction > 1 else self._original()
         else:
             model = {key: earlier[key] for key in ("run", "cut", "stages")}
         if plan.form == policy.TRAINED:
@@ -87,7 +87,7 @@ class Candidates:
         return {"run": None, "cut": [size[:2], {}], "stages": []}
 
     def _cut(self, plan: Plan) -> Row:
-        cut = self.cut_at(plan.pressure)
+        cut = self.cut_at(plan.cost_reduction)
         run, stages = self._train(
             self._size(cut.size), functools.partial(self._recipes.cutting, cut), None, 1.0
         )

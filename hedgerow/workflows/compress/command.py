@@ -98,9 +98,13 @@ def _next_plan(candidates: Candidates) -> Plan | None:
         return None
     may_train = budget.allows_training() and not candidates.are_private
     plan = policy.next_plan(candidates.journal.outcomes(), may_train)
-    if plan is None or plan.pressure == 1 or any(r["pressure"] == plan.pressure for r in rows):
+    if (
+        plan is None
+        or plan.cost_reduction == 1
+        or any(r["cost_reduction"] == plan.cost_reduction for r in rows)
+    ):
         return plan
-    cut = candidates.cut_at(plan.pressure)
+    cut = candidates.cut_at(plan.cost_reduction)
     # The model may be as small as it gets, or too coarse for so small a move.
     is_new = all([list(cut.size), cut.ratios] != row["cut"] for row in rows)
     return plan if is_new else None

@@ -10,16 +10,17 @@ from typing import Any
 from matplotlib import ticker
 from matplotlib.figure import Figure
 
+from hedgerow import versions
 from hedgerow.errors import UserError, some
 from hedgerow.export import directory
 from hedgerow.io import files
 from hedgerow.workflows.compress.policy import Outcome, Plan
 
-FORMAT_VERSION = 1
 COLUMNS = (
     *("number", "pressure", "form", "input_size", "metric", "drop", "drop_low", "drop_high"),
-    *("latency_ms", "bytes", "passed", "seconds"),
+    *("latency_ms", "bytes", "passed", "seconds", "cost_reduction"),
 )
+"""Of the published table. `pressure` repeats `cost_reduction`, for programs that read that name."""
 
 Row = dict[str, Any]
 
@@ -35,9 +36,7 @@ class Journal:
     def __post_init__(self) -> None:
         if not self._path.exists():
             return
-        stored = json.loads(self._path.read_bytes())
-        if stored["format_version"] != FORMAT_VERSION:
-            raise UserError(f"{self._path} is of a later release. Upgrade hedgerow.")
+        stored = versions.JOURNAL.upgrade(json.loads(self._path.read_bytes()), self._path)
         if changed := [
             key for key, value in self.request.items() if stored["request"][key] != value
         ]:
@@ -49,18 +48,17 @@ class Journal:
 
     def add(self, row: Row) -> None:
         self.rows.append(row)
-        stored = {
-            "format_version": FORMAT_VERSION,
-            "request": self.request,
-            "candidates": self.rows,
-        }
-        files.write_json(self._path, stored)
+        stored = {"request": self.request, "candidates": self.rows}
+        files.write_json(self._path, versions.JOURNAL.stamp(stored))
 
     def outcomes(self) -> list[Outcome]:
         cost = "latency_ms" if self.request["objective"] == "latency" else "bytes"
         return [
             Outcome(
-                Plan(row["pressure"], row["form"]), row[cost], row["passed"], row["passed_in_float"]
+                Plan(row["cost_reduction"], row["form"]),
+                row[cost],
+                row["passed"],
+                row["passed_in_float"],
             )
             for row in self.rows
         ]
@@ -71,13 +69,15 @@ class Journal:
     def publish(self, winner: int, output: Path, more: dict[str, Any]) -> dict[str, Any]:
         """Makes `output` the winner's export with the account of the search, all at once."""
         row, baseline = self.rows[winner], self.rows[0]
+        named = (each | {"pressure": each["cost_reduction"]} for each in self.rows)
+        table = [{key: each[key] for key in COLUMNS} for each in named]
         with directory.replacing(output) as draft:
             shutil.copytree(self.export_of(winner), draft, dirs_exist_ok=True)
             files.write_text(draft / "reproduce.yaml", row["config"])
             with (draft / "candidates.csv").open("w", newline="") as file:
-                writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore")
+                writer = csv.DictWriter(file, COLUMNS)
                 writer.writeheader()
-                writer.writerows(self.rows)
+                writer.writerows(table)
             report = directory.read_report(draft) or {}
             self._plot(winner, report["main_metric"]).savefig(draft / "candidates.png")
             report["compression"] = {
@@ -85,7 +85,7 @@ class Journal:
                 "max_drop": self.request["max_drop"],
                 "speed_up": baseline["latency_ms"] / row["latency_ms"],
                 "shrinkage": baseline["bytes"] / row["bytes"],
-                "candidates": [{key: each[key] for key in COLUMNS} for each in self.rows],
+                "candidates": table,
                 **more,
             }
             # The export has compared the file with its own checkpoint, and not with the original.

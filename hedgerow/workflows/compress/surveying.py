@@ -46,8 +46,8 @@ class Survey:
         self._times = self._layer_times(timed) if timed else None
         self._harms = Harms(self._group_harms(), self._size_harms(timed is not None))
 
-    def cut(self, pressure: float) -> Cut:
-        return allocation.allocate(self._plan, self._harms, self._times, pressure)
+    def cut(self, cost_reduction: float) -> Cut:
+        return allocation.allocate(self._plan, self._harms, self._times, cost_reduction)
 
     def _sample(self, task: ImageTask) -> np.ndarray:
         feed = task.evaluation_feed(task.config.train_data)

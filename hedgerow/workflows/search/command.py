@@ -44,14 +44,17 @@ def search(
         logger.warning("Each trial spends its own ε, and the search's choice is not private.")
     if (folder / "params.yaml").exists() or folder.is_file():
         raise UserError(f"{folder} is a file or a training run. Give a new folder as --model_dir.")
-    stated = config.as_dict()
-    make_paths_absolute(config := config.replace())
-    trial.check(config, set_up)
+    trial.check(_absolute(config), set_up)
     folder.mkdir(parents=True, exist_ok=True)
-    with studies.opened(folder, storage, space, stated) as study:
-        worker = _Worker(study, config, space, folder, set_up)
+    with studies.opened(folder, storage, space, config) as (study, agreed):
+        worker = _Worker(study, _absolute(agreed), space, folder, set_up)
         worker.run_until(trials)
         return worker.conclude()
+
+
+def _absolute(config: ExperimentConfig) -> ExperimentConfig:
+    make_paths_absolute(config := config.replace())
+    return config
 
 
 @dataclasses.dataclass

@@ -14,11 +14,12 @@ import sqlalchemy
 from filelock import FileLock
 from optuna import distributions
 
-from hedgerow.configs import overrides
-from hedgerow.configs.space import Range, Space
+from hedgerow import versions
+from hedgerow.configs import overrides, stored
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.space import Range, Settings, Space
 from hedgerow.errors import RunError, UserError, some
 
-FORMAT_VERSION = 1
 HEARTBEAT_SECONDS = 5
 _OPTUNAS: dict[str, Callable[..., optuna.samplers.BaseSampler]] = {
     "tpe": optuna.samplers.TPESampler,
@@ -50,9 +51,12 @@ def values_of(params: dict[str, Any]) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def opened(
-    folder: Path, url: str | None, space: Space, base: dict[str, Any]
-) -> Iterator[optuna.Study]:
-    """In a database at `url`, the study is named after `folder`. `base` is the config searched."""
+    folder: Path, url: str | None, space: Space, config: ExperimentConfig
+) -> Iterator[tuple[optuna.Study, ExperimentConfig]]:
+    """Yields the study, and `config` with the defaults that the study began under.
+
+    In a database at `url`, the study is named after `folder`.
+    """
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     address = (
         _parsed(url)
@@ -78,9 +82,9 @@ def opened(
             f"{shown} cannot be opened: {reason(error)}. Check the address, and that its driver "
             "is installed, as `pip install psycopg[binary]` does for PostgreSQL."
         ) from None
-    _check_same(study, shown, {"format_version": FORMAT_VERSION, **space.as_dict(), "config": base})
+    config = _agreed_config(study, shown, space, config)
     try:
-        yield study
+        yield study, config
     except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
         raise RunError(f"{shown} failed: {reason(error)}. Run the same command again.") from None
 
@@ -136,11 +140,26 @@ def _check_folder(folder: Path, study: optuna.Study) -> None:
     marker.write_text(study.user_attrs["id"])
 
 
-def _check_same(study: optuna.Study, shown: str, request: dict[str, Any]) -> None:
+def _agreed_config(
+    study: optuna.Study, shown: str, space: Space, config: ExperimentConfig
+) -> ExperimentConfig:
+    """Refuses a study that searches another space or another config."""
     if "request" not in study.user_attrs:
-        study.set_user_attr("request", request)
-    old, new = (overrides.unnest(each) for each in (study.user_attrs["request"], request))
-    if changed := [key for key in old | new if old.get(key) != new.get(key)]:
+        request = space.as_dict() | {"config": versions.CONFIG.stamp(config.as_dict())}
+        study.set_user_attr("request", versions.STUDY.stamp(request))
+    request = versions.STUDY.upgrade(study.user_attrs["request"], shown)
+    changed = ["config.experiment"]
+    if request["config"]["experiment"] == config.experiment:
+        begun = stored.read(request["config"], config, shown)
+        config = stored.as_begun(config, begun)
+        settings = Settings.parse({k: v for k, v in request.items() if k in Settings.schema()})
+        old = overrides.unnest(
+            settings.as_dict() | {"space": request["space"], "config": begun.as_dict()}
+        )
+        new = overrides.unnest(space.as_dict() | {"config": config.as_dict()})
+        changed = [key for key in old | new if old.get(key) != new.get(key)]
+    if changed:
         raise UserError(
             f"{shown} holds a search with another {some(changed)}. Use another --model_dir."
         )
+    return config

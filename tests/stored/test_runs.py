@@ -1,0 +1,105 @@
+"""What each release stored still opens, predicts the same and goes on."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests import toy
+from tests.stored import make
+
+RUNS = list(make.run_commands())
+EXPORTS = [
+    *("classification_litert", "classification_weights", "classification_saved_model"),
+    *("segmentation_onnx", "detection_litert", "detection_raw_onnx"),
+]
+
+
+def _cases(names, *quick):
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+
+
+def _read(path):
+    return json.loads(Path(path).read_text())
+
+
+def _succeeds(outcome):
+    assert outcome.status == 0, outcome.err
+    return outcome
+
+
+@pytest.mark.parametrize("name", _cases(RUNS + EXPORTS, "compressed", "detection", *EXPORTS[::3]))
+def test_a_model_predicts_what_it_did(name, stored, cli):
+    _succeeds(cli("predict", f"--model={name}", "--input=data/images", "--output=out"))
+    lines = map(json.loads, Path("out/predictions.jsonl").read_text().splitlines())
+    found = {line["file"]: line for line in lines}
+    for then in _read(f"predictions/{name}.json"):
+        now = found[then["file"]]
+        if "mask" in then:
+            wanted = np.array([list(map(int, row)) for row in then["mask"]])
+            assert np.mean(np.asarray(Image.open(Path("out", now["mask"]))) == wanted) > 0.998
+            continue
+        for new, old in zip(*(x.get("detections", [x]) for x in (now, then)), strict=True):
+            assert new["label"] == old["label"]
+            # Processors round differently, and in int8 that can be a whole step.
+            step = 0.01 if name in ("compressed", "classification_litert") else 1e-4
+            assert new["score"] == pytest.approx(old["score"], abs=step)
+            assert new.get("box") == pytest.approx(old.get("box"), abs=0.02)
+
+
+@pytest.mark.parametrize("name", _cases(RUNS[:4], "classification"))
+def test_a_run_trains_on_as_it_would_have(name, stored, cli):
+    step = toy.results(stored / name)["step"] + 4
+    more = f"--params_override=trainer.train_steps={step}"
+    now = _succeeds(cli("train", f"--model_dir={name}", "--mode=train", more, "--json")).json()
+    assert now["step"] == step
+    assert now["train"]["loss"] == pytest.approx(_read("next_losses.json")[name], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", _cases(RUNS, "detection"))
+def test_the_command_that_began_a_run_still_finds_it_finished(name, stored, cli):
+    then = toy.results(stored / name)
+    now = _succeeds(cli(*make.run_commands()[name], "--json")).json()
+    assert (now["step"], now["weights_sha256"]) == (then["step"], then["weights_sha256"])
+    assert now["validation"]["loss"] == pytest.approx(then["validation"]["loss"], rel=0.01)
+    assert now.get("privacy") == pytest.approx(then.get("privacy"))
+
+
+@pytest.mark.slow
+def test_that_command_goes_on_inside_a_stage_and_again_after_that(stored, cli):
+    then = toy.results(stored / "staged")
+    for path in Path("staged/stages/02-taught").glob("ckpt-*"):
+        path.unlink()
+    for _ in range(2):
+        now = _succeeds(cli(*make.run_commands()["staged"], "--json")).json()
+        assert now["validation"]["loss"] == pytest.approx(then["validation"]["loss"], rel=0.01)
+
+
+def test_other_settings_are_still_refused(stored, cli):
+    key = "task.losses.label_smoothing"
+    outcome = cli(*make.run_commands()["classification"], f"--params_override={key}=0")
+    assert (outcome.status, f"{key} was 0.1" in outcome.err) == (2, True)
+
+
+@pytest.mark.slow
+def test_compress_goes_on_from_its_journal(stored, cli):
+    then = _read("compress/report.json")["compression"]["candidates"]
+    header = Path("compress/candidates.csv").read_text().splitlines()[0]
+    now = _succeeds(cli(*make.COMPRESS, "--budget_minutes=0", "--json")).json()
+    candidates = now["compression"]["candidates"]
+    assert all(old.items() <= new.items() for old, new in zip(then, candidates, strict=True))
+    assert Path("compress/candidates.csv").read_text().startswith(header)
+
+
+@pytest.mark.slow
+def test_a_search_goes_on_from_its_study(stored, cli):
+    def trials():
+        return list(csv.DictReader(Path("search/trials.csv").read_text().splitlines()))
+
+    (first,) = trials()
+    _succeeds(cli(*make.SEARCH, "--trials=2"))
+    assert trials()[0] | {"pareto": ""} == first | {"pareto": ""}
+    assert [trial["state"] for trial in trials()] == ["finished"] * 2
