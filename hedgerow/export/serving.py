@@ -9,7 +9,10 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.errors import RunError
+from hedgerow.inference.codecs import Description
 from hedgerow.inference.runtimes.runtime import INPUT
+
+_NOTHING = 1e-30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +27,12 @@ class Serving:
     """Share of zeros in the kernels."""
     float_kernels: Mapping[str, tf_keras.layers.Layer] = dataclasses.field(default_factory=dict)
     """In an int8 network, the layers that must stay in float."""
+    decodes_in_float: bool = True
+    """Whether an int8 file goes on in float after the network's last layers."""
+    for_accelerator: bool = False
+    """Whether a LiteRT file must be integer throughout, in operators that older chips have."""
+    description: Description | None = None
+    """The labels and the resizing, for a format that can hold them."""
 
     def function(self, dtype: tf.DType = tf.float32) -> tf.types.experimental.PolymorphicFunction:
         def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -34,6 +43,10 @@ class Serving:
                 outputs = self.network(tf.cast(image, tf.float32))
             finally:
                 tf.config.run_functions_eagerly(before)
+            if self.precision == "int8" and self.decodes_in_float:
+                # LiteRT would round scores to 256 steps, and clip outputs that it joins to the
+                # range of one of them. A sum that changes nothing has it go on in float.
+                outputs = tf.nest.map_structure(lambda output: output + _NOTHING, outputs)
             return self.decode(outputs)
 
         signature = [tf.TensorSpec(self.shape, dtype, INPUT)]
