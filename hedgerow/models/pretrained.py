@@ -1,28 +1,92 @@
-"""Fetches the weights that `task.init_checkpoint` names, under this project's layer names."""
+"""Starts a model from the weights that `task.init_checkpoint` names."""
 
-from collections.abc import Callable, Collection
+import logging
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 import tensorflow as tf
 import tf_keras
 
+from hedgerow.configs import open_keys
+from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.models import Model
+from hedgerow.configs.task import TaskConfig
+from hedgerow.configs.values import make_paths_absolute
 from hedgerow.core.task import Task
 from hedgerow.core.task_factory import get_task
-from hedgerow.errors import UserError
+from hedgerow.errors import UserError, some
 from hedgerow.graph import narrowing
 from hedgerow.io import storage
-from hedgerow.models import garden_checkpoints, torch_weights
+from hedgerow.models import class_order, garden_checkpoints, matching, published, torch_weights
+from hedgerow.models.published import HUB, WITHOUT
 from hedgerow.runs import checkpoints, opening, weights
 from hedgerow.runs.directory import RunDirectory
 
-HUB = "hf://"
-_WITHOUT = "or set task.init_checkpoint=null to train from scratch"
+logger = logging.getLogger(__name__)
 
 Values = dict[str, np.ndarray]
+
+
+def settle(config: TaskConfig) -> None:
+    """Has the backbone and the pixels' normalization follow the weights, unless they are stated."""
+    if not (source := matching.pending(config)):
+        return
+    if published.is_published(source):
+        matching.follow(config)
+        return
+    theirs = _trained_with(_prefix(source)) if _exists(source) else None
+    # Other backbones have keys, such as a stride, that may differ from the run's on purpose.
+    if theirs and "timm" in (theirs.model.backbone.type, config.model.backbone.type):
+        open_keys.fill(config.model, source, open_keys.values(theirs.model))
+
+
+def for_run(config: ExperimentConfig, run: RunDirectory, mode: str) -> ExperimentConfig:
+    """A copy of `config` that names the revision of its hub weights.
+
+    A run that has begun keeps the revision and the keys that it began with, so that it goes on
+    with no network, and whatever has become of the weights.
+    """
+    if not config.task.init_checkpoint:
+        return config
+    config = config.replace()
+    make_paths_absolute(absolute := config.task.replace())
+    task, source = config.task, str(absolute.init_checkpoint)
+    task.init_checkpoint = source
+    if run.is_ours() and RunDirectory.finished(run.path).checkpoints.steps():
+        begun = run.config().task
+        first = begun.init_checkpoint or ""
+        is_same = source == first or (source.startswith(HUB) and source == first.partition("@")[0])
+        if is_same or published.pinned(source) == first:
+            task.init_checkpoint = first
+            if open_keys.still_open(task.model):
+                open_keys.fill(task.model, first, open_keys.values(begun.model))
+    elif mode.startswith("train") and published.is_published(source):
+        settle(task)
+        task.init_checkpoint = open_keys.of(task.model).source = published.pinned(source)
+    return config
+
+
+def initialize(
+    config: TaskConfig,
+    class_names: Sequence[str] | None,
+    model: tf_keras.Model,
+    build: Callable[[], tf_keras.Model],
+) -> bool:
+    """Loads `config.init_checkpoint` into `model`, and returns whether that set every weight.
+
+    `build` makes the model anew. A run's head loads by the names of its classes.
+    """
+    source, modules = str(config.init_checkpoint), tf.nest.flatten(config.init_checkpoint_modules)
+    values = read(source, config.model, model, build, modules)
+    run = None if published.is_published(source) else _trained_with(_prefix(source))
+    theirs, added = run and run.class_names, []
+    if theirs and class_names and theirs != class_names and weights.in_modules("head", modules):
+        values = class_order.by_name(values, theirs, model, class_names)
+        known = set(theirs)
+        if added := [name for name in class_names if name not in known]:
+            logger.info("%s was not trained on %s, so those start anew.", source, some(added))
+    return not weights.restore(weights.named(model), values, source, modules) and not added
 
 
 def read(
@@ -32,20 +96,16 @@ def read(
     build: Callable[[], tf_keras.Model],
     modules: Collection[str],
 ) -> Values:
-    """The weights in a run directory, a checkpoint, a safetensors file or a hub repository.
-
-    They are for `modules` of `model`, which `build` makes anew from `config`.
-    """
-    if _is_torchs(source):
-        torch_weights.check_computes_alike(source, config)
-        path = _download(source) if source.startswith(HUB) else storage.locate(source)
-        return torch_weights.convert(source, _load(path), config, model)
+    """The weights at `source` for `modules` of `model`, under this project's layer names."""
+    if published.is_published(source):
+        matching.check(source, config)
+        return torch_weights.convert(source, published.tensors(source), config, model)
     prefix = _prefix(source)
     if garden_checkpoints.is_gardens(prefix):
         if config.backbone.type == "mobilenet_edgetpu":
             raise UserError(
                 f"{prefix}: Model Garden's EdgeTPU checkpoints cannot be read. Give a run, "
-                f"{_WITHOUT}."
+                f"{WITHOUT}."
             )
         return garden_checkpoints.read(prefix, build, modules)
     if (task := _compressing_task(prefix)) is None:
@@ -55,15 +115,13 @@ def read(
 
 def checkpoints_of(source: str | None) -> list[Path]:
     """The checkpoint that `source` stands for, if it is one."""
-    return [_prefix(source)] if source and not _is_torchs(source) else []
+    return [_prefix(source)] if source and not published.is_published(source) else []
 
 
 def widths(source: str) -> dict[str, int]:
     """The layers of the model at `source` that are narrower than its architecture makes them."""
     # One that is missing is reported when it is read, which a resumed run never does.
-    if _is_torchs(source) or not any(
-        storage.locate(f"{source}{ending}").exists() for ending in ("", ".index")
-    ):
+    if published.is_published(source) or not _exists(source):
         return {}
     if (task := _compressing_task(prefix := _prefix(source))) is None:
         return {}
@@ -73,8 +131,8 @@ def widths(source: str) -> dict[str, int]:
     return {name: width for name, width in narrow.items() if width < whole[name]}
 
 
-def _is_torchs(source: str) -> bool:
-    return source.startswith(HUB) or source.endswith(".safetensors")
+def _exists(source: str) -> bool:
+    return any(storage.locate(f"{source}{ending}").exists() for ending in ("", ".index"))
 
 
 def _prefix(source: str) -> Path:
@@ -88,35 +146,17 @@ def _prefix(source: str) -> Path:
     if not storage.locate(f"{path}.index").exists():
         raise UserError(
             f"task.init_checkpoint is {source}, where there is nothing. Give a run directory, a "
-            f"checkpoint, a .safetensors file or {HUB}NAME, {_WITHOUT}."
+            f"checkpoint, a .safetensors file or {HUB}NAME, {WITHOUT}."
         )
     return path
 
 
+def _trained_with(prefix: Path) -> TaskConfig | None:
+    run = RunDirectory.of_checkpoint(prefix)
+    return run.config().task if run.is_ours() else None
+
+
 def _compressing_task(prefix: Path) -> Task | None:
     """The task of the checkpoint's run, if its finished model is not simply what is stored."""
-    run = RunDirectory.of_checkpoint(prefix)
-    config = run.config().task if run.is_ours() else None
+    config = _trained_with(prefix)
     return get_task(config) if config and (config.techniques or config.model.widths) else None
-
-
-def _download(source: str) -> Path:
-    import huggingface_hub
-
-    try:
-        return Path(huggingface_hub.hf_hub_download(source.removeprefix(HUB), "model.safetensors"))
-    except Exception as error:  # The hub's client lets its HTTP library's errors through.
-        raise UserError(
-            f"{source} could not be downloaded ({type(error).__name__}). Check the name and the "
-            "network, or fetch its model.safetensors elsewhere and give that file's path as "
-            f"task.init_checkpoint, {_WITHOUT}."
-        ) from None
-
-
-def _load(path: Path) -> Values:
-    try:
-        return safetensors.numpy.load(path.read_bytes())
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise UserError(
-            f"{path} is not a readable safetensors file ({error}). Give another, {_WITHOUT}."
-        ) from None

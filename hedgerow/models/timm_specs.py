@@ -1,7 +1,7 @@
 """The shapes of the mobile networks whose ImageNet weights timm publishes."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +40,22 @@ class Network:
     pooled: Conv | None = None
     """A further layer after the pooling."""
     pooled_has_norm: bool = False
+
+    def kernel_shapes(self) -> Iterator[tuple[int, int, int]]:
+        """Each convolution's output channels, input channels of one group, and side."""
+        blocks = [block for stage in self.stages for block in stage]
+        width = 3
+        for block in (self.stem, *blocks, self.top, *filter(None, [self.pooled])):
+            if isinstance(block, Conv):
+                yield block.width, width, block.kernel
+            else:
+                inner, squeezed = block.inner or width, block.squeezed
+                yield from [(width, 1, block.first_kernel)] if block.first_kernel else []
+                yield from [(inner, width, 1)] if block.inner else []
+                yield from [(inner, 1, block.kernel)] if block.kernel else []
+                yield from [(squeezed, inner, 1), (inner, squeezed, 1)] if squeezed else []
+                yield block.width, inner, 1
+            width = block.width
 
 
 def _universal(width: int, *blocks: tuple[int, int, int]) -> list[Bottleneck]:

@@ -53,33 +53,6 @@ _VIT_BLOCK = (
 _VIT_MEAN = _VIT_DEVIATION = 127.5
 
 
-def check_computes_alike(source: str, config: Model) -> None:
-    """Refuses a model into which the weights would load, and then compute something else."""
-    kind, norm = config.backbone.type, config.norm_activation
-    if kind == "timm":
-        return
-    if kind not in ("resnet", "mobilenet", "vit"):
-        raise UserError(
-            f"{source} is read as PyTorch's weights for a resnet, a mobilenet or a vit, but the "
-            f"backbone is a {kind}. Start from one of your own runs, or set "
-            "task.init_checkpoint=null to train from scratch."
-        )
-    if kind == "vit":
-        return
-    # timm's `tf_` models were trained in TensorFlow, and have its padding and epsilon.
-    from_tensorflow = kind == "mobilenet" and re.search(r"(^|/)tf_", source)
-    layout, epsilon = ("garden", 1e-3) if from_tensorflow else ("torch", 1e-5)
-    wanted = {f"backbone.{kind}.layout": layout, "norm_activation.norm_epsilon": epsilon}
-    found = [config.backbone.get().layout, norm.norm_epsilon]
-    if kind == "resnet":
-        wanted["norm_activation.activation"], found = "relu", [*found, norm.activation]
-    if found != list(wanted.values()):
-        raise UserError(
-            f"{source} would load, but compute something else. Under task.model, set "
-            f"{', '.join(f'{key}={value}' for key, value in wanted.items())}."
-        )
-
-
 def convert(source: str, tensors: Values, config: Model, model: tf_keras.Model) -> Values:
     kind = str(config.backbone.type)
     marker = {"resnet": "conv1", "vit": "vit.layernorm"}.get(kind, "conv_stem")

@@ -1,0 +1,58 @@
+"""Remembers which of a model's keys the user has left to follow `task.init_checkpoint`."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+from hedgerow.configs import overrides
+from hedgerow.configs.base import Config
+
+KEYS = ("backbone", "norm_activation.norm_epsilon", "pixel_mean", "pixel_deviation")
+
+
+@dataclasses.dataclass
+class OpenKeys:
+    """Values that an experiment or its weights chose. A stored config has none: it states all."""
+
+    source: str | None = None
+    """The weights that they were chosen for."""
+    values: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+
+def of(model: Config) -> OpenKeys:
+    return vars(model).setdefault("_open_keys", OpenKeys())
+
+
+def offer(model: Config, source: str | None) -> None:
+    """Marks the values that `model` has now as an experiment's, unless it builds on another."""
+    if "backbone" in model.schema() and not of(model).values:
+        vars(model)["_open_keys"] = OpenKeys(source, values(model))
+
+
+def close(model: Config, stated: Mapping[str, Any]) -> None:
+    """Marks the keys of the nested mapping `stated` as the user's."""
+    for name in overrides.unnest(dict(stated)):
+        for key in (name, name.partition(".")[0]):
+            of(model).values.pop(key, None)
+
+
+def still_open(model: Config) -> list[str]:
+    """The keys that were neither stated nor assigned another value."""
+    return [key for key, value in of(model).values.items() if _value(model, key) == value]
+
+
+def fill(model: Config, source: str, wanted: Mapping[str, Any]) -> None:
+    """Gives the open keys the values that the weights at `source` call for. They stay open."""
+    keys = still_open(model)
+    model.override(overrides.nest({key: wanted[key] for key in keys if key in wanted}))
+    vars(model)["_open_keys"] = OpenKeys(source, {key: _value(model, key) for key in keys})
+
+
+def values(model: Config) -> dict[str, Any]:
+    return {key: _value(model, key) for key in KEYS}
+
+
+def _value(model: Config, key: str) -> Any:
+    value = functools.reduce(getattr, key.split("."), model)
+    return value.as_dict() if isinstance(value, Config) else value
