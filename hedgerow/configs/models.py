@@ -1,9 +1,11 @@
 """What every model has."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field
 
+from hedgerow.configs import open_keys
 from hedgerow.configs.backbones import Backbone
 from hedgerow.configs.base import Config, Key, config
 from hedgerow.configs.garden import edgetpu
@@ -27,6 +29,7 @@ def _rising(pair: list[int]) -> list[int]:
     return pair
 
 
+_RGB = Field(min_length=3, max_length=3)
 PixelRange = Annotated[list[int], AfterValidator(_rising)]
 ImageShape = Annotated[list[Count], AfterValidator(_image_shape)]
 
@@ -55,10 +58,11 @@ class Model(Config):
     """From the data unless stated."""
     input_size: Annotated[ImageShape | None, Unset] = None
     """[height, width, channels]. From the data unless stated."""
-    pixel_mean: NonNegative | None = None
-    """Subtracted from every pixel, from 0 to 255; by default ImageNet's mean of each channel."""
-    pixel_deviation: Positive | None = None
-    """What the pixels are then divided by; by default ImageNet's deviation of each channel."""
+    pixel_mean: NonNegative | Annotated[list[NonNegative], _RGB] | None = None
+    """Subtracted from the pixels, from 0 to 255: one value or three. From `init_checkpoint` unless
+    stated; null is ImageNet's."""
+    pixel_deviation: Positive | Annotated[list[Positive], _RGB] | None = None
+    """What the pixels are then divided by, given in the same way."""
     pixel_range: PixelRange | Literal["auto"] | None = None
     """The values of 16-bit images that become 0 and 255; `auto` to take them from the data, or
     null for all 16 bits."""
@@ -66,6 +70,10 @@ class Model(Config):
     """Channels by layer, for a model that filter pruning has narrowed. From `init_checkpoint`."""
     backbone: Backbone = Backbone("resnet")
     norm_activation: NormActivation = NormActivation()
+
+    def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
+        open_keys.close(self, values)
+        return super().override(values, at)
 
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
         if name == "model_params":

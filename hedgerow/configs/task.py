@@ -148,7 +148,8 @@ class TaskConfig(Config):
     class_names: list[str] | None = None
     """The classes, in the order of the model's outputs. From the data unless stated."""
     init_checkpoint: Annotated[Location | None, Unset] = None
-    """Weights to start from: a run directory, a checkpoint, a safetensors file or `hf://NAME`."""
+    """Weights to start from: a run directory, a checkpoint, `hf://NAME`, `hf://NAME@REVISION`, or
+    a local copy's folder or safetensors file. Published weights choose the backbone."""
     init_checkpoint_modules: Module | list[Module] = "all"
     """The parts of the model to take from `init_checkpoint`."""
     freeze_backbone: bool = False

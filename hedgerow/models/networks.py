@@ -134,9 +134,10 @@ def _classes(config: Model) -> int:
 def _trunk(config: Model, style: Style) -> tuple[Tensor, Features]:
     shape = resolved(config.input_size, "task.model.input_size")
     image = tf_keras.Input(shape, name="image")
-    mean, deviation = (_MEAN, _DEVIATION) if shape[2] == 3 else (_MEAN.mean(), _DEVIATION.mean())
-    mean = mean if config.pixel_mean is None else np.float64(config.pixel_mean)
-    deviation = np.float64(config.pixel_deviation or deviation)
+    mean = _MEAN if config.pixel_mean is None else np.array(config.pixel_mean)
+    deviation = np.array(config.pixel_deviation or _DEVIATION)
+    if shape[2] == 1:
+        mean, deviation = mean.mean(), deviation.mean()
     scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
     normalized = layers.Rescaling(scale, offset, name="normalize")(image)
     if "spinenet" in str(config.backbone.type):

@@ -32,7 +32,8 @@ def of_anchors(
     seen = tf.reduce_sum(tf.square(tf.sigmoid(taught)), 2)
     # Distillation multiplies by the temperature's square, to undo what it does to the scores.
     each = tf.reduce_sum(focus * divergence, 2) + seen * box_errors / temperature**2
-    return Loss(tf.reduce_sum(each, 1), tf.reduce_sum(seen, 1))
+    # In a batch of backgrounds the teacher sees next to nothing, which must not magnify the loss.
+    return Loss(tf.reduce_sum(each, 1), tf.reduce_sum(seen, 1), min_weight=1.0)
 
 
 def nearest_anchors(anchors: np.ndarray, others: np.ndarray) -> np.ndarray:

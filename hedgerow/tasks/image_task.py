@@ -184,6 +184,7 @@ class ImageTask(Task):
         dataset = self.dataset(self.leading_data())
         if config.model.pixel_range == "auto":
             config.model.pixel_range = intensity.used_range(dataset)
+        pretrained.settle(config)
         self.fit_to_data(dataset)
         if config.init_checkpoint and not config.model.widths:
             modules = tf.nest.flatten(config.init_checkpoint_modules)
@@ -201,6 +202,7 @@ class ImageTask(Task):
 
     def build_model(self) -> tf_keras.Model:
         self._resolve_if_needed()
+        pretrained.settle(self.config)
         model = self._plain_model()
         if self.config.model.widths:
             model = narrowing.with_widths(model, self.config.model.widths)
@@ -213,12 +215,10 @@ class ImageTask(Task):
         return model
 
     def initialize(self, model: tf_keras.Model) -> bool:
-        source = self.config.init_checkpoint
-        if not source:
+        if not self.config.init_checkpoint:
             return False
-        modules = tf.nest.flatten(self.config.init_checkpoint_modules)
-        values = pretrained.read(source, self.config.model, model, self._plain_model, modules)
-        return not weights.restore(weights.named(model), values, source, modules)
+        names = self.class_names if self.leading_data().input_path else self.config.class_names
+        return pretrained.initialize(self.config, names, model, self._plain_model)
 
     def build_inputs(
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
