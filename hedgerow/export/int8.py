@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,7 +13,6 @@ from hedgerow.graph import flat, folding, patterns, quantizers, rounding
 from hedgerow.graph.flat import Node
 
 _PIXELS = (0.0, 255.0)
-_NOTHING = 1e-30
 _DEAD_WIDTH = 2e-4
 
 
@@ -70,12 +70,15 @@ class Int8Model:
         """The layers whose kernels stay in float."""
 
     def __call__(self, pixels: tf.Tensor) -> tf.Tensor:
-        outputs = self._run(pixels, lambda _: True)
-        if len(tf.nest.flatten(outputs)) == 1:
-            return outputs
-        # LiteRT would join several outputs in int8, clipping all to the range of one, and round
-        # their scores to 256 steps. A sum that changes nothing has it go on in float.
-        return tf.nest.map_structure(lambda output: output + _NOTHING, outputs)
+        return self._run(pixels, lambda _: True)
+
+    def output_ranges(self) -> Any:
+        """Each output's least and greatest value as an array, nested as the outputs are."""
+
+        def rule(node: Node, _: list[Any]) -> np.ndarray | None:
+            return np.array(self._ranges[self._points[node].range_of]) if node.is_output else None
+
+        return self._graph.replay(None, rule)
 
     def worst_layers(self, images: np.ndarray) -> list[tuple[str, float]]:
         """Each layer's error at the outputs when it alone is int8, as a share; the worst first."""

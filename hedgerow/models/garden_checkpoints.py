@@ -18,6 +18,7 @@ from tensorflow.core.protobuf.trackable_object_graph_pb2 import TrackableObjectG
 from hedgerow.distributed import runtime
 from hedgerow.errors import UserError, some
 from hedgerow.graph import flatten
+from hedgerow.io import storage
 from hedgerow.runs import weights
 
 Values = dict[str, np.ndarray]
@@ -89,7 +90,7 @@ class _Stored:
     """The graph of objects in a checkpoint. An object is a number, and the root is 0."""
 
     def __init__(self, prefix: Path) -> None:
-        self.reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
+        self.reader = tf.compat.v1.train.NewCheckpointReader(storage.literal(prefix))
         graph = self.reader.get_tensor("_CHECKPOINTABLE_OBJECT_GRAPH")
         self._nodes = TrackableObjectGraph.FromString(graph).nodes
 

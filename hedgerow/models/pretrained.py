@@ -140,8 +140,8 @@ def _prefix(source: str) -> Path:
     if path.is_dir():
         run = RunDirectory.finished(path)
         # Model Garden's folders may name their checkpoints otherwise, as `best_ckpt-7`.
-        if not run.checkpoints.steps() and (latest := tf.train.latest_checkpoint(str(path))):
-            return storage.locate(latest)
+        if not run.checkpoints.steps() and (state := tf.train.get_checkpoint_state(str(path))):
+            return _prefix(state.model_checkpoint_path)
         return run.find_checkpoint()[1]
     if not storage.locate(f"{path}.index").exists():
         raise UserError(
