@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 import json
-import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from absl.flags import FlagValues
 
@@ -17,6 +17,7 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import ExportOptions
 from hedgerow.errors import UserError
 from hedgerow.io.storage import locate
+from hedgerow.workflows import functions
 
 Run = Callable[[FlagValues], None]
 _CONFIG_FLAGS = ("experiment", "data", "config_file", "recipe", "params_override")
@@ -92,15 +93,17 @@ def data(flags: FlagValues) -> None:
     (output.print_json if flags.json else output.print_data)(report)
 
 
-@_command("model!", "input!", "output!", "checkpoint")
+@_command("model!", "input!", "output!", "checkpoint", "min_score", "tile_size")
 def predict(flags: FlagValues) -> None:
-    """Run a model on images."""
-    model = _one_model(flags)
-    with process.quiet_libraries():
+    """Run a model on images or on a video."""
+    places = _one_model(flags), locate(flags.input), Path(flags.output)
+    with process.quiet_libraries(), process.stopping_in_order():
+        from hedgerow.cli import progress
         from hedgerow.workflows.predict import predict
 
-        outcome = predict(model, locate(flags.input), Path(flags.output), flags.checkpoint)
-    skipped = f", and skipped {len(outcome.unreadable)} unreadable" if outcome.unreadable else ""
+        with progress.counter() as show:
+            outcome = predict(*places, flags.checkpoint, flags.min_score, flags.tile_size, show)
+    skipped = f", and skipped {outcome.skipped:,} image(s)" if outcome.skipped else ""
     print(f"Wrote {outcome.predicted:,} prediction(s) to {outcome.path}{skipped}.")
 
 
@@ -109,9 +112,7 @@ def evaluate(flags: FlagValues) -> None:
     """Score a run or an export on the validation and test data."""
     model = _one_model(flags)
     with process.quiet_libraries():
-        from hedgerow.workflows.evaluate import evaluate
-
-        results = evaluate(model, flags.params_override, flags.checkpoint)
+        results = functions.evaluate(model, **_values(flags, "params_override", "checkpoint"))
     (output.print_json if flags.json else output.print_results)(results)
 
 
@@ -120,14 +121,9 @@ def evaluate(flags: FlagValues) -> None:
 )
 def export(flags: FlagValues) -> None:
     """Write a file to ship, and check it in its own runtime."""
-    options = ExportOptions(
-        format=flags.format, **{name: flags[name].value for name in _EXPORT_FLAGS}
-    )
-    with process.quiet_libraries():
-        from hedgerow.workflows.export import export
-
-        folders = locate(flags.model_dir), Path(flags.output)
-        report = export(*folders, options, flags.params_override, flags.checkpoint)
+    options = _values(flags, "format", *_EXPORT_FLAGS, "params_override", "checkpoint")
+    with process.quiet_libraries(), process.stopping_in_order():
+        report = functions.export_model(flags.model_dir, flags.output, **options)
     if flags.json:
         output.print_json(report)
     else:
@@ -174,16 +170,17 @@ def sensitivity(flags: FlagValues) -> None:
 )
 def compress(flags: FlagValues) -> None:
     """Find the fastest or smallest file that loses no more than --max_drop."""
-    started, flags.format = time.monotonic(), flags.format or "litert"
-    names = (field.name for field in dataclasses.fields(CompressOptions))
-    options = CompressOptions(**{name: flags[name].value for name in names})
-    with process.quiet_libraries():
-        from hedgerow.cli import progress
-        from hedgerow.workflows.compress.command import compress
+    from hedgerow.cli import progress
 
-        folders = locate(flags.model_dir), Path(flags.output)
-        with process.only_logging("hedgerow.workflows.compress"), progress.display() as show:
-            report = compress(*folders, options, flags.params_override, show, started)
+    names = (field.name for field in dataclasses.fields(CompressOptions))
+    options = _values(flags, *names, "params_override")
+    with (
+        process.quiet_libraries(),
+        process.stopping_in_order(),
+        process.only_logging("hedgerow.workflows.compress"),
+        progress.display() as show,
+    ):
+        report = functions.compress(flags.model_dir, flags.output, on_progress=show, **options)
     if flags.json:
         output.print_json(report)
     else:
@@ -228,6 +225,10 @@ def _config(flags: FlagValues) -> ExperimentConfig:
     if flags.data and config.task.train_data.input_path != flags.data:
         raise UserError("--data and --params_override both name the training data. Remove one.")
     return config
+
+
+def _values(flags: FlagValues, *names: str) -> dict[str, Any]:
+    return {name: flags[name].value for name in names}
 
 
 def _one_model(flags: FlagValues) -> Path:

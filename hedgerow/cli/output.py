@@ -47,6 +47,9 @@ def print_scores(columns: Mapping[str, Mapping[str, Any]]) -> None:
 def print_results(results: Mapping[str, Any]) -> None:
     if scores := {split: results[split] for split in ("validation", "test") if split in results}:
         print_scores(scores)
+    if counts := results.get("validation", {}).get("at_thresholds"):
+        text = "The best validation F1 is {F1:.4f}, from a score of {min_score:.2f}"
+        print(f"{text}: {{false:,}} false, {{missed:,}} missed.".format(**counts["overall"]))
     for technique in results.get("techniques", ()):
         _print_technique(technique)
     parts = [f"{results['experiment']} at step {results['step']:,}"]
@@ -95,7 +98,8 @@ def print_benchmark(report: Mapping[str, Any]) -> None:
     _print_rows([row | {"threads": row["threads"] or "all"} for row in report["latency"]])
     for model, details in report["models"].items():
         print(f"{model}, by operator (trace: {details['trace']}):")
-        _print_rows(details["operators"][:_MOST_OPERATORS])
+        if details["operators"]:
+            _print_rows(details["operators"][:_MOST_OPERATORS])
         if training := details.get("training"):
             text = "A training step takes {step_ms:,.1f} ms, {examples_per_second:,.1f} images/s"
             print(

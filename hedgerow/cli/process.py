@@ -6,7 +6,9 @@ import importlib
 import logging
 import os
 import platform
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,6 +16,10 @@ from pathlib import Path
 from hedgerow.errors import UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+class _Terminated(KeyboardInterrupt):
+    signal_number = signal.SIGTERM
 
 
 class _Handler(logging.Handler):
@@ -92,6 +98,23 @@ def quiet_libraries() -> Iterator[None]:
             yield
         finally:
             os.dup2(real.fileno(), 2)
+
+
+@contextlib.contextmanager
+def stopping_in_order() -> Iterator[None]:
+    """Has SIGTERM act as Ctrl-C does, so that a command clears its drafts away."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def stop(*_: object) -> None:
+        raise _Terminated
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def import_modules(names: Sequence[str]) -> None:

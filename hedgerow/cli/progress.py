@@ -1,4 +1,4 @@
-"""Shows training's progress: a bar on a terminal, and a plain line now and then elsewhere."""
+"""Shows progress: a bar on a terminal, and a plain line now and then elsewhere."""
 
 import contextlib
 import datetime
@@ -20,6 +20,29 @@ Show = Callable[["Progress"], None]
 
 def display() -> contextlib.AbstractContextManager[Show]:
     return _bar() if sys.stderr.isatty() else contextlib.nullcontext(_lines())
+
+
+@contextlib.contextmanager
+def counter() -> Iterator[Callable[[int, int | None], None]]:
+    """Yields a function of how many images are done, and of their total if that is known."""
+    columns = (
+        *(rich.progress.BarColumn(20), rich.progress.MofNCompleteColumn()),
+        rich.progress.TimeRemainingColumn(),
+    )
+    console, shown_at = rich.console.Console(stderr=True), time.monotonic()
+
+    def line(done: int, total: int | None) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= _SECONDS_PER_LINE:
+            shown_at = time.monotonic()
+            print(f"predicted {done}/{total or '?'}", file=sys.stderr, flush=True)
+
+    if not sys.stderr.isatty():
+        yield line
+        return
+    with rich.progress.Progress(*columns, console=console, transient=True) as bar:
+        row = bar.add_task("", total=None)
+        yield lambda done, total: bar.update(row, completed=done, total=total)
 
 
 def _describe(progress: "Progress") -> str:

@@ -32,6 +32,11 @@ class Codec(abc.ABC):
     thresholds: Thresholds | None = dataclasses.field(default=None, kw_only=True)
     """Those that were chosen on validation data."""
 
+    @property
+    def acting_thresholds(self) -> Thresholds | None:
+        """`thresholds`, or the task's default ones. None where the likeliest class always wins."""
+        return None
+
     def encode(self, image: Image.Image) -> np.ndarray:
         """`[height, width, channels]` in uint8, from an image that `resizing` has loaded."""
         return images.pixels(self.resizing.apply(image))
@@ -87,6 +92,10 @@ class ClassificationCodec(Codec):
 
     is_multilabel: bool = False
 
+    @property
+    def acting_thresholds(self) -> Thresholds | None:
+        return (self.thresholds or Thresholds(0.5)) if self.is_multilabel else None
+
     def finish(self, outputs: Prediction) -> Prediction:
         if "probabilities" in outputs:
             return outputs
@@ -97,7 +106,9 @@ class ClassificationCodec(Codec):
         return {"probabilities": odds / odds.sum()}
 
     def decode(self, prediction: Prediction, image: Image.Image) -> Classification:
-        return Classification(image, self.names, prediction["probabilities"], self.is_multilabel)
+        return Classification(
+            image, self.names, prediction["probabilities"], self.acting_thresholds
+        )
 
     def _own_keys(self, raw_outputs: bool) -> Description:
         return {"is_multilabel": self.is_multilabel}
@@ -136,6 +147,10 @@ class DetectionCodec(Codec):
     raw: RawBoxes | None = None
     """For a file that ends before non-maximum suppression."""
 
+    @property
+    def acting_thresholds(self) -> Thresholds:
+        return self.thresholds or Thresholds(0.35)
+
     def finish(self, outputs: Prediction) -> Prediction:
         if self.raw is None or "boxes" in outputs:
             return outputs
@@ -153,7 +168,9 @@ class DetectionCodec(Codec):
         return boxes[inside], prediction["scores"][inside], prediction["classes"][inside]
 
     def decode(self, prediction: Prediction, image: Image.Image) -> Detections:
-        return Detections(image, self.names, *self.restore(prediction, image.size))
+        return Detections(
+            image, self.names, *self.restore(prediction, image.size), self.acting_thresholds
+        )
 
     def _own_keys(self, raw_outputs: bool) -> Description:
         return {"raw": self.raw.as_dict() if self.raw and raw_outputs else None}

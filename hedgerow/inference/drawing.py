@@ -1,11 +1,16 @@
 """Draws labels, masks and boxes on pictures."""
 
 import colorsys
+import functools
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
+
+if TYPE_CHECKING:
+    from PIL import ImageDraw, ImageFont
 
 Color = tuple[int, int, int]
 _LEAST_SIDE = 192
@@ -21,7 +26,8 @@ def color(number: int) -> Color:
 def with_caption(image: Image.Image, text: str) -> Image.Image:
     """Tiny images are enlarged with their pixels kept sharp, so that the caption fits."""
     zoom = math.ceil(_LEAST_SIDE / max(image.size))
-    picture = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST)
+    size = image.width * zoom, image.height * zoom
+    picture = image.convert("RGB").resize(size, Image.Resampling.NEAREST)
     _tag(picture, (0, 0), text, (255, 255, 255))
     return picture
 
@@ -33,7 +39,7 @@ def with_mask(image: Image.Image, mask: np.ndarray, names: Sequence[str]) -> Ima
     tint = Image.fromarray(colors[np.where(known, mask, len(names))])
     picture = Image.blend(image.convert("RGB"), tint, 0.5)
     top = 0.0
-    for number in np.unique(mask[known]).tolist():
+    for number in np.flatnonzero(np.bincount(mask[known])).tolist():
         top = _tag(picture, (0, top), names[number], color(number))
     return picture
 
@@ -44,8 +50,10 @@ def with_boxes(
     """Outlines and tags each box in the colour of its class number."""
     picture = image.convert("RGB")
     width = max(1, round(max(picture.size) / 320))
-    for box, number, text in zip(boxes.tolist(), numbers, texts, strict=True):
-        ImageDraw.Draw(picture).rectangle(box, outline=color(number), width=width)
+    for box, number in zip(boxes.tolist(), numbers, strict=True):
+        _pen(picture).rectangle(box, outline=color(number), width=width)
+    # After every outline, so that none strikes a tag through, and with the first box's on top.
+    for box, number, text in [*zip(boxes.tolist(), numbers, texts, strict=True)][::-1]:
         _tag(picture, box[:2], text, color(number))
     return picture
 
@@ -61,11 +69,25 @@ def sheet(pictures: Sequence[Image.Image], columns: int = 4, gap: int = 4) -> Im
 
 
 def _tag(picture: Image.Image, corner: Sequence[float], text: str, fill: Color) -> float:
-    """Writes `text` on a patch of colour, and returns where the patch ends."""
-    draw = ImageDraw.Draw(picture)
-    size = max(11, max(picture.size) // 55)
-    font = ImageFont.load_default(size)
-    left, top = corner
-    draw.rectangle([left, top, left + draw.textlength(text, font) + 4, top + size + 3], fill)
-    draw.text((left + 2, top), text, "black", font)
+    """Writes `text` on a patch of colour, inside the picture, and returns where the patch ends."""
+    size, text = max(11, max(picture.size) // 55), " ".join(text.split())
+    font, pen = _font(size), _pen(picture)
+    width = font.getlength(text) + 4
+    left, top = max(0, min(corner[0], picture.width - width)), corner[1]
+    pen.rectangle([left, top, left + width, top + size + 3], fill)
+    pen.text((left + 2, top), text, "black", font)
     return top + size + 4
+
+
+# Imported late: a program that never draws should not wait for the font library to load.
+def _pen(picture: Image.Image) -> "ImageDraw.ImageDraw":
+    from PIL import ImageDraw
+
+    return ImageDraw.Draw(picture)
+
+
+@functools.lru_cache(maxsize=8)
+def _font(size: int) -> "ImageFont.FreeTypeFont | ImageFont.ImageFont":
+    from PIL import ImageFont
+
+    return ImageFont.load_default(size)

@@ -2,73 +2,143 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from PIL import Image
 
 from hedgerow.inference import drawing
+from hedgerow.inference.optional import require
+from hedgerow.inference.thresholds import Thresholds
 
-_PRESENT = 0.5
-_DRAWN_SCORE = 0.35
+if TYPE_CHECKING:
+    import supervision
 
 
-@dataclasses.dataclass(frozen=True)
-class Classification:
-    """One class, or with `is_multilabel` any number."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Result:
+    image: Image.Image = dataclasses.field(repr=False)
+    names: Sequence[str] = dataclasses.field(repr=False)
+    """Of all the model's classes."""
 
-    image: Image.Image
-    names: Sequence[str]
-    probabilities: np.ndarray
-    is_multilabel: bool = False
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Classification(_Result):
+    """One class, or with `thresholds` any number."""
+
+    scores: np.ndarray
+    """Each class's probability."""
+    thresholds: Thresholds | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def label(self) -> str:
+        """The likeliest class."""
+        return self.names[int(self.scores.argmax())]
+
+    @property
+    def score(self) -> float:
+        return float(self.scores.max())
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes that the image has, the likeliest first."""
+        return [self.names[number] for number in self._present()]
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """Of every class, by its name."""
+        return dict(zip(self.names, self.scores.tolist(), strict=True))
 
     def as_dict(self) -> dict[str, Any]:
-        if not self.is_multilabel:
-            return self._scored(int(self.probabilities.argmax()))
-        count = (self.probabilities >= _PRESENT).sum()
-        order = np.argsort(-self.probabilities, kind="stable")[:count]
-        return {"labels": [self._scored(number) for number in order.tolist()]}
+        """The image's line of `predictions.jsonl`, without `file`."""
+        found = [_scored(self.names[n], float(self.scores[n])) for n in self._present()]
+        return {"labels": found} if self.thresholds else found[0]
 
-    def _scored(self, number: int) -> dict[str, Any]:
-        return {"label": self.names[number], "score": round(float(self.probabilities[number]), 6)}
+    def draw(self) -> Image.Image:
+        texts = (f"{self.names[n]} {self.scores[n]:.2f}" for n in self._present())
+        return drawing.with_caption(self.image, ", ".join(texts))
+
+    def to_supervision(self) -> "supervision.Classifications":
+        numbers = np.arange(len(self.names))
+        return _supervision().Classifications(class_id=numbers, confidence=self.scores)
+
+    def _present(self) -> list[int]:
+        if self.thresholds is None:
+            return [int(self.scores.argmax())]
+        order = np.argsort(-self.scores, kind="stable")
+        return order[(self.scores >= self.thresholds.of(self.names))[order]].tolist()
 
 
-@dataclasses.dataclass(frozen=True)
-class Segmentation:
+@dataclasses.dataclass(frozen=True, eq=False)
+class Segmentation(_Result):
     """A class id for each pixel."""
 
-    image: Image.Image
-    names: Sequence[str]
     mask: np.ndarray
+
+    def as_dict(self) -> dict[str, Any]:
+        """The mask's rows stand where a line of `predictions.jsonl` names the mask's file."""
+        return {"mask": self.mask.tolist()}
 
     def draw(self) -> Image.Image:
         return drawing.with_mask(self.image, self.mask, self.names)
 
+    def to_supervision(self) -> "supervision.Detections":
+        """One detection for each class in the mask."""
+        sv, classes = _supervision(), np.unique(self.mask)
+        masks = self.mask == classes[:, None, None]
+        names = {"class_name": np.array(self.names)[classes]}
+        return sv.Detections(sv.mask_to_xyxy(masks), masks, class_id=classes, data=names)
 
-@dataclasses.dataclass(frozen=True)
-class Detections:
-    """Objects, the best first."""
 
-    image: Image.Image
-    names: Sequence[str]
+@dataclasses.dataclass(frozen=True, eq=False)
+class Detections(_Result):
+    """Objects, the best first. Each array has a row for each."""
+
     boxes: np.ndarray
     scores: np.ndarray
     classes: np.ndarray
+    thresholds: Thresholds = dataclasses.field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.names[number] for number in self.classes.tolist()]
+
+    def confident(self) -> Self:
+        """Those that reach their class's threshold, which are the ones that `draw` shows."""
+        kept = self.scores >= self.thresholds.of(self.names)[self.classes]
+        rows: dict[str, Any] = {
+            name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return dataclasses.replace(self, **rows)
 
     def as_dict(self) -> dict[str, Any]:
-        rows = zip(self.boxes.round(2).tolist(), self.scores.tolist(), self.classes, strict=True)
-        return {
-            "detections": [
-                {"label": self.names[number], "score": round(score, 6), "box": box}
-                for box, score, number in rows
-            ]
-        }
+        """The image's line of `predictions.jsonl`, without `file`."""
+        rows = zip(self.labels, self.scores.tolist(), self.boxes.round(2).tolist(), strict=True)
+        return {"detections": [_scored(label, score) | {"box": box} for label, score, box in rows]}
 
     def draw(self) -> Image.Image:
-        drawn = int((self.scores >= _DRAWN_SCORE).sum())
-        numbers = self.classes[:drawn].tolist()
-        texts = [f"{self.names[n]} {s:.2f}" for n, s in zip(numbers, self.scores, strict=False)]
-        return drawing.with_boxes(self.image, self.boxes[:drawn], numbers, texts)
+        shown = self.confident()
+        texts = [f"{name} {s:.2f}" for name, s in zip(shown.labels, shown.scores, strict=True)]
+        return drawing.with_boxes(self.image, shown.boxes, shown.classes.tolist(), texts)
+
+    def to_supervision(self) -> "supervision.Detections":
+        return _supervision().Detections(
+            xyxy=self.boxes.astype(np.float32),
+            confidence=self.scores,
+            class_id=self.classes.astype(int),
+            data={"class_name": np.array(self.labels, str)},
+        )
 
 
 Result = Classification | Segmentation | Detections
+
+
+def _scored(label: str, score: float) -> dict[str, Any]:
+    return {"label": label, "score": round(score, 6)}
+
+
+def _supervision() -> Any:
+    return require("supervision", "this conversion", "supervision")

@@ -15,13 +15,13 @@ import tensorflow as tf
 from hedgerow import processor
 from hedgerow.distributed import runtime
 from hedgerow.errors import UserError
-from hedgerow.export import directory
+from hedgerow.inference import exports
 from hedgerow.inference.runtimes import timing
 from hedgerow.inference.runtimes.runtime import Runtime
 from hedgerow.io import files
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.training.trainer import Trainer
-from hedgerow.workflows import predictors, resolving
+from hedgerow.workflows import loading, resolving
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +35,8 @@ def benchmark(
     if output.is_file():
         raise UserError(f"{output} is a file. Give a folder as --output.")
     for path in models:
-        RunDirectory.finished(path).config()
+        if not path.is_file() and exports.read_report(path) is None:
+            RunDirectory.finished(path).config()
     cases = [case for path in models for case in _cases(path, batch_sizes, threads)]
     calls = [functools.partial(case.runtime.invoke, case.pixels) for case in cases]
     rows = [
@@ -53,7 +54,7 @@ def benchmark(
         case = next(case for case in cases if case.path == path)
         name = f"{number}-{path.resolve().name}"
         details[str(path)] = _profile(case, output / f"{name}.trace.json")
-        if directory.read_report(path) is None:
+        if path.is_dir() and exports.read_any_report(path) is None:
             details[str(path)] |= _time_training(path, output / f"{name}-training")
     return {"processor": processor.describe(), "latency": rows, "models": details}
 
@@ -68,7 +69,7 @@ class _Case:
 def _cases(path: Path, batch_sizes: Sequence[int], threads: Sequence[int]) -> list[_Case]:
     cases: list[_Case] = []
     for count in threads:
-        loaded = predictors.open_model(path, threads=count)[1].runtime
+        loaded = loading.open_path(path, None, count).runtime
         fixed = loaded.shape[0]
         if fixed and set(batch_sizes) - {1, fixed} and not cases:
             logger.warning("%s takes batches of %d only. Export it with --batch_size.", path, fixed)

@@ -7,6 +7,7 @@ from typing import Any
 
 from hedgerow.core.task import Task
 from hedgerow.errors import UserError
+from hedgerow.inference import exports
 from hedgerow.privacy import ledger
 from hedgerow.runs import opening
 from hedgerow.runs.directory import RunDirectory
@@ -19,7 +20,9 @@ def evaluate(
     path: Path, overrides: Sequence[str] = (), checkpoint: str | None = None
 ) -> dict[str, Any]:
     """The validation figures, and the test figures if there is test data."""
-    if report := predictors.exported_file(path):
+    if path.is_file():
+        raise UserError(f"{path} does not say where its data lies. Give the export's folder.")
+    if report := exports.read_report(path):
         config, predictor = predictors.open_model(path, overrides, checkpoint)
         results = {name: report[name] for name in ("experiment", "step", "format", "precision")}
         for split in _splits(predictor.task):

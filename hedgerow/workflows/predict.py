@@ -1,113 +1,161 @@
-"""Runs a model on image files."""
+"""Runs a model on image files or on a video."""
 
+import collections
+import contextlib
 import dataclasses
-import json
+import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
+from hedgerow import processor
 from hedgerow.data.readers import layout
-from hedgerow.errors import UserError
-from hedgerow.inference import images
-from hedgerow.inference.resizing import Resizing
+from hedgerow.errors import RunError, UserError
+from hedgerow.inference import video
 from hedgerow.inference.results import Classification, Result, Segmentation
-from hedgerow.io import files
-from hedgerow.workflows import predictors
+from hedgerow.inference.sources import Given, UnreadableError
+from hedgerow.workflows import loading
+from hedgerow.workflows.prediction_folder import PICTURES, PREDICTIONS, PredictionFolder
 
 logger = logging.getLogger(__name__)
 
-PREDICTIONS = "predictions.jsonl"
+OnProgress = Callable[[int, int | None], None]
+"""Takes the number of images or frames that are done, and their total if that is known."""
+_LONGEST_JPEG_SIDE = 65_500
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
     path: Path
     predicted: int
-    unreadable: list[str]
+    skipped: int
 
 
-def predict(model: Path, source: Path, output: Path, checkpoint: str | None = None) -> Outcome:
-    """Writes a line for each image at or below `source`, and any pictures, into `output`."""
-    names = _find_images(source, output)
-    _check_output(output)
-    _, predictor = predictors.open_model(model, checkpoint=checkpoint)
-    codec = predictor.task.codec
-    unreadable: list[str] = []
-    stems = _picture_names(list(names.values()))
-    if not (output / PREDICTIONS).exists():
-        # It marks the pictures as ours, should this stop halfway.
-        files.write_text(output / PREDICTIONS, "")
-    with files.replacing(output / PREDICTIONS) as draft, draft.open("w") as lines:
-        for file, image in _readable(list(names), codec.resizing, unreadable):
-            outputs = predictor.run(codec.encode(image)[np.newaxis])
-            prediction = {key: value[0] for key, value in outputs.items()}
-            line = _stored(codec.decode(prediction, image), output, stems[names[file]])
-            lines.write(json.dumps({"file": names[file].as_posix(), **line}) + "\n")
-        if len(unreadable) == len(names):
+def predict(
+    model: Path,
+    source: Path,
+    output: Path,
+    checkpoint: str | None = None,
+    min_score: float | None = None,
+    tile_size: int | None = None,
+    on_progress: OnProgress = lambda done, total: None,
+) -> Outcome:
+    """Writes a line for each image or frame of `source`, and any pictures, into `output`."""
+    source, folder = layout.existing(source, "--input"), PredictionFolder(output)
+    is_video = source.is_file() and source.suffix.lower() in video.SUFFIXES
+    names = {} if is_video else _find_images(source, folder)
+    folder.check()
+    if source.is_file() and _is_picture_of(folder, source):
+        raise UserError(f"{source} would be drawn over. Give another --output.")
+    with video.reading(source) if is_video else contextlib.nullcontext() as frames:
+        loaded = loading.open_path(model, checkpoint, processor.cores())
+        loaded.check(min_score, tile_size)
+        run = functools.partial(loaded.predict, min_score=min_score, tile_size=tile_size)
+        job = _Job(run, folder, on_progress)
+        with folder.filling():
+            job.on_video(frames, source) if frames else job.on_images(names, source)
+    return Outcome(output / PREDICTIONS, folder.lines, 0 if is_video else len(names) - folder.lines)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    run: Callable[[Given], Result]
+    folder: PredictionFolder
+    on_progress: OnProgress
+
+    def on_images(self, names: dict[Path, Path], source: Path) -> None:
+        stems, unreadable = _picture_names(list(names.values())), 0
+        for done, (file, name) in enumerate(names.items(), 1):
+            try:
+                result = self.run(file)
+            except UnreadableError as error:
+                if source.is_file():
+                    raise
+                logger.warning("Skipping %s: %s.", file, error.reason)
+                unreadable += 1
+            else:
+                self._store(result, {"file": name.as_posix()}, stems[name])
+                if not isinstance(result, Classification):
+                    self._store_overlay(result, Path("overlays", f"{stems[name]}.jpg"))
+            self.on_progress(done, len(names))
+        if unreadable == len(names):
             raise UserError(f"no image in {source} can be read. Give JPEG or PNG files.")
-    return Outcome(output / PREDICTIONS, len(names) - len(unreadable), unreadable)
+        self._check_stored()
+
+    def on_video(self, frames: video.Reader, source: Path) -> None:
+        draft, name = self.folder.draft("video.mp4"), Path("overlays", f"{source.stem}.mp4")
+        try:
+            with contextlib.closing(video.Writer(draft, frames.rate)) as drawn:
+                for frame in frames:
+                    result = self.run(frame.pixels)
+                    place = {"frame": frame.number, "seconds": round(frame.seconds, 6)}
+                    stem = Path(source.stem, f"{frame.number:06}")
+                    self._store(result, {"file": source.name, **place}, stem)
+                    drawn.add(result.draw(), frame.seconds)
+                    self.on_progress(frame.number + 1, frames.length)
+        except video.BrokenVideoError:
+            self._store_video(draft, name)
+            raise
+        self._check_stored()
+        self._store_video(draft, name)
+
+    def _store(self, result: Result, line: dict[str, Any], stem: Path) -> None:
+        if not isinstance(result, Segmentation):
+            self.folder.add_line(line | result.as_dict())
+            return
+        name, depth = Path("masks", f"{stem}.png"), "u1" if len(result.names) <= 256 else "u2"
+        if why := self.folder.save(Image.fromarray(result.mask.astype(depth)), name):
+            logger.warning("Skipping %s: its mask cannot be written (%s).", line["file"], why)
+        else:
+            self.folder.add_line(line | {"mask": name.as_posix()})
+
+    def _store_overlay(self, result: Result, name: Path) -> None:
+        picture = result.draw()
+        picture.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
+        if why := self.folder.save(picture, name):
+            logger.warning("%s cannot be written: %s.", self.folder.path / name, why)
+
+    def _store_video(self, draft: Path, name: Path) -> None:
+        if self.folder.lines and (why := self.folder.publish(draft, name)):
+            logger.warning("%s cannot be written: %s.", self.folder.path / name, why)
+
+    def _check_stored(self) -> None:
+        if not self.folder.lines:
+            raise RunError(
+                f"no mask could be written to {self.folder.path}. Give another --output."
+            )
 
 
-def _stored(result: Result, output: Path, name: Path) -> dict[str, Any]:
-    """A line of `predictions.jsonl`. Pictures go below `output`, under the relative `name`."""
-    if not isinstance(result, Classification):
-        with files.replacing(output / "overlays" / f"{name}.jpg") as draft:
-            result.draw().save(draft, quality=90)
-    if not isinstance(result, Segmentation):
-        return result.as_dict()
-    relative = Path("masks", f"{name}.png")
-    with files.replacing(output / relative) as draft:
-        depth = np.uint8 if len(result.names) <= 256 else np.uint16
-        Image.fromarray(result.mask.astype(depth)).save(draft)
-    return {"mask": relative.as_posix()}
-
-
-def _find_images(source: Path, output: Path) -> dict[Path, Path]:
+def _find_images(source: Path, folder: PredictionFolder) -> dict[Path, Path]:
     """Each image, and its name relative to `source`."""
-    source = layout.existing(source, "--input")
     if source.is_file():
         return {source: Path(source.name)}
     # An earlier prediction's pictures may lie inside the input.
-    ours = [(output / folder).resolve() for folder in ("masks", "overlays")]
-    ours = ours if (output / PREDICTIONS).exists() else []
-    found = layout.files_below(source)
-    found = [file for file in found if not any(map(file.resolve().is_relative_to, ours))]
+    found, videos = (
+        [file for file in files if not _is_picture_of(folder, file)]
+        for files in (layout.files_below(source), layout.files_below(source, video.SUFFIXES))
+    )
     if not found:
-        raise UserError(f"{source} holds no images. Give an image or a folder of them as --input.")
+        cure = f"one video, such as {videos[0]}," if videos else "an image or a folder of them"
+        raise UserError(f"{source} holds no images. Give {cure} as --input.")
+    if videos:
+        logger.warning(
+            "Skipping %d video(s), such as %s. Give each as --input.", len(videos), videos[0]
+        )
     return {file: file.relative_to(source) for file in found}
 
 
-def _check_output(output: Path) -> None:
-    if output.is_file():
-        raise UserError(f"{output} is a file. Give a folder as --output.")
-    taken = [name for name in ("masks", "overlays") if any((output / name).glob("*"))]
-    if taken and not (output / PREDICTIONS).exists():
-        raise UserError(f"{output / taken[0]} holds other files. Give another --output.")
+def _is_picture_of(folder: PredictionFolder, file: Path) -> bool:
+    homes = ((folder.path / name).resolve() for name in PICTURES)
+    return folder.is_ours and any(map(file.resolve().is_relative_to, homes))
 
 
 def _picture_names(names: list[Path]) -> dict[Path, Path]:
     """Each name without its suffix, unless another, such as a.png beside a.jpg, would clash."""
-    counts: dict[str, int] = {}
-    for name in names:
-        key = str(name.with_suffix("")).casefold()
-        counts[key] = counts.get(key, 0) + 1
+    counts = collections.Counter(str(name.with_suffix("")).casefold() for name in names)
     return {
         n: n if counts[str(n.with_suffix("")).casefold()] > 1 else n.with_suffix("") for n in names
     }
-
-
-def _readable(
-    paths: list[Path], resizing: Resizing, unreadable: list[str]
-) -> Iterator[tuple[Path, Image.Image]]:
-    for path in paths:
-        try:
-            image = resizing.load(images.File(str(path)))
-        except images.UNREADABLE as error:
-            logger.warning("Skipping %s: %s.", path, images.reason(error))
-            unreadable.append(str(path))
-        else:
-            yield path, image

@@ -8,6 +8,7 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.core.task import Task
 from hedgerow.graph import cost
 from hedgerow.runs import weights
+from hedgerow.tasks import thresholds
 from hedgerow.training.evaluator import Evaluator
 
 
@@ -24,7 +25,8 @@ def results(
         params = getattr(config.task, f"{split}_data")
         if (split != "test" or config.trainer.score_test_data) and task.has_data(params):
             cap = config.trainer.validation_steps if split == "validation" else -1
-            figures[split] = Evaluator(task, model, params).score(cap)
+            scored = Evaluator(task, model, params).score(cap)
+            figures[split] = thresholds.without_chosen(scored) if split == "test" else scored
             figures[f"{split}_digest"] = task.digest(params)
     # A user's own task may have a model that is no graph of layers.
     if getattr(model, "inputs", None):

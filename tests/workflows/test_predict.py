@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from sklearn import metrics
 
+import hedgerow
 from tests import toy
 
 
@@ -93,15 +93,14 @@ def test_a_users_own_masks_are_never_overwritten(cli, trained, toy_data, tmp_pat
     assert (done.status, "masks holds other files" in done.err) == (2, True)
 
 
-def test_a_stopped_prediction_can_be_run_again(cli, trained, toy_data, tmp_path, monkeypatch):
-    photos = toy_data["segmentation"] / "val" / "images"
-    command = "predict", "--model", trained("segmentation"), "--input", photos, "--output", tmp_path
-
-    def stop(_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patched:
-        patched.setattr("hedgerow.workflows.predict.json", SimpleNamespace(dumps=stop))
-        assert cli(*command).status == 130
-    assert any(tmp_path.glob("masks/*"))
-    assert cli(*command).status == 0
+@pytest.mark.parametrize(
+    ("function", "flags", "message"),
+    [
+        ("export_model", {"format": "onnx", "precison": "int8"}, "Did you mean precision"),
+        ("compress", {}, "max_drop is missing"),
+        ("compress", {"max_drop": 1, "format": "weights"}, "has no int8 form"),
+    ],
+)
+def test_the_functions_check_their_flags(function, flags, message, tmp_path):
+    with pytest.raises(hedgerow.UserError, match=message):
+        getattr(hedgerow, function)("run", tmp_path, **flags)

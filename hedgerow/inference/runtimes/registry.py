@@ -1,15 +1,16 @@
 """Finds the runtime of a format."""
 
-import importlib
 from collections.abc import Callable
 from typing import TypeVar
 
 from hedgerow.errors import UserError
+from hedgerow.inference.optional import require
 from hedgerow.inference.runtimes.runtime import Runtime
 
 R = TypeVar("R", bound=type[Runtime])
 
-_PACKAGES = {"litert": "ai-edge-litert", "onnx": "onnxruntime"}
+BUILT_IN = {"litert": "ai-edge-litert", "onnx": "onnxruntime"}
+"""The package that runs each format."""
 _RUNTIMES: dict[str, type[Runtime]] = {}
 
 
@@ -35,14 +36,8 @@ def register_runtime(format_name: str) -> Callable[[R], R]:
 
 
 def find(format_name: str) -> type[Runtime]:
-    if format_name in _PACKAGES:
-        try:
-            importlib.import_module(f"{__package__}.{format_name}")
-        except ImportError as error:
-            raise UserError(
-                f"a {format_name} file needs its runtime ({error}). "
-                f"Run `pip install {_PACKAGES[format_name]}`."
-            ) from None
+    if format_name in BUILT_IN:
+        require(f"{__package__}.{format_name}", f"the format {format_name}", BUILT_IN[format_name])
     if format_name not in _RUNTIMES:
         raise UserError(
             f"no runtime is registered for the format {format_name}. Import the module that "

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import functools
 import io
 import math
 from collections.abc import Mapping, Sequence
@@ -22,6 +23,8 @@ class Chart:
     """Each line's points on the drawing."""
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+    mark: float | None = None
+    """Where an upright line crosses the drawing."""
 
 
 def line_chart(title: str, series: Mapping[str, Points]) -> Chart | None:
@@ -32,11 +35,7 @@ def line_chart(title: str, series: Mapping[str, Points]) -> Chart | None:
         _ticks(values) for values in zip(*(p for ps in kept.values() for p in ps), strict=True)
     )
 
-    def place(x: float, y: float) -> tuple[float, float]:
-        across = np.interp(x, (xs[0], xs[-1]), (LEFT, WIDTH - 2 * MARGIN))
-        down = np.interp(y, (ys[0], ys[-1]), (HEIGHT - BOTTOM, MARGIN))
-        return round(float(across), 1), round(float(down), 1)
-
+    place = functools.partial(_place, xs=xs, ys=ys)
     return Chart(
         title,
         {
@@ -46,6 +45,31 @@ def line_chart(title: str, series: Mapping[str, Points]) -> Chart | None:
         [(place(x, 0)[0], f"{x:,.6g}") for x in xs],
         [(place(0, y)[1], f"{y:.4g}") for y in ys],
     )
+
+
+def threshold_chart(
+    name: str, curves: Mapping[str, Sequence[float | None]], chosen: float | None
+) -> Chart:
+    """Shares against evenly spaced thresholds, with both axes from 0 to 1."""
+    lines = {
+        figure: [
+            _place(x, y, (0, 1), (0, 1))
+            for x, y in zip(np.linspace(0, 1, len(ys)), ys, strict=True)
+            if y is not None
+        ]
+        for figure, ys in curves.items()
+    }
+    ticks = [(_place(t, t, (0, 1), (0, 1)), f"{t:g}") for t in (0, 0.25, 0.5, 0.75, 1)]
+    mark = None if chosen is None else _place(chosen, 0, (0, 1), (0, 1))[0]
+    return Chart(
+        name, lines, [(x, t) for (x, _), t in ticks], [(y, t) for (_, y), t in ticks], mark
+    )
+
+
+def _place(x: float, y: float, xs: Sequence[float], ys: Sequence[float]) -> tuple[float, float]:
+    across = np.interp(x, (xs[0], xs[-1]), (LEFT, WIDTH - 2 * MARGIN))
+    down = np.interp(y, (ys[0], ys[-1]), (HEIGHT - BOTTOM, MARGIN))
+    return round(float(across), 1), round(float(down), 1)
 
 
 def heat_map(counts: Sequence[Sequence[int]]) -> str:

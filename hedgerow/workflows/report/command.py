@@ -37,7 +37,8 @@ def write(run: RunDirectory, task: Task, model: tf_keras.Model) -> Path:
         try:
             # `--mode=eval` may have scored other images than the run's own.
             if results.get("validation_digest") == task.digest(task.config.validation_data):
-                hardest = examples.pictures(task, model, indices)
+                codec = task.codec.tuned(results["validation"])
+                hardest = examples.pictures(task, codec, model, indices)
         except (UserError, OSError) as error:
             logger.warning("The report has no pictures: %s", error)
     return page.write_run(run, hardest)

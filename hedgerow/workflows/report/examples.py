@@ -10,6 +10,7 @@ import tensorflow as tf
 import tf_keras
 from PIL import Image
 
+from hedgerow.inference.codecs import Codec
 from hedgerow.inference.results import Classification
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows.report.charts import data_url
@@ -18,7 +19,7 @@ _SIDE = 320
 
 
 def pictures(
-    task: ImageTask, model: tf_keras.Model, indices: Sequence[int]
+    task: ImageTask, codec: Codec, model: tf_keras.Model, indices: Sequence[int]
 ) -> list[dict[str, Any]]:
     """For each, its `name`, its labels drawn as `truth`, and the model's `guess` or `text`."""
     feed = task.evaluation_feed(task.config.validation_data)
@@ -32,7 +33,7 @@ def pictures(
     for row, (index, example) in enumerate(zip(indices, examples, strict=True)):
         record = feed.dataset.records[index]
         prediction = {name: values[row] for name, values in decoded.items()}
-        result = task.codec.decode(prediction, task.resizing.load(record.image, _SIDE))
+        result = codec.decode(prediction, task.resizing.load(record.image, _SIDE))
         line = result.as_dict() if isinstance(result, Classification) else {}
         labels = line.get("labels", [line] if "label" in line else [])
         found.append(

@@ -20,6 +20,8 @@ from hedgerow.workflows.report import charts
 
 FILE = "report.html"
 _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 16, 8, 10
+_MOST_THRESHOLD_CHARTS = 100
+_NOTHING = "(nothing)"
 # Counts, figures by layer, and the finer ones of COCO's twelve.
 _NO_CHART = re.compile(r"step|examples|unreadable|.*/.*|AR.*|AP[sml]")
 
@@ -43,7 +45,11 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
         charts=_curves({"": run}),
         per_class=_table("class", per_class),
         precision=charts.line_chart("Precision by recall, at an IoU of 0.5", shown),
-        confusion=_confusion(list(per_class), scored.get("confusion_matrix")),
+        thresholds=_thresholds(scored),
+        confusion=_confusion(list(per_class), scored.get("confusion_matrix"))
+        or _confusion(
+            [*per_class, _NOTHING], scored.get("at_thresholds", {}).get("confusion_matrix")
+        ),
         hardest=hardest,
         techniques=[_by_layer(each) for each in results.get("techniques", ())],
         config=run.params.read_text(encoding="utf-8") if run.params.exists() else "",
@@ -127,6 +133,21 @@ def _curves(runs: Mapping[str, RunDirectory]) -> list[charts.Chart | None]:
     # Every chart lists every line, so that a line has one colour throughout.
     empty: dict[str, charts.Points] = {label: [] for lines in series.values() for label in lines}
     return [charts.line_chart(f"{key} by step", empty | lines) for key, lines in series.items()]
+
+
+def _thresholds(scored: Mapping[str, Any]) -> dict[str, Any]:
+    curves, counts = scored.get("by_threshold", {}), scored.get("at_thresholds", {})
+    rows = counts.get("per_class", {})
+    drawn = [
+        charts.threshold_chart(name, each, rows.get(name, {}).get("min_score"))
+        for name, each in itertools.islice(curves.items(), _MOST_THRESHOLD_CHARTS)
+    ]
+    return {
+        "charts": drawn,
+        "left_out": len(curves) - len(drawn),
+        "overall": counts.get("overall"),
+        "table": _table("class", rows),
+    }
 
 
 def _confusion(names: list[str], counts: list[list[int]] | None) -> dict[str, Any]:

@@ -1,0 +1,162 @@
+"""Opens an export's folder, or a model's file that has left it."""
+
+import contextlib
+import dataclasses
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hedgerow import versions
+from hedgerow.errors import UserError
+from hedgerow.inference.codecs import (
+    ClassificationCodec,
+    Codec,
+    DetectionCodec,
+    SegmentationCodec,
+)
+from hedgerow.inference.model import Model
+from hedgerow.inference.raw_boxes import RawBoxes
+from hedgerow.inference.resizing import Resizing
+from hedgerow.inference.runtimes import registry
+from hedgerow.inference.runtimes.runtime import Runtime
+from hedgerow.io.storage import BucketPath
+
+REPORT = "report.json"
+_CURE = "Copy the export again, or export anew."
+
+Report = dict[str, Any]
+
+
+def read_report(folder: Path) -> Report | None:
+    """The report of an export that a runtime opens. Weights alone open as a run does."""
+    report = read_any_report(folder)
+    return report if report and report["format"] != "weights" else None
+
+
+def read_any_report(folder: Path) -> Report | None:
+    """The report, if `folder` is an export's."""
+    path = folder / REPORT
+    if not folder.is_dir() or not path.exists():
+        return None
+    try:
+        with _reading(path):
+            report = json.loads(path.read_bytes())
+            if missing := {"format", "files"} - report.keys():
+                raise KeyError(min(missing))
+    except UserError:
+        # A run's folder may hold a user's own file of that name.
+        if any(folder.glob("ckpt-*")) or (folder / "stages").exists():
+            return None
+        raise
+    return versions.EXPORT.upgrade(report, path)
+
+
+def open_folder(folder: Path, report: Report, threads: int) -> Model:
+    with _reading(folder / REPORT):
+        if "description" in report:
+            codec = Codec.read(report["description"], folder / REPORT)
+        else:
+            codec = _codec_of_first_release(folder, report)
+    kind = registry.find(str(report["format"]))
+    runtime = _open(kind, path := folder / kind.file, threads)
+    # A file that was worked on after the export, as by an accelerator's compiler, still says
+    # what it is. Another model's file would be read with the wrong labels.
+    if report["format"] in registry.BUILT_IN and path.stat().st_size != report.get("bytes"):
+        own = _codec_inside(runtime, path)
+        if not own or (own.task, own.names) != (codec.task, codec.names):
+            raise UserError(f"{path} is not the file that {REPORT} describes. {_CURE}")
+    return _model(codec, runtime, path)
+
+
+def open_file(path: Path, threads: int) -> Model:
+    runtime = _open(registry.find(_format_of(path)), path, threads)
+    if codec := _codec_inside(runtime, path):
+        return _model(codec, runtime, path)
+    if path.name == runtime.file and (report := read_report(path.parent)):
+        return open_folder(path.parent, report, threads)
+    raise UserError(
+        f"{path} does not hold its labels and resizing: another program or an early release wrote "
+        "it. Give the export's whole folder, or export anew."
+    )
+
+
+def _format_of(path: Path) -> str:
+    with _reading(path), path.open("rb") as file:
+        start = file.read(8)
+    if start[4:] == b"TFL3":
+        return "litert"
+    if found := {".tflite": "litert", ".onnx": "onnx"}.get(path.suffix.lower()):
+        return found
+    raise UserError(f"{path} is no .tflite or .onnx file. Give one, or a run's or export's folder.")
+
+
+def _open(kind: type[Runtime], path: Path, threads: int) -> Runtime:
+    if isinstance(path, BucketPath):
+        raise UserError(f"runtimes open local files only. Copy {path.parent} to this machine.")
+    if not path.exists():
+        raise UserError(f"{path} is missing. {_CURE}")
+    try:
+        return kind.load(path, threads)
+    except Exception as error:  # Each runtime has its own classes of error.
+        why = " ".join(str(error).split())
+        raise UserError(f"{path} does not load ({why:.300}). {_CURE}") from None
+
+
+def _codec_inside(runtime: Runtime, path: Path) -> Codec | None:
+    with _reading(path):
+        text = runtime.description()
+        return Codec.read(json.loads(text), path) if text else None
+
+
+def _model(codec: Codec, runtime: Runtime, path: Path) -> Model:
+    (width, height), channels = codec.resizing.canvas, codec.resizing.channels
+    if runtime.shape[1:] not in ((height, width, channels), (channels, height, width)):
+        raise UserError(
+            f"{path} takes {list(runtime.shape[1:])}, and is described as taking "
+            f"{[height, width, channels]}. {_CURE}"
+        )
+    return Model(codec, runtime)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except OSError as error:
+        raise UserError(f"{error.filename or path}: {error.strerror}. {_CURE}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError) as error:
+        why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        raise UserError(f"{path} is cut short or not hedgerow's ({why:.200}). {_CURE}") from None
+
+
+def _codec_of_first_release(folder: Path, report: Report) -> Codec:
+    """These reports have no description, so it is gathered from the folder's other files."""
+    resizing = Resizing.from_dict(report["resize"], report["inputs"]["image"]["shape"][-1])
+    labels = (folder / "labels.txt").read_text(encoding="utf-8")
+    names, outputs = tuple(labels.removesuffix("\n").split("\n")), report["outputs"]
+    scores = outputs.get("probabilities") or outputs.get("class_logits")
+    count = scores["shape"][-1] if scores else len(report["validation"]["per_class"])
+    if len(names) != count:
+        raise UserError(f"{folder / 'labels.txt'} has {len(names)} lines, not {count}. {_CURE}")
+
+    def stored(key: str) -> Any:
+        """That release wrote each of these keys on a line, so no YAML parser need be installed."""
+        with _reading(path := folder / "params.yaml"):
+            return json.loads(re.findall(rf"(?m)^ +{key}: (.*)$", path.read_text("utf-8"))[0])
+
+    if "probabilities" in outputs:
+        return ClassificationCodec(resizing, names, stored("is_multilabel"))
+    if "mask" in outputs:
+        return SegmentationCodec(resizing, names)
+    if not report["raw_outputs"]:
+        return DetectionCodec(resizing, names)
+    keys = {field.name: stored(field.name) for field in dataclasses.fields(RawBoxes)[1:]}
+    keys["max_num_detections"] = keys["max_num_detections"] or 100
+    with _reading(folder / "anchors.npy"):
+        return DetectionCodec(resizing, names, RawBoxes(np.load(folder / "anchors.npy"), **keys))

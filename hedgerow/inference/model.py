@@ -1,0 +1,132 @@
+"""A trained model, ready to predict."""
+
+import contextlib
+import dataclasses
+import numbers
+import threading
+from collections.abc import Mapping
+from typing import overload
+
+import numpy as np
+from PIL import Image
+
+from hedgerow.errors import UserError, suggest
+from hedgerow.inference import sources, tiles
+from hedgerow.inference.codecs import Codec
+from hedgerow.inference.results import Detections, Result
+from hedgerow.inference.runtimes.runtime import Runtime
+from hedgerow.inference.sources import Given
+from hedgerow.inference.thresholds import Thresholds
+
+MinScore = float | Mapping[str, float] | None
+
+
+class Model:
+    """What `hedgerow.load` returns. Several threads may share one."""
+
+    def __init__(self, codec: Codec, runtime: Runtime) -> None:
+        self.codec, self.runtime = codec, runtime
+        self._turn = contextlib.nullcontext() if runtime.is_thread_safe else threading.Lock()
+
+    def __repr__(self) -> str:
+        width, height = self.codec.resizing.canvas
+        return f"<Model for {self.task} of {len(self.names)} classes at {width}x{height}>"
+
+    @property
+    def task(self) -> str:
+        """`classification`, `segmentation` or `detection`."""
+        return self.codec.task
+
+    @property
+    def names(self) -> list[str]:
+        """The classes, in the order of their ids."""
+        return list(self.codec.names)
+
+    @property
+    def min_score(self) -> float | None:
+        """The threshold with the best F1 on validation data, if the task has thresholds."""
+        found = self.codec.acting_thresholds
+        return found.min_score if found else None
+
+    @property
+    def min_scores(self) -> dict[str, float] | None:
+        """The same for each class."""
+        if (found := self.codec.acting_thresholds) is None:
+            return None
+        return {name: found.by_class.get(name, found.min_score) for name in self.names}
+
+    @overload
+    def predict(
+        self, image: Given, *, min_score: MinScore = None, tile_size: int | None = None
+    ) -> Result: ...
+
+    @overload
+    def predict(
+        self,
+        image: list[Given] | tuple[Given, ...],
+        *,
+        min_score: MinScore = None,
+        tile_size: int | None = None,
+    ) -> list[Result]: ...
+
+    def predict(
+        self,
+        image: Given | list[Given] | tuple[Given, ...],
+        *,
+        min_score: MinScore = None,
+        tile_size: int | None = None,
+    ) -> Result | list[Result]:
+        """What the model finds in an image, or in each of a list of them.
+
+        Args:
+            image: A path, a file's bytes, a PIL image or a uint8 RGB array.
+            min_score: Keeps and draws only what scores this much: a number, or one for each class
+                by name. Without it, a detector keeps all that evaluation counts.
+            tile_size: Predicts on overlapping tiles whose longer side has this many pixels, and
+                merges them. It finds objects that are too small to see in the whole image.
+
+        Example:
+            found = model.predict("photo.jpg", min_score=model.min_score)
+        """
+        self.check(min_score, tile_size)
+        if isinstance(image, list | tuple):
+            return [self._predict(each, min_score, tile_size) for each in image]
+        return self._predict(image, min_score, tile_size)
+
+    def check(self, min_score: MinScore, tile_size: int | None) -> None:
+        """Refuses options of `predict` that make no sense for this model."""
+        if tile_size is not None:
+            tiles.check(self.codec, tile_size)
+        if min_score is None:
+            return
+        if self.min_score is None:
+            raise UserError(
+                "min_score is for detectors and for classifiers with several labels, and this "
+                "model always gives its likeliest class. Remove it."
+            )
+        for name in min_score if isinstance(min_score, Mapping) else ():
+            if name not in self.codec.names:
+                hint = suggest(str(name), self.names)
+                raise UserError(f"min_score names {name}, which is not a class. {hint}")
+        for score in min_score.values() if isinstance(min_score, Mapping) else [min_score]:
+            if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
+                raise UserError(f"min_score is {score!r}. Give a number from 0 to 1.")
+
+    def _predict(self, given: Given, min_score: MinScore, tile_size: int | None) -> Result:
+        image, codec = sources.read(given, self.codec.resizing), self.codec
+        if isinstance(min_score, Mapping):
+            by_class = {**(self.min_scores or {}), **min_score}
+            codec = dataclasses.replace(codec, thresholds=Thresholds(0.0, by_class))
+        elif min_score is not None:
+            codec = dataclasses.replace(codec, thresholds=Thresholds(min_score))
+
+        def run(picture: Image.Image) -> Result:
+            pixels = codec.encode(picture)[np.newaxis]
+            with self._turn:
+                outputs = self.runtime.run(pixels)
+            return codec.decode(codec.finish({k: v[0] for k, v in outputs.items()}), picture)
+
+        result = run(image) if tile_size is None else tiles.predict(run, image, codec, tile_size)
+        if min_score is not None and isinstance(result, Detections):
+            return result.confident()
+        return result

@@ -1,0 +1,16 @@
+"""Imports what only some users have installed."""
+
+import importlib
+from types import ModuleType
+
+from hedgerow.errors import UserError
+
+
+def require(module: str, purpose: str, package: str) -> ModuleType:
+    """The module, or a message that names the package to install."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"{purpose} needs {package} ({error}). Run `pip install {package}`."
+        ) from None

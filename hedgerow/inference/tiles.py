@@ -1,0 +1,126 @@
+"""Predicts on overlapping parts of a large image, and puts the results together."""
+
+import dataclasses
+import itertools
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hedgerow.errors import UserError
+from hedgerow.inference import raw_boxes
+from hedgerow.inference.codecs import ClassificationCodec, Codec, SegmentationCodec
+from hedgerow.inference.results import Detections, Result, Segmentation
+
+MOST_TILES = 10_000
+_LEAST_SIDE = 16
+_OVERLAP = 0.25
+_SAME_OBJECT_IOU = 0.5
+# A detector's box for a cut object ends near the cut, not on it. A share of the tile's side.
+_NEAR_EDGE = 0.03
+
+Span = tuple[int, int]
+
+
+def check(codec: Codec, tile_size: int) -> None:
+    if isinstance(codec, ClassificationCodec):
+        raise UserError("tile_size is for detection and segmentation. Remove it.")
+    if not isinstance(tile_size, numbers.Integral) or tile_size < _LEAST_SIDE:
+        raise UserError(
+            f"tile_size is {tile_size!r}. Give a whole number of pixels from {_LEAST_SIDE}, such "
+            "as the longer side of the training images."
+        )
+
+
+def predict(
+    run: Callable[[Image.Image], Any], image: Image.Image, codec: Codec, tile_size: int
+) -> Result:
+    """Tiles have the shape of the model's input. `run` gives the result for one picture."""
+    canvas = codec.resizing.canvas
+    sides = (max(1, round(side * tile_size / max(canvas))) for side in canvas)
+    columns, rows = map(_spans, image.size, sides)
+    if (count := len(columns) * len(rows)) == 1:
+        return run(image)
+    if count > MOST_TILES:
+        raise UserError(
+            f"an image of {image.width}x{image.height} makes {count:,} tiles, and the limit is "
+            f"{MOST_TILES:,}. Give a larger tile_size."
+        )
+    windows = [(x0, y0, x1, y1) for (y0, y1), (x0, x1) in itertools.product(rows, columns)]
+    if isinstance(codec, SegmentationCodec):
+        # The middle of each overlap is the seam, since a model is least sure at its input's edge.
+        shares = itertools.product(_shares(rows), _shares(columns))
+        mask = np.empty(image.size[::-1], np.int32)
+        for window, ((top, bottom), (left, right)) in zip(windows, shares, strict=True):
+            (x, y), part = window[:2], run(image.crop(window)).mask
+            mask[top:bottom, left:right] = part[top - y : bottom - y, left - x : right - x]
+        return Segmentation(image, codec.names, mask)
+    # The whole image is one more tile, for objects that are too large for the others.
+    parts = [dataclasses.replace(run(image.crop(window)), image=image) for window in windows]
+    return merge([*parts, run(image)], np.array([*windows, (0, 0, *image.size)], float))
+
+
+def merge(parts: list[Detections], windows: np.ndarray) -> Detections:
+    """The detections of each window, in its own pixels, as those of the whole image.
+
+    Two windows have seen the same object if their boxes agree in the region that both show. The
+    better box stays, and where its window cuts it, it grows by what the other one saw.
+    """
+    origins = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    boxes = np.concatenate([part.boxes for part in parts]) + np.tile(windows[origins, :2], 2)
+    scores = np.concatenate([part.scores for part in parts])
+    classes = np.concatenate([part.classes for part in parts])
+    members = np.split(np.arange(len(boxes)), np.cumsum([len(part) for part in parts])[:-1])
+    is_free, kept = np.ones(len(boxes), bool), []
+
+    def twins(own: int, seen: np.ndarray) -> np.ndarray:
+        near = np.flatnonzero(raw_boxes.intersections(boxes[own], windows))
+        others = np.concatenate([members[window] for window in near])
+        others = others[
+            is_free[others] & (classes[others] == classes[own]) & (origins[others] != origins[own])
+        ]
+        ours, theirs = _within(boxes[own], windows[origins[others]]), _within(boxes[others], seen)
+        return others[raw_boxes.ious(ours, theirs) > _SAME_OBJECT_IOU]
+
+    for own in np.argsort(-scores, kind="stable").tolist():
+        if not is_free[own]:
+            continue
+        kept.append(own)
+        is_free[own], seen = False, windows[origins[own]]
+        reach = _NEAR_EDGE * np.tile(seen[2:] - seen[:2], 2)
+        while len(same := twins(own, seen)):
+            is_free[same] = False
+            for other in same[np.argsort(-scores[same], kind="stable")]:
+                wider = _around(seen, windows[origins[other]])
+                if (is_cut := (np.abs(boxes[own] - seen) < reach) & (wider != seen)).any():
+                    boxes[own] = np.where(is_cut, _around(boxes[own], boxes[other]), boxes[own])
+                    seen = np.where(is_cut, wider, seen)
+    found: dict[str, Any] = {"boxes": boxes[kept], "scores": scores[kept], "classes": classes[kept]}
+    return dataclasses.replace(parts[-1], **found)
+
+
+def _spans(length: int, side: int) -> list[Span]:
+    """Evenly spaced, with at least the overlap between neighbours."""
+    if length <= side:
+        return [(0, length)]
+    count = 1 + math.ceil((length - side) / (side * (1 - _OVERLAP)))
+    return [
+        (s, s + side) for s in np.linspace(0, length - side, count).round().astype(int).tolist()
+    ]
+
+
+def _shares(spans: list[Span]) -> list[Span]:
+    """The part of each span that lies nearer to its middle than to a neighbour's."""
+    seams = [(first[1] + second[0]) // 2 for first, second in itertools.pairwise(spans)]
+    return list(itertools.pairwise([0, *seams, spans[-1][1]]))
+
+
+def _within(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    return np.minimum(np.maximum(boxes, windows[..., [0, 1, 0, 1]]), windows[..., [2, 3, 2, 3]])
+
+
+def _around(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.minimum(first, second)[:2], np.maximum(first, second)[2:]])

@@ -1,0 +1,89 @@
+"""Matches detections to objects, for a detector's thresholds and its confusion matrix."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hedgerow.data.readers.boxes import objects_of
+from hedgerow.data.records import Objects, Record
+from hedgerow.inference import raw_boxes
+from hedgerow.inference.thresholds import Thresholds
+from hedgerow.tasks.classification.scorer import MAX_CONFUSION_CLASSES
+from hedgerow.tasks.thresholds import Guesses
+
+_IOU = 0.5
+
+
+class _Scene(NamedTuple):
+    """One image's objects and detections that count, the latter best first."""
+
+    objects: Objects
+    boxes: np.ndarray
+    scores: np.ndarray
+    classes: np.ndarray
+    matches: np.ndarray
+    """The object of its own class that each detection found, or -1."""
+
+
+def figures(records: Sequence[Record], names: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
+    """What `Guesses.figures` gives, with the confusion matrix at the classes' thresholds.
+
+    `rows` are the scorer's, in the order of their images: the image's number from 1, x, y, width,
+    height, score, and the class from 1.
+    """
+    ids, starts = np.unique(rows[:, 0].astype(int), return_index=True)
+    shares = zip(ids.tolist(), np.split(rows, starts[1:]), strict=False)
+    scenes = [_scene(objects_of(records[number - 1]), own[own[:, 6] > 0]) for number, own in shares]
+    if not scenes:
+        return {}
+    objects, _, scores, classes, matches = zip(*scenes, strict=True)
+    truth = np.concatenate([each.classes for each in objects]).astype(int)
+    guesses = np.concatenate(classes), np.concatenate(scores), np.concatenate(matches) >= 0
+    found = Guesses(names, *guesses, np.bincount(truth, minlength=len(names))).figures()
+    if "thresholds" in found and len(names) <= MAX_CONFUSION_CLASSES:
+        least = Thresholds.from_dict(found["thresholds"]).of(names)
+        found["at_thresholds"]["confusion_matrix"] = _confusion(scenes, least).tolist()
+    return found
+
+
+def _scene(objects: Objects, rows: np.ndarray) -> _Scene:
+    rows = rows[np.argsort(-rows[:, 5], kind="stable")]
+    boxes = np.hstack([rows[:, 1:3], rows[:, 1:3] + rows[:, 3:5]])
+    classes = rows[:, 6].astype(int) - 1
+    is_same, is_ignored = classes[:, None] == objects.classes, objects.crowd | objects.difficult
+    overlaps = raw_boxes.ious(boxes[:, None], objects.boxes)
+    # As COCO has it, a detection is in a crowd if half of its own area is.
+    inside = raw_boxes.intersections(boxes[:, None], objects.boxes[objects.crowd])
+    overlaps[:, objects.crowd] = inside / np.maximum(raw_boxes.areas(boxes), 1e-12)[:, None]
+    matches = _greedy((overlaps * is_same)[:, ~is_ignored])
+    counts = (matches >= 0) | ~((overlaps * is_same)[:, is_ignored] >= _IOU).any(axis=1)
+    columns = boxes, rows[:, 5], classes, matches
+    return _Scene(objects.take(~is_ignored), *(column[counts] for column in columns))
+
+
+def _greedy(overlaps: np.ndarray) -> np.ndarray:
+    """Each row in turn takes the free column that it overlaps most, or -1."""
+    matches, is_free = np.full(len(overlaps), -1), np.ones(overlaps.shape[1], bool)
+    for row in np.flatnonzero((overlaps >= _IOU).any(axis=1)):
+        left = overlaps[row] * is_free
+        if left[best := left.argmax()] >= _IOU:
+            matches[row], is_free[best] = best, False
+    return matches
+
+
+def _confusion(scenes: Sequence[_Scene], least: np.ndarray) -> np.ndarray:
+    """A row for each true class and a column for each guessed one. The last stand for nothing."""
+    nothing = len(least)
+    counts = np.zeros((nothing + 1, nothing + 1), int)
+    for objects, boxes, scores, classes, matches in scenes:
+        kept = scores >= least[classes]
+        boxes, classes, matches = boxes[kept], classes[kept], matches[kept]
+        # What is left on both sides may be an object that was taken for another class.
+        overlaps = raw_boxes.ious(boxes[:, None], objects.boxes)
+        overlaps[matches >= 0] = overlaps[:, matches[matches >= 0]] = 0
+        matches = np.maximum(matches, _greedy(overlaps))
+        truth = np.append(objects.classes, nothing).astype(int)
+        np.add.at(counts, (truth[matches], classes), 1)
+        np.add.at(counts[:, nothing], np.delete(truth[:-1], matches[matches >= 0]), 1)
+    return counts

@@ -1,0 +1,109 @@
+"""The folder that `predict` fills."""
+
+import contextlib
+import errno
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from PIL import Image
+
+from hedgerow.errors import UserError
+from hedgerow.inference.video import BrokenVideoError
+from hedgerow.io import files
+
+PREDICTIONS = "predictions.jsonl"
+PICTURES = ("masks", "overlays")
+# After a kill it also marks the pictures as ours. The next command clears it away.
+_DRAFTS = ".predicting"
+# These would fail every other picture too.
+_FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+
+
+class PredictionFolder:
+    """Files appear whole. Their drafts have short names, whatever the length of their own."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.lines, self._size = path, 0, 0
+        self._drafts = path / _DRAFTS
+
+    @property
+    def is_ours(self) -> bool:
+        return (self.path / PREDICTIONS).exists() or self._drafts.exists()
+
+    def check(self) -> None:
+        if self.path.is_file():
+            raise UserError(f"{self.path} is a file. Give a folder as --output.")
+        if (taken := self._taken()) and not self.is_ours:
+            raise UserError(f"{taken[0]} holds other files. Give another --output.")
+
+    @contextlib.contextmanager
+    def filling(self) -> Iterator[None]:
+        """Keeps the lines of a stopped command too, unless they would replace earlier ones."""
+        final = self.path / PREDICTIONS
+        with self._claimed(), files.writing(final):
+            is_done = False
+            try:
+                with self.draft(PREDICTIONS).open("w") as self._file:
+                    yield
+                is_done = True
+            except BrokenVideoError:
+                is_done = True
+                raise
+            finally:
+                # A full disk may have cut the last line.
+                is_whole = self.lines and self._size == self.draft(PREDICTIONS).stat().st_size
+                if is_whole and (is_done or not final.exists()):
+                    files.flush(self.draft(PREDICTIONS))
+                    self.draft(PREDICTIONS).replace(final)
+
+    def add_line(self, line: dict[str, Any]) -> None:
+        self._size += self._file.write(json.dumps(line) + "\n")
+        self.lines += 1
+
+    def draft(self, name: str) -> Path:
+        return self._drafts / name
+
+    def save(self, picture: Image.Image, name: Path) -> str | None:
+        """Why the picture could not be stored under the relative `name`, or None."""
+        picture.save(draft := self.draft(f"picture{name.suffix}"), quality=90)
+        return self.publish(draft, name)
+
+    def publish(self, draft: Path, name: Path) -> str | None:
+        try:
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            draft.replace(self.path / name)
+        except OSError as error:
+            if error.errno in _FATAL:
+                raise
+            return error.strerror
+        return None
+
+    @contextlib.contextmanager
+    def _claimed(self) -> Iterator[None]:
+        is_new = not self.path.exists()
+        lock = filelock.FileLock(self.draft("lock"))
+        try:
+            self._drafts.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise UserError(
+                f"another process is predicting into {self.path}. Give another --output."
+            ) from None
+        except OSError as error:
+            raise UserError(f"{self.path}: {error.strerror}. Give another --output.") from None
+        try:
+            yield
+        finally:
+            shutil.rmtree(self._drafts, ignore_errors=True)
+            lock.release()
+            if self._taken() and not self.is_ours:
+                self._drafts.mkdir()
+            elif is_new and not any(self.path.iterdir()):
+                self.path.rmdir()
+
+    def _taken(self) -> list[Path]:
+        return [self.path / name for name in PICTURES if any((self.path / name).glob("*"))]

@@ -1,0 +1,92 @@
+"""What `hedgerow predict` leaves behind, also when it is stopped or a picture fails."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import filelock
+import pytest
+
+from hedgerow.inference.model import Model
+from tests import toy
+
+
+@pytest.fixture
+def photos(paint, tmp_path):
+    for name in "abc":
+        toy.save(tmp_path / "in" / f"{name}.png", paint((64, 48), (1, (2, 2, 22, 20))))
+    return tmp_path / "in"
+
+
+def _stop_after(count, monkeypatch):
+    calls, real = iter(range(count)), Model.predict
+
+    def predict(*arguments, **options):
+        if next(calls, None) is None:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(Model, "predict", predict)
+
+
+def test_an_export_loads_no_tensorflow(released, photos, tmp_path):
+    flags = f"--model={released / 'detection_raw_onnx'}", f"--input={photos}", "--output=."
+    script = f"import sys; from hedgerow.cli import main; status = main.run({['predict', *flags]})"
+    script += "; sys.exit(status or 'tensorflow' in sys.modules)"
+    (here := tmp_path / "here").mkdir()
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=here)
+    assert sorted(os.listdir(here)) == ["overlays", "predictions.jsonl"]
+
+
+def test_min_score_and_tiles_reach_the_model(exact, photos, predict):
+    export = exact()
+    assert predict(export, photos, "--min_score=0.5").lines[0]["detections"][0]["score"] == 0.5
+    assert predict(export, photos, "--min_score=0.6").lines[0]["detections"] == []
+    assert predict(export, photos, "--min_score=0.6", "--tile_size=32").lines[0]["detections"]
+
+
+@pytest.mark.parametrize("task", ["detection", "segmentation"])
+def test_long_names_do_not_end_it(task, exact, photos, predict, tmp_path):
+    """The namesakes' pictures keep their suffixes, which makes their names too long."""
+    for name in ("x" * 250 + ".png", "y" * 250 + ".png", "y" * 250 + ".PNG"):
+        (photos / name).write_bytes((photos / "a.png").read_bytes())
+    done = predict(exact(task), photos)
+    assert (done.status, len(done.lines)) == (0, {"detection": 6, "segmentation": 4}[task])
+    assert "File name too long" in done.err
+    assert len(os.listdir(tmp_path / "out/overlays")) == 4
+
+
+def test_a_failure_leaves_nothing(exact, photos, predict, tmp_path):
+    for file in photos.iterdir():
+        file.write_text("text")
+    assert predict(export := exact(), photos).status == 2
+    assert predict(export, photos / "a.png").err.count("\n") == 1
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_stop_keeps_the_lines_so_far_and_never_replaces_earlier_ones(
+    exact, photos, predict, tmp_path, monkeypatch
+):
+    export = exact("segmentation")
+    for count, lines in ((0, 0), (2, 2), (3, 3), (1, 3)):
+        with monkeypatch.context() as patched:
+            _stop_after(count, patched)
+            done = predict(export, photos)
+        assert (done.status, len(done.lines or ())) == (0 if count == 3 else 143, lines)
+        assert (tmp_path / "out").exists() == bool(lines)
+        assert not list(tmp_path.glob("out/.*"))
+
+
+def test_what_a_kill_leaves_is_cleared_away(exact, photos, predict, paint, tmp_path):
+    toy.save(tmp_path / "out/masks/a.png", paint((8, 8)))
+    toy.save(tmp_path / "out/.predicting/picture.png", paint((8, 8)))
+    with filelock.FileLock(tmp_path / "out/.predicting/lock"):
+        assert "another process" in predict(export := exact("segmentation"), photos).err
+    assert len(predict(export, photos).lines) == 3
+    assert not list(tmp_path.glob("out/.*"))
+
+
+def test_a_picture_is_not_drawn_over_itself(exact, photos, predict, tmp_path):
+    predict(export := exact(), photos)
+    assert "would be drawn over" in predict(export, tmp_path / "out/overlays/a.jpg").err

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+import hedgerow
+from tests import toy
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_each_object_is_found_once_and_whole(seed, exact, paint):
+    """Objects from far too small for the whole image to larger than a tile, wherever they fall."""
+    random, objects = np.random.default_rng(seed), []
+    for x in range(0, 400, 100):
+        for y in range(0, 300, 100):
+            sides = random.integers(6, random.choice([9, 30, 90]), 2)
+            start = [x, y] + random.integers(2, 98 - sides)
+            objects.append((int(random.integers(3)), [*start.tolist(), *(start + sides).tolist()]))
+    model, pixels = hedgerow.load(exact()), paint((400, 300), *objects)
+    assert len(model.predict(pixels)) < len(objects)
+    found = model.predict(pixels, tile_size=64)
+    assert len(found) == len(objects)
+    assert found.scores.tolist() == sorted(found.scores, reverse=True)
+    for number, box in objects:
+        errors = np.abs(found.boxes - box).max(axis=1)
+        assert found.labels[errors.argmin()] == toy.NAMES[number]
+        # The whole image is seen at a sixth of its size.
+        assert errors.min() <= (0 if box[2] - box[0] < 16 else 6.5)
+
+
+@pytest.mark.parametrize("size", [(333, 201), (500, 20), (30, 30)])
+def test_tiled_masks_join_without_a_seam(size, exact):
+    truth = np.random.default_rng(0).integers(3, size=size[::-1])
+    pixels = np.array(toy.COLORS, np.uint8)[truth]
+    model = hedgerow.load(exact("segmentation"))
+    expected = truth + 1 if max(size) > 64 else model.predict(pixels).mask
+    assert np.array_equal(model.predict(pixels, tile_size=64).mask, expected)
