@@ -55,6 +55,9 @@ def train(flags: FlagValues) -> None:
         flags.config_file = [stored]
     config = _config(flags)
     if flags.dry_run:
+        from hedgerow.models import matching
+
+        matching.preview(config.task)
         print(loading.dump(config), end="")
         return
     if not flags.model_dir:

@@ -152,6 +152,10 @@ class DetectionCodec(Codec):
         return self.thresholds or Thresholds(0.35)
 
     def finish(self, outputs: Prediction) -> Prediction:
+        if "relative_boxes" in outputs:
+            # MediaPipe wants every output in float, and boxes as shares of the input's sides.
+            boxes = outputs["relative_boxes"] * np.array(self.resizing.canvas * 2, np.float32)
+            return {**outputs, "boxes": boxes, "classes": outputs["classes"].astype(np.int32)}
         if self.raw is None or "boxes" in outputs:
             return outputs
         has_logits = "class_logits" in outputs

@@ -114,7 +114,8 @@ def _codec_inside(runtime: Runtime, path: Path) -> Codec | None:
 
 def _model(codec: Codec, runtime: Runtime, path: Path) -> Model:
     (width, height), channels = codec.resizing.canvas, codec.resizing.channels
-    if runtime.shape[1:] not in ((height, width, channels), (channels, height, width)):
+    shapes = (height, width, channels), (channels, height, width), (height, width, 3)
+    if tuple(runtime.shape[1:]) not in shapes:
         raise UserError(
             f"{path} takes {list(runtime.shape[1:])}, and is described as taking "
             f"{[height, width, channels]}. {_CURE}"

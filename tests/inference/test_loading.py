@@ -141,7 +141,8 @@ def test_numpy_decodes_boxes_as_the_graph_does(starter, toy_data):
     }
     found = Codec.read(description, "").finish({name: value[0] for name, value in raw.items()})
     expected = task.decode_raw(raw)
-    assert found["num_detections"] == (kept := int(expected["num_detections"][0])) > 10
+    kept = int(expected["num_detections"][0])
+    assert found["num_detections"] == kept > 10
     for name in ("boxes", "scores", "classes"):
         np.testing.assert_allclose(found[name], expected[name][0, :kept], atol=2e-3)
 

@@ -12,7 +12,7 @@ def test_each_object_is_found_once_and_whole(seed, exact, paint):
     for x in range(0, 400, 100):
         for y in range(0, 300, 100):
             sides = random.integers(6, random.choice([9, 30, 90]), 2)
-            start = [x, y] + random.integers(2, 98 - sides)
+            start = np.add([x, y], random.integers(2, 98 - sides))
             objects.append((int(random.integers(3)), [*start.tolist(), *(start + sides).tolist()]))
     model, pixels = hedgerow.load(exact()), paint((400, 300), *objects)
     assert len(model.predict(pixels)) < len(objects)

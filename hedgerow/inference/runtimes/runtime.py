@@ -57,6 +57,8 @@ class Runtime(abc.ABC):
         """`[batch, height, width, channels]` from 0 to 255, as `invoke` takes them."""
         if self.is_channels_first:
             pixels = pixels.transpose(0, 3, 1, 2)
+        elif pixels.shape[-1] < (self.shape[-1] or 0):  # MediaPipe's files all take colour.
+            pixels = pixels.repeat(3, axis=-1)
         if self.dtype == np.int8:
             pixels = pixels.astype(np.int16) - 128
         return np.ascontiguousarray(pixels, self.dtype)
