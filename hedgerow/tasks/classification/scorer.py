@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow.data.records import Record
 from hedgerow.inference.codecs import Prediction
+from hedgerow.tasks.thresholds import Guesses
 
 # The matrix grows with the square of the classes, and stops being readable long before this.
 MAX_CONFUSION_CLASSES = 1024
@@ -15,7 +16,7 @@ MAX_CONFUSION_CLASSES = 1024
 class ClassificationScorer:
     def __init__(self, records: Sequence[Record], names: Sequence[str], top_k: int) -> None:
         self._records, self._names, self._top_k = records, names, top_k
-        self._rows: list[tuple[int, int, int]] = []
+        self._rows: list[tuple[int, int, int, float]] = []
 
     def add(self, index: int, prediction: Prediction) -> None:
         probabilities, label = prediction["probabilities"], self._records[index].label
@@ -23,13 +24,13 @@ class ClassificationScorer:
         # A tie goes to the earlier class, as in `argmax`. int8 files make ties common.
         own = probabilities[label]
         rank = (probabilities[:label] >= own).sum() + (probabilities[label:] > own).sum()
-        self._rows.append((label, int(probabilities.argmax()), int(rank)))
+        self._rows.append((label, int(probabilities.argmax()), int(rank), probabilities.max()))
 
     def rows(self) -> np.ndarray:
-        return np.array(self._rows, np.int64).reshape(-1, 3)
+        return np.array(self._rows, float).reshape(-1, 4)
 
     def result(self, rows: np.ndarray) -> dict[str, Any]:
-        labels, guesses, ranks = rows.T
+        labels, guesses, ranks = rows[:, :3].astype(int).T
         count = len(self._names)
         examples, guessed, right = (
             np.bincount(values, minlength=count).tolist()
@@ -50,7 +51,8 @@ class ClassificationScorer:
         if count <= MAX_CONFUSION_CLASSES:
             cells = np.bincount(labels * count + guesses, minlength=count**2)
             figures["confusion_matrix"] = cells.reshape(count, count).tolist()
-        return figures
+        answers = Guesses(self._names, guesses, rows[:, 3], labels == guesses, np.array(examples))
+        return figures | answers.curves()
 
 
 class MultiLabelScorer:
@@ -78,6 +80,8 @@ class MultiLabelScorer:
             for i, name in enumerate(self._names)
             if truth[:, i].any()
         }
+        classes = np.tile(np.arange(len(self._names)), len(rows))
+        guesses = Guesses(self._names, classes, scores.ravel(), truth.ravel(), truth.sum(axis=0))
         return {
             "meanPR-AUC": sum(areas.values()) / max(len(areas), 1),
             "globalPR-AUC": float(average_precision_score(truth.ravel(), scores.ravel())),
@@ -85,4 +89,5 @@ class MultiLabelScorer:
                 name: {"PR-AUC": areas.get(name), "examples": int(truth[:, i].sum())}
                 for i, name in enumerate(self._names)
             },
+            **guesses.figures(),
         }

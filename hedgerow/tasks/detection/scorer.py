@@ -10,6 +10,7 @@ from hedgerow.configs.detection import COCO_LIMIT
 from hedgerow.data.readers.boxes import objects_of
 from hedgerow.data.records import Objects, Record
 from hedgerow.inference.codecs import Prediction
+from hedgerow.tasks.detection import thresholds
 
 FIGURES = (
     *("AP", "AP50", "AP75", "APs", "APm", "APl"),
@@ -75,7 +76,8 @@ class DetectionScorer:
             for number, name in enumerate(self._names)
             if per_class[name]["AP"] is not None
         }
-        by_class = {"per_class": per_class, "precision_by_recall": curves}
+        by_class: dict[str, Any] = {"per_class": per_class, "precision_by_recall": curves}
+        by_class |= thresholds.figures(self._records, self._names, rows)
         return {**figures, "AP": figures["AP"] or 0.0, "max_detections": self._limit, **by_class}
 
     def _ground_truth(self, rows: np.ndarray) -> dict[str, Any]:
