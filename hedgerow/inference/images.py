@@ -1,6 +1,7 @@
 """Opens images as people see them: upright, in 8 bits, with no transparency."""
 
 import dataclasses
+import functools
 import io
 from typing import IO, Protocol
 
@@ -11,13 +12,12 @@ from hedgerow.io import storage
 
 MAX_PIXELS = 150_000_000
 
-# HEIC is listed though it cannot be read, so that such photos are reported and not passed by.
 SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".ppm", ".pgm", ".avif", ".heic", ".heif"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".ppm", ".pgm", ".pbm", ".pnm", ".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".jpx"),
 )
 # Pillow also knows formats that it hands to other programs, such as PostScript.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
 _SIDEWAYS = (5, 6, 7, 8)
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -69,7 +69,7 @@ class Row:
 
 def open_encoded(file: str | IO[bytes]) -> Image.Image:
     """Reads the header only. The format is told from the content, whatever the name says."""
-    image = Image.open(file, formats=_FORMATS)
+    image = Image.open(file, formats=_formats())
     if image.width * image.height > MAX_PIXELS:
         image.close()
         raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels")
@@ -79,7 +79,8 @@ def open_encoded(file: str | IO[bytes]) -> Image.Image:
 def reason(error: Exception) -> str:
     """Why an image could not be read, in a few words."""
     if isinstance(error, Image.UnidentifiedImageError):
-        return "not a JPEG, PNG, WebP, BMP, GIF, TIFF, PPM or AVIF image"
+        heic = " or HEIC image" if "HEIF" in _formats() else " image; for HEIC, install pi-heif"
+        return f"not a JPEG, PNG, WebP, BMP, GIF, TIFF, PPM, AVIF, JPEG 2000{heic}"
     return getattr(error, "strerror", None) or str(error)
 
 
@@ -104,7 +105,10 @@ def turned(size: Size, turn: int) -> Size:
 
 def upright(stored: Image.Image) -> Image.Image:
     """Decodes and turns. Pillow's `exif_transpose` rewrites every tag, and fails on an odd one."""
-    stored.load()
+    try:
+        stored.load()
+    except RuntimeError as error:  # How the AVIF and HEIC decoders report damage.
+        raise OSError(str(error).strip()) from None
     turn = orientation(stored)
     return stored if turn == 1 else stored.transpose(TURNS[turn])
 
@@ -124,7 +128,7 @@ def load(
     with source.open() as stored:
         if least_side:
             stored.draft(None, (least_side, least_side))
-        image = _opaque(_eight_bits(upright(stored), pixel_range)).convert(mode)
+        image = _opaque(_eight_bits(upright(stored), pixel_range), stored.format).convert(mode)
     factor = min(image.size) // least_side if least_side else 1
     if factor < 2:
         return image
@@ -141,6 +145,16 @@ def picture(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array if array.shape[2] == 3 else array[..., 0]).convert("RGB")
 
 
+@functools.cache
+def _formats() -> tuple[str, ...]:
+    try:
+        import pi_heif
+    except ImportError:
+        return _FORMATS
+    pi_heif.register_heif_opener()
+    return (*_FORMATS, "HEIF")
+
+
 def _eight_bits(image: Image.Image, pixel_range: PixelRange) -> Image.Image:
     if image.mode == "F":
         raise ValueError("its pixels are floating point, so their range is unknown")
@@ -152,7 +166,19 @@ def _eight_bits(image: Image.Image, pixel_range: PixelRange) -> Image.Image:
     return Image.fromarray(np.rint(levels).astype(np.uint8))
 
 
-def _opaque(image: Image.Image) -> Image.Image:
+def _opaque(image: Image.Image, file_format: str | None) -> Image.Image:
     if not image.has_transparency_data:
         return image
+    if image.mode in ("RGBA", "LA") and _is_a_band(image.getchannel("A"), file_format):
+        return image.convert(image.mode[:-1])
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+
+
+def _is_a_band(alpha: Image.Image, file_format: str | None) -> bool:
+    """Whether `alpha` is a measurement, such as infrared, which many programs tag as alpha.
+
+    Real transparency leaves something opaque, and is partial only along edges.
+    """
+    counts = alpha.histogram()
+    signs = counts[255] == 0, sum(counts[1:255]) > sum(counts) / 2
+    return any(signs) if file_format == "TIFF" else all(signs)

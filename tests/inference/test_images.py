@@ -1,4 +1,6 @@
 import struct
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,6 +27,8 @@ def _load(path, **keys):
         ("a.webp", "RGB", {"lossless": True}),
         ("a.bmp", "RGB", {}),
         ("a.tif", "RGB", {}),
+        ("a.jp2", "RGB", {}),
+        ("a.j2k", "RGB", {}),
     ],
 )
 def test_every_encoding_gives_the_same_pixels(tmp_path, name, mode, keys):
@@ -69,3 +73,32 @@ def test_a_turned_photo_may_have_a_mistyped_tag(tmp_path):
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     Image.new("RGB", (8, 4)).save(tmp_path / "a.jpg", exif=exif)
     assert images.load(images.File(str(tmp_path / "a.jpg"))).size == (4, 8)
+
+
+def test_a_phones_heic_photo_is_upright():
+    """The file is 96x64, red on the left and blue on the right, and is stored on its side."""
+    photo = Path(__file__).with_name("sideways.heic")
+    assert images.probe(images.File(str(photo))) == ((96, 64), 1)
+    halves = _load(photo)[32, [20, 70]]
+    np.testing.assert_allclose(halves, [(200, 30, 30), (30, 30, 200)], atol=8)
+
+
+def test_without_its_library_heic_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    monkeypatch.setattr(images, "_formats", images._formats.__wrapped__)
+    with pytest.raises(images.UNREADABLE) as caught:
+        _load(Path(__file__).with_name("sideways.heic"))
+    assert "install pi-heif" in images.reason(caught.value)
+
+
+@pytest.mark.parametrize(("name", "brightest"), [("a.tif", 10), ("a.tif", 255), ("a.png", 200)])
+def test_a_fourth_band_is_no_transparency(tmp_path, name, brightest):
+    infrared = np.linspace(1, brightest, GREY.size).astype(np.uint8).reshape(GREY.shape)
+    path = toy.save(tmp_path / name, np.dstack([PIXELS, infrared]))
+    np.testing.assert_array_equal(_load(path), PIXELS)
+
+
+def test_a_tiffs_cut_out_is_transparency(tmp_path):
+    kept = GREY > 120
+    path = toy.save(tmp_path / "a.tif", np.dstack([PIXELS, kept * np.uint8(255)]))
+    np.testing.assert_array_equal(_load(path), np.where(kept[..., None], PIXELS, 255))
