@@ -1,7 +1,10 @@
 """Reads and writes YAML as plain data, remembering each key's line."""
 
+import contextlib
 import dataclasses
+import itertools
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,9 @@ _TAG = "tag:yaml.org,2002:"
 _TUPLE = f"{_TAG}python/tuple"
 # YAML 1.1 takes 1e-5 for text.
 _EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
+# YAML takes the spaces that web pages and word processors put in for letters.
+_ODD = "[\u00a0\u2000-\u200b\u202f\u3000]"
+_ODD_SPACE = re.compile(rf"(?m)(?:^[ -]*|(?:^[ -]*|[{{,] *)[\w.]+(?:: *|(?={_ODD}+:)))({_ODD})")
 
 
 class _Loader(yaml.SafeLoader):
@@ -86,6 +92,8 @@ def parse(
     document = Document(source)
     try:
         loader = _Loader(content)
+        _check_spaces(loader.buffer, source)
+        _check_size(content, source)
         roots = []
         while loader.check_node():
             roots.append(loader.get_node())
@@ -162,6 +170,34 @@ class _Converter:
                     raise UserError(f"{place}: `<<` takes a block of keys.")
                 inherited = base | inherited
         return inherited | own
+
+
+def _check_spaces(text: str, source: str) -> None:
+    if found := _ODD_SPACE.search(text):
+        line = text.count("\n", 0, found.end()) + 1
+        raise UserError(
+            f"{source}:{line}: there is a no-break space or the like (U+{ord(found[1]):04X}), "
+            "which YAML does not take for a space. Type a plain space in its place."
+        )
+
+
+def _check_size(content: str | bytes, source: str) -> None:
+    """Counts with libyaml, which is many times faster than the parser that builds the values."""
+    values = 0
+    # For each open block, what its coming nodes add: a mapping's keys count for nothing.
+    blocks: list[Iterator[int]] = [itertools.repeat(1)]
+    # The other parser has the better messages.
+    with contextlib.suppress(yaml.YAMLError, UnicodeError):
+        for event in yaml.parse(content, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if isinstance(event, yaml.NodeEvent):
+                values += next(blocks[-1])
+            if isinstance(event, yaml.CollectionStartEvent):
+                is_mapping = isinstance(event, yaml.MappingStartEvent)
+                blocks.append(itertools.cycle((0, 1) if is_mapping else (1,)))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                blocks.pop()
+            if values > MAX_VALUES or len(blocks) > MAX_DEPTH + 2:
+                raise _too_large(source)
 
 
 def _too_large(source: str) -> UserError:
