@@ -4,19 +4,28 @@ import dataclasses
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from hedgerow.configs.models import MAX_CLASSES
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Dataset, Naming, Record
 from hedgerow.errors import UserError, nearest, some
 
 logger = logging.getLogger(__name__)
 
+IF_MEANT = "If that is as meant, list all the classes in task.class_names."
+# What spreadsheets, databases, R and pandas write into an empty cell.
+_MISSING = frozenset(
+    {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "undefined"}
+    | {"#N/A", "#NV", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+)
+# Among names these may be classes.
+_MISSING_AMONG_NUMBERS = _MISSING | {"None", "none", "na", "Null", "NAN", "?"}
+
 
 def clean(name: str) -> str:
-    """macOS stores an accent apart from its letter, and other systems do not."""
+    """On one line, as `labels.txt` needs it, and with accents joined, which macOS stores apart."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
@@ -28,6 +37,70 @@ def numbered(names: Iterable[str]) -> dict[int, str]:
     return dict(enumerate(sorted(distinct)))
 
 
+class Collector:
+    """Gives names ids as a reader meets them, and their final order once all are known."""
+
+    def __init__(self) -> None:
+        self.naming = Naming()
+        self._ids: dict[str, int] = {}
+
+    def id_of(self, text: str, place: str) -> int:
+        name = clean(text)
+        if name not in self._ids:
+            if not name:
+                raise UserError(f"{place}: a class has no name. Give it one.")
+            self._ids[name], self.naming.places[name] = len(self._ids), place
+        return self._ids[name]
+
+    def name(self, number: int) -> str:
+        return list(self._ids)[number]
+
+    def classes(self) -> dict[int, str]:
+        return numbered(self._ids)
+
+    def final_ids(self) -> list[int]:
+        """The key in `classes()` of each id that was given out."""
+        final = {name: number for number, name in self.classes().items()}
+        return [final[name] for name in self._ids]
+
+
+def check(names: Iterable[str], source: str, naming: Naming) -> None:
+    """Refuses names that are likelier to be a slip than a class."""
+    present = dict.fromkeys(names)
+    # In the file's order, so that the first fault is the one that is reported.
+    distinct = [name for name in naming.places | present if name in present]
+    check_count(len(distinct), source)
+    if naming.doubts:
+        raise UserError(naming.doubts[0])
+    spellings: dict[str, str] = {}
+    words = [name for name in distinct if not re.fullmatch(r"[-+]?[\d.,]*\d", name)]
+    among_numbers = len(words) < len(distinct) and _MISSING_AMONG_NUMBERS.issuperset(words)
+    for name in distinct:
+        place = naming.places.get(name, source)
+        if re.search("[\ud800-\udfff]", name):
+            raise UserError(f"{place}: the class {name!a} is not valid Unicode. Rename it.")
+        if name in _MISSING or (among_numbers and name in words):
+            raise UserError(
+                f"{place}: the label {name!r} marks a missing value. Give the real label, or "
+                f"remove it. {IF_MEANT}"
+            )
+        other = spellings.setdefault(_spelling(name), name)
+        # Single letters are the labels of character sets, where case does tell classes apart.
+        if other != name and len(name) > 1:
+            raise UserError(
+                f"{place}: the labels {other!r} and {name!r} look like one class. Spell them "
+                f"alike. {IF_MEANT}"
+            )
+
+
+def check_count(count: int, source: object) -> None:
+    if count > MAX_CLASSES:
+        raise UserError(
+            f"{source} has {count:,} classes, over the limit of {MAX_CLASSES:,}. Number them from "
+            "0, or check which values are taken as labels."
+        )
+
+
 def choose_names(dataset: Dataset, count: int | None) -> list[str]:
     """The classes of the training data. `count` is the stated `num_classes`."""
     if dataset.classes is None:
@@ -36,6 +109,7 @@ def choose_names(dataset: Dataset, count: int | None) -> list[str]:
             raise UserError(f"{dataset.source} has the label {highest}. Number classes from 0.")
         return [str(number) for number in range(count or highest + 1)]
     classes = dict(sorted(dataset.classes.items()))
+    check(classes.values(), dataset.source, dataset.naming)
     distinct = list(dict.fromkeys(classes.values()))
     if count is None:
         return distinct
@@ -57,28 +131,63 @@ def choose_names(dataset: Dataset, count: int | None) -> list[str]:
 
 def renumbered(dataset: Dataset, names: Sequence[str]) -> Dataset:
     """`dataset`, with each label made an index into `names`."""
-    places = {clean(name): place for place, name in enumerate(names)}
-    # One rule for the whole split, or two labels could end as one class. Names that are all
-    # numbers are ids, unless the model has a class that is itself named by a number.
-    by_id = dataset.classes is None or (
-        all(map(_is_number, dataset.classes.values())) and not any(map(_is_number, names))
-    )
-    mapping: dict[int, int] = {}
+    users: dict[int, str] = {}
     for record in dataset.records:
-        for old in set(record.class_ids()) - mapping.keys():
-            name = str(old) if dataset.classes is None else dataset.classes[old]
-            if by_id and _is_number(name) and int(name) < len(names):
-                mapping[old] = int(name)
-            elif not by_id and name in places:
-                mapping[old] = places[name]
-            elif not by_id and _is_number(name) and str(int(name)) in places:
-                mapping[old] = places[str(int(name))]
-            else:
-                raise _unknown(record, name, names)
-    records = dataset.records
+        for old in set(record.class_ids()) - users.keys():
+            users[old] = record.name
+    mapping, records = matched(dataset, users, names), dataset.records
     if any(old != new for old, new in mapping.items()):
         records = [_relabelled(record, mapping) for record in records]
     return dataclasses.replace(dataset, records=records, classes=dict(enumerate(names)))
+
+
+def matched(dataset: Dataset, users: Mapping[int, str], names: Sequence[str]) -> dict[int, int]:
+    """The place in `names` of each of the dataset's ids. `users` names a file that has each."""
+    mapping = _matched(dataset.classes, users, names)
+    unknown = [old for old in users if old not in mapping]
+    if not unknown:
+        return mapping
+    if former := dataset.naming.former:
+        earlier = _matched(former, users, names)
+        # Bare ids must not contradict the names that do match.
+        agrees = mapping.items() <= earlier.items() or not all(map(_is_number, former.values()))
+        if len(earlier) == len(users) and agrees:
+            logger.warning(
+                "%s names its classes %s, but the model's are %s. They are matched by number.",
+                *(dataset.source, some((dataset.classes or {}).values()), some(names)),
+            )
+            return earlier
+    old = unknown[0]
+    name = (dataset.classes or {}).get(old, str(old))
+    is_missing = name in _MISSING and name in dataset.naming.places
+    raise _unknown(dataset.naming.places[name] if is_missing else users[old], name, names)
+
+
+def _matched(
+    classes: Mapping[int, str] | None, ids: Iterable[int], names: Sequence[str]
+) -> dict[int, int]:
+    places = {clean(name): place for place, name in enumerate(names)}
+    # One rule for the whole split, or two labels could end as one class. Names that are all
+    # numbers are ids, unless the model has a class that is itself named by a number.
+    by_id = classes is None or (
+        all(map(_is_number, classes.values())) and not any(map(_is_number, names))
+    )
+    mapping = {}
+    for old in ids:
+        name = str(old) if classes is None else classes.get(old, "")
+        if by_id and _is_number(name) and int(name) < len(names):
+            mapping[old] = int(name)
+        elif not by_id and name in places:
+            mapping[old] = places[name]
+        elif not by_id and _is_number(name) and str(int(name)) in places:
+            mapping[old] = places[str(int(name))]
+    return mapping
+
+
+def _spelling(name: str) -> str:
+    """What is left of `name` without case, spaces, unseen characters and a final full stop."""
+    letters = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    return "".join(c for c in letters if c not in " _" and unicodedata.category(c) != "Cf")
 
 
 def _is_number(name: str) -> bool:
@@ -95,15 +204,15 @@ def _relabelled(record: Record, mapping: dict[int, int]) -> Record:
     return dataclasses.replace(record, objects=objects)
 
 
-def _unknown(record: Record, name: str, names: Sequence[str]) -> UserError:
+def _unknown(user: str, name: str, names: Sequence[str]) -> UserError:
     if _is_number(name.removeprefix("-")):
         return UserError(
-            f"{record.name} has the label {name}, beyond the {len(names)} classes that the model "
+            f"{user} has the label {name}, beyond the {len(names)} classes that the model "
             f"has ({some(names)}). Ids count from 0. Mend the label, or change "
             "task.model.num_classes and task.class_names."
         )
     match = nearest(name, names)
     return UserError(
-        f"{record.name} has the class {name!r}, which is not among the model's: {some(names, 10)}. "
+        f"{user} has the class {name!r}, which is not among the model's: {some(names, 10)}. "
         f"{f'Did you mean {match}? ' if match else ''}Rename it, or list it in task.class_names."
     )

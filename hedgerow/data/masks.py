@@ -17,6 +17,36 @@ _COLOR = 1 << 24
 """Set in a stored value that packs red, green and blue, to tell it from a grey one."""
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Survey:
+    """What one mask holds."""
+
+    counts: dict[int, int]
+    """How many pixels have each stored value."""
+    palette: bytes = b""
+
+    def colors(self) -> dict[int, int]:
+        """The packed colour that each stored value is shown in, if the mask has a palette."""
+        shown = {value: self.palette[3 * value : 3 * value + 3] for value in self.counts}
+        return {value: pack(*rgb) for value, rgb in shown.items() if len(rgb) == 3}
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Translated:
+    """A mask whose values are the model's class ids, where `source` has those of its format."""
+
+    source: images.Source
+    legend: "Legend"
+
+    def open(self) -> Image.Image:
+        with self.source.open() as stored:
+            image = images.upright(stored)
+            values = np.asarray(image.getchannel(0) if len(image.getbands()) > 1 else image)
+        return Image.fromarray(
+            self.legend.translate((values > 0) * 1 if image.mode == "1" else values)
+        )
+
+
 def pack(red: int, green: int, blue: int) -> int:
     return _COLOR | red << 16 | green << 8 | blue
 
@@ -39,7 +69,25 @@ def read(record: Record, as_colors: bool = False) -> np.ndarray:
 
     With `as_colors`, a palette gives its colours, and grey is a colour like any other.
     """
+    return _values(_upright(record), record, as_colors)
+
+
+def survey(record: Record, as_colors: bool = False) -> Survey:
     image = _upright(record)
+    counts = count_values(_values(image, record, as_colors))
+    palette = (
+        bytes(image.getpalette() or ()) if image.mode in ("P", "PA") and not as_colors else b""
+    )
+    return Survey(counts, _shared(palette))
+
+
+@functools.lru_cache(maxsize=16)
+def _shared(palette: bytes) -> bytes:
+    """One copy for all the masks that have it."""
+    return palette
+
+
+def _values(image: Image.Image, record: Record, as_colors: bool) -> np.ndarray:
     if image.mode in ("RGB", "RGBA") or (as_colors and image.mode in ("P", "PA", "L", "LA", "1")):
         rgb = np.asarray(image.convert("RGB")).astype(np.int32)
         if as_colors or (rgb[..., 1:] != rgb[..., :1]).any():
@@ -53,12 +101,13 @@ def read(record: Record, as_colors: bool = False) -> np.ndarray:
 
 def count_values(values: np.ndarray) -> dict[int, int]:
     """How many pixels have each value."""
-    if values.min() < 0 or is_color(int(values.max())):
+    lowest = int(values.min())
+    if lowest < IGNORED or is_color(int(values.max())):
         found, counts = np.unique(values, return_counts=True)
     else:
-        counts = np.bincount(values.ravel())
-        found = np.flatnonzero(counts)
-        counts = counts[found]
+        counts = np.bincount(values.ravel() - lowest)
+        found = np.flatnonzero(counts) + lowest
+        counts = counts[found - lowest]
     return dict(zip(found.tolist(), counts.tolist(), strict=True))
 
 
@@ -71,10 +120,10 @@ class Legend:
     def translate(self, values: np.ndarray) -> np.ndarray:
         """Class ids for `values`, all of which must be known."""
         known, ids = self._table
-        if known[0] < 0 or known[-1] > _LARGEST_GREY:
+        if known[0] < IGNORED or known[-1] > _LARGEST_GREY:
             return ids.astype(np.int32)[np.searchsorted(known, values)]
-        # Several times faster than a search for each pixel.
-        by_value = np.zeros(known[-1] + 1, np.int32)
+        # Several times faster than a search for each pixel. `IGNORED` indexes the spare last place.
+        by_value = np.zeros(known[-1] + 2, np.int32)
         by_value[known] = ids
         return by_value.take(values)
 
@@ -90,9 +139,7 @@ def _upright(record: Record) -> Image.Image:
             lossy = stored.format in ("JPEG", "MPO")
             image = images.upright(stored)
     except images.UNREADABLE as error:
-        raise UserError(
-            f"{mask.name} cannot be read: {images.reason(error)}. Replace it."
-        ) from None
+        raise UserError(f"{mask.name} cannot be read: {images.reason(error)}. Mend it.") from None
     if lossy:
         raise UserError(f"{mask.name} is a JPEG, which blurs class ids. Save the masks as PNG.")
     if image.size == record.size:

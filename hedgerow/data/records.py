@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -62,6 +63,35 @@ class Record:
 
 
 @dataclasses.dataclass
+class Naming:
+    """What a reader knows of its class names, besides the names."""
+
+    places: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Where each name first stands."""
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    """Why the names cannot be trusted. They are errors, unless the config states the classes."""
+    former: dict[int, str] | None = None
+    """What the first release called each id, if that differs: its runs know the classes so."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """The path that a split was found in."""
+
+    path: Path
+    used: set[Path]
+    """The annotation, list and class files that the path's reader has used so far."""
+
+
+class UnlabelledError(UserError):
+    """A split has images and no labels, as is usual for the test data of a contest."""
+
+    def __init__(self, cause: str, cure: str = "") -> None:
+        super().__init__(f"{cause}. {cure}")
+        self.cause = cause
+
+
+@dataclasses.dataclass
 class Dataset:
     """One split."""
 
@@ -73,6 +103,9 @@ class Dataset:
     """The images that were skipped, and why."""
     sequential: bool = False
     """Whether neighbouring records are much faster to read together."""
+    naming: Naming = dataclasses.field(default_factory=Naming)
+    origin: Origin | None = None
+    """None for arrays and tfrecords."""
 
     def check_unreadable(self, most: float) -> None:
         """Refuses a split that has lost more than the share `most`."""

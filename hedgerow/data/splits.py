@@ -12,8 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from hedgerow.configs.task import DataConfig, TaskConfig
-from hedgerow.data.readers.layout import split_name
-from hedgerow.data.records import WHOLE, Dataset, Parts, Record
+from hedgerow.data import review
+from hedgerow.data.readers.split_names import split_name
+from hedgerow.data.records import WHOLE, Dataset, Parts, Record, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -36,6 +37,7 @@ class Splits:
         self._parts: dict[str, Parts] = {}
         self._read: dict[Callable[[], Dataset], Dataset] = {}
         self._adapted: dict[Callable[[], Dataset], Dataset] = {}
+        self._unlabelled: set[Callable[[], Dataset]] = set()
 
     def raw(self, params: DataConfig) -> Dataset:
         """The data at the path of `params` as it was read, with any hold-out still in it."""
@@ -50,7 +52,33 @@ class Splits:
             return held if held and held.records else None
         if params.is_training and self._holds_out() and reader is self._training_reader():
             return self._divided[0]
+        if not params.input_path and split_name(params.split) == "test":
+            return self._if_labelled(reader)
         return self._fitted(reader)
+
+    def review(self) -> None:
+        """Reads every split, and warns of images that two share and of files that none uses."""
+        config = self._config
+        given = config.train_data, config.validation_data, config.test_data
+        names = "training", "validation", "test"
+        found = {name: data for name, p in zip(names, given, strict=True) if (data := self.get(p))}
+        review.warn_of_shared_images(found)
+        stated = (getattr(config, key, None) for key in ("color_table", "annotation_file"))
+        review.warn_of_unused_files(self._read.values(), filter(None, stated))
+
+    def _if_labelled(self, reader: Callable[[], Dataset]) -> Dataset | None:
+        """For test data that nobody asked for, and that a contest gives without labels."""
+        if reader in self._unlabelled:
+            return None
+        try:
+            dataset = self._fitted(reader)
+            if all(r.objects is not None and not len(r.objects.boxes) for r in dataset.records):
+                raise UnlabelledError(f"{dataset.source} has no boxes", "Label its images.")
+        except UnlabelledError as error:
+            logger.warning("The test data is not used: %s.", error.cause)
+            self._unlabelled.add(reader)
+            return None
+        return dataset
 
     def _holds_out(self) -> bool:
         config = self._config

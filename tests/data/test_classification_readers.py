@@ -91,7 +91,7 @@ def test_a_tables_split_column_is_obeyed(tmp_path):
     [
         ("file,x,y\na.png,1,2", "", "not clear which column"),
         ("file,x,y\na.png,1,2", "task.train_data.label_column=z", "has no column z"),
-        ("a.png,cat\nz.png,dog", "", "labels.csv:2: there is no file 'z.png'"),
+        ("a.png,cat\nz.png,dog", "", "labels.csv:2: there is no image 'z.png'"),
         ("file,label\na.png,\nb.png,dog", "", "labels.csv:2"),
         ("a.png,cat\na.png,dog", "", "also labelled cat"),
         ("a.png,cat\nb.png,Cat", "", "look like one class"),
@@ -112,10 +112,11 @@ def test_a_tables_fault_is_named(tmp_path, text, override, message):
 
 
 def test_image_folders_beside_a_table_are_no_classes(tmp_path):
-    write(tmp_path, "train_images/a.png", "test_images/b.png")
-    (tmp_path / "train.csv").write_text("a.png,cat")
-    with pytest.raises(UserError, match="Give the table as input_path"):
-        read(tmp_path)
+    write(tmp_path, "train_images/a.png", "train_images/b.png", "test_images/a.png")
+    (tmp_path / "train.csv").write_text("a.png,cat\nb.png,dog")
+    labels, pixels = read(tmp_path)
+    assert labels == ["cat", "dog"]
+    np.testing.assert_array_equal(pixels, PIXELS[:2])
 
 
 def test_idx(tmp_path):
@@ -291,7 +292,6 @@ def test_several_idx_sets_in_a_folder_are_refused(tmp_path):
     [
         ("", "image_dir=/", "does not use image_dir"),
         ("", "label_column=x", "does not use label_column"),
-        ("labels.txt", "is_multilabel=true", "one label only"),
     ],
 )
 def test_a_key_that_the_format_cannot_obey_is_refused(tmp_path, path, key, message):

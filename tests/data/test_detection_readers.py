@@ -164,9 +164,9 @@ def test_yolo_lines_as_people_write_them(tmp_path, line):
     ("write", "file", "old", "new", "message"),
     [
         (coco, "boxes.json", '"id": 8,', '"id": 8', "boxes.json:11: Expecting ','"),
-        (coco, "boxes.json", '"bbox"', '"box"', "annotations.0.bbox: Field required"),
+        (coco, "boxes.json", '"bbox"', '"box"', "annotations.0 needs a `bbox`"),
         (coco, "boxes.json", '"category_id": 90', '"category_id": 5', "has the category_id 5"),
-        (coco, "boxes.json", "1.jpg", "7.jpg", "names the image 7.jpg"),
+        (coco, "boxes.json", "1.jpg", "7.jpg", "there is no image '7.jpg'"),
         (coco, "boxes.json", '"width": 96', '"width": 192', "is for an image of 192x64"),
         (voc, "Annotations/0.xml", "</name>", "</nme>", "0.xml:2: mismatched tag"),
         (voc, "Annotations/0.xml", ">10<", ">ten<", "<bndbox/xmin> is 'ten'"),

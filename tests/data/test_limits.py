@@ -6,9 +6,7 @@ from hedgerow import UserError
 from hedgerow.configs import yaml_text
 
 
-@pytest.mark.parametrize(
-    "text", ["a: [" + "1," * 990_000 + "]", "[" * 500], ids=["wide", "deep"]
-)
+@pytest.mark.parametrize("text", ["a: [" + "1," * 990_000 + "]", "[" * 500], ids=["wide", "deep"])
 def test_too_much_yaml_is_refused_before_it_is_built(text, monkeypatch):
     monkeypatch.setattr(yaml_text._Loader, "get_node", None)
     with pytest.raises(UserError, match="over the limit of 32 levels or 200,000 values"):

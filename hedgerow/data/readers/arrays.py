@@ -12,10 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow.data import classes
-from hedgerow.data.readers import layout
+from hedgerow.data.readers import user_files
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.request import Request
+from hedgerow.data.readers.split_names import split_name
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
+
+MAX_ROWS = 10_000_000
 
 _IDX_IMAGES = re.compile(r"(.*?)[-_.]?images[-_.]idx[34][-_.]ubyte(\.gz)?", re.IGNORECASE)
 _CIFAR_PIXELS = 3 * 32 * 32
@@ -23,9 +28,21 @@ _NPZ_ROLES = {"x": "x", "image": "x", "images": "x", "data": "x", "y": "y", "lab
 _NPZ_ROLES |= {"labels": "y", "target": "y", "targets": "y"}
 
 
+def find(request: Request) -> Parts:
+    path = request.path
+    if path.suffix.lower() == ".npz" and path.is_file():
+        return _find_npz(path)
+    names = request.tree.folder(path).files if path.is_dir() else [path.name]
+    home = path if path.is_dir() else path.parent
+    files = [home / name for name in names if name.lower().endswith(("ubyte", ".gz", ".bin"))]
+    return find_idx(files) or _find_cifar(files, is_alone=len(names) == 1)
+
+
 def from_arrays(
     source: str, pixels: np.ndarray, labels: np.ndarray, names: list[str] | None = None
 ) -> Dataset:
+    if pixels.ndim and len(pixels) > MAX_ROWS:
+        raise UserError(f"{source} is over the limit of {MAX_ROWS:,} images. Use tfrecords.")
     pixels, (labels, found) = _as_images(source, pixels), _as_labels(source, labels)
     if len(pixels) != len(labels):
         raise UserError(
@@ -38,7 +55,7 @@ def from_arrays(
     ]
     if names is not None and records and labels.max() >= len(names):
         raise UserError(f"{source} has the label {labels.max()}, but {len(names)} names. Mend one.")
-    return Dataset(source, records, dict(enumerate(names)) if names else found)
+    return Dataset(source, records, dict(enumerate(map(classes.clean, names))) if names else found)
 
 
 def find_idx(files: list[Path]) -> Parts:
@@ -46,7 +63,7 @@ def find_idx(files: list[Path]) -> Parts:
     sets: dict[str, str] = {}
     for file in files:
         if match := _IDX_IMAGES.fullmatch(file.name):
-            split = layout.split_name(re.split("[-_]", match[1])[-1]) or WHOLE
+            split = split_name(re.split("[-_]", match[1])[-1]) or WHOLE
             if sets.setdefault(split, match[1]) != match[1]:
                 raise UserError(
                     f"{file.parent} holds several data sets, such as {sets[split]} and {match[1]}. "
@@ -56,28 +73,28 @@ def find_idx(files: list[Path]) -> Parts:
     return parts
 
 
-def find_cifar(files: list[Path]) -> Parts:
+def _find_cifar(files: list[Path], is_alone: bool) -> Parts:
     parts: dict[str, list[Path]] = {}
     for file in files:
         if file.suffix.lower() == ".bin":
             first_word = file.stem.partition("_")[0]
-            split = "train" if first_word == "data" else layout.split_name(first_word)
-            if split or len(files) == 1:
+            split = "train" if first_word == "data" else split_name(first_word)
+            if split or is_alone:
                 parts.setdefault(split or WHOLE, []).append(file)
     return {split: functools.partial(_read_cifar, found) for split, found in parts.items()}
 
 
-def find_npz(path: Path) -> Parts:
+def _find_npz(path: Path) -> Parts:
     """Pairs such as `x_train` and `y_train`, `train_images` and `train_labels`, or `x` and `y`."""
     keys: dict[str, dict[str, str]] = {}
     arrays = _load_npz(path)
     for key in arrays:
         words = key.lower().split("_")
-        split = next(filter(None, map(layout.split_name, words)), WHOLE)
+        split = next(filter(None, map(split_name, words)), WHOLE)
         for role in {_NPZ_ROLES[word] for word in words if word in _NPZ_ROLES}:
             if "names" not in words:
                 keys.setdefault(split, {})[role] = key
-    names = arrays["class_names"].astype(str).tolist() if "class_names" in arrays else None
+    names = _texts(path, arrays["class_names"].ravel()) if "class_names" in arrays else None
     parts = {
         split: functools.partial(from_arrays, str(path), arrays[k["x"]], arrays[k["y"]], names)
         for split, k in keys.items()
@@ -90,30 +107,56 @@ def find_npz(path: Path) -> Parts:
 
 def _load_npz(path: Path) -> dict[str, np.ndarray]:
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return dict(archive)
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error):
+        with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+            members = [each for each in archive.infolist() if each.filename.endswith(".npy")]
+            user_files.check_size(path, sum(_unpacked_bytes(archive, each) for each in members))
+            read = functools.partial(np.lib.format.read_array, allow_pickle=False)
+            return {user_files.stem(each.filename): read(archive.open(each)) for each in members}
+    except UserError:
+        raise
+    except (OSError, ValueError, TypeError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
         raise UserError(
             f"{path} is not an npz of plain arrays. Save numbers or text with numpy.savez."
         ) from None
 
 
+def _unpacked_bytes(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
+    """NumPy sets aside what an array's header asks for, whatever the archive says it holds."""
+    with archive.open(member) as file:
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        read = (
+            np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        )
+        shape, _, dtype = read(file)
+    return max(member.file_size, math.prod(shape) * dtype.itemsize)
+
+
+def _texts(source: object, array: np.ndarray) -> list[str]:
+    try:
+        return [each.decode() if isinstance(each, bytes) else str(each) for each in array.tolist()]
+    except UnicodeDecodeError:
+        raise UserError(f"{source} has names that are not UTF-8. Save them as text.") from None
+
+
 def _read_idx(path: Path) -> Dataset:
     stem = re.sub(r"(?i)images(.idx)[34](.ubyte).*", r"labels\g<1>1\2", path.name)
-    labels = layout.child(path.parent, stem, f"{stem}.gz")
+    labels = Tree().file(path.parent, stem, f"{stem}.gz")
     if labels is None:
         raise UserError(f"{path} has no labels. Put {stem} beside it.")
     return from_arrays(str(path), _idx_array(path), _idx_array(labels))
 
 
 def _idx_array(path: Path) -> np.ndarray:
-    content = layout.read_bytes(path)
     try:
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-        zeros, kind, rank = struct.unpack_from(">HBB", content)
-        shape = struct.unpack_from(f">{rank}I", content, 4)
-        if (zeros, kind) == (0, 8) and len(content) == 4 + 4 * rank + math.prod(shape):
-            return np.frombuffer(content, np.uint8, offset=4 + 4 * rank).reshape(shape)
+        with path.open("rb") as stored:
+            file = gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
+            zeros, kind, rank = struct.unpack(">HBB", file.read(4))
+            shape = struct.unpack(f">{rank}I", file.read(4 * rank))
+            if (zeros, kind) == (0, 8) and rank <= 4:
+                user_files.check_size(path, math.prod(shape))
+                content = file.read(math.prod(shape) + 1)
+                if len(content) == math.prod(shape):
+                    return np.frombuffer(content, np.uint8).reshape(shape)
     except (OSError, EOFError, zlib.error, struct.error):
         pass
     raise UserError(f"{path} is not a whole IDX file of bytes. Download it again.")
@@ -121,15 +164,16 @@ def _idx_array(path: Path) -> np.ndarray:
 
 def _read_cifar(files: list[Path]) -> Dataset:
     # CIFAR-100, whose files are `train.bin` and `test.bin`, has a coarse label before the fine one.
-    content = b"".join(map(layout.read_bytes, files))
+    user_files.check_size(some(files), sum(file.stat().st_size for file in files))
+    content = b"".join(map(user_files.read_bytes, files))
     widths = (1, 2) if "batch" in files[0].name else (2, 1)
     fitting = [width for width in widths if len(content) % (width + _CIFAR_PIXELS) == 0]
     if not fitting:
         raise UserError(f"{some(files)}: not whole CIFAR records. Download the files again.")
     rows = np.frombuffer(content, np.uint8).reshape(-1, fitting[0] + _CIFAR_PIXELS)
     pixels = rows[:, fitting[0] :].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
-    listing = layout.child(files[0].parent, "batches.meta.txt", "fine_label_names.txt")
-    names = [line for _, line in layout.numbered_lines(listing)] if listing else None
+    listing = Tree().file(files[0].parent, "batches.meta.txt", "fine_label_names.txt")
+    names = [line for _, line in user_files.filled_lines(listing)] if listing else None
     return from_arrays(str(files[0]), pixels, rows[:, fitting[0] - 1], names)
 
 
@@ -154,12 +198,18 @@ def _as_labels(source: str, array: np.ndarray) -> tuple[np.ndarray, dict[int, st
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim == 1 and array.dtype.kind in "US":
-        texts = [classes.clean(text) for text in array.astype(str)]
+        texts = list(map(classes.clean, _texts(source, array)))
         names = classes.numbered(texts)
         ids = {name: number for number, name in names.items()}
         return np.array([ids[text] for text in texts]), names
     if array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
         array = array.argmax(axis=1)
-    if array.ndim != 1 or (array < 0).any() or (array != np.round(array.astype(float))).any():
+    is_numeric = array.dtype.kind in "iufb" and np.isfinite(array).all()
+    if (
+        array.ndim != 1
+        or not is_numeric
+        or (array < 0).any()
+        or (array != np.round(array.astype(float))).any()
+    ):
         raise UserError(f"{source}: give each image one label, a whole number from 0 or a name.")
     return array.astype(np.int64), None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hedgerow.data import records
+from hedgerow.data.readers.outlines import Outline
 from hedgerow.data.records import Dataset, Objects, Record
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
@@ -15,6 +15,8 @@ from hedgerow.inference import images
 logger = logging.getLogger(__name__)
 
 MAX_BOXES = 10_000
+MOST_SHARE = 1.5
+"""A coordinate beyond this is in pixels, and not of a box that sticks out a little."""
 # Less than this is rounding, and not worth a word.
 _SLACK_PIXELS = 0.01
 
@@ -26,6 +28,9 @@ class Box(NamedTuple):
     crowd: bool = False
     difficult: bool = False
     area: float | None = None
+    outline: Outline | None = None
+    is_rotated: bool = False
+    """Whether `corners` enclose a box that was drawn at an angle."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,36 +43,35 @@ class Annotation:
     """The size that the annotation says the image has."""
     relative: bool = False
     """Whether the corners are shares of the image's sides."""
+    is_layered: bool = False
+    """Whether each object lies on top of those before it."""
 
 
-def from_files(
-    source: str, annotations: Sequence[tuple[str, Annotation]], classes: dict[int, str] | None
-) -> Dataset:
-    """A dataset from each image's path and annotation."""
-    by_file = dict(annotations)
-    dataset = records.probed(source, [Record(file, images.File(file)) for file in by_file], classes)
-    dataset.records = [attach(record, by_file[record.name]) for record in dataset.records]
-    return cleaned(dataset)
+def check_count(count: int, place: object) -> None:
+    if count > MAX_BOXES:
+        raise UserError(f"{place} is over the limit of {MAX_BOXES:,} boxes. Tile the image.")
+
+
+def frame(record: Record, annotation: Annotation) -> images.Size:
+    """The size of what the objects were drawn on: the upright image, or its stored pixels."""
+    check_count(len(annotation.boxes), annotation.place)
+    size = annotation.size or record.size
+    if size not in (record.size, images.turned(record.size, record.turn)):
+        raise UserError(
+            f"{annotation.place} is for an image of {size[0]}x{size[1]}, but {record.name} is "
+            f"{record.size[0]}x{record.size[1]}. Mend the size, and the boxes if they went by it."
+        )
+    return size
 
 
 def attach(record: Record, annotation: Annotation) -> Record:
-    boxes = annotation.boxes
-    if len(boxes) > MAX_BOXES:
-        raise UserError(
-            f"{annotation.place} is over the limit of {MAX_BOXES:,} boxes. Tile the image."
-        )
+    boxes, size = annotation.boxes, frame(record, annotation)
     corners = np.array([box.corners for box in boxes], float).reshape(-1, 4)
     if not np.isfinite(corners).all():
         raise UserError(f"{annotation.place} has a box that is not four finite numbers. Mend it.")
-    frame = annotation.size or record.size
-    if frame not in (record.size, images.turned(record.size, record.turn)):
-        raise UserError(
-            f"{annotation.place} is for an image of {frame[0]}x{frame[1]}, but {record.name} is "
-            f"{record.size[0]}x{record.size[1]}. Mend the size, and the boxes if they went by it."
-        )
-    corners *= np.tile(frame, 2) if annotation.relative else 1
-    if frame != record.size:
-        corners = _turned_upright(corners, frame, record.turn)
+    corners *= np.tile(size, 2) if annotation.relative else 1
+    if size != record.size:
+        corners = _turned_upright(corners, size, record.turn)
     objects = Objects(
         boxes=corners,
         classes=np.array([box.class_id for box in boxes], np.int64),

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from hedgerow.data.readers import arrays, layout
+from hedgerow.data.readers import arrays
+from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Dataset, Parts
 from hedgerow.errors import UserError, suggest
 
@@ -10,7 +11,10 @@ SCHEME = "builtin://"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 
 
-def find(path: str) -> Parts:
+def find(request: Request) -> Parts:
+    path = str(request.params.input_path)
+    if not path.startswith(SCHEME):
+        return {}
     name = path.removeprefix(SCHEME)
     if name == "digits":
         return {WHOLE: _digits}
@@ -23,7 +27,7 @@ def find(path: str) -> Parts:
             "or download its four IDX files from github.com/zalandoresearch/fashion-mnist and give "
             "their folder as task.train_data.input_path."
         )
-    return arrays.find_idx(layout.entries(FASHION_MNIST))
+    return arrays.find_idx(request.tree.files(FASHION_MNIST))
 
 
 def _digits() -> Dataset:

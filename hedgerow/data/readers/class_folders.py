@@ -5,53 +5,69 @@ import logging
 from pathlib import Path
 
 from hedgerow.data import classes, records
-from hedgerow.data.readers import layout
-from hedgerow.data.records import WHOLE, Dataset, Parts, Record
+from hedgerow.data.readers import split_names
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.request import Request
+from hedgerow.data.records import WHOLE, Dataset, Parts, Record, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 
 
-def find(path: Path) -> Parts:
-    folders = layout.subfolders(path)
-    splits = layout.by_split(folders)
-    if "train" not in splits or not layout.subfolders(splits["train"]):
+def find(request: Request) -> Parts:
+    tree, path = request.tree, request.path
+    if not path.is_dir():
+        return {}
+    # Archives often unpack into one more folder. Training data with one class cannot be meant.
+    while request.params.is_training and (inner := _only_folder(tree, path)):
+        path = inner
+    folders = tree.subfolders(path)
+    splits = split_names.by_split(folders)
+    if "train" not in splits or not tree.subfolders(splits["train"]):
         # `train` may be a class, beside `bus` and `car`, but not beside `test` alone.
         if len(splits) > 1 and len(splits) == len(folders):
             raise UserError(
                 f"{path} has split folders with no class folders in them. Sort the images into a "
                 "folder for each class, or give a CSV of files and labels."
             )
-        return {WHOLE: functools.partial(_read, path)}
-    if others := [folder.name for folder in folders if folder not in splits.values()]:
-        logger.warning("In %s, these are no split and are not used: %s.", path, some(others))
+        return {WHOLE: functools.partial(_read, tree, path)}
     parts = {}
     for split, folder in splits.items():
-        if layout.subfolders(folder):
-            parts[split] = functools.partial(_read, folder)
+        if tree.subfolders(folder):
+            parts[split] = functools.partial(_read, tree, folder)
         else:
             logger.warning("%s has no class folders, so it is not used.", folder)
     return parts
 
 
-def _read(path: Path) -> Dataset:
-    files = {folder: layout.files_below(folder) for folder in layout.subfolders(path)}
-    loose = [entry.name for entry in layout.entries(path) if layout.is_image_name(entry.name)]
+def _only_folder(tree: Tree, path: Path) -> Path | None:
+    """The one folder in `path` that has images, if those lie in further folders."""
+    filled = list(filter(tree.has_images, tree.subfolders(path)))
+    is_wrapper = len(filled) == 1 and not tree.folder(filled[0]).images
+    return filled[0] if is_wrapper and filled[0].resolve() != path.resolve() else None
+
+
+def _read(tree: Tree, path: Path) -> Dataset:
+    inner = _only_folder(tree, path)
+    if inner and inner.name.casefold() in (path.name.casefold(), "images"):
+        path = inner
+    files = {folder: tree.images_below(folder) for folder in tree.subfolders(path)}
     if not any(files.values()):
-        raise UserError(
-            f"{path} holds no images{' in class folders' if loose else ''}. Give a folder with a "
-            "folder of images for each class, or a CSV of files and labels."
+        raise UnlabelledError(
+            f"{path} holds no images{' in class folders' if tree.folder(path).images else ''}",
+            "Give a folder with a folder of images for each class, or a CSV of files and labels.",
         )
-    if loose:
-        logger.warning("In %s, these are in no class folder and not used: %s.", path, some(loose))
-    if empty := [folder.name for folder, found in files.items() if not found]:
+    names = classes.Collector()
+    ids = {folder: names.id_of(folder.name, str(path)) for folder, found in files.items() if found}
+    if empty := [
+        folder.name for folder in files if not any(each.files for each in tree.walk(folder))
+    ]:
         logger.warning("In %s, these hold no images and are no class: %s.", path, some(empty))
-    names = classes.numbered(classes.clean(folder.name) for folder, found in files.items() if found)
-    ids = {name: number for number, name in names.items()}
+    final = names.final_ids()
     found = [
-        Record(str(file), images.File(str(file)), label=ids[classes.clean(folder.name)])
-        for folder in files
+        Record(str(file), images.File(str(file)), label=final[ids[folder]])
+        for folder in ids
         for file in files[folder]
     ]
-    return records.probed(str(path), found, names)
+    return records.probed(str(path), found, names.classes())

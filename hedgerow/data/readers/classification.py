@@ -1,4 +1,4 @@
-"""Tells which format labelled images are in."""
+"""The formats that labelled images may be in."""
 
 import dataclasses
 import functools
@@ -10,58 +10,28 @@ from hedgerow.data.readers import (
     builtin,
     class_folders,
     label_table,
-    layout,
+    registry,
     tfds,
     tfrecords,
 )
+from hedgerow.data.readers.registry import Reader
+from hedgerow.data.readers.request import Request
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 
 
 def find(params: ClassificationData, is_multilabel: bool = False) -> Parts:
-    given, read = params.input_path, functools.partial(_read_tfrecords, params, is_multilabel)
-    if isinstance(given, str) and given.startswith(builtin.SCHEME):
-        found: Parts | Path = builtin.find(given)
-    else:
-        found = tfds.find(params, read) or tfrecords.find(given, read) or _find_files(str(given))
-    if not isinstance(found, Path):
-        layout.refuse_unused(params, "image_dir", "file_column", "label_column")
-        return found
-    if is_multilabel:
-        raise UserError(f"{found} can give an image one label only. Give tfrecords for several.")
-    return label_table.find(found, params)
-
-
-def _find_files(given: str) -> Parts | Path:
-    """The data, or the table that lists it."""
-    path = layout.existing(given)
-    files = (
-        [entry for entry in layout.entries(path) if entry.is_file()] if path.is_dir() else [path]
-    )
-    if parts := arrays.find_idx(files) or arrays.find_cifar(files):
+    if parts := registry.find(Request("classification", params, is_multilabel)):
         return parts
-    if path.is_dir():
-        return _table_in(path, files) or class_folders.find(path)
-    if path.suffix.lower() == ".npz":
-        return arrays.find_npz(path)
-    if path.suffix.lower() in label_table.SUFFIXES:
-        return path
     raise UserError(
-        f"{path} is in no format that classification reads. Give class folders, a CSV of files and "
-        "labels, tfrecords, IDX, CIFAR binary or npz."
+        f"{params.input_path} is in no format that classification reads. Give class folders, a CSV "
+        "of files and labels, tfrecords, IDX, CIFAR binary or npz."
     )
 
 
-def _table_in(path: Path, files: list[Path]) -> Path | None:
-    tables = [file for file in files if file.suffix.lower() in (".csv", ".tsv")]
-    if len(tables) == 1 and len(layout.subfolders(path)) < 2:
-        return tables[0]
-    if tables and any("images" in folder.name.casefold() for folder in layout.subfolders(path)):
-        raise UserError(
-            f"{path} has both {tables[0].name} and folders that do not look like classes. Give the "
-            "table as input_path, and its images' folder as image_dir."
-        )
-    return None
+def _find_tfrecords(request: Request) -> Parts:
+    read = functools.partial(_read_tfrecords, request.params, request.is_multilabel)
+    return tfds.find(request.params, read) or tfrecords.find(request, read)
 
 
 def _read_tfrecords(
@@ -85,3 +55,13 @@ def _read_tfrecords(
         return dataclasses.replace(entry.record, label=values[0])
 
     return tfrecords.read(source, shards, image_key, label)
+
+
+registry.add_built_in(
+    "classification",
+    Reader(builtin.find, is_packed=True),
+    Reader(_find_tfrecords, is_packed=True),
+    Reader(arrays.find, is_packed=True),
+    Reader(label_table.find, ("image_dir", "file_column", "label_column")),
+    Reader(class_folders.find),
+)

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hedgerow.data import classes, masks
-from hedgerow.data.readers import layout
+from hedgerow.data.readers import user_files
+from hedgerow.data.records import Naming
 from hedgerow.errors import UserError
 
-IGNORED_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled")
+IGNORED_NAMES = ("void", "ignore", "ignored", "unlabeled", "unlabelled", "__ignore__")
+USUAL_FILES = ("labelmap.txt", "label_colors.txt", "class_dict.csv")
+"""As CVAT and CamVid name theirs."""
 
 _GAP = r"""[\s,;:|()\[\]"']"""
 # A table that has been through a data frame may have 128.0 for 128.
@@ -22,15 +25,24 @@ _NAME_HEADINGS = ("name", "class", "label", "category")
 _MAX_LINE = 200
 
 
-def read(path: Path) -> dict[int, str]:
+def read(path: Path) -> tuple[dict[int, str], Naming]:
     """Each packed colour's name, in the file's order. The name may come first or last."""
     table: dict[int, str] = {}
+    naming = Naming()
     order = "rgb"
-    for number, text in enumerate(_without_other_columns(layout.read_text(path).splitlines()), 1):
+    for number, text in enumerate(
+        _without_other_columns(user_files.read_text(path).splitlines()), 1
+    ):
         line, place = text.strip().strip(",;"), f"{path}:{number}"
         if entry := _entry(line, order, place):
             if table.setdefault(*entry) != entry[1]:
                 raise UserError(f"{place}: this colour already has a class. Give each its own.")
+            naming.places.setdefault(entry[1], place)
+            if _is_broken(entry[1], line):
+                naming.doubts.append(
+                    f"{place}: the name {entry[1]!r} seems to hold part of a colour. Give each "
+                    "line one name and three numbers, with quotes around a name that has numbers."
+                )
         elif not table and not re.search(r"\d[\s,;]+\d", line):
             # A title or a header, which may put the channels in another order, as OpenCV does.
             initials = "".join(word[0] for word in _CHANNEL.findall(line.casefold()))
@@ -39,7 +51,15 @@ def read(path: Path) -> dict[int, str]:
             raise UserError(f"{place}: write a name and a colour, as in `sky,70,130,180`.")
     if not table:
         raise UserError(f"{path} has no colour. Write lines such as `sky,70,130,180`.")
-    return table
+    return table, naming
+
+
+def _is_broken(name: str, line: str) -> bool:
+    """Whether a number too many, or a second row, has ended up in the name."""
+    if re.search(r"\d[\s,;]+\d+[\s,;]+\d|#[0-9A-Fa-f]{6}", name) or line.count('"') % 2:
+        return True
+    # Between spaces, `lane 1 70 130 180` may as well be a lane with four channels.
+    return re.search(r"(?<!\S)\d+ +\d+ +\d+ +\d+(?!\S)", line) is not None
 
 
 def _without_other_columns(lines: list[str]) -> Iterator[str]:

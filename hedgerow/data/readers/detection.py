@@ -1,4 +1,4 @@
-"""Tells which format images with boxes are in, and reads Model Garden's detection tfrecords."""
+"""The formats that images with boxes may be in, with Model Garden's detection tfrecords."""
 
 import dataclasses
 import functools
@@ -6,47 +6,56 @@ from pathlib import Path
 
 from hedgerow.configs.task import DataConfig
 from hedgerow.data import classes
-from hedgerow.data.readers import boxes, coco, layout, tfds, tfrecords, voc, yolo
+from hedgerow.data.readers import (
+    box_table,
+    boxes,
+    coco,
+    cvat,
+    labelme,
+    layout,
+    registry,
+    tfds,
+    tfrecords,
+    voc,
+    yolo,
+)
 from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data.readers.registry import Reader
+from hedgerow.data.readers.request import Request
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
 
 
 def find(params: DataConfig, annotation_file: str | None = None) -> Parts:
     """`annotation_file` is COCO JSON whose boxes replace those in tfrecords."""
-    if parts := tfds.find(params, tfds.read_boxes) or tfrecords.find(
-        params.input_path, functools.partial(_read_tfrecords, annotation_file)
-    ):
-        layout.refuse_unused(params, "image_dir")
-        return parts
+    request = Request("detection", params)
     if annotation_file:
+        if parts := _find_tfrecords(request, annotation_file):
+            registry.refuse_unused_keys(request)
+            return parts
         raise UserError(
-            "task.annotation_file goes with validation tfrecords only. Give COCO JSON as "
-            "task.validation_data.input_path."
+            "task.annotation_file goes with validation tfrecords only. Remove it, and give the "
+            "COCO JSON in place of the validation data's path."
         )
-    path = layout.existing(str(params.input_path))
-    image_dir = layout.existing(params.image_dir, "image_dir") if params.image_dir else None
-    if parts := yolo.find_with_yaml(path):
-        layout.refuse_unused(params, "image_dir")
+    if parts := registry.find(request):
         return parts
-    parts = (
-        voc.find(path, image_dir)
-        or coco.find(path, image_dir)
-        or yolo.find_in_folder(path, image_dir)
+    raise UserError(
+        f"{params.input_path} holds no labels that detection reads. Give COCO or LabelMe JSON, "
+        "Pascal VOC or CVAT XML, YOLO text, a CSV of boxes or tfrecords."
     )
-    if not parts:
-        raise UserError(
-            f"{path} is in no format that detection reads. Give COCO JSON, a Pascal VOC folder, "
-            "a YOLO dataset YAML or tfrecords."
-        )
-    return parts
+
+
+def _find_tfrecords(request: Request, annotation_file: str | None = None) -> Parts:
+    read = functools.partial(_read_tfrecords, annotation_file)
+    return tfds.find(request.params, tfds.read_boxes) or tfrecords.find(request, read)
 
 
 def _read_tfrecords(annotation_file: str | None, source: str, shards: list[Path]) -> Dataset:
     stated, categories = {}, None
     if annotation_file:
-        _, by_id, categories = coco.parse(layout.existing(annotation_file, "annotation_file"))
-        stated = {str(image_id): annotation for image_id, annotation in by_id.items()}
+        content = coco.parse(layout.existing(annotation_file, "annotation_file"))
+        stated = {str(image_id): each for image_id, each in content.annotations.items()}
+        categories = content.classes
     named: set[tuple[int, str]] = set()
 
     def label(entry: tfrecords.Entry) -> Record:
@@ -90,3 +99,16 @@ def _annotation(entry: tfrecords.Entry) -> Annotation:
     # Relative boxes hold at any size, so the stated one only tells whether the photo was upright.
     sideways = size == entry.record.size[::-1] and entry.record.turn > 4
     return Annotation(name, [Box(*row) for row in rows], size if sideways else None, relative=True)
+
+
+registry.add_built_in(
+    "detection",
+    Reader(_find_tfrecords, is_packed=True),
+    Reader(yolo.find_described),
+    Reader(cvat.find, ("image_dir",)),
+    Reader(voc.find, ("image_dir",)),
+    Reader(coco.find, ("image_dir",)),
+    Reader(yolo.find_in_folder, ("image_dir",)),
+    Reader(labelme.find, ("image_dir",)),
+    Reader(box_table.find, ("image_dir",)),
+)

@@ -1,121 +1,193 @@
-"""A CSV of image files and their labels."""
+"""Tables of images and their labels: one in a column, several in a cell, or a column for each."""
 
 import collections
-import functools
-import re
-import unicodedata
+import logging
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from hedgerow.configs.classification import ClassificationData
-from hedgerow.data import classes, records
-from hedgerow.data.readers import layout, table
-from hedgerow.data.records import WHOLE, Dataset, Parts, Record
-from hedgerow.errors import UserError, some, suggest
-from hedgerow.inference import images
+from hedgerow.data import classes
+from hedgerow.data.readers import label_cells, samples, split_names, table, user_files
+from hedgerow.data.readers.image_finder import IMAGE_FOLDERS, ImageFinder
+from hedgerow.data.readers.request import Request
+from hedgerow.data.readers.samples import Sample
+from hedgerow.data.readers.table import Row, Table
+from hedgerow.data.records import WHOLE, Parts, UnlabelledError
+from hedgerow.errors import UserError, some
 
-SUFFIXES = (".csv", ".tsv", ".txt")
-_LABEL_HEADERS = ("label", "labels", "class", "classname", "category", "target", "classid")
-_SPLIT_HEADERS = ("split", "subset", "set")
+logger = logging.getLogger(__name__)
 
-Entry = tuple[Path, str]
-
-
-def find(path: Path, params: ClassificationData) -> Parts:
-    """The table's images, divided by its `split` column if it has one."""
-    content = table.read(path)
-    file_at, label_at, split_at = _columns(path, content, params)
-    folders = [layout.existing(params.image_dir, "image_dir")] if params.image_dir else []
-    folders += [path.parent, path.parent / "images", path.with_suffix("")]
-    width = max(len(content.header), len(content.rows[0][1]))
-    parts: dict[str, list[Entry]] = collections.defaultdict(list)
-    labels: dict[Path, str] = {}
-    for number, cells in content.rows:
-        place = f"{path}:{number}"
-        if len(cells) > width:
-            raise UserError(f"{place}: too many cells. Put quotes around one that has a separator.")
-        cells = cells + [""] * (width - len(cells))
-        file = layout.locate(cells[file_at], folders)
-        if file is None:
-            raise UserError(
-                f"{place}: there is no file {cells[file_at]!r} in {folders[0]}. Mend or remove the "
-                "line, or give the images' folder as image_dir."
-            )
-        label = _label(cells[label_at])
-        if not label:
-            raise UserError(f"{place}: {file.name} has no label. Add one, or remove the line.")
-        if labels.setdefault(file, label) != label:
-            raise UserError(
-                f"{place}: {file.name} is also labelled {labels[file]}. Keep one label."
-            )
-        split = WHOLE if split_at is None else layout.split_name(cells[split_at])
-        if split is None:
-            raise UserError(
-                f"{place}: the split is {cells[split_at or 0]!r}. Use train, val or test."
-            )
-        parts[split].append((file, label))
-    _refuse_twins(path, set(labels.values()))
-    endings = {
-        layout.split_name(label.partition(" ")[2].rpartition(" ")[2]) for label in labels.values()
-    }
-    if len(endings) > 1 and None not in endings:
-        raise UserError(f"{path}: each label ends in a split's name. Head it `file label split`.")
-    names = classes.numbered(labels.values())
-    return {split: functools.partial(_read, path, rows, names) for split, rows in parts.items()}
+_SUFFIXES = (*table.SUFFIXES, ".txt")
 
 
-def _read(path: Path, entries: list[Entry], names: dict[int, str]) -> Dataset:
-    ids = {name: number for number, name in names.items()}
-    found = [Record(str(file), images.File(str(file)), label=ids[label]) for file, label in entries]
-    return records.probed(str(path), found, names)
+def find(request: Request) -> Parts:
+    """A table, or a folder with one for all images or for each split."""
+    names, by_file = classes.Collector(), {}
+    files = _tables(request)
+    for split, file in files.items():
+        try:
+            by_file[file] = list(_samples(request, file, split if len(files) > 1 else WHOLE, names))
+        except UnlabelledError as error:
+            if split != "test" or len(files) == 1:
+                raise
+            logger.warning("The test data is not used: %s.", error.cause)
+    if not by_file:
+        return {}
+    return samples.parts(request, label_cells.parted(request, by_file, names), names)
 
 
-def _label(cell: str) -> str:
-    # Spreadsheets and pandas write a whole number as 3.0 once its column has held a blank.
-    whole = re.fullmatch(r"(\d+)[.,]0+", cell)
-    return whole[1] if whole else classes.clean(cell)
+def _tables(request: Request) -> dict[str, Path]:
+    tree, path = request.tree, request.path
+    if path.is_file():
+        return {WHOLE: tree.use(path)} if path.suffix.lower() in _SUFFIXES else {}
+    folders = [f for f in tree.subfolders(path) if tree.has_images(f)]
+    splits = split_names.by_split(f for f in folders if "image" not in f.name.casefold())
+    is_sorted = "train" in splits and len(tree.subfolders(splits["train"])) > 1
+    named = [f for f in folders if f not in splits.values() and not _is_general(f.name)]
+
+    def is_table(file: Path) -> bool:
+        if "submission" in file.name.casefold() or not user_files.is_annotation_name(file.name):
+            return False
+        rows = [cells for _, cells in table.opening(file) if len(cells) > 1]
+        has_names = any(user_files.is_image_name(cell) for cells in rows for cell in cells)
+        if file.suffix.lower() == ".txt" and not has_names:
+            return False
+        if len(named) > 1 or (is_sorted and len(folders) > 1):
+            # Beside what look like class folders, a table counts only if it plainly says otherwise.
+            return not is_sorted and bool(split_names.split_in(file.stem)) and _defies_folders(rows)
+        is_alone = bool(rows) and len(tree.files(file.parent, *table.SUFFIXES)) == 1
+        return has_names or is_alone or _has_file_heading(rows)
+
+    return split_names.annotation_files(tree, path, _SUFFIXES, is_table)
 
 
-def _refuse_twins(path: Path, labels: set[str]) -> None:
-    spellings: dict[str, str] = {}
-    for label in sorted(labels):
-        other = spellings.setdefault(
-            unicodedata.normalize("NFKC", label).casefold().rstrip("."), label
-        )
-        # Single letters are the labels of character sets, where case does tell classes apart.
-        if other != label and len(label) > 1:
-            raise UserError(
-                f"{path} has the labels {other!r} and {label!r}, which look like one class. "
-                "Spell them alike, or name them apart."
-            )
+def _is_general(name: str) -> bool:
+    return "image" in name.casefold() or name.casefold() in IMAGE_FOLDERS
 
 
-def _columns(
-    path: Path, content: table.Table, params: ClassificationData
-) -> tuple[int, int, int | None]:
-    header, first = [_bare(name) for name in content.header], content.rows[0][1]
+def _has_file_heading(rows: list[list[str]]) -> bool:
+    # A table of `id,name` lists classes.
+    headings = set(table.FILE_HEADINGS) - {"name"}
+    return any(
+        headings & (own := set(map(table.bare, cells))) and own != {"id", "name"}
+        for cells in rows[:20]
+    )
 
-    def stated(name: str) -> int:
-        if _bare(name) not in header:
-            raise UserError(f"{path} has no column {name}. {suggest(name, content.header)}")
-        return header.index(_bare(name))
 
-    def named(names: tuple[str, ...]) -> int | None:
-        return next((header.index(name) for name in names if name in header), None)
+def _defies_folders(rows: list[list[str]]) -> bool:
+    """Whether the images of one folder have different labels."""
+    labels = collections.defaultdict(set)
+    for cells in rows:
+        for name in filter(user_files.is_image_name, cells[:1] if len(cells) == 2 else ()):
+            labels[name.replace("\\", "/").rpartition("/")[0]].add(cells[-1])
+    return any(len(each) > 1 for folder, each in labels.items() if folder)
 
-    files = [place for place, cell in enumerate(first) if layout.is_image_name(cell)]
-    file_at = stated(params.file_column) if params.file_column else files[0]
-    split_at = named(_SPLIT_HEADERS)
-    label_at = stated(params.label_column) if params.label_column else named(_LABEL_HEADERS)
+
+def _samples(
+    request: Request, path: Path, split: str, names: classes.Collector
+) -> Iterator[Sample]:
+    content, params = _with_header(request, table.read(path)), request.params
+    file_at = (
+        content.stated_column(params.file_column) if params.file_column else content.file_column()
+    )
+    label_at = (
+        content.stated_column(params.label_column)
+        if params.label_column
+        else content.column(*table.LABEL_HEADINGS)
+    )
+    # Of two columns, the second holds labels even if they are `train` and `test`.
+    found = (
+        content.split_column([file_at, label_at]) if content.width > 2 or content.header else None
+    )
+    split_at, splits = found or (None, [split] * len(content.rows))
+    labels_of = _label_reader(request, content, label_at, (file_at, split_at), names)
+    made = [
+        Sample(row[1][file_at], labels=labels_of(row), split=own, place=f"{path}:{row[0]}")
+        for row, own in zip(content.rows, splits, strict=True)
+    ]
+    if not any(sample.labels for sample in made):
+        raise UnlabelledError(f"{made[0].place}: no image has a label", "Add the labels.")
+    tests = [s for s in made if s.split and split_names.split_in(s.split) == "test"]
+    if tests and not any(sample.labels for sample in tests):
+        logger.warning("The test data is not used: its rows in %s have no labels.", path)
+        made = [s for s in made if not (s.split and split_names.split_in(s.split) == "test")]
+    yield from made
+
+
+def _with_header(request: Request, content: Table) -> Table:
+    """Above ids, a header of unknown words is told by its naming no image."""
+    (number, cells), file_at = content.rows[0], content.file_column()
+    if content.header or len(content.rows) == 1 or user_files.is_image_name(cells[file_at]):
+        return content
+    finder = ImageFinder(request, content.path, first=[content.path.parent])
+    if finder.lookup(cells[file_at], f"{content.path}:{number}"):
+        return content
+    return Table(content.path, cells, content.rows[1:])
+
+
+def _label_reader(
+    request: Request,
+    content: Table,
+    label_at: int | None,
+    taken: tuple[int | None, ...],
+    names: classes.Collector,
+) -> Callable[[Row], list[str]]:
+    free = [at for at in range(content.width) if at not in taken and any(content.cells(at))]
     if label_at is None:
-        others = [at for at, cell in enumerate(first) if cell and at not in (*files, split_at)]
-        if len(others) != 1:
+        headings = dict(enumerate(content.header))
+        columns = [
+            at
+            for at in range(content.width)
+            if at not in taken
+            and headings.get(at)
+            and table.bare(headings[at]) not in table.ROW_NUMBERS
+        ]
+        if len(columns) > 1 and all(_is_mostly_ticks(content.cells(at)) for at in columns):
+            return _tick_reader(request, content, columns, names)
+        others = [at for at in free if not user_files.is_image_name(content.rows[0][1][at])]
+        if len(others) > 1 and content.header:
+            others = [
+                at for at in others if table.bare(headings.get(at, "")) not in table.ROW_NUMBERS
+            ]
+        if not others:
+            raise UnlabelledError(
+                f"{content.path} has no column of labels", "Add one, headed `label`."
+            )
+        if len(others) > 1:
             raise UserError(
-                f"{path}: it is not clear which column holds the label: "
-                f"{some(content.header or first, 10)}. Name it in label_column, or head it `label`."
+                f"{content.path}: it is not clear which column holds the label: "
+                f"{some(content.header or content.rows[0][1], 10)}. Name it in label_column, or "
+                "head it `label`."
             )
         label_at = others[0]
-    return file_at, label_at, split_at
+    return lambda row: [table.whole(row[1][label_at])] if row[1][label_at] else []
 
 
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+def _is_mostly_ticks(cells: list[str]) -> bool:
+    """A slip in one cell is to be reported, and must not hide its column."""
+    return 2 * sum(table.truth(cell) is None for cell in cells) < len(cells)
+
+
+def _tick_reader(
+    request: Request, content: Table, columns: list[int], names: classes.Collector
+) -> Callable[[Row], list[str]]:
+    """For a column of 0 and 1 for each class."""
+    headings = [classes.clean(content.header[at]) for at in columns]
+    if twice := [name for name, count in collections.Counter(headings).items() if count > 1]:
+        raise UserError(f"{content.path} has two columns headed {twice[0]}. Join them.")
+    for heading in headings:
+        names.id_of(heading, str(content.path))
+
+    def labels_of(row: Row) -> list[str]:
+        found = [
+            label_cells.Whole(name)
+            for name, at in zip(headings, columns, strict=True)
+            if content.truth(row, at)
+        ]
+        if len(found) > 1 and not request.is_multilabel:
+            raise UserError(
+                f"{content.path}:{row[0]}: this image has the labels {some(found)}. Keep one, or "
+                f"for several, set {label_cells.ASK_FOR_SEVERAL}."
+            )
+        return list(found)
+
+    return labels_of

@@ -1,133 +1,124 @@
-"""Finds files and splits in users' folders."""
+"""The folders that a data set lies in: listed once each, with a note of the files that are used."""
 
-import contextlib
+import functools
+import logging
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 
-from hedgerow.configs.task import DataConfig
+from hedgerow.data.readers import user_files
 from hedgerow.errors import UserError
-from hedgerow.inference import images
 from hedgerow.io import storage
 
-MAX_ANNOTATION_BYTES = 2**31
-
-_SPLITS = {
-    "train": re.compile(r"train(ing)?"),
-    "validation": re.compile(r"val(id(ation)?)?|dev|eval"),
-    "test": re.compile(r"test(ing)?|t10k"),
-}
-_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "__pycache__")
-
-
-def split_name(name: str) -> str | None:
-    """`train`, `validation` or `test`, if `name` is a usual spelling of one, such as `val2017`."""
-    word = re.sub(r"[_ -]?(\d{4}|set|data)$", "", name.casefold())
-    return next((split for split, spelling in _SPLITS.items() if spelling.fullmatch(word)), None)
-
-
-def by_split(paths: Iterable[Path]) -> dict[str, Path]:
-    """Those of `paths` that are named after a split."""
-    found: dict[str, Path] = {}
-    for path in paths:
-        if split := split_name(path.stem if path.is_file() else path.name):
-            if split in found:
-                raise UserError(
-                    f"{found[split]} and {path} could both be the {split} data. "
-                    "Give each split's own path."
-                )
-            found[split] = path
-    return found
+logger = logging.getLogger(__name__)
 
 
 def existing(path: str | Path, key: str = "input_path") -> Path:
     place = storage.locate(path)
     if not place.exists():
-        raise UserError(f"{path} does not exist. Give the data's path as {key}.")
+        raise UserError(f"{path} does not exist. Correct {key}.")
     return place
 
 
-def refuse_unused(params: DataConfig, *keys: str) -> None:
-    """For `keys` that the format at `params.input_path` has no use for."""
-    if given := [key for key in keys if getattr(params, key)]:
-        raise UserError(
-            f"{params.input_path} is in a format that does not use {given[0]}. Remove that key."
-        )
+def files_below(folder: Path, suffixes: tuple[str, ...] = ()) -> list[Path]:
+    """The files with one of `suffixes`, or else the images, at any depth and in order."""
+    return Tree().files_below(folder, *suffixes) if suffixes else Tree().images_below(folder)
 
 
-def entries(folder: Path) -> list[Path]:
-    """What `folder` holds, in order, without what operating systems leave lying about."""
-    try:
-        return sorted((p for p in folder.iterdir() if _is_content(p.name)), key=lambda p: p.name)
-    except OSError as error:
-        raise UserError(f"{folder}: {error.strerror}. Give a folder that can be read.") from None
+class Folder:
+    """The names in one folder, in order, without clutter."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        found = next(storage.walk(path), None) if path.is_dir() else ("", [], [])
+        if found is None:
+            logger.warning("%s cannot be listed, so it is not used. Check its permissions.", path)
+        _, folders, files = found or ("", [], [])
+        self.folders = sorted(filter(user_files.is_content, (name.rstrip("/") for name in folders)))
+        self.files = sorted(filter(user_files.is_content, files))
+
+    @functools.cached_property
+    def images(self) -> list[str]:
+        return [name for name in self.files if user_files.is_image(self.path, name)]
+
+    def named(self, name: str) -> list[str]:
+        """The entry called `name`, or else those that differ from it in case or Unicode form."""
+        found = self._by_name.get(user_files.fold(name), [])
+        return [name] if name in found else found
+
+    def images_called(self, stem: str) -> list[str]:
+        """The same for images, without their suffixes."""
+        found = self._images_by_stem.get(user_files.fold(stem), [])
+        return [name for name in found if user_files.stem(name) == stem] or found
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in (*self.folders, *self.files):
+            found.setdefault(user_files.fold(name), []).append(name)
+        return found
+
+    @functools.cached_property
+    def _images_by_stem(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.images:
+            found.setdefault(user_files.fold(user_files.stem(name)), []).append(name)
+        return found
 
 
-def subfolders(folder: Path) -> list[Path]:
-    return [path for path in entries(folder) if path.is_dir()]
+class Tree:
+    """Every reader looks through one, so that trying several formats lists no folder twice."""
 
+    def __init__(self) -> None:
+        self._folders: dict[Path, Folder] = {}
+        self.used: set[Path] = set()
+        """The annotation, list and class files that have been put to use."""
 
-def child(folder: Path, *names: str) -> Path | None:
-    """The first entry of `folder` that has one of `names`, in any letter case."""
-    present = {path.name.casefold(): path for path in entries(folder)} if folder.is_dir() else {}
-    return next((present[name.casefold()] for name in names if name.casefold() in present), None)
+    def use(self, file: Path) -> Path:
+        self.used.add(file)
+        return file
 
+    def folder(self, path: Path) -> Folder:
+        """Empty if `path` is no folder."""
+        if path not in self._folders:
+            self._folders[path] = Folder(path)
+        return self._folders[path]
 
-def files_below(folder: Path, suffixes: tuple[str, ...] = images.SUFFIXES) -> list[Path]:
-    """The files with one of `suffixes`, in any letter case and at any depth, in order."""
-    found: list[Path] = []
-    visited = set()
-    for parent, folders, names in storage.walk(folder):
-        real = os.path.realpath(parent)
-        # A link back to a parent would otherwise be followed without end.
-        folders[:] = [] if real in visited else sorted(filter(_is_content, folders))
-        if real not in visited:
-            wanted = (name for name in sorted(names) if name.lower().endswith(suffixes))
-            found += [type(folder)(parent, name) for name in wanted if _is_content(name)]
-        visited.add(real)
-    return found
+    def subfolders(self, path: Path) -> list[Path]:
+        return [path / name for name in self.folder(path).folders]
 
+    def files(self, path: Path, *suffixes: str) -> list[Path]:
+        """Those directly in `path`: with one of `suffixes` in any letter case, or else all."""
+        names = self.folder(path).files
+        return [path / name for name in names if name.lower().endswith(suffixes or "")]
 
-def is_image_name(name: str) -> bool:
-    return name.lower().endswith(images.SUFFIXES)
+    def subfolder(self, path: Path, *names: str) -> Path | None:
+        """The first folder in `path` that has one of `names`, in any letter case."""
+        present = {user_files.fold(name): name for name in self.folder(path).folders}
+        found = (present[key] for key in map(user_files.fold, names) if key in present)
+        return next((path / name for name in found), None)
 
+    def file(self, path: Path, *names: str) -> Path | None:
+        """The same for files."""
+        found = (path / match for name in names for match in self.folder(path).named(name))
+        return next(filter(lambda file: file.is_file(), found), None)
 
-def read_bytes(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_ANNOTATION_BYTES:
-            raise UserError(
-                f"{path} is over the limit of {MAX_ANNOTATION_BYTES:,} bytes. Split it."
-            )
-        return path.read_bytes()
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}. Give a file that can be read.") from None
+    def walk(self, top: Path) -> Iterator[Folder]:
+        """`top` and every folder below it, in order."""
+        visited, waiting = set(), [top]
+        while waiting:
+            path = waiting.pop()
+            # A link back to a parent would otherwise be followed without end.
+            if (real := os.path.realpath(path)) not in visited:
+                visited.add(real)
+                yield self.folder(path)
+                waiting += reversed(self.subfolders(path))
 
+    def files_below(self, top: Path, *suffixes: str) -> list[Path]:
+        return [file for folder in self.walk(top) for file in self.files(folder.path, *suffixes)]
 
-def read_text(path: Path) -> str:
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    def images_below(self, top: Path) -> list[Path]:
+        return [folder.path / name for folder in self.walk(top) for name in folder.images]
 
-
-def numbered_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that hold something other than a `#` comment, stripped, each with its number."""
-    lines = enumerate((line.strip() for line in read_text(path).splitlines()), 1)
-    return [(number, line) for number, line in lines if line and not line.startswith("#")]
-
-
-def locate(name: str, folders: Iterable[Path]) -> Path | None:
-    """The file that a list or an annotation calls `name`, in the first folder that has it."""
-    relative = name.replace("\\", "/")
-    for folder in folders:
-        # Pascal VOC's lists start their relative paths with a slash.
-        for candidate in (folder / relative, folder / relative.lstrip("/")):
-            with contextlib.suppress(OSError):  # Such as a name that is too long.
-                if candidate.is_file():
-                    return candidate
-    return None
-
-
-def _is_content(name: str) -> bool:
-    return not name.startswith(".") and name not in _CLUTTER
+    def has_images(self, top: Path) -> bool:
+        return any(folder.images for folder in self.walk(top))

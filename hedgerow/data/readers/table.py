@@ -1,72 +1,236 @@
-"""Reads a list of image files with a value beside each, however it was separated and headed."""
+"""Reads a table of images and values, however it was separated and headed."""
 
 import csv
 import dataclasses
 import io
 import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from hedgerow.data.readers import layout
-from hedgerow.errors import UserError
+from hedgerow.data.readers import split_names, user_files
+from hedgerow.data.records import UnlabelledError
+from hedgerow.errors import UserError, suggest
 from hedgerow.inference import images
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
 
+SUFFIXES = (".csv", ".tsv")
+FILE_HEADINGS = (
+    *("filename", "file", "filepath", "filepaths", "filenames", "fname", "path", "imagepath"),
+    *("imgpath", "imagename", "imgname", "imagefile", "image", "images", "img", "imageid"),
+    *("imgid", "fileid", "idcode", "id", "name"),
+)
+LABEL_HEADINGS = (
+    *("label", "labels", "class", "classname", "category", "target", "classid"),
+    *("labelname", "classes", "categories", "tags"),
+)
+ROW_NUMBERS = ("", "id", "index", "idx", "no", "unnamed0")
+"""Headings of a column that only counts the rows."""
+_SPLIT_HEADINGS = ("split", "subset", "set", "partition")
+_TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False, "": False}
+
 _SUFFIX = "|".join(re.escape(suffix) for suffix in images.SUFFIXES)
 _SPACED = re.compile(rf"\s*(.+?(?:{_SUFFIX}))\s+(.+)", re.IGNORECASE)
+_FILE_IN_TEXT = re.compile(rf"\w(?:{_SUFFIX})\b", re.IGNORECASE)
+# Enough to tell the separator by, and to find the header in.
+_OPENING_CHARACTERS = 2**16
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
+    path: Path
     header: list[str]
     """Empty if the file has none."""
     rows: list[Row]
+    """All are as wide as the table."""
+
+    @property
+    def width(self) -> int:
+        return len(self.rows[0][1])
+
+    def column(self, *headings: str) -> int | None:
+        """The first of `headings` that the header has, whatever its case and punctuation."""
+        own = list(map(bare, self.header))
+        return next((own.index(heading) for heading in headings if heading in own), None)
+
+    def stated_column(self, heading: str) -> int:
+        if heading in self.header:
+            return self.header.index(heading)
+        if (found := self.column(bare(heading))) is None:
+            raise UserError(f"{self.path} has no column {heading}. {suggest(heading, self.header)}")
+        return found
+
+    def cells(self, column: int) -> list[str]:
+        return [cells[column] for _, cells in self.rows]
+
+    def file_column(self) -> int:
+        """The one that has file names, or else ids."""
+        names = (
+            at
+            for at in range(self.width)
+            if any(map(user_files.is_image_name, self.cells(at)[:50]))
+        )
+        return next(names, self.column(*FILE_HEADINGS) or 0)
+
+    def split_column(self, taken: Iterable[int | None]) -> tuple[int, list[str]] | None:
+        """The column that tells the splits, if one that is not `taken` does, and each row's."""
+        free = [at for at in range(self.width) if at not in set(taken)]
+        if (headed := self.column(*_SPLIT_HEADINGS)) in free:
+            return headed, self.cells(headed)
+        for at in free:
+            cells = self.cells(at)
+            found = [split_names.split_in(cell) if _is_short(cell) else None for cell in cells]
+            if 2 * found.count(None) < len(found):
+                return at, cells
+            # As in fastai's `is_valid`.
+            heading = bare(self.header[at]) if at < len(self.header) else ""
+            flagged = split_names.split_name(re.sub(r"^is|(?<!^)image$", "", heading))
+            if flagged and heading.startswith("is"):
+                other = "validation" if flagged == "train" else "train"
+                return at, [flagged if self.truth(row, at) else other for row in self.rows]
+        return None
+
+    def truth(self, row: Row, column: int) -> bool:
+        if (found := truth(row[1][column])) is None:
+            raise UserError(
+                f"{self.path}:{row[0]}: {self.header[column]} is {row[1][column]!r}. Write 1 or 0."
+            )
+        return found
+
+
+def bare(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def truth(cell: str) -> bool | None:
+    return _TRUTHS.get(whole(cell).casefold())
+
+
+def whole(cell: str) -> str:
+    """Spreadsheets and pandas write a whole number as 3.0 once its column has held a blank."""
+    found = re.fullmatch(r"(\d+)[.,]0+", cell)
+    return found[1] if found else cell
+
+
+def is_header(cells: Iterable[str]) -> bool:
+    return any(bare(cell) in (*FILE_HEADINGS, *LABEL_HEADINGS) for cell in cells)
+
+
+def opening(path: Path) -> list[Row]:
+    """The first rows, to tell what kind of table it is by. A damaged one gives what it can."""
+    with path.open("rb") as file:
+        text = file.read(_OPENING_CHARACTERS).replace(b"\0", b"").decode("utf-8-sig", "replace")
+    return _rows(text, _separator(text))
 
 
 def read(path: Path) -> Table:
-    """The rows from the first that names an image. A title above the header is passed over."""
-    text = layout.read_text(path)
-    readings = [_separated(text, separator) for separator in ",;\t|"]
-    rows = max([*readings, _spaced(text)], key=lambda rows: sum(map(_is_entry, rows)))
-    first = next((place for place, row in enumerate(rows) if _is_entry(row)), None)
-    if first is None:
-        raise UserError(
-            f"{path} has no line with an image's file name and a value beside it. "
-            "Write lines such as `images/a.jpg,cat`."
-        )
-    above = rows[:first]
-    for number, cells in above:
-        if any(map(layout.is_image_name, cells)):
-            raise UserError(f"{path}:{number}: this image has nothing beside it. Add its label.")
-    header = above[-1][1] if above and sum(map(bool, above[-1][1])) > 1 else []
+    """A title above the header, empty rows and repeats of the header are passed over."""
+    text = user_files.read_text(path)
+    separator = _separator(text[:_OPENING_CHARACTERS])
+    rows = _rows(text, separator, path)
+    header, rows = _headed(rows)
     # Joined files repeat their header.
-    return Table(header, [row for row in rows[first:] if row[1] != header])
+    rows = [row for row in rows if row[1] != header]
+    if not rows or not (header or any(len(cells) > 1 for _, cells in rows)):
+        raise UnlabelledError(
+            f"{path} has no line with an image's file name and a value beside it",
+            "Write lines such as `images/a.jpg,cat`.",
+        )
+    width = len(header) or next(len(cells) for _, cells in rows if len(cells) > 1)
+    width = max(width, len(rows[0][1]))
+    for number, cells in rows:
+        if len(cells) > width:
+            raise UserError(
+                f"{path}:{number}: too many cells. Put quotes around one that has a separator."
+            )
+        cells += [""] * (width - len(cells))
+    return Table(path, header, rows)
+
+
+def _is_short(cell: str) -> bool:
+    return not split_names.parse(cell)[1] and "/" not in cell
+
+
+def _names_image(row: Row) -> bool:
+    return any(map(user_files.is_image_name, row[1]))
 
 
 def _is_entry(row: Row) -> bool:
-    return sum(map(bool, row[1])) > 1 and any(map(layout.is_image_name, row[1]))
+    return sum(map(bool, row[1])) > 1 and _names_image(row)
 
 
-def _separated(text: str, separator: str) -> list[Row]:
+def _headed(rows: list[Row]) -> tuple[list[str], list[Row]]:
+    """The header, and the rows below it."""
+    first = next((place for place, row in enumerate(rows[:1000]) if _names_image(row)), None)
+    wide = [
+        at for at, (_, cells) in enumerate(rows[: 20 if first is None else first]) if len(cells) > 1
+    ]
+    known = [at for at in wide if is_header(rows[at][1])]
+    if first is None:
+        # Ids look like any word, so the header is told from a title by its width.
+        widest = max((len(rows[at][1]) for at in known), default=0)
+        at = next((at for at in known if len(rows[at][1]) == widest), None)
+        return (
+            ([], rows[wide[0] :] if wide else []) if at is None else (rows[at][1], rows[at + 1 :])
+        )
+    if first - 1 in wide and (not known or len(rows[first - 1][1]) > len(rows[known[-1]][1])):
+        return rows[first - 1][1], rows[first:]
+    return (rows[known[-1]][1], rows[known[-1] + 1 :]) if known else ([], rows[first:])
+
+
+def _separator(text: str) -> str:
+    def score(separator: str) -> tuple[int, int]:
+        rows = _rows(text, separator)
+        wide = sum(len(cells) > 1 for _, cells in rows)
+        # Spaces part the words of a label too, so they count only where nothing else does.
+        return sum(map(_is_entry, rows)), min(wide, 1) if separator == " " else wide
+
+    return max(",;\t| ", key=score)
+
+
+def _rows(text: str, separator: str, path: Path | None = None) -> list[Row]:
+    """With `path`, a quote that has swallowed rows is refused."""
+    return _spaced(text) if separator == " " else _tidy(_separated(text, separator, path))
+
+
+def _separated(text: str, separator: str, path: Path | None) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    line, width = 1, 2
     try:
-        return _tidy([(reader.line_num, cells) for cells in reader])
+        for cells in reader:
+            inner = (each for cell in cells for each in cell.split("\n")[1:])
+            if path and any(_is_a_row(each, separator, width) for each in inner):
+                raise csv.Error
+            yield line, cells
+            line, width = reader.line_num + 1, max(width, len(cells))
     except csv.Error:
-        return []
+        if path:
+            raise UserError(
+                f"{path}:{line}: a quote opens here and swallows the rows below. Close it."
+            ) from None
+
+
+def _is_a_row(line: str, separator: str, width: int) -> bool:
+    """Whether a line within a cell was meant as a row, and not as more of a note."""
+    count = line.count(separator)
+    return count >= width - 1 or (count > 0 and _FILE_IN_TEXT.search(line) is not None)
 
 
 def _spaced(text: str) -> list[Row]:
     """Splits after the first file name, which may itself hold spaces."""
-    lines = enumerate(text.splitlines(), 1)
+    lines = list(enumerate(text.splitlines(), 1))
+    if not _FILE_IN_TEXT.search(text):
+        return _tidy((number, line.split(None, 1)) for number, line in lines)
     rows = _tidy(
-        [(n, list(m.groups()) if (m := _SPACED.fullmatch(line)) else [line]) for n, line in lines]
+        (n, list(m.groups()) if len(line) < 4096 and (m := _SPACED.fullmatch(line)) else [line])
+        for n, line in lines
     )
     first = next((place for place, row in enumerate(rows) if _is_entry(row)), 0)
     heads = rows[first - 1][1][0].split() if first else []
     fewest = min((1 + len(cells[1].split()) for _, cells in rows if len(cells) > 1), default=0)
     # Only a header that fits the rows tells further columns from a label of several words.
-    if not len(heads) == fewest > 2:
+    if not len(heads) == fewest >= 2:
         return rows
     return [
         (n, [cells[0], *cells[1].rsplit(None, fewest - 2)] if len(cells) > 1 else cells[0].split())
@@ -74,13 +238,14 @@ def _spaced(text: str) -> list[Row]:
     ]
 
 
-def _tidy(rows: list[Row]) -> list[Row]:
+def _tidy(rows: Iterable[Row]) -> list[Row]:
     tidy = []
     for number, cells in rows:
         stripped = [cell.strip() for cell in cells]
         while stripped and not stripped[-1]:
             stripped.pop()
         is_comment = stripped and stripped[0].startswith("#") and not _is_entry((number, stripped))
-        if stripped and not is_comment:
+        # `#,file,label` is a header, and `#12,cat` has an id.
+        if stripped and not (is_comment and (len(stripped) == 1 or stripped[0].startswith("# "))):
             tidy.append((number, stripped))
     return tidy

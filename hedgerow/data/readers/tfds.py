@@ -10,8 +10,10 @@ import numpy as np
 from PIL import Image
 
 from hedgerow.configs.task import DataConfig
-from hedgerow.data.readers import boxes, layout, tfrecords
+from hedgerow.data.readers import boxes, tfrecords
 from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.split_names import split_name
 from hedgerow.data.records import Dataset, Mask, Parts, Record
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
@@ -36,18 +38,18 @@ def find(params: DataConfig, read: Callable[[str, list[Path]], Dataset]) -> Part
         )
     newest = max(versions, key=lambda path: list(map(int, path.name.split("."))))
     shards: dict[str, list[Path]] = {}
-    for path in layout.entries(newest):
+    for path in Tree().files(newest):
         if match := _SHARD.fullmatch(path.name):
-            shards.setdefault(layout.split_name(match[1]) or match[1], []).append(path)
+            shards.setdefault(split_name(match[1]) or match[1], []).append(path)
     if not shards:
         raise UserError(f"{newest} has no tfrecords. Prepare it with --file_format=tfrecord.")
-    if (layout.split_name(params.split) or params.split) not in shards:
+    if (split_name(params.split) or params.split) not in shards:
         raise UserError(
             f"{newest} has the splits {some(shards)}, and no {params.split}. Give one of them, "
             "whole, as tfds_split."
         )
     # A `test` split seldom has labels, so it is read only if it is asked for.
-    wanted = shards.keys() & {layout.split_name(params.split) or params.split, "validation"}
+    wanted = shards.keys() & {split_name(params.split) or params.split, "validation"}
     return {split: functools.partial(read, str(newest), shards[split]) for split in wanted}
 
 

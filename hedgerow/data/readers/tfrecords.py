@@ -5,9 +5,10 @@ import dataclasses
 import functools
 import hashlib
 import io
+import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +16,22 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from PIL import Image
 
-from hedgerow.data.readers import layout
+from hedgerow.data.readers import layout, split_names, user_files
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
-from hedgerow.errors import UserError, suggest
+from hedgerow.errors import UserError, some, suggest
 from hedgerow.inference import images
 from hedgerow.io import files, storage
+
+logger = logging.getLogger(__name__)
 
 _SHARD = re.compile(r".*(\.tfrecords?|\.records?|\.tfrec|-\d+-of-\d+)([-.].*)?", re.IGNORECASE)
 # Each record has its length and a checksum before it, and a checksum after.
 _HEAD, _TAIL = 12, 4
 _PLACE, _FAULT = "hedgerow/place", "hedgerow/fault"
 _OTHER_IMAGES = "/encoded", "/mask", "segmentation_label"
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 # A smaller shard is indexed in an instant, and would only litter the cache.
 _CACHE_FROM_BYTES = 2**24
 
@@ -39,6 +44,8 @@ class Embedded:
     offset: int
     length: int
     key: str
+    checksum: int
+    """Of the record's main image."""
 
     def open(self) -> Image.Image:
         with storage.locate(self.path).open("rb") as file:
@@ -69,16 +76,12 @@ class Entry:
         return dataclasses.replace(self.record.image, key=key)
 
 
-def find(path: str | Sequence[str], read: Callable[[str, list[Path]], Dataset]) -> Parts:
-    """Nothing, unless `path` is a shard, a glob, a list of those, or a folder of shards."""
+def find(request: Request, read: Callable[[str, list[Path]], Dataset]) -> Parts:
+    """Nothing, unless the path is a shard, a glob, a list of those, or a folder of shards."""
+    path = request.params.input_path
     place = storage.locate(path) if isinstance(path, str) else None
     if place and place.is_dir():
-        shards = [p for p in layout.entries(place) if _SHARD.fullmatch(p.name) and p.is_file()]
-        groups: dict[str, list[Path]] = {}
-        for shard in shards:
-            words = re.split(r"[-_.]", shard.name)
-            split = next(filter(None, map(layout.split_name, words)), WHOLE)
-            groups.setdefault(split, []).append(shard)
+        groups = _shards_by_split(request.tree, place)
     elif place and place.is_file():
         groups = {WHOLE: [place]} if _is_tfrecord(place) else {}
     else:
@@ -99,12 +102,35 @@ def read(
             if _FAULT in features:
                 dataset.unreadable[name] = features[_FAULT].bytes_list.value[0].decode()
                 continue
-            offset, length, width, height, turn = features[_PLACE].int64_list.value
-            image = Embedded(str(shard), offset, length, image_key)
+            offset, length, width, height, turn, checksum = features[_PLACE].int64_list.value
+            image = Embedded(str(shard), offset, length, image_key, checksum)
             dataset.records.append(
                 label(Entry(Record(name, image, (width, height), turn), features))
             )
     return dataset
+
+
+def _shards_by_split(tree: Tree, folder: Path) -> dict[str, list[Path]]:
+    """Those in `folder`, or else in its split folders."""
+
+    def shards_in(home: Path) -> list[Path]:
+        names = filter(_SHARD.fullmatch, tree.folder(home).files)
+        return [home / name for name in names if not user_files.is_image_name(name)]
+
+    groups: dict[str, list[Path]] = {}
+    for shard in shards_in(folder):
+        words = re.split(r"[-_.]", shard.name)
+        groups.setdefault(next(filter(None, map(split_names.split_name, words)), WHOLE), []).append(
+            shard
+        )
+    if "train" in groups and WHOLE in groups:
+        logger.warning("These are named after no split and are not used: %s.", some(groups[WHOLE]))
+    if groups:
+        return groups
+    inner = split_names.by_split(filter(shards_in, tree.subfolders(folder)))
+    # Beside images, they are only a conversion of the data.
+    has_images = any(map(tree.has_images, inner.values()))
+    return {} if has_images else {split: shards_in(home) for split, home in inner.items()}
 
 
 def _matches(pattern: str) -> list[Path]:
@@ -115,6 +141,8 @@ def _matches(pattern: str) -> list[Path]:
 def _is_tfrecord(path: Path) -> bool:
     if _SHARD.fullmatch(path.name):
         return True
+    if user_files.is_annotation_name(path.name):
+        return False
     with contextlib.suppress(tf.errors.OpError):
         return next(_serialized(path), None) is not None
     return False
@@ -131,7 +159,11 @@ def _require(name: str, features: Any, key: str) -> None:
 
 
 def _open(example: tf.train.Example, key: str) -> Image.Image:
-    return images.open_encoded(io.BytesIO(b"".join(example.features.feature[key].bytes_list.value)))
+    return images.open_encoded(io.BytesIO(_encoded(example, key)))
+
+
+def _encoded(example: tf.train.Example, key: str) -> bytes:
+    return b"".join(example.features.feature[key].bytes_list.value)
 
 
 def _index(shard: Path, image_key: str) -> Iterator[tf.train.Example]:
@@ -182,7 +214,10 @@ def _summary(example: tf.train.Example, key: str, offset: int, length: int) -> t
         with _open(example, key) as image:
             turn = images.orientation(image)
             size = images.turned(image.size, turn)
-        features[_PLACE].int64_list.value.extend([offset, length, *size, turn])
+        digest = hashlib.blake2b(_encoded(example, key), digest_size=7).digest()
+        features[_PLACE].int64_list.value.extend(
+            [offset, length, *size, turn, int.from_bytes(digest)]
+        )
     except images.UNREADABLE as error:
         features[_FAULT].bytes_list.value.append(images.reason(error).encode())
     return summary

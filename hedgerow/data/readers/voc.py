@@ -1,128 +1,165 @@
 """Pascal VOC's XML annotations."""
 
-import functools
 import logging
 import math
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-import defusedxml
-from defusedxml import ElementTree
-
 from hedgerow.data import classes
-from hedgerow.data.readers import boxes, layout, voc_layout
+from hedgerow.data.readers import annotated, markup, outlines, split_names, user_files, voc_layout
 from hedgerow.data.readers.boxes import Annotation, Box
-from hedgerow.data.records import WHOLE, Dataset, Parts
+from hedgerow.data.readers.image_finder import ImageFinder
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.request import Request
+from hedgerow.data.records import WHOLE, Parts, UnlabelledError
 from hedgerow.errors import UserError, some
-from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 
-_XML = (".xml",)
+_XML = ".xml"
 _XML_FOLDERS = ("Annotations", "annotation", "labels", "xml")
 _IMAGE_FOLDERS = ("JPEGImages", "images")
 
+_Group = tuple[Path, Path, list[Path]]
+"""The folder of XML files, the folder of images, and the XML files."""
 
-def find(path: Path, image_dir: Path | None) -> Parts:
+
+def find(request: Request) -> Parts:
     """A VOC root or one of its lists, or any folder of XML files, with or without split folders."""
-    if lists := voc_layout.lists(path, "Main"):
-        root = voc_layout.root_of(next(iter(lists.values())))
-        home = voc_layout.folder(root, *_XML_FOLDERS)
-        photos = image_dir or voc_layout.folder(root, *_IMAGE_FOLDERS)
-        groups = {s: (f, home, photos, voc_layout.listed(f, home, _XML)) for s, f in lists.items()}
-    elif path.is_dir():
-        groups = {}
-        for split, folder in _split_folders(path).items():
-            home = layout.child(folder, *_XML_FOLDERS) or folder
-            if files := layout.files_below(home, _XML):
-                groups[split] = folder, home, _photos_of(split, folder, image_dir), files
-    else:
-        return {}
-    # All splits at once, since a rare class may be missing from the training images.
-    names: dict[str, int] = {}
+    groups = _listed(request) or _in_folders(request)
+    names = classes.Collector()
     everything = dict.fromkeys(file for *_, files in groups.values() for file in files)
-    parsed = {file: _parse(file, names) for file in everything}
-    ids = {name: number for number, name in classes.numbered(names).items()}
-    renumber = [ids[name] for name in names]
-    for _, annotation in parsed.values():
-        annotation.boxes[:] = [b._replace(class_id=renumber[b.class_id]) for b in annotation.boxes]
-
-    def read(source: Path, home: Path, photos: Path, files: list[Path]) -> Dataset:
-        known = voc_layout.by_stem(photos, images.SUFFIXES)
-        found = [(str(_photo(f, home, photos, known, parsed[f][0])), parsed[f][1]) for f in files]
-        if not lists and (bare := set(map(str, known.values())) - dict(found).keys()):
-            logger.warning(
-                "These images have no XML file and are not used: %s.", some(sorted(bare))
-            )
-        return boxes.from_files(str(source), found, {n: name for name, n in ids.items()})
-
-    return {split: functools.partial(read, *group) for split, group in groups.items()}
+    parsed = {file: _parse(request.tree.use(file), names) for file in everything}
+    entries = []
+    for split, (home, photos, files) in groups.items():
+        stated = {file: parsed[file][0] for file in files}
+        found = _images_of(request, home, photos, stated)
+        entries += [(split, found[file], parsed[file][1]) for file in stated]
+    return annotated.parts(request, entries, names)
 
 
-def _split_folders(path: Path) -> dict[str, Path]:
+def _listed(request: Request) -> dict[str, _Group]:
+    tree = request.tree
+    lists = voc_layout.lists(tree, request.path, "Main")
+    if not lists:
+        return {}
+    root = voc_layout.root_of(next(iter(lists.values())))
+    home = voc_layout.folder(tree, root, *_XML_FOLDERS)
+    photos = request.image_dir or voc_layout.folder(tree, root, *_IMAGE_FOLDERS)
+    known = voc_layout.by_stem(home, tree.files_below(home, _XML))
+    groups = {}
+    for split, listing in lists.items():
+        try:
+            groups[split] = home, photos, voc_layout.listed(listing, home, known)
+        except UnlabelledError as error:
+            if split != "test":
+                raise
+            logger.warning("The test data is not used: %s.", error.cause)
+    return groups
+
+
+def _in_folders(request: Request) -> dict[str, _Group]:
+    tree, groups = request.tree, {}
+    for split, folder in _split_folders(tree, request.path).items():
+        home = tree.subfolder(folder, *_XML_FOLDERS) or folder
+        if files := tree.files_below(home, _XML):
+            groups[split] = home, _photos_of(request, split, folder), files
+    return groups
+
+
+def _split_folders(tree: Tree, path: Path) -> dict[str, Path]:
     """They may lie above the folder of XML files, or below it."""
-    for parent in filter(None, (path, layout.child(path, *_XML_FOLDERS))):
-        if "train" in (splits := layout.by_split(layout.subfolders(parent))):
+    for parent in filter(None, (path, tree.subfolder(path, *_XML_FOLDERS))):
+        holders = (folder for folder in tree.subfolders(parent) if tree.files_below(folder, _XML))
+        if "train" in (splits := split_names.by_split(holders)):
             return splits
     return {WHOLE: path}
 
 
-def _photos_of(split: str, folder: Path, image_dir: Path | None) -> Path:
-    names = [name.casefold() for name in _XML_FOLDERS]
+def _photos_of(request: Request, split: str, folder: Path) -> Path:
+    tree, names = request.tree, [name.casefold() for name in _XML_FOLDERS]
     places = [folder] if split == WHOLE else [folder, folder.parent]
     root = next((place.parent for place in places if place.name.casefold() in names), folder)
-    photos = image_dir or layout.child(root, *_IMAGE_FOLDERS) or folder
-    return (
-        photos if split == WHOLE else layout.by_split(layout.subfolders(photos)).get(split, photos)
-    )
+    photos = request.image_dir or tree.subfolder(root, *_IMAGE_FOLDERS) or folder
+    if split == WHOLE or photos == folder:
+        return photos
+    return split_names.by_split(tree.subfolders(photos)).get(split, photos)
 
 
-def _photo(xml: Path, home: Path, photos: Path, known: dict[str, Path], stated: str) -> Path:
-    # The XML's own name comes first: files get renamed, and <filename> is left behind.
-    file = known.get(xml.relative_to(home).with_suffix("").as_posix()) or layout.locate(
-        stated, [photos]
-    )
-    if file is None:
-        raise UserError(f"{xml} has no image in {photos}. Give the images' folder as image_dir.")
-    return file
+def _images_of(
+    request: Request, home: Path, photos: Path, stated: dict[Path, str]
+) -> dict[Path, Path]:
+    """Each XML file's image: the one that its <filename> names, or else the one with its stem.
+
+    Renaming files leaves <filename> behind. That shows when the names lead nowhere or to one image
+    twice, and then <filename> only chooses between images of the XML's own stem.
+    """
+    tree, named, alike = request.tree, {}, {}
+    for xml, name in stated.items():
+        folder = tree.folder(photos / xml.parent.relative_to(home))
+        alike[xml] = [folder.path / match for match in folder.images_called(xml.stem)]
+        matches = folder.named(name.replace("\\", "/").rpartition("/")[2])
+        if len(matches) == 1 and user_files.is_image(folder.path, matches[0]):
+            named[xml] = folder.path / matches[0]
+    is_trusted = len(set(named.values())) == len(stated)
+    if differing := [xml for xml in named if alike[xml] and named[xml] not in alike[xml]]:
+        logger.warning(
+            "In %s, <filename> names one image and the file's own name another. %s is followed.",
+            *(some(differing, 3), "<filename>" if is_trusted else "The file's own name"),
+        )
+    finders: dict[Path, ImageFinder] = {}
+    found = {}
+    for xml, name in stated.items():
+        if xml in named and (is_trusted or named[xml] in alike[xml] or not alike[xml]):
+            found[xml] = named[xml]
+        elif len(alike[xml]) == 1:
+            found[xml] = alike[xml][0]
+        elif alike[xml]:
+            raise UserError(f"{xml} could describe any of {some(alike[xml])}. Set its <filename>.")
+        else:
+            if xml.parent not in finders:
+                finders[xml.parent] = ImageFinder(request, xml, first=[photos])
+            finder = finders[xml.parent]
+            found[xml] = finder.lookup(xml.stem, str(xml)) or finder.find(
+                name or xml.stem, str(xml)
+            )
+    return found
 
 
-def _parse(path: Path, names: dict[str, int]) -> tuple[str, Annotation]:
-    """The stated file name and the annotation. A new class's name is added to `names`."""
-    try:
-        root = ElementTree.fromstring(layout.read_bytes(path).lstrip())
-    except ElementTree.ParseError as error:
-        reason = str(error).partition(":")[0]
-        raise UserError(f"{path}:{error.position[0]}: {reason}. Mend the XML there.") from None
-    except (defusedxml.DefusedXmlException, LookupError):
-        raise UserError(
-            f"{path} defines entities or an unknown encoding. Save it plainly."
-        ) from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].casefold()
+def _parse(path: Path, names: classes.Collector) -> tuple[str, Annotation]:
+    """The stated file name and the annotation."""
+    root = markup.read_xml(path)
     if root.tag != "annotation":
         raise UserError(
             f"{path} starts with <{root.tag}>, and Pascal VOC with <annotation>. Move it."
         )
-    found = []
-    for item in root.findall("object"):
-        name = classes.clean(item.findtext("name") or "")
-        if not name:
-            raise UserError(f"{path} has an <object> with no <name>. Name its class.")
-        corners = [_number(path, item, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
-        difficult = (item.findtext("difficult") or "").strip().casefold() in ("1", "1.0", "true")
-        found.append(Box(corners, names.setdefault(name, len(names)), difficult=difficult))
+    found = [_box(path, item, names) for item in root.findall("object")]
     stated = [f"size/{side}" for side in ("width", "height")]
     width, height = (round(_number(path, root, t)) if root.findtext(t) else 0 for t in stated)
     annotation = Annotation(str(path), found, (width, height) if width and height else None)
     return (root.findtext("filename") or "").strip(), annotation
 
 
+def _box(path: Path, item: Element, names: classes.Collector) -> Box:
+    name = item.findtext("name") or ""
+    if not name.strip():
+        raise UserError(f"{path} has an <object> with no <name>. Name its class.")
+    if item.find("robndbox") is not None:  # From roLabelImg, in radians.
+        x, y, w, h, angle = (
+            _number(path, item, f"robndbox/{t}") for t in ("cx", "cy", "w", "h", "angle")
+        )
+        corners, degrees = [x - w / 2, y - h / 2, x + w / 2, y + h / 2], math.degrees(angle)
+    else:
+        corners = [_number(path, item, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
+        rotation = item.find("attributes/attribute[name='rotation']")  # From CVAT.
+        degrees = 0 if rotation is None else _number(path, rotation, "value")
+    return Box(
+        outlines.rectangle(corners, degrees).corners() if degrees else corners,
+        names.id_of(name, str(path)),
+        difficult=(item.findtext("difficult") or "").strip().casefold() in ("1", "1.0", "true"),
+        is_rotated=degrees % 180 != 0,
+    )
+
+
 def _number(path: Path, element: Element, tag: str) -> float:
-    text = element.findtext(tag)
-    try:
-        if math.isfinite(value := float(text or "")):
-            return value
-    except ValueError:
-        pass
-    raise UserError(f"{path}: <{tag}> is {text!r:.40}. Write a number there.")
+    return markup.number(element.findtext(tag), path, f"<{tag}>")

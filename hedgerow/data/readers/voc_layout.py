@@ -1,51 +1,70 @@
 """Pascal VOC's folders and its `ImageSets` lists of names."""
 
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from hedgerow.data.readers import layout
-from hedgerow.data.records import WHOLE
-from hedgerow.errors import UserError
+from hedgerow.data.readers import split_names, user_files
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.records import WHOLE, UnlabelledError
+from hedgerow.errors import UserError, some
 
 
-def lists(path: Path, kind: str) -> dict[str, Path]:
+def lists(tree: Tree, path: Path, kind: str) -> dict[str, Path]:
     """The list of each split below `ImageSets/kind`, or `path` itself if it is such a list."""
     if path.is_file():
-        return {WHOLE: path} if path.parent.parent.name.casefold() == "imagesets" else {}
-    sets = layout.child(path, "ImageSets")
-    home = layout.child(sets, kind) if sets else None
-    files = [file for file in layout.entries(home) if file.suffix.lower() == ".txt"] if home else []
-    found = layout.by_split(files)
+        is_list = path.parent.parent.name.casefold() == "imagesets"
+        return {WHOLE: tree.use(path)} if is_list else {}
+    sets = tree.subfolder(path, "ImageSets")
+    home = tree.subfolder(sets, kind) if sets else None
+    files = tree.files(home, ".txt") if home else []
+    # Those such as `cat_train.txt` say which images hold one class.
+    found = split_names.by_split(file for file in files if not split_names.parse(file.stem)[1])
     if both := next((file for file in files if file.stem.casefold() == "trainval"), None):
         if "train" not in found:
             found.pop("validation", None)
         found["trainval" if "train" in found else "train"] = both
-    return found
+    return {split: tree.use(file) for split, file in found.items()}
 
 
 def root_of(listing: Path) -> Path:
     return listing.absolute().parents[2]
 
 
-def folder(root: Path, *names: str) -> Path:
-    if (found := layout.child(root, *names)) is None:
+def folder(tree: Tree, root: Path, *names: str) -> Path:
+    if (found := tree.subfolder(root, *names)) is None:
         raise UserError(
             f"{root} has no {names[0]} folder, which the Pascal VOC layout needs. Add it."
         )
     return found
 
 
-def by_stem(home: Path, suffixes: tuple[str, ...]) -> dict[str, Path]:
-    files = layout.files_below(home, suffixes)
-    return {file.relative_to(home).with_suffix("").as_posix(): file for file in files}
+def by_stem(home: Path, files: Iterable[Path]) -> dict[str, list[Path]]:
+    """`files` by their folded paths within `home`, without suffixes."""
+    found: dict[str, list[Path]] = {}
+    for file in files:
+        found.setdefault(
+            user_files.fold(user_files.stem(file.relative_to(home).as_posix())), []
+        ).append(file)
+    return found
 
 
-def listed(listing: Path, home: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """The file in `home` of each name in `listing`."""
-    files, found = by_stem(home, suffixes), []
-    for number, line in layout.numbered_lines(listing):
+def listed(listing: Path, home: Path, known: Mapping[str, list[Path]]) -> list[Path]:
+    """The file of each name in `listing`, among those that `by_stem` found in `home`."""
+    found, missing = [], []
+    for number, line in user_files.numbered_lines(listing):
         name = line.strip('"').replace("\\", "/")
-        file = files.get(name) or files.get(name.rpartition(".")[0])
-        if file is None:
-            raise UserError(f"{listing}:{number}: {home} has no file for {name}. Mend the line.")
-        found.append(file)
+        base = name.rpartition("/")[2]
+        keys = map(user_files.fold, (name, user_files.stem(name), base, user_files.stem(base)))
+        files = next(filter(None, map(known.get, keys)), [])
+        files = (
+            [f for f in files if f.name == base] or [f for f in files if f.stem == base] or files
+        )
+        if len(files) > 1:
+            raise UserError(f"{listing}:{number}: {name} could be any of {some(files)}. Keep one.")
+        found += files
+        missing += [] if files else [f"{listing}:{number}: {home} has no file for {name}"]
+    if missing and not found:
+        raise UnlabelledError(missing[0], "Mend the list.")
+    if missing:
+        raise UserError(f"{missing[0]}. Mend the line.")
     return found

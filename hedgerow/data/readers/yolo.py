@@ -1,216 +1,240 @@
-"""YOLO's text labels, with or without a dataset YAML."""
+"""Finds YOLO's images and text labels: from a dataset YAML, Darknet's files, or the folders."""
 
+import dataclasses
 import functools
 import logging
-import math
-import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from hedgerow.configs import yaml_text
-from hedgerow.data import classes
-from hedgerow.data.readers import boxes, layout
-from hedgerow.data.readers.boxes import Annotation, Box
-from hedgerow.data.records import WHOLE, Dataset, Parts
+from hedgerow.data.readers import annotated, dividing, split_names, user_files, yolo_labels
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.request import Request
+from hedgerow.data.readers.yolo_classes import NAME_LISTS, Classes, darknet_keys
+from hedgerow.data.records import WHOLE, Dataset, Parts, UnlabelledError
 from hedgerow.errors import UserError, some
 
 logger = logging.getLogger(__name__)
 
-_NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
-# A coordinate beyond this is in pixels, and not a box that sticks out a little.
-_MOST_COORDINATE = 1.5
 
-Names = dict[int, str] | None
+@dataclasses.dataclass(frozen=True)
+class _Split:
+    places: tuple[Path, ...]
+    """Folders of images, or lists of them."""
+    label_folder: Path | None = None
+    """If the labels are neither beside the images nor in the `labels` that matches `images`."""
 
 
-def find_with_yaml(path: Path) -> Parts:
-    """A dataset YAML, or a folder that has one."""
-    entries = layout.entries(path) if path.is_dir() else [path]
-    files = [file for file in entries if file.suffix.lower() in (".yaml", ".yml")]
-    contents = {file: yaml_text.read(file, as_text=True).value for file in files}
+def find_described(request: Request) -> Parts:
+    """A dataset YAML or Darknet's `.data` file, or a folder that has one."""
+    tree, path = request.tree, request.path
+    suffixes = ".yaml", ".yml", ".data"
+    files = (
+        tree.files(path, *suffixes)
+        if path.is_dir()
+        else [path] * path.name.lower().endswith(suffixes)
+    )
+    contents = {file: _keys(file) for file in files}
     described = {
-        f: keys for f, keys in contents.items() if isinstance(keys, dict) and "names" in keys
+        file: keys
+        for file, keys in contents.items()
+        if file.suffix.lower() != ".data" and ("names" in keys or {"nc", "train"} <= keys.keys())
+    }
+    # Without a validation list, Darknet's file says no more than the folder does.
+    described = described or {
+        file: keys
+        for file, keys in contents.items()
+        if file == path
+        or (file.suffix.lower() == ".data" and _place(tree, file, keys, keys.get("valid", "")))
     }
     if len(described) > 1:
         raise UserError(f"{path} has several dataset files: {some(described)}. Give one's path.")
-    if not described and files == [path]:
-        raise UserError(f"{path} has no `names`. List the classes there, beside `train` and `val`.")
-    return _described(*described.popitem()) if described else {}
-
-
-def find_in_folder(path: Path, image_dir: Path | None) -> Parts:
-    """`images` and `labels` folders, with splits above or below them, or labels beside images."""
-    if not path.is_dir():
+    if not described:
         return {}
-    if image_dir or path.name.casefold() == "labels":
-        photos = image_dir or layout.child(path.parent, "images") or path
-        ours, theirs = (layout.by_split(layout.subfolders(each)) for each in (path, photos))
+    file, keys = described.popitem()
+    splits = _described_splits(tree, tree.use(file), keys)
+    return _parts(request, splits, Classes(tree, file.parent, file, keys), "kpt_shape" in keys)
+
+
+def find_in_folder(request: Request) -> Parts:
+    """`images` and `labels` folders, with splits above or below them, or labels beside images."""
+    tree, path = request.tree, request.path
+    if path.is_file():
+        is_list = path.suffix.lower() == ".txt"
+        return (
+            _parts(request, {WHOLE: _Split((path,))}, Classes(tree, path.parent)) if is_list else {}
+        )
+    if request.image_dir or path.name.casefold() == "labels":
+        photos = request.image_dir or tree.subfolder(path.parent, "images") or path
+        ours, theirs = (split_names.by_split(tree.subfolders(each)) for each in (path, photos))
         if "train" not in ours.keys() & theirs.keys():
-            ours, theirs = {WHOLE: path}, {WHOLE: photos}
-        return {
-            split: functools.partial(_read, [theirs[split]], _listed_names(path), ours[split])
-            for split in ours
-            if split in theirs
-        }
-    home = layout.child(path, "images") or path
-    splits = layout.by_split(layout.subfolders(home))
-    folders = splits if "train" in splits else {WHOLE: home}
-    names = _listed_names(path)
-    return {
-        split: functools.partial(_read, [layout.child(folder, "images") or folder], names)
-        for split, folder in folders.items()
-    }
+            ours, theirs = {WHOLE: tree.subfolder(path, "labels") or path}, {WHOLE: photos}
+        splits = {s: _Split((theirs[s],), ours[s]) for s in ours if s in theirs}
+    else:
+        home = tree.subfolder(path, "images") or path
+        folders = split_names.by_split(filter(tree.has_images, tree.subfolders(home)))
+        # Darknet's lists say more than the names of its folders do.
+        is_listed = "train" in dividing.lists(request) and not split_names.split_name(
+            folders.get("train", home).name
+        )
+        folders = folders if "train" in folders and not is_listed else {WHOLE: home}
+        splits = {s: _Split((tree.subfolder(f, "images") or f,)) for s, f in folders.items()}
+    if not any(any(_label_files(request, split).values()) for split in splits.values()):
+        return {}
+    return _parts(request, splits, Classes(tree, path))
 
 
-def _described(path: Path, keys: dict[str, Any]) -> Parts:
-    names = _names(path, keys["names"])
-    roots = [path.parent / str(keys.get("path") or ""), path.parent]
-    readers: dict[tuple[Path, ...], Any] = {}
-    parts = {}
+def _keys(file: Path) -> dict[str, Any]:
+    if file.suffix.lower() == ".data":
+        return darknet_keys(file)
+    content = yaml_text.read(file, as_text=True).value
+    return (
+        {key.casefold(): value for key, value in content.items()}
+        if isinstance(content, dict)
+        else {}
+    )
+
+
+def _described_splits(tree: Tree, file: Path, keys: dict[str, Any]) -> dict[str, _Split]:
+    splits: dict[str, _Split] = {}
     for key, value in keys.items():
-        split = layout.split_name(key)
-        if split is None or value in ("", "null", "~"):
+        split = split_names.split_name(key)
+        # Darknet's `eval` names a metric.
+        if (
+            split is None
+            or value in ("", "null", "~", [])
+            or (key, file.suffix) == ("eval", ".data")
+        ):
             continue
-        given = [
-            str(item).replace("\\", "/") for item in (value if isinstance(value, list) else [value])
-        ]
-        # Roboflow writes `../train/images` for a folder that lies beside the file.
-        places = [
-            next(
-                (p for root in roots for p in (root / g, root / g.lstrip("./")) if p.exists()), None
-            )
-            for g in given
-        ]
-        found = tuple(place for place in places if place)
+        given = [str(item) for item in (value if isinstance(value, list) else [value])]
+        found = tuple(filter(None, (_place(tree, file, keys, name) for name in given)))
         if len(found) == len(given):
-            # With one reader for two splits, validation is seen to be the training data.
-            parts[split] = readers.setdefault(
-                found, functools.partial(_read, list(found), names, has_pose="kpt_shape" in keys)
-            )
+            splits.setdefault(split, _Split(found))
         elif split == "train":
             raise UserError(
-                f"{path}: `{key}` is {some(given)}, which does not exist. Mend the path."
+                f"{file}: `{key}` is {some(given)}, which does not exist. Mend the path."
             )
         else:
             logger.warning(
-                "%s: `%s` is %s, which does not exist and is not used.", path, key, some(given)
+                "%s: `%s` is %s, which does not exist and is not used.", file, key, some(given)
             )
-    if not parts:
-        raise UserError(f"{path} has no `train`. Give the training images' folder there.")
-    return parts
+    if not splits:
+        raise UserError(f"{file} has no `train`. Give the training images' folder there.")
+    return splits
 
 
-def _names(path: Path, value: Any) -> dict[int, str]:
-    pairs = list(enumerate(value)) if isinstance(value, list) else value
-    pairs = list(pairs.items()) if isinstance(pairs, dict) else pairs
-    if not isinstance(pairs, list) or not all(
-        str(n).isdigit() and isinstance(t, str) and t for n, t in pairs
+def _place(tree: Tree, file: Path, keys: dict[str, Any], given: str) -> Path | None:
+    """The folder or list that a dataset file names, perhaps by another machine's path."""
+    name = given.replace("\\", "/")
+    parts = [part for part in name.split("/") if part not in ("", ".", "..")]
+    roots = file.parent / str(keys.get("path") or "").replace("\\", "/"), file.parent
+    # Roboflow writes `../train/images` for a folder that lies beside the file.
+    beside = [root.joinpath(*parts) for root in roots if name.startswith("../") and parts]
+    if found := next(
+        (p for p in (*beside, *(root / name for root in roots)) if name and _exists(p)), None
     ):
-        raise UserError(f"{path}: write `names` as a list, or as lines such as `0: person`.")
-    return {int(number): classes.clean(text) for number, text in pairs}
+        return found
+    # The ending must keep the split's name, or `val/images` would be taken for `images`.
+    last = max(
+        (at for at, part in enumerate(parts) if split_names.split_in(user_files.stem(part))),
+        default=len(parts) - 1,
+    )
+    return next(
+        filter(None, (_in_any_case(tree, file.parent, parts[start:]) for start in range(last + 1))),
+        None,
+    )
 
 
-def _listed_names(folder: Path) -> Names:
-    for home in (folder, folder / "labels", folder.parent):
-        if file := layout.child(home, *_NAME_LISTS):
-            return dict(enumerate(classes.clean(line) for _, line in layout.numbered_lines(file)))
-    return None
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except (OSError, ValueError):  # Such as a name that is too long.
+        return False
+
+
+def _in_any_case(tree: Tree, home: Path, parts: Sequence[str]) -> Path | None:
+    for part in parts:
+        if len(found := tree.folder(home).named(part)) != 1:
+            return None
+        home /= found[0]
+    return home
+
+
+def _parts(
+    request: Request, splits: dict[str, _Split], classes: Classes, has_pose: bool = False
+) -> Parts:
+    labels = functools.cache(functools.partial(_label_files, request))
+
+    def read(split: _Split) -> Dataset:
+        # The training data's class list comes first, whichever split is read first.
+        for each in (splits.get("train", split), split):
+            classes.learn(file.parent for file in labels(each).values() if file)
+        return _read(request, split, labels(split), classes, has_pose)
+
+    # With one reader for two splits, validation is seen to be the training data.
+    readers = {split: functools.partial(read, split) for split in splits.values()}
+    return {name: readers[split] for name, split in splits.items()}
 
 
 def _read(
-    places: list[Path], names: Names, label_folder: Path | None = None, has_pose: bool = False
+    request: Request,
+    split: _Split,
+    labels: dict[Path, Path | None],
+    classes: Classes,
+    has_pose: bool,
 ) -> Dataset:
-    photos = [photo for place in places for photo in _photos(place)]
-    if not photos:
-        raise UserError(f"{some(places)} holds no images. Give the folder that does.")
-    label_files = {
-        photo: (label_folder / photo.relative_to(places[0])).with_suffix(".txt")
-        if label_folder
-        else _label_file(photo)
-        for photo in photos
-    }
-    homes = sorted({file.parent for file in label_files.values()})
-    present = {
-        file.with_suffix(".txt"): file
-        for home in filter(Path.is_dir, homes)
-        for file in layout.entries(home)
-        if file.suffix.lower() == ".txt" and file.name.casefold() not in _NAME_LISTS
-    }
-    bare = [photo.name for photo, file in label_files.items() if file not in present]
-    if len(bare) == len(photos):
-        raise UserError(
-            f"{some(homes, 3)} holds no labels for the images in {some(places)}. Give COCO JSON, "
-            "Pascal VOC XML, or a YOLO text file named as each image."
+    source = some(split.places)
+    if not labels:
+        raise UnlabelledError(f"{source} holds no images", "Give the folder that does.")
+    bare = [photo.name for photo, file in labels.items() if file is None]
+    if len(bare) == len(labels):
+        raise UnlabelledError(
+            f"{source} holds no labels for its images",
+            "Give a YOLO text file named as each image, beside it or in `labels`.",
         )
     if bare:
         logger.warning(
             "%d image(s) have no label file and count as empty: %s.", len(bare), some(bare, 3)
         )
-    spare = sorted(file.name for file in present.keys() - label_files.values())
-    if spare and all(place.is_dir() for place in places):
-        logger.warning("%d label file(s) have no image: %s.", len(spare), some(spare, 3))
-    annotations = [
-        (
-            str(photo),
-            Annotation(
-                str(file),
-                _parse(present[file], names, has_pose) if file in present else [],
-                relative=True,
-            ),
-        )
-        for photo, file in label_files.items()
-    ]
-    return boxes.from_files(some(places), annotations, names)
+    owners: dict[Path, Path] = {}
+    for photo, file in labels.items():
+        if file and (other := owners.setdefault(request.tree.use(file), photo)) != photo:
+            raise UserError(f"{file} could label either {other} or {photo}. Rename one of them.")
+    entries = yolo_labels.entries(labels, classes, has_pose, request.task == "segmentation")
+    highest = max((box.class_id for _, each in entries for box in each.boxes), default=0)
+    return annotated.dataset(request, source, entries, classes.names(), classes.naming(highest))
 
 
-def _photos(place: Path) -> list[Path]:
-    if place.is_dir():
-        return layout.files_below(place)
-    photos = []
-    for number, line in layout.numbered_lines(place):
-        if (photo := layout.locate(line, [place.parent, place.parent.parent])) is None:
-            raise UserError(f"{place}:{number}: there is no file {line}. Mend or remove the line.")
-        photos.append(photo)
-    return photos
+def _label_files(request: Request, split: _Split) -> dict[Path, Path | None]:
+    """Each image's label file, if it has one."""
+    tree = request.tree
 
+    @functools.cache
+    def label_folder(folder: Path) -> Path:
+        if split.label_folder:
+            return split.label_folder / folder.relative_to(split.places[0])
+        return _label_folder(tree, folder)
 
-def _label_file(photo: Path) -> Path:
-    """The same path with its last `images` as `labels`, if there is such a folder."""
-    home = next((parent for parent in photo.parents if parent.name.casefold() == "images"), None)
-    labels = _labels_beside(home) if home else None
-    return (labels / photo.relative_to(home) if home and labels else photo).with_suffix(".txt")
-
-
-def _labels_beside(home: Path) -> Path | None:
-    return next(
-        filter(Path.is_dir, (home.with_name(n) for n in ("labels", "Labels", "LABELS"))), None
-    )
-
-
-def _parse(path: Path, names: Names, has_pose: bool) -> list[Box]:
-    """Keypoints follow the box, where they would pass for an outline."""
-    found = []
-    for number, line in layout.numbered_lines(path):
-        place = f"{path}:{number}"
-        # A comma between digits on a line with spaces is a decimal comma, and is refused below.
-        cells = re.split(r"[,;]?\s+|;" if re.search(r"\s|;", line) else ",", line.rstrip(",;"))
-        try:
-            label, *values = map(float, cells[:5] if has_pose else cells)
-        except ValueError:
-            label, values = math.nan, []
-        is_outline = len(values) >= 6 and len(values) % 2 == 0
-        if not (label.is_integer() and label >= 0 and (len(values) == 4 or is_outline)):
-            raise UserError(
-                f"{place}: write `class x_centre y_centre width height`, not {line!r:.60}."
-            )
-        if not all(abs(value) <= _MOST_COORDINATE for value in values):
-            raise UserError(f"{place}: give the box as shares of the image's sides, from 0 to 1.")
-        if names is not None and int(label) not in names:
-            raise UserError(f"{place}: the class {int(label)} has no name. Add it to `names`.")
-        if is_outline:
-            corners = min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
-        else:
-            x, y, width, height = values
-            corners = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        found.append(Box(corners, int(label)))
+    found: dict[Path, Path | None] = {}
+    for place in split.places:
+        for photo in (
+            tree.images_below(place) if place.is_dir() else dividing.listed_images(request, place)
+        ):
+            home, name = label_folder(photo.parent), f"{photo.stem}.txt"
+            matches = [] if name.casefold() in NAME_LISTS else tree.folder(home).named(name)
+            matches = matches or tree.folder(home).named(f"{photo.name}.txt")
+            found[photo] = home / matches[0] if matches else None
     return found
+
+
+def _label_folder(tree: Tree, folder: Path) -> Path:
+    """The same path with its last `images` as `labels`, if there is such a folder."""
+    home = next(
+        (p for p in (folder, *folder.parents) if p.name.casefold() in ("images", "jpegimages")),
+        None,
+    )
+    labels = tree.subfolder(home.parent, "labels") if home else None
+    if not (home and labels):
+        return folder
+    return _in_any_case(tree, labels, folder.relative_to(home).parts) or folder

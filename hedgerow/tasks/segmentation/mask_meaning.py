@@ -1,22 +1,27 @@
 """Works out which class each mask value means, and checks every mask against that."""
 
 import collections
+import contextlib
+import dataclasses
 import functools
 import logging
+from collections.abc import Mapping
 
 import numpy as np
 
 from hedgerow.configs.segmentation import SemanticSegmentationConfig
-from hedgerow.data import masks, records
-from hedgerow.data.masks import IGNORED, Legend
+from hedgerow.data import classes, mask_agreement, masks, records
+from hedgerow.data.masks import IGNORED, Legend, Survey
 from hedgerow.data.readers import color_table
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.records import Dataset, Mask, Naming, Record
 from hedgerow.errors import UserError, some
 from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
 _MOST_SHADES = 32
+_LABELME_IGNORED = "__ignore__"
 
 
 class MaskMeaning:
@@ -24,7 +29,9 @@ class MaskMeaning:
 
     def __init__(self, config: SemanticSegmentationConfig) -> None:
         self._config = config
-        self._counts: dict[Record, dict[int, int]] = {}
+        self._surveys: dict[Record, Survey] = {}
+        # A config that states its classes, as a stored run's does, is taken at its word.
+        self._is_open = config.class_names is None
 
     def read(self, record: Record) -> np.ndarray:
         """The stored values."""
@@ -32,23 +39,32 @@ class MaskMeaning:
 
     def totals(self, dataset: Dataset) -> collections.Counter[int]:
         """How many pixels of `dataset` have each stored value."""
-        new = [record for record in dataset.records if record not in self._counts]
-        counted = records.in_parallel(lambda record: masks.count_values(self.read(record)), new)
-        self._counts.update(zip(new, counted, strict=True))
+        new = [record for record in dataset.records if record not in self._surveys]
+        survey = functools.partial(masks.survey, as_colors=bool(self._config.color_table))
+        self._surveys.update(zip(new, records.in_parallel(survey, new), strict=True))
         totals: collections.Counter[int] = collections.Counter()
         for record in dataset.records:
-            totals.update(self._counts[record])
+            totals.update(self._surveys[record].counts)
         return totals
 
     def settle(self, dataset: Dataset) -> None:
-        """Sets `mask_values` for masks saved as 0 and 255, and refuses what is ambiguous."""
+        """Sets `mask_values` or `color_table` if the data tells, and refuses what is ambiguous."""
         config, totals = self._config, self.totals(dataset)
         found = sorted(totals)
         if config.color_table or config.mask_values:
             return
+        if dataset.classes and (found != [0, 255] or 255 in dataset.classes):
+            if config.losses.ignore_label == 255 and len(dataset.classes) > 255 and self._is_open:
+                config.losses.ignore_label = None
+            return
+        if table := self._table_beside(dataset, found):
+            logger.info("The masks' colours are read as %s names them.", table)
+            config.color_table = table
+            self._surveys.clear()
+            return
         if masks.is_color(found[-1]):
             colors = [masks.show(value) for value in found if masks.is_color(value)]
-            first = next(r for r in dataset.records if masks.is_color(max(self._counts[r])))
+            first = next(r for r in dataset.records if masks.is_color(max(self._surveys[r].counts)))
             raise UserError(
                 f"{masks.mask_of(first).name} is a colour mask. The colours found are "
                 f"{some(colors, 32)}. Write a line such as `sky,70,130,180` for each in a text "
@@ -79,11 +95,16 @@ class MaskMeaning:
         config = self._config
         if config.color_table:
             listed = dict.fromkeys(self._colors.values())
+            classes.check(listed, config.color_table, self._color_table[1])
             return [name for name in listed if name.casefold() not in color_table.IGNORED_NAMES]
+        if dataset.classes and len(config.mask_values or dataset.classes) == len(dataset.classes):
+            classes.check(dataset.classes.values(), dataset.source, dataset.naming)
+            return [n for n in dict.fromkeys(dataset.classes.values()) if n != _LABELME_IGNORED]
         if config.mask_values:
             return [str(value) for value in config.mask_values]
         found = sorted(self.totals(dataset).keys() - {config.losses.ignore_label})
         highest = max(found, default=0)
+        classes.check_count(config.model.num_classes or highest + 1, dataset.source)
         if 2 * len(found) <= highest and not config.model.num_classes:
             logger.warning(
                 "The masks hold only %s, which as ids make %d classes. If they are shades, list "
@@ -100,27 +121,40 @@ class MaskMeaning:
                 f"the masks' values or colours give {len(values)} classes, but the config states "
                 f"{self._stated_count()}. Make task.model.num_classes and task.class_names agree."
             )
-        classes = {value: number for number, value in enumerate(values)}
+        ids = {IGNORED: IGNORED} | {value: number for number, value in enumerate(values)}
+        if config.mask_values == [0, 255]:
+            ids[1] = 1  # For a set whose masks were saved in both ways.
         for color, name in self._colors.items():
             if name not in names and name.casefold() not in color_table.IGNORED_NAMES:
                 raise UserError(f"{config.color_table} has {name!r}. Add it to task.class_names.")
-            classes[color] = names.index(name) if name in names else IGNORED
+            ids[color] = names.index(name) if name in names else IGNORED
         ignored = config.losses.ignore_label
         # The default must not hide a value that the user has listed as a class.
         if ignored is not None and not (ignored == 255 and 255 in (config.mask_values or ())):
-            classes = {
-                v: IGNORED if n == ignored and self._colors else n for v, n in classes.items()
-            }
-            classes[ignored] = IGNORED
+            ids = {v: IGNORED if n == ignored and self._colors else n for v, n in ids.items()}
+            ids[ignored] = IGNORED
         if config.losses.ignore_zero_and_unknown:
-            classes = dict.fromkeys(range(2**16), IGNORED) | classes | {0: IGNORED}
-        return Legend(classes)
+            ids = dict.fromkeys(range(2**16), IGNORED) | ids | {0: IGNORED}
+        return Legend(ids)
+
+    def adapted(self, dataset: Dataset, legend: Legend, names: list[str]) -> Dataset:
+        """`dataset`, checked. If its format names the values, they are matched to `names`."""
+        config = self._config
+        if not (config.color_table or config.mask_values):
+            dataset = self._by_name(dataset, dataset.classes, names) if dataset.classes else dataset
+        elif dataset.classes and not dataset.naming.former:
+            key = "color_table" if config.color_table else "mask_values"
+            raise UserError(f"{dataset.source} has outlines with class names. Remove task.{key}.")
+        self.check(dataset, legend, len(names))
+        return dataset
 
     def check(self, dataset: Dataset, legend: Legend, count: int) -> None:
         """Refuses a value that means nothing, and a split with nothing to learn."""
         totals = self.totals(dataset)
         for record in dataset.records:
-            if unknown := sorted(v for v in self._counts[record] if v not in legend.classes):
+            values = self._surveys[record].counts.keys()
+            has_both = self._config.mask_values == [0, 255] and {1, 255} <= values
+            if unknown := sorted(values - legend.classes.keys()) or [1] * has_both:
                 cure = (
                     "which task.color_table does not list. Add a line for each"
                     if masks.is_color(unknown[-1])
@@ -134,15 +168,77 @@ class MaskMeaning:
                 f"every pixel in the masks of {dataset.source} is ignored. "
                 "Check task.losses.ignore_label."
             )
+        if not dataset.classes:
+            self._check_agreement(legend)
+
+    def _check_agreement(self, legend: Legend) -> None:
+        """Over the masks of all the splits that have been read."""
+        message = mask_agreement.of_palettes(self._surveys)
+        if legend.classes.get(255) == IGNORED and not self._config.mask_values:
+            message = message or mask_agreement.of_foregrounds(self._surveys)
+        if message and self._is_open:
+            raise UserError(
+                f"{message} If the values are right as they are, state task.class_names."
+            )
+        if message:
+            logger.warning("%s", message)
+
+    def _by_name(self, dataset: Dataset, named: Mapping[int, str], names: list[str]) -> Dataset:
+        ignored = {IGNORED, *(value for value, name in named.items() if name == _LABELME_IGNORED)}
+        ignored |= {self._config.losses.ignore_label or 0} - named.keys() - {0}
+        self.totals(dataset)
+        users: dict[int, str] = {}
+        for record in dataset.records:
+            for value in self._surveys[record].counts.keys() - ignored:
+                if value not in named:
+                    raise UserError(
+                        f"{masks.mask_of(record).name} has the value {masks.show(value)}, which "
+                        f"is not among its classes' {some(named, 10)}. Add it to their table."
+                    )
+                users.setdefault(value, masks.mask_of(record).name)
+        legend = Legend(classes.matched(dataset, users, names) | dict.fromkeys(ignored, IGNORED))
+        return dataclasses.replace(
+            dataset, records=[self._translated(r, legend) for r in dataset.records]
+        )
+
+    def _translated(self, record: Record, legend: Legend) -> Record:
+        mask, counts = masks.mask_of(record), collections.Counter[int]()
+        for value, count in self._surveys[record].counts.items():
+            counts[legend.classes[value]] += count
+        new = dataclasses.replace(
+            record, mask=Mask(mask.name, masks.Translated(mask.source, legend))
+        )
+        self._surveys[new] = Survey(counts)
+        return new
+
+    def _table_beside(self, dataset: Dataset, found: list[int]) -> str | None:
+        """A colour table near the masks, if they are in colour or it names all that they show."""
+        tree, first = Tree(), storage.locate(masks.mask_of(dataset.records[0]).name)
+        homes = first.parents[:3] if dataset.origin else ()
+        file = next(
+            filter(None, (tree.file(home, *color_table.USUAL_FILES) for home in homes)), None
+        )
+        if file is None or masks.is_color(found[-1]):
+            return str(file) if file else None
+        surveys = [self._surveys[record] for record in dataset.records]
+        if not self._is_open or self._stated_count() or not all(each.palette for each in surveys):
+            return None
+        shown = {color for each in surveys for color in each.colors().values()}
+        with contextlib.suppress(UserError):  # Then the indices serve, as they do with no table.
+            return str(file) if shown <= color_table.read(file)[0].keys() else None
+        return None
 
     def _stated_count(self) -> int | None:
         names = self._config.class_names
         return len(names) if names else self._config.model.num_classes
 
-    @functools.cached_property
+    @property
     def _colors(self) -> dict[int, str]:
-        path = self._config.color_table
-        return color_table.read(storage.locate(path)) if path else {}
+        return self._color_table[0] if self._config.color_table else {}
+
+    @functools.cached_property
+    def _color_table(self) -> tuple[dict[int, str], Naming]:
+        return color_table.read(storage.locate(self._config.color_table))
 
 
 def _is_blurred(totals: collections.Counter[int]) -> bool:

@@ -1,0 +1,157 @@
+"""Makes a dataset of images and their objects: with boxes, or with masks drawn from outlines."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from hedgerow.data import classes, masks, records
+from hedgerow.data.readers import boxes, outlines
+from hedgerow.data.readers.boxes import Annotation
+from hedgerow.data.readers.request import Request
+from hedgerow.data.records import Dataset, Mask, Naming, Parts, Record, UnlabelledError
+from hedgerow.errors import UserError, some
+from hedgerow.inference import images
+
+logger = logging.getLogger(__name__)
+
+Entry = tuple[Path, Annotation]
+"""An image, and what is said of it."""
+
+_BACKGROUND = "background"
+
+
+def parts(
+    request: Request, entries: Iterable[tuple[str, Path, Annotation]], names: classes.Collector
+) -> Parts:
+    """For formats whose objects have class names, which `names` has given their ids.
+
+    All splits are numbered at once, since a rare class may be missing from the training images.
+    """
+    splits: dict[str, list[Entry]] = {}
+    for split, image, annotation in entries:
+        splits.setdefault(split, []).append((image, annotation))
+    final = names.final_ids()
+
+    def renumbered(annotation: Annotation) -> Annotation:
+        objects = [box._replace(class_id=final[box.class_id]) for box in annotation.boxes]
+        return dataclasses.replace(annotation, boxes=objects)
+
+    def read(split: str) -> Dataset:
+        members = [(image, renumbered(annotation)) for image, annotation in splits[split]]
+        return dataset(request, request.source(split), members, names.classes(), names.naming)
+
+    return {split: functools.partial(read, split) for split in splits}
+
+
+def dataset(
+    request: Request,
+    source: str,
+    entries: Sequence[Entry],
+    names: dict[int, str] | None,
+    naming: Naming | None = None,
+) -> Dataset:
+    by_file: dict[str, Annotation] = {}
+    for image, annotation in entries:
+        if (other := by_file.setdefault(str(image), annotation)) is not annotation:
+            raise UserError(
+                f"{other.place} and {annotation.place} both describe {image}. Join them, or "
+                "remove one."
+            )
+    found = records.probed(source, [Record(file, images.File(file)) for file in by_file], names)
+    found.naming = naming or Naming()
+    annotations = [by_file[record.name] for record in found.records]
+    _refuse_shares(source, annotations)
+    if request.task == "segmentation":
+        return _with_masks(found, annotations)
+    if turned := [a.place for a in annotations for box in a.boxes if box.is_rotated]:
+        logger.warning(
+            "%s: %d rotated box(es) are read as the upright box that encloses each, in %s.",
+            *(source, len(turned), some(dict.fromkeys(turned), 3)),
+        )
+    found.records = list(map(boxes.attach, found.records, annotations))
+    return boxes.cleaned(found)
+
+
+def warn_of_skipped(source: object, kinds: Iterable[str]) -> None:
+    """Of shapes, such as points and lines, that have neither a box nor an inside."""
+    if found := list(kinds):
+        listed = some(dict.fromkeys(found))
+        logger.warning(
+            "%s: %d shape(s) have no area and are not used: %s.", source, len(found), listed
+        )
+
+
+def _refuse_shares(source: str, annotations: Sequence[Annotation]) -> None:
+    in_pixels = [box for each in annotations if not each.relative for box in each.boxes]
+    if in_pixels and all(max(box.corners) <= boxes.MOST_SHARE for box in in_pixels):
+        raise UserError(
+            f"{source}: every box lies within one pixel, so the numbers look like shares of the "
+            "image's sides (normalised). Multiply them by the width and the height."
+        )
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class _Drawing:
+    """A mask that is drawn when it is opened: 0 outside every object, else its class's value."""
+
+    annotation: Annotation
+    size: images.Size
+    value_of: Mapping[int, int]
+
+    def open(self) -> Image.Image:
+        values = np.zeros(self.size[::-1], np.int32)
+        objects = self.annotation.boxes
+        if not self.annotation.is_layered:
+            # Small objects lie on large ones more often than under them.
+            objects = sorted(
+                objects, key=lambda box: (box.outline is not None, -_area(box.corners))
+            )
+        for box in objects:
+            if box.outline is not None:
+                values[box.outline.pixels(self.size)] = self.value_of[box.class_id]
+            else:
+                frame = dataclasses.replace(
+                    outlines.rectangle(box.corners), relative=self.annotation.relative
+                )
+                values[frame.pixels(self.size)] = masks.IGNORED
+        return Image.fromarray(values)
+
+
+def _area(corners: Sequence[float]) -> float:
+    return (corners[2] - corners[0]) * (corners[3] - corners[1])
+
+
+def _with_masks(found: Dataset, annotations: Sequence[Annotation]) -> Dataset:
+    objects = [(each.place, box) for each in annotations for box in each.boxes]
+    bare = [place for place, box in objects if box.outline is None]
+    if len(bare) == len(objects) and found.records:
+        raise UnlabelledError(
+            f"{found.source} has {'only boxes, and ' if bare else ''}no outline to draw masks from",
+            "Export polygons or masks, or train a detector.",
+        )
+    if bare:
+        logger.warning(
+            "%s: %d object(s) have a box and no outline, so the pixels there are ignored, in %s.",
+            *(found.source, len(bare), some(dict.fromkeys(bare), 3)),
+        )
+    names = found.classes
+    if names is None:
+        count = 1 + max((box.class_id for _, box in objects), default=0)
+        classes.check_count(count, found.source)
+        names = {number: str(number) for number in range(count)}
+    value_of = {number: value for value, number in enumerate(sorted(names), 1)}
+    own = (name for name in names.values() if name.strip("_").casefold() == _BACKGROUND)
+    found.classes = {0: next(own, _BACKGROUND)} | {value: names[n] for n, value in value_of.items()}
+    found.naming = dataclasses.replace(found.naming, former=None)
+    found.records = [
+        dataclasses.replace(
+            record, mask=Mask(each.place, _Drawing(each, boxes.frame(record, each), value_of))
+        )
+        for record, each in zip(found.records, annotations, strict=True)
+    ]
+    return found

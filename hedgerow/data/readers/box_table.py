@@ -1,0 +1,142 @@
+"""Tables with a row for each box, as Roboflow, TensorFlow's tutorials and keras-retinanet write."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from hedgerow.data import classes
+from hedgerow.data.readers import annotated, markup, samples, split_names, table, user_files
+from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data.readers.image_finder import ImageFinder
+from hedgerow.data.readers.request import Request
+from hedgerow.data.readers.table import Table
+from hedgerow.data.records import Parts, UnlabelledError
+from hedgerow.errors import UserError, some
+
+logger = logging.getLogger(__name__)
+
+_LEFT, _TOP = ("xmin", "x0", "x1", "left", "xtl"), ("ymin", "y0", "y1", "top", "ytl")
+_RIGHT, _BOTTOM = ("xmax", "x2", "x1", "right", "xbr"), ("ymax", "y2", "y1", "bottom", "ybr")
+_CENTRE = (
+    ("xcenter", "xcentre", "centerx", "cx", "xc"),
+    ("ycenter", "ycentre", "centery", "cy", "yc"),
+)
+_PLAIN = ("bboxx", "x"), ("bboxy", "y")
+_SIDES = ("bboxwidth", "boxwidth", "w", "width"), ("bboxheight", "boxheight", "h", "height")
+_IMAGE_SIDES = ("imagewidth", "imgwidth", "width"), ("imageheight", "imgheight", "height")
+_HEADLESS = ["file", "xmin", "ymin", "xmax", "ymax", "class"]
+_ONLY_CLASS = "object"
+
+_ToCorners = Callable[[float, float, float, float], Sequence[float]]
+
+
+def find(request: Request) -> Parts:
+    """A table, or a folder with one for all images or for each split."""
+
+    def is_ours(file: Path) -> bool:
+        rows = [cells for _, cells in table.opening(file)[:20]]
+        has_boxes = any(_is_headless_row(c) or _columns(Table(file, c, [])) for c in rows)
+        return file == request.path or (has_boxes and "submission" not in file.name.casefold())
+
+    files = split_names.annotation_files(request.tree, request.path, table.SUFFIXES, is_ours)
+    names = classes.Collector()
+    entries: list[tuple[str, Path, Annotation]] = []
+    for split, file in files.items():
+        try:
+            entries += _entries(request, file, split, names)
+        except UnlabelledError as error:
+            if split != "test" or len(files) == 1:
+                raise
+            logger.warning("The test data is not used: %s.", error.cause)
+    return annotated.parts(request, entries, names)
+
+
+def _entries(
+    request: Request, path: Path, of_file: str, names: classes.Collector
+) -> Iterator[tuple[str, Path, Annotation]]:
+    content = table.read(path)
+    if content.column(*_LEFT, *_CENTRE[0], *_PLAIN[0]) is None and any(
+        _is_headless_row(c) for _, c in content.rows
+    ):
+        content = Table(path, _HEADLESS, content.rows)
+    if (found := _columns(content)) is None:
+        raise UnlabelledError(
+            f"{path} has no columns of boxes in {some(content.header or content.rows[0][1], 10)}",
+            "Head them `filename,class,xmin,ymin,xmax,ymax`.",
+        )
+    columns, to_corners = found
+    if columns[0] == content.column("x"):
+        logger.warning(
+            "%s: x and y are taken for a box's top left corner. For its centre, head them "
+            "x_center and y_center.",
+            path,
+        )
+    file_at = content.file_column()
+    headed = (content.column(*side) for side in _IMAGE_SIDES)
+    sizes = [at for at in headed if at is not None and at not in columns]
+    label_at = _label_column(content, {file_at, *columns, *sizes})
+    stated = content.split_column([file_at, label_at, *columns, *sizes])
+    finders: dict[str, ImageFinder] = {}
+    annotations: dict[tuple[str, Path], Annotation] = {}
+    for row, (number, cells) in enumerate(content.rows):
+        place = f"{path}:{number}"
+        split = samples.split_of(stated[1][row], place) if stated else of_file
+        if split not in finders:
+            finders[split] = ImageFinder(request, path, split, [path.parent])
+        image = finders[split].find(cells[file_at], place)
+        sides = [round(_number(content, cells, at, place)) for at in sizes if cells[at]]
+        size = (sides[0], sides[1]) if len(sides) == 2 and all(sides) else None
+        annotation = annotations.setdefault((split, image), Annotation(place, [], size))
+        # A row with no box lists an image that has no object.
+        if any(cells[at] for at in columns):
+            corners = to_corners(*(_number(content, cells, at, place) for at in columns))
+            label = _ONLY_CLASS if label_at is None else table.whole(cells[label_at])
+            annotation.boxes.append(Box(corners, names.id_of(label, place)))
+    return ((split, image, each) for (split, image), each in annotations.items())
+
+
+def _columns(content: Table) -> tuple[list[int], _ToCorners] | None:
+    """The four columns of a box, and what turns their numbers into its corners."""
+    forms: list[tuple[Sequence[Sequence[str]], _ToCorners]] = [
+        ((_LEFT, _TOP, _RIGHT, _BOTTOM), lambda *corners: corners),
+        ((*_CENTRE, *_SIDES), lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2)),
+        ((_LEFT, _TOP, *_SIDES), lambda x, y, w, h: (x, y, x + w, y + h)),
+        ((*_PLAIN, *_SIDES), lambda x, y, w, h: (x, y, x + w, y + h)),
+    ]
+    for headings, to_corners in forms:
+        found = [at for each in headings if (at := content.column(*each)) is not None]
+        if len(set(found)) == 4:
+            return found, to_corners
+    return None
+
+
+def _label_column(content: Table, taken: set[int | None]) -> int | None:
+    """None if there is no other column, and so one class."""
+    headed = content.column(*table.LABEL_HEADINGS, "categoryid")
+    split = content.split_column(taken)
+    others = [
+        at
+        for at, heading in enumerate(content.header)
+        if at not in taken
+        and table.bare(heading) not in table.ROW_NUMBERS
+        and not (split and at == split[0])
+    ]
+    if headed is None and len(others) > 1:
+        raise UserError(
+            f"{content.path}: it is not clear which column holds the class: "
+            f"{some(content.header[at] for at in others)}. Head it `class`."
+        )
+    return next(iter(others), None) if headed is None else headed
+
+
+def _is_headless_row(cells: list[str]) -> bool:
+    """keras-retinanet's `file,x1,y1,x2,y2,class`."""
+    numbers = all(re.fullmatch(r"-?[\d.]+", cell) for cell in cells[1:5])
+    return len(cells) == len(_HEADLESS) and user_files.is_image_name(cells[0]) and numbers
+
+
+def _number(content: Table, cells: list[str], column: int, place: str) -> float:
+    # A decimal comma, unless it could as well part thousands.
+    text = re.sub(r"^(-?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", cells[column])
+    return markup.number(text, place, content.header[column])

@@ -1,0 +1,104 @@
+"""CVAT's own XML, in its form for images."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from hedgerow.data import classes
+from hedgerow.data.readers import annotated, markup, outlines, split_names
+from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data.readers.image_finder import ImageFinder
+from hedgerow.data.readers.outlines import Outline
+from hedgerow.data.readers.request import Request
+from hedgerow.data.records import WHOLE, Parts
+from hedgerow.errors import UserError
+
+_SHAPES = ("box", "polygon", "ellipse", "mask")
+# The first element, after any declaration and comments.
+_ROOT = re.compile(rb"<(?![?!])(?:\w+:)?(\w+)")
+
+
+def find(request: Request) -> Parts:
+    """An XML file, or those in a folder, in its `annotations` or in its split folders."""
+    files = split_names.annotation_files(request.tree, request.path, (".xml",), _is_cvat)
+    names = classes.Collector()
+    entries = [
+        entry for split, file in files.items() for entry in _entries(request, file, split, names)
+    ]
+    return annotated.parts(request, entries, names)
+
+
+def _is_cvat(path: Path) -> bool:
+    with path.open("rb") as file:
+        root = _ROOT.search(file.read(4096).replace(b"\0", b""))
+    return root is not None and root[1].lower() == b"annotations"
+
+
+def _entries(
+    request: Request, path: Path, split: str, names: classes.Collector
+) -> Iterator[tuple[str, Path, Annotation]]:
+    root = markup.read_xml(path)
+    pictures = root.findall("image")
+    if root.find("track") is not None or not pictures:
+        raise UserError(f"{path} has tracks, or no <image>. Export it as `CVAT for images`.")
+    finders: dict[str, ImageFinder] = {}
+    splits = _splits(path, pictures, split)
+    for picture in pictures:
+        name, subset = picture.get("name", ""), picture.get("subset", "")
+        place = f"{path}: image {name}"
+        if subset not in finders:
+            homes = [path.parent / "images" / subset] if subset else []
+            finders[subset] = ImageFinder(request, path, splits[subset], homes)
+        shapes = [shape for shape in picture if shape.tag in _SHAPES]
+        shapes.sort(key=lambda shape: _number(shape, "z_order", place, "0"))
+        width, height = (round(_number(picture, side, place, "0")) for side in ("width", "height"))
+        boxes = [_box(shape, place, names) for shape in shapes]
+        annotation = Annotation(
+            place, boxes, (width, height) if width and height else None, is_layered=True
+        )
+        yield splits[subset], finders[subset].find(name, str(path)), annotation
+    others = (shape.tag for picture in pictures for shape in picture if shape.tag not in _SHAPES)
+    annotated.warn_of_skipped(path, others)
+
+
+def _splits(path: Path, pictures: list[Element], of_file: str) -> dict[str, str]:
+    """The split of each `subset`, which the images of a project have."""
+    found = {each: split_names.split_in(each) for each in {p.get("subset", "") for p in pictures}}
+    # Tasks that were put in no subset are trained on.
+    rest = "train" if any(found.values()) and of_file == WHOLE else of_file
+    return {subset: split or rest for subset, split in found.items()}
+
+
+def _box(shape: Element, place: str, names: classes.Collector) -> Box:
+    degrees = _number(shape, "rotation", place, "0")
+    outline = _outline(shape, degrees, place)
+    is_rotated = shape.tag == "box" and degrees % 180 != 0
+    class_id = names.id_of(shape.get("label", ""), place)
+    return Box(outline.corners(), class_id, outline=outline, is_rotated=is_rotated)
+
+
+def _outline(shape: Element, degrees: float, place: str) -> Outline:
+    def numbers(*keys: str) -> list[float]:
+        return [_number(shape, key, place) for key in keys]
+
+    def listed(key: str) -> list[float]:
+        return [
+            markup.number(n, place, f"a value of `{key}`")
+            for n in re.split("[,;]", shape.get(key, ""))
+        ]
+
+    if shape.tag == "box":
+        return outlines.rectangle(numbers("xtl", "ytl", "xbr", "ybr"), degrees)
+    if shape.tag == "ellipse":
+        x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
+        return outlines.ellipse((x - rx, y - ry, x + rx, y + ry), degrees)
+    if shape.tag == "polygon":
+        points = [point.split(",") for point in shape.get("points", "").split(";")]
+        return outlines.polygons([points if {len(p) for p in points} == {2} else []], place)
+    left, top, width, height = map(round, numbers("left", "top", "width", "height"))
+    return outlines.from_rows(list(map(round, listed("rle"))), (width, height), (left, top), place)
+
+
+def _number(element: Element, key: str, place: str, default: str | None = None) -> float:
+    return markup.number(element.get(key, default), place, f"`{key}` of a <{element.tag}>")

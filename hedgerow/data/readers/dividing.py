@@ -1,0 +1,139 @@
+"""Divides data that a reader took as one, by the lists beside it or the folders that it lies in."""
+
+import dataclasses
+import functools
+import itertools
+import logging
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import Path
+
+from hedgerow.data.readers import split_names, table, user_files
+from hedgerow.data.readers.image_finder import ImageFinder
+from hedgerow.data.readers.request import Request
+from hedgerow.data.records import WHOLE, Dataset, Parts
+from hedgerow.errors import UserError, some
+from hedgerow.io import storage
+
+logger = logging.getLogger(__name__)
+
+_LISTS = (".txt", ".lst", ".csv", ".tsv")
+_LIST_FOLDERS = ("ImageSets", "splits", "split", "lists", "meta")
+
+
+def divided(request: Request, parts: Parts) -> Parts:
+    """`parts` with their splits found. The undivided data stays, as `split: whole`."""
+    base = WHOLE if WHOLE in parts else "train"
+    if base not in parts or "validation" in parts:
+        return parts
+    if base == "train" and not lists(request).keys() - parts.keys():
+        return parts
+    whole = parts[base]()
+    kept = {**parts, base: lambda: whole}
+    if found := {s: f for s, f in lists(request).items() if s == "train" or s not in parts}:
+        members = _by_lists(request, whole, found)
+    else:
+        members = _by_folders(request, whole) if len(parts) == 1 else {}
+    if (
+        not request.params.is_training
+        and split_names.split_name(request.params.split) not in members
+    ):
+        return kept
+    # A validation list that repeats the training list shares its reader, and so gets a hold-out.
+    readers: dict[frozenset[str], Callable[[], Dataset]] = {
+        names: functools.partial(_subset, whole, names) for names in members.values()
+    }
+    return kept | {split: readers[names] for split, names in members.items()}
+
+
+def lists(request: Request) -> dict[str, Path]:
+    """Each split's list of images, in the data's folder or one such as `splits` inside it."""
+    tree, path = request.tree, request.path
+    for home in filter(None, (path, *(tree.subfolder(path, name) for name in _LIST_FOLDERS))):
+        files = (
+            file
+            for file in tree.files(home, *_LISTS)
+            if file not in tree.used and not tree.folder(home).images_called(file.stem)
+        )
+        if found := split_names.by_split(files):
+            return found
+    return {}
+
+
+def listed_images(request: Request, listing: Path, *first: Path) -> Iterator[Path]:
+    """The image on each line of `listing`, whatever else the line holds."""
+    finder = ImageFinder(request, request.tree.use(listing), first=first)
+    for row, (number, line) in enumerate(user_files.numbered_lines(listing)):
+        place = f"{listing}:{number}"
+        cells = [cell.strip(' "') for cell in re.split(r"[,;\t|]", line)]
+        guesses = [line.strip('"'), *cells, line.rsplit(None, 1)[0], line.split()[0]]
+        names = list(filter(user_files.is_image_name, guesses)) or [*guesses[:2], *guesses[-2:]]
+        name = next((name for name in names if finder.lookup(name, place)), None)
+        if name or (any(cells) and not (row == 0 and table.is_header(cells))):
+            yield finder.find(name or names[0], place)
+
+
+def _by_lists(
+    request: Request, whole: Dataset, found: Mapping[str, Path]
+) -> dict[str, frozenset[str]]:
+    names = {os.path.realpath(name): name for name in _names(whole)}
+    home = _common_folder(whole)
+    members = {}
+    for split, listing in found.items():
+        listed = (os.path.realpath(file) for file in listed_images(request, listing, home))
+        members[split] = frozenset(names[file] for file in listed if file in names)
+        if not members[split] and split != "test":
+            raise UserError(f"{listing} lists no image that has labels. Mend it, or remove it.")
+    members.setdefault("train", frozenset(names.values()).difference(*members.values()))
+    return {split: each for split, each in members.items() if each}
+
+
+def _by_folders(request: Request, whole: Dataset) -> dict[str, frozenset[str]]:
+    """As for `cat/train/a.jpg`, or a table whose paths start with `train` and `val`."""
+    folders = sorted({os.path.dirname(name) for name in _names(whole)})
+    # A file that is itself named after a split has been divided by its author.
+    if len(folders) < 2 or split_names.split_in(request.path.stem):
+        return {}
+    depth = len(_common_folder(whole).parts)
+    below = {folder: Path(folder).parts[depth:] for folder in folders}
+    classes = set((whole.classes or {}).values())
+    steps = {step for each in below.values() for step in each} - classes
+    named = split_names.splits_among(steps)
+    splits = {f: next(filter(None, map(named.get, each)), None) for f, each in below.items()}
+    found = set(splits.values())
+    if "train" not in found or None in found or len(found) == 1:
+        if held := [folder for folder, split in splits.items() if split not in (None, "train")]:
+            logger.warning(
+                "The images in %s are read with all the others, since not every image lies in a "
+                "split's folder. Sort them all into `train`, `val` and `test`, or list the splits.",
+                some(held, 3),
+            )
+        return {}
+    logger.info("The splits of %s are those of its images' folders.", whole.source)
+    names = list(_names(whole))
+    return {
+        split: frozenset(name for name in names if splits[os.path.dirname(name)] == split)
+        for split in split_names.SPLITS
+        if split in found
+    }
+
+
+def _common_folder(dataset: Dataset) -> Path:
+    folders = [storage.locate(name) for name in {os.path.dirname(n) for n in _names(dataset)}]
+    steps = zip(*(folder.parts for folder in folders), strict=False)
+    shared = [same[0] for same in itertools.takewhile(lambda same: len(set(same)) == 1, steps)]
+    return type(folders[0])(*shared) if folders else Path()
+
+
+def _names(dataset: Dataset) -> Iterator[str]:
+    yield from (record.name for record in dataset.records)
+    yield from dataset.unreadable
+
+
+def _subset(whole: Dataset, names: Collection[str]) -> Dataset:
+    return dataclasses.replace(
+        whole,
+        records=[record for record in whole.records if record.name in names],
+        unreadable={name: why for name, why in whole.unreadable.items() if name in names},
+    )

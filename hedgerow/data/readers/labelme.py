@@ -1,0 +1,128 @@
+"""LabelMe's JSON files, one for each image."""
+
+import base64
+import io
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pydantic
+
+from hedgerow.data import classes
+from hedgerow.data.readers import annotated, markup, outlines, user_files
+from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data.readers.image_finder import ImageFinder
+from hedgerow.data.readers.outlines import Outline
+from hedgerow.data.readers.request import Request
+from hedgerow.data.records import WHOLE, Parts
+from hedgerow.errors import UserError
+from hedgerow.inference import images
+
+_NO_AREA = ("point", "points", "line", "linestrip")
+_ROTATED = ("oriented_rectangle", "rotation")
+
+
+class _Shape(pydantic.BaseModel):
+    label: Annotated[str, pydantic.Field(coerce_numbers_to_str=True)]
+    points: list[tuple[pydantic.FiniteFloat, pydantic.FiniteFloat]]
+    shape_type: str | None = None
+    group_id: Any = None
+    mask: str | None = None
+
+
+class _File(pydantic.BaseModel):
+    shapes: list[_Shape]
+    image: str = pydantic.Field(alias="imagePath")
+    width: int | None = pydantic.Field(None, alias="imageWidth")
+    height: int | None = pydantic.Field(None, alias="imageHeight")
+
+
+def find(request: Request) -> Parts:
+    """A folder with the JSON files at any depth."""
+    tree, path = request.tree, request.path
+    candidates = tree.files_below(path, ".json")
+    ours = {file for file in candidates if markup.has_key(file, "shapes", "imagePath")}
+    if not ours:
+        return {}
+    names, entries, skipped = classes.Collector(), [], []
+    finders: dict[Path, ImageFinder] = {}
+    for file in candidates:
+        # One that is named as an image is read even if it is broken, to report that.
+        if file in ours or tree.folder(file.parent).images_called(file.stem):
+            content = markup.read_json(tree.use(file), _File, "LabelMe")
+            if file.parent not in finders:
+                finders[file.parent] = ImageFinder(request, file, first=[file.parent])
+            image = _image(request, finders[file.parent], file, content.image)
+            skipped += [
+                shape.shape_type for shape in content.shapes if shape.shape_type in _NO_AREA
+            ]
+            entries.append((WHOLE, image, _annotation(request, file, content, names)))
+    annotated.warn_of_skipped(path, map(str, skipped))
+    return annotated.parts(request, entries, names)
+
+
+def _image(request: Request, finder: ImageFinder, file: Path, stated: str) -> Path:
+    """Renaming leaves `imagePath` behind, so an image with the file's own stem comes next."""
+    folder, name = request.tree.folder(file.parent), stated.replace("\\", "/").rpartition("/")[2]
+    alike = folder.images_called(file.stem)
+    has_own_file = user_files.stem(name) != file.stem and folder.named(
+        f"{user_files.stem(name)}.json"
+    )
+    if alike and (has_own_file or not folder.named(name)):
+        return finder.find(file.stem, str(file))
+    if alike or folder.named(name):
+        return finder.find(name, str(file))
+    return (
+        finder.lookup(stated, str(file))
+        or finder.lookup(file.stem, str(file))
+        or finder.find(stated, str(file))
+    )
+
+
+def _annotation(
+    request: Request, file: Path, content: _File, names: classes.Collector
+) -> Annotation:
+    objects: dict[object, Box] = {}
+    for number, shape in enumerate(content.shapes):
+        if shape.shape_type in _NO_AREA:
+            continue
+        place = f"{file}: shapes.{number}"
+        outline = _outline(shape, place)
+        box = Box(
+            outline.corners(),
+            names.id_of(shape.label, place),
+            outline=outline,
+            is_rotated=shape.shape_type in _ROTATED,
+        )
+        # Shapes of one label and group are the visible pieces of one object.
+        is_piece = shape.group_id is not None and request.task == "detection"
+        key = (box.class_id, str(shape.group_id)) if is_piece else number
+        if key in objects:
+            both = np.array([box.corners, objects[key].corners])
+            box = box._replace(corners=(*both[:, :2].min(0), *both[:, 2:].max(0)), outline=None)
+        objects[key] = box
+    size = (content.width, content.height) if content.width and content.height else None
+    return Annotation(str(file), list(objects.values()), size, is_layered=True)
+
+
+def _outline(shape: _Shape, place: str) -> Outline:
+    kind, points = shape.shape_type or "polygon", shape.points
+    if kind in ("polygon", *_ROTATED) or (kind == "rectangle" and len(points) == 4):
+        return outlines.polygons([points], place)
+    if kind not in ("rectangle", "circle", "mask") or len(points) != 2:
+        raise UserError(
+            f"{place} is a {kind!r} of {len(points)} points. Draw a polygon, a rectangle, a circle "
+            "or a mask."
+        )
+    (x, y), (u, v) = points
+    if kind == "rectangle":
+        return outlines.rectangle((x, y, u, v))
+    if kind == "circle":
+        radius = math.hypot(u - x, v - y)
+        return outlines.ellipse((x - radius, y - radius, x + radius, y + radius))
+    try:
+        with images.open_encoded(io.BytesIO(base64.b64decode(shape.mask or ""))) as patch:
+            return outlines.from_patch(np.asarray(patch.convert("L")) > 0, (int(x), int(y)))
+    except images.UNREADABLE:
+        raise UserError(f"{place}: `mask` is not an image in base64. Draw it again.") from None

@@ -1,0 +1,79 @@
+"""Parses JSON and XML, with one message for each way that they can be broken."""
+
+import json
+import math
+import re
+from pathlib import Path
+from typing import TypeVar
+from xml.etree.ElementTree import Element
+
+import defusedxml
+import pydantic
+from defusedxml import ElementTree
+
+from hedgerow.data.readers import user_files
+from hedgerow.errors import UserError
+
+M = TypeVar("M", bound=pydantic.BaseModel)
+
+_DECLARED = re.compile(rb"""\W{0,3}<\?xml[^>]*encoding=["'](?!utf-?8)([\w.-]+)""", re.IGNORECASE)
+
+
+def has_key(path: Path, *keys: str) -> bool:
+    """Whether a JSON file mentions one of `keys`. It may be broken."""
+    # Without its zero bytes, UTF-16 shows the keys too.
+    content = user_files.read_bytes(path).replace(b"\0", b"")
+    return any(f'"{key}"'.encode() in content for key in keys)
+
+
+def read_json(path: Path, model: type[M], format_name: str) -> M:
+    try:
+        return model.model_validate(json.loads(user_files.read_bytes(path)))
+    except json.JSONDecodeError as error:
+        if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
+            raise UserError(
+                f"{path}:{error.lineno}: the JSON is cut short. Save it again."
+            ) from None
+        raise UserError(f"{path}:{error.lineno}: {error.msg}. Mend the JSON there.") from None
+    except UnicodeDecodeError:
+        raise user_files.not_utf8(path) from None
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"])) or "the top level"
+        cause = "Input should be an object" if fault["type"] == "model_type" else fault["msg"]
+        raise UserError(f"{path}: {place}: {cause}. Give it {format_name}'s form.") from None
+    except (RecursionError, ValueError):
+        raise UserError(f"{path} nests too deeply or has an endless number. Mend it.") from None
+
+
+def read_xml(path: Path) -> Element:
+    """The root, with every tag in lower case and without its namespace."""
+    content = user_files.read_bytes(path).lstrip()
+    declared = _DECLARED.match(content)
+    try:
+        root = ElementTree.fromstring(content)
+    except ElementTree.ParseError as error:
+        if not declared:
+            user_files.read_text(path)  # The parser calls text that is not UTF-8 "not well-formed".
+        reason = str(error).partition(":")[0]
+        raise UserError(f"{path}:{error.position[0]}: {reason}. Mend the XML there.") from None
+    except defusedxml.DefusedXmlException:
+        raise UserError(f"{path} defines entities. Save it without them.") from None
+    except (LookupError, ValueError):
+        name = declared[1].decode() if declared else "an encoding"
+        raise UserError(
+            f"{path} declares {name}, which cannot be decoded. Save it as UTF-8, and declare that."
+        ) from None
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2].casefold()
+    return root
+
+
+def number(text: str | None, place: object, name: str) -> float:
+    """The finite number in `text`, which is the value of `name`."""
+    try:
+        if math.isfinite(value := float(text or "")):
+            return value
+    except ValueError:
+        pass
+    raise UserError(f"{place}: {name} is {text!r:.40}. Write a number there, such as 12.5.")

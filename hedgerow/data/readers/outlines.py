@@ -1,0 +1,148 @@
+"""The shapes that formats give an object, kept small until its pixels are needed."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from hotcoco import mask as coco_mask
+
+from hedgerow.errors import UserError
+from hedgerow.inference import images
+
+Corners = tuple[float, float, float, float]
+"""x0, y0, x1, y1."""
+
+_ELLIPSE_POINTS = 64
+# Drawing takes memory in proportion to a polygon's length, also outside the image.
+_MOST_IMAGE_SIDES = 10
+
+
+class Outline(Protocol):
+    def corners(self) -> Corners:
+        """Of the enclosing box."""
+
+    def pixels(self, size: images.Size) -> np.ndarray:
+        """`[height, width]`, true inside. Raises ValueError if it cannot be of such an image."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Polygons:
+    rings: tuple[np.ndarray, ...]
+    """Each is `[points, 2]`: x and y."""
+    relative: bool = False
+    """Whether the points are shares of the image's sides."""
+
+    def corners(self) -> Corners:
+        points = np.concatenate(self.rings)
+        return (*points.min(axis=0), *points.max(axis=0))
+
+    def pixels(self, size: images.Size) -> np.ndarray:
+        rings = [ring * size if self.relative else ring for ring in self.rings]
+        if max(np.abs(ring).max() for ring in rings) > _MOST_IMAGE_SIDES * max(size):
+            raise ValueError("a polygon lies far outside the image")
+        encoded = coco_mask.frPyObjects([ring.ravel().tolist() for ring in rings], *size[::-1])
+        return coco_mask.decode(coco_mask.merge(encoded)).view(bool)
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class RunLengths:
+    """COCO's compressed mask: of the whole image, or of a patch whose corner is `origin`."""
+
+    encoded: dict[str, Any]
+    origin: tuple[int, int] | None = None
+
+    def corners(self) -> Corners:
+        x, y, width, height = coco_mask.toBbox(self.encoded)
+        x, y = np.add((x, y), self.origin or 0)
+        return x, y, x + width, y + height
+
+    def pixels(self, size: images.Size) -> np.ndarray:
+        height, width = self.encoded["size"]
+        if self.origin is None and (width, height) != size:
+            raise ValueError(f"a mask is {width}x{height}, and the image {size[0]}x{size[1]}")
+        patch = coco_mask.decode(self.encoded).view(bool)
+        if self.origin is None:
+            return patch
+        x, y = self.origin
+        whole = np.zeros(size[::-1], bool)
+        patch = patch[max(-y, 0) :, max(-x, 0) :]
+        window = whole[max(y, 0) :, max(x, 0) :][: patch.shape[0], : patch.shape[1]]
+        window[:] = patch[: window.shape[0], : window.shape[1]]
+        return whole
+
+
+def polygons(rings: Sequence[Any], place: str, relative: bool = False) -> Polygons:
+    """From lists of points, or of x and y in turn."""
+    try:
+        found = tuple(np.array(ring, float).reshape(-1, 2) for ring in rings)
+    except (TypeError, ValueError):
+        found = ()
+    # Tools leave slivers of one or two points beside an object's real polygon.
+    kept = tuple(ring for ring in found if len(ring) >= 3)
+    if not kept or not all(np.isfinite(ring).all() for ring in kept):
+        raise UserError(f"{place}: a polygon needs three or more points of x and y. Mend it.")
+    return Polygons(kept, relative)
+
+
+def rectangle(corners: Sequence[float], degrees: float = 0) -> Polygons:
+    """Turned clockwise about its centre."""
+    return _fitted(np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]), corners, degrees)
+
+
+def ellipse(corners: Sequence[float], degrees: float = 0) -> Polygons:
+    """The one that fills `corners`, turned clockwise about its centre."""
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
+    return _fitted(np.stack([np.cos(angles), np.sin(angles)], axis=1), corners, degrees)
+
+
+def from_coco(segmentation: Any, place: str) -> Outline | None:
+    """Polygons, or run lengths as a list or as COCO's text. None if there is neither."""
+    if not isinstance(segmentation, dict):
+        is_nested = isinstance(segmentation, list) and list in map(type, segmentation)
+        rings = segmentation if is_nested else [segmentation]
+        return polygons(rings, place) if any(rings) else None
+    try:
+        (height, width), counts = segmentation["size"], segmentation["counts"]
+        _check_area(width, height, place)
+        encoded = {"size": [height, width], "counts": counts}
+        if isinstance(counts, list):
+            encoded = coco_mask.frPyObjects(encoded, height, width)
+        coco_mask.area(encoded)
+    except UserError:
+        raise
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise UserError(f"{place}: the run lengths do not fit their `size`. Mend them.") from None
+    return RunLengths(encoded)
+
+
+def from_rows(
+    counts: Sequence[int], size: images.Size, origin: tuple[int, int], place: str
+) -> RunLengths:
+    """CVAT's run lengths, which go along the rows of a patch and start outside the object."""
+    _check_area(*size, place)
+    if min(counts) < 0 or sum(counts) != math.prod(size):
+        raise UserError(f"{place}: the run lengths do not fill {size[0]}x{size[1]}. Mend them.")
+    inside = np.repeat(np.arange(len(counts)) % 2 == 1, counts)
+    return from_patch(inside.reshape(size[::-1]), origin)
+
+
+def from_patch(inside: np.ndarray, origin: tuple[int, int]) -> RunLengths:
+    return RunLengths(coco_mask.encode(np.asfortranarray(inside, np.uint8)), origin)
+
+
+def _fitted(points: np.ndarray, corners: Sequence[float], degrees: float) -> Polygons:
+    first, second = np.reshape(corners, (2, 2))
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    turned = points * (second - first) / 2 @ [(cos, sin), (-sin, cos)]
+    # Rounded, so that a quarter turn leaves whole numbers whole.
+    return Polygons((np.round(turned + (first + second) / 2, 9),))
+
+
+def _check_area(width: int, height: int, place: str) -> None:
+    if min(width, height) < 1 or width * height > images.MAX_PIXELS:
+        raise UserError(
+            f"{place}: a mask of {width}x{height} is empty or over the limit of "
+            f"{images.MAX_PIXELS:,} pixels. Mend its size."
+        )

@@ -1,0 +1,44 @@
+"""What a reader is asked to read."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any, Literal
+
+from hedgerow.data.readers import layout
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.records import WHOLE
+
+TaskName = Literal["classification", "segmentation", "detection"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    task: TaskName
+    params: Any
+    """The task's `DataConfig`."""
+    is_multilabel: bool = False
+    tree: Tree = dataclasses.field(default_factory=Tree)
+
+    @functools.cached_property
+    def path(self) -> Path:
+        return layout.existing(str(self.params.input_path))
+
+    @functools.cached_property
+    def image_dir(self) -> Path | None:
+        return self.folder("image_dir")
+
+    def source(self, split: str) -> str:
+        """How messages refer to one split."""
+        return str(self.path) if split == WHOLE else f"{self.path} ({split})"
+
+    def folder(self, key: str) -> Path | None:
+        """The folder that the config gives as `key`, if it does."""
+        given = getattr(self.params, key, "")
+        return layout.existing(given, key) if given else None
+
+    def cure_for_missing(self, key: str = "image_dir") -> str:
+        """What to do about a file that is not found. It never advises a key that is set."""
+        if getattr(self.params, key):
+            return "Put it there, or remove what names it."
+        return f"Add it or remove what names it, or give its folder as {key}."

@@ -1,0 +1,104 @@
+"""Tells what a user's file is by its name, and reads it within the limit."""
+
+import os
+import re
+import unicodedata
+from pathlib import Path
+
+from hedgerow.errors import UserError
+from hedgerow.inference import images
+
+MAX_FILE_BYTES = 2**31
+"""Of annotations, lists and arrays, unpacked."""
+
+ANNOTATION_SUFFIXES = (
+    *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".txt", ".csv", ".tsv", ".lst", ".xlsx"),
+    *(".names", ".labels", ".data", ".mat", ".npz", ".npy", ".tfrecord", ".tfrecords"),
+)
+UNREAD_IMAGE_SUFFIXES = (
+    *(".svg", ".psd", ".exr", ".jxl", ".tga", ".dcm", ".nii"),
+    # A camera's raw file is a TIFF by content, of which Pillow would give the thumbnail.
+    *(".dng", ".nef", ".cr2", ".cr3", ".arw", ".orf", ".rw2", ".raf", ".pef"),
+)
+_LEFT_OVER = (".bak", ".old", ".orig", "_original", "~", ".tmp", ".part", ".crdownload")
+_NO_IMAGE = (*ANNOTATION_SUFFIXES, *UNREAD_IMAGE_SUFFIXES, *_LEFT_OVER)
+_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "__pycache__", "hedgerow-data")
+_NOTICE = re.compile(r"readme|licen[cs]e|notice|copying|citation|requirements|changelog")
+_HASH_NAME = re.compile(r"#\d\S*")
+_LARGEST_UNNAMED_IMAGE = 2**27
+
+
+def fold(name: str) -> str:
+    """One spelling for the names that Windows or macOS take for the same file."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def stem(name: str) -> str:
+    return os.path.splitext(name)[0]
+
+
+def is_content(name: str) -> bool:
+    """False for what operating systems and tools leave lying about."""
+    return not name.startswith(".") and name not in _CLUTTER
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(images.SUFFIXES)
+
+
+def is_annotation_name(name: str) -> bool:
+    return name.lower().endswith(ANNOTATION_SUFFIXES) and not _NOTICE.match(name.lower())
+
+
+def is_image(folder: Path, name: str) -> bool:
+    """By its suffix, so that a damaged image is reported; by content if the suffix says nothing."""
+    if is_image_name(name) or name.lower().endswith(_NO_IMAGE):
+        return is_image_name(name)
+    try:
+        # A pipe would never open, and a file in a bucket is fetched whole.
+        path = folder / name
+        if not path.is_file() or path.stat().st_size > _LARGEST_UNNAMED_IMAGE:
+            return False
+        images.File(str(path)).open().close()
+    except images.UNREADABLE:
+        return False
+    return True
+
+
+def check_size(source: object, unpacked_bytes: int) -> None:
+    if unpacked_bytes > MAX_FILE_BYTES:
+        raise UserError(
+            f"{source} holds {unpacked_bytes:,} bytes, over the limit of {MAX_FILE_BYTES:,} bytes. "
+            "Split it, or store the data as tfrecords."
+        )
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        check_size(path, path.stat().st_size)
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}. Give a file that can be read.") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise not_utf8(path) from None
+
+
+def not_utf8(path: Path) -> UserError:
+    return UserError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+
+
+def filled_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that hold something, stripped, each with its number."""
+    lines = enumerate((line.strip() for line in read_text(path).splitlines()), 1)
+    return [(number, line) for number, line in lines if line]
+
+
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """The same without `#` comments. A file's name may start with `#` too."""
+    lines = filled_lines(path)
+    return [(n, line) for n, line in lines if line[0] != "#" or _HASH_NAME.fullmatch(line)]

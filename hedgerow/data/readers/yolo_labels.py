@@ -1,0 +1,102 @@
+"""The lines of YOLO's label files: a class, then a box, a box with keypoints, or an outline."""
+
+import logging
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from hedgerow.data.readers import annotated, boxes, outlines, user_files
+from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data.readers.yolo_classes import Classes
+from hedgerow.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+
+class _Row(NamedTuple):
+    place: str
+    class_id: int
+    values: tuple[float, ...]
+
+
+def entries(
+    labels: Mapping[Path, Path | None], classes: Classes, has_pose: bool, wants_outlines: bool
+) -> list[annotated.Entry]:
+    """Each image's annotation. With `has_pose`, what follows a box is its keypoints."""
+    rows = {photo: _rows(file, classes) if file else [] for photo, file in labels.items()}
+    long = [row for each in rows.values() for row in each if len(row.values) > 4]
+    # Outlines differ in length. Keypoints do not, and neither do the corners of rotated boxes.
+    if not has_pose and len({len(row.values) for row in long}) == 1:
+        has_pose = all(map(_has_visibilities, long))
+        if has_pose:
+            logger.warning(
+                "%s and others have keypoints after the box, which are not used.", long[0].place
+            )
+        elif not wants_outlines or all(map(_has_points_inside, long)):
+            logger.warning(
+                "%s and others are taken for outlines or rotated boxes%s. If they are a box and "
+                "its keypoints, add `kpt_shape` to the dataset YAML.",
+                *(long[0].place, "" if wants_outlines else ", and give the box that encloses each"),
+            )
+    return [
+        (
+            photo,
+            Annotation(
+                str(labels[photo] or photo), [_box(row, has_pose) for row in each], relative=True
+            ),
+        )
+        for photo, each in rows.items()
+    ]
+
+
+def _rows(path: Path, classes: Classes) -> list[_Row]:
+    lines = user_files.numbered_lines(path)
+    boxes.check_count(len({line for _, line in lines}), path)
+    # A repeated row is one object.
+    found: dict[tuple[float, ...], _Row] = {}
+    for number, line in lines:
+        # A comma between digits on a line with spaces is a decimal comma, and is refused below.
+        cells = re.split(r"[,;]?\s+|;" if re.search(r"\s|;", line) else ",", line.rstrip(",;"))
+        try:
+            label, *values = map(float, cells)
+        except ValueError:
+            label, values = math.nan, []
+        if not (label.is_integer() and 0 <= label < 2**31 and len(values) >= 4):
+            raise _malformed(f"{path}:{number}", line)
+        row = _Row(f"{path}:{number}", classes.id_of(int(label), path, number), tuple(values))
+        found.setdefault((label, *values), row)
+    return list(found.values())
+
+
+def _box(row: _Row, has_pose: bool) -> Box:
+    values = row.values[:4] if has_pose else row.values
+    if len(values) % 2:
+        raise _malformed(row.place, f"{len(values)} numbers after the class")
+    if not all(abs(value) <= boxes.MOST_SHARE for value in values):
+        raise UserError(f"{row.place}: give the box as shares of the image's sides, from 0 to 1.")
+    if len(values) > 4:
+        outline = outlines.polygons([values], row.place, relative=True)
+        return Box(outline.corners(), row.class_id, outline=outline)
+    x, y, width, height = values
+    return Box((x - width / 2, y - height / 2, x + width / 2, y + height / 2), row.class_id)
+
+
+def _has_visibilities(row: _Row) -> bool:
+    """Whether points of x, y and COCO's 0, 1 or 2 follow the box."""
+    flags = set(row.values[6::3])
+    is_no_outline = len(row.values) % 2 == 1 or 2 in flags or _has_points_inside(row, 3)
+    return len(row.values) % 3 == 1 and flags <= {0, 1, 2} and is_no_outline
+
+
+def _has_points_inside(row: _Row, step: int = 2) -> bool:
+    x, y, width, height = row.values[:4]
+    points = zip(row.values[4::step], row.values[5::step], strict=False)
+    return all(
+        (u, v) == (0, 0) or (abs(u - x) <= width and abs(v - y) <= height) for u, v in points
+    )
+
+
+def _malformed(place: str, found: str) -> UserError:
+    return UserError(f"{place}: write `class x_centre y_centre width height`, not {found!r:.60}.")
