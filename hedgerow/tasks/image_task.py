@@ -194,10 +194,8 @@ class ImageTask(Task):
             }
         if trainer.train_steps is None and trainer.train_epochs is None:
             trainer.train_epochs = sizing.epochs(len(dataset.records), self.canvas, config.sizing)
-        for params in (config.validation_data, config.test_data):
-            # This also reads the split, so that its faults show before training.
-            if self.has_data(params) and self.leading_data().is_training:
-                _warn_of_overlap(dataset, self.dataset(params), params.split)
+        # This also reads every split, so that its faults show before training.
+        self.splits.review()
         return len(dataset.records)
 
     def build_model(self) -> tf_keras.Model:
@@ -298,11 +296,3 @@ class ImageTask(Task):
     def _feed_arguments(self, params: DataConfig) -> tuple[Dataset, int, float]:
         batch_size = params.global_batch_size or self.config.train_data.global_batch_size
         return self.dataset(params), batch_size, self.config.max_unreadable_fraction
-
-
-def _warn_of_overlap(training: Dataset, other: Dataset, split: str) -> None:
-    seen = {record.image for record in training.records}
-    if shared := sum(record.image in seen for record in other.records):
-        logger.warning(
-            "%d %s image(s) are also trained on, which flatters the score.", shared, split
-        )

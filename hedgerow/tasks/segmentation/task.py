@@ -64,8 +64,7 @@ class SemanticSegmentationTask(DenseTask):
         return self._meaning.names(dataset)
 
     def adapt(self, dataset: Dataset) -> Dataset:
-        self._meaning.check(dataset, self._legend, len(self.class_names))
-        return dataset
+        return self._meaning.adapted(dataset, self._legend, self.class_names)
 
     def fit_to_data(self, dataset: Dataset) -> None:
         model, losses = self.config.model, self.config.losses
