@@ -1,5 +1,8 @@
 """Where an image lands on the model's input."""
 
+# Left unevaluated, the annotations do not load `np.random`, which would slow a prediction's start.
+from __future__ import annotations
+
 import dataclasses
 import math
 
@@ -44,13 +47,13 @@ class Placement:
     upside_down: bool = False
 
     @classmethod
-    def fit(cls, original: Size, canvas: Size, scale: float = 1.0) -> "Placement":
+    def fit(cls, original: Size, canvas: Size, scale: float = 1.0) -> Placement:
         """As large as fits with its shape kept, times `scale`, in the top left corner."""
         scale *= min(canvas[0] / original[0], canvas[1] / original[1])
         scaled = max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
         return cls(original, scaled, canvas)
 
-    def jittered(self, random: np.random.Generator, mirror: bool, upside_down: bool) -> "Placement":
+    def jittered(self, random: np.random.Generator, mirror: bool, upside_down: bool) -> Placement:
         """At a random offset, and flipped half the time in each way that is allowed."""
         slack = np.subtract(self.canvas, self.scaled)
         left, top = random.integers(slack.clip(max=0), slack.clip(min=0), endpoint=True).tolist()
