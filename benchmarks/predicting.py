@@ -82,7 +82,9 @@ def main() -> int:
         passed.append(ours / bare <= START_LIMIT)
         for threads in sorted({1, processor.cores()}):
             ours, own = call_milliseconds(export, np.asarray(picture), threads)
-            print(f"  {threads} thread(s): {ours:.2f} ms, {ours / own:.2f}x the model's {own:.2f} ms")
+            print(
+                f"  {threads} thread(s): {ours:.2f} ms, {ours / own:.2f}x the model's {own:.2f} ms"
+            )
             passed.append(ours / own <= CALL_LIMIT)
     return 0 if passed and all(passed) else 1
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from PIL import ImageDraw, ImageFont
 
 Color = tuple[int, int, int]
-_LEAST_SIDE = 192
+_LEAST_SIDE, _LEAST_TEXT = 192, 11
 
 
 def color(number: int) -> Color:
@@ -49,12 +49,16 @@ def with_boxes(
 ) -> Image.Image:
     """Outlines and tags each box in the colour of its class number."""
     picture = image.convert("RGB")
-    width = max(1, round(max(picture.size) / 320))
+    # Thinner and smaller among small objects, which the tags would otherwise bury.
+    typical = np.median((boxes[:, 2:] - boxes[:, :2]).max(axis=1)) if len(boxes) else 0
+    size = min(_text_size(picture), max(_LEAST_TEXT, round(typical / 5)))
+    width = max(1, round(min(max(picture.size) / 320, size / 5)))
     for box, number in zip(boxes.tolist(), numbers, strict=True):
         _pen(picture).rectangle(box, outline=color(number), width=width)
     # After every outline, so that none strikes a tag through, and with the first box's on top.
     for box, number, text in [*zip(boxes.tolist(), numbers, texts, strict=True)][::-1]:
-        _tag(picture, box[:2], text, color(number))
+        # Above the box, where it does not hide a small object.
+        _tag(picture, (box[0], max(0, box[1] - size - 3)), text, color(number), size)
     return picture
 
 
@@ -68,9 +72,15 @@ def sheet(pictures: Sequence[Image.Image], columns: int = 4, gap: int = 4) -> Im
     return page
 
 
-def _tag(picture: Image.Image, corner: Sequence[float], text: str, fill: Color) -> float:
+def _text_size(picture: Image.Image) -> int:
+    return max(_LEAST_TEXT, max(picture.size) // 55)
+
+
+def _tag(
+    picture: Image.Image, corner: Sequence[float], text: str, fill: Color, size: int | None = None
+) -> float:
     """Writes `text` on a patch of colour, inside the picture, and returns where the patch ends."""
-    size, text = max(11, max(picture.size) // 55), " ".join(text.split())
+    size, text = size or _text_size(picture), " ".join(text.split())
     font, pen = _font(size), _pen(picture)
     width = font.getlength(text) + 4
     left, top = max(0, min(corner[0], picture.width - width)), corner[1]

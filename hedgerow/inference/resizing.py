@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from hedgerow.inference import geometry, images
+from hedgerow.inference import geometry, images, strips
 from hedgerow.inference.geometry import Placement
 
 _DESCRIPTIONS = {
@@ -33,10 +33,12 @@ class Resizing:
         """The upright image, in the model's channels."""
         return images.load(source, self.channels, least_side, self.pixel_range)
 
-    def apply(self, image: Image.Image) -> Image.Image:
-        """A loaded image at the input's size."""
+    def apply(self, image: Image.Image, threads: int = 1) -> Image.Image:
+        """A loaded image at the input's size. `threads` change the speed, and no pixel."""
         if self.method == "letterbox":
-            return self.placement(image.size).place_image(image)
+            canvas = Image.new(image.mode, self.canvas, (geometry.PADDING,) * len(image.mode))
+            strips.paste_resized(image, self.placement(image.size).scaled, canvas, threads)
+            return canvas
         box = None
         if self.method == "center_crop":
             box = geometry.center_crop(image.size, self.canvas, self.crop_fraction)

@@ -108,7 +108,10 @@ class Detections(_Result):
 
     def confident(self) -> Self:
         """Those that reach their class's threshold, which are the ones that `draw` shows."""
-        kept = self.scores >= self.thresholds.of(self.names)[self.classes]
+        return self.take(self.scores >= self.thresholds.of(self.names)[self.classes])
+
+    def take(self, kept: np.ndarray) -> Self:
+        """Some of the detections, with all that is known of each."""
         rows: dict[str, Any] = {
             name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray)
         }

@@ -71,10 +71,12 @@ class _Source:
 
 
 def _upright_copy(image: Image.Image) -> Image.Image:
-    """A copy has no format, so loading leaves it as it is. `convert` and `copy` keep the tag."""
+    """Loading turns only what comes straight from a file, but `convert` keeps the tag too."""
     if not image.width or not image.height:
         raise ValueError("it has no pixels")
     copy = image.copy()
+    if image.format == "TIFF":
+        copy.format = image.format  # It decides what a fourth band means.
     turn = images.TURNS.get(copy.getexif().get(ExifTags.Base.Orientation, 1))
     return copy if turn is None else copy.transpose(turn)
 

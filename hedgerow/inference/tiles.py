@@ -18,9 +18,9 @@ from hedgerow.inference.results import Detections, Result, Segmentation
 MOST_TILES = 10_000
 _LEAST_SIDE = 16
 _OVERLAP = 0.25
+# These two are shares of a tile's side. A box for a cut object ends near the cut, not on it.
+_LARGE, _NEAR_EDGE = 0.75, 0.03
 _SAME_OBJECT_IOU = 0.5
-# A detector's box for a cut object ends near the cut, not on it. A share of the tile's side.
-_NEAR_EDGE = 0.03
 
 Span = tuple[int, int]
 
@@ -40,7 +40,7 @@ def predict(
 ) -> Result:
     """Tiles have the shape of the model's input. `run` gives the result for one picture."""
     canvas = codec.resizing.canvas
-    sides = (max(1, round(side * tile_size / max(canvas))) for side in canvas)
+    sides = [max(1, round(side * tile_size / max(canvas))) for side in canvas]
     columns, rows = map(_spans, image.size, sides)
     if (count := len(columns) * len(rows)) == 1:
         return run(image)
@@ -58,9 +58,12 @@ def predict(
             (x, y), part = window[:2], run(image.crop(window)).mask
             mask[top:bottom, left:right] = part[top - y : bottom - y, left - x : right - x]
         return Segmentation(image, codec.names, mask)
-    # The whole image is one more tile, for objects that are too large for the others.
     parts = [dataclasses.replace(run(image.crop(window)), image=image) for window in windows]
-    return merge([*parts, run(image)], np.array([*windows, (0, 0, *image.size)], float))
+    # The whole image is one more tile, for large objects only: what it says of small ones, which
+    # it sees at the wrong scale, is mostly false.
+    whole = run(image)
+    large = (whole.boxes[:, 2:] - whole.boxes[:, :2] > _LARGE * np.array(sides)).any(axis=1)
+    return merge([*parts, whole.take(large)], np.array([*windows, (0, 0, *image.size)], float))
 
 
 def merge(parts: list[Detections], windows: np.ndarray) -> Detections:

@@ -39,6 +39,14 @@ def test_each_run_leaves_a_page_that_stands_alone(task, pictures, heading, train
     assert {heading, "learning_rate by step", "loss by step"} <= set(found.texts)
 
 
+def test_a_detectors_page_counts_what_its_thresholds_keep(trained):
+    counts = toy.results(trained("detection"))["validation"]["at_thresholds"]
+    assert np.sum(counts["confusion_matrix"][:-1]) == 13
+    texts = Page(trained("detection") / "report.html").texts
+    assert {"Precision and recall by threshold", "missed", "(nothing)"} <= set(texts)
+    assert f"{counts['per_class']['red']['min_score']:.4g}" in texts
+
+
 def test_the_hardest_examples_have_the_highest_loss(trained):
     config, predictor = predictors.open_model(trained("classification"))
     batch = predictor.task.evaluation_feed(
@@ -58,6 +66,7 @@ def test_class_names_stay_text(count, finished):
         "per_class": {name: {"recall": 0.5} for name in names},
         "confusion_matrix": np.eye(count, k=1, dtype=int).tolist(),
         "precision_by_recall": {names[0]: [1, 0.5]},
+        "by_threshold": {names[1]: {"precision": [0.5, None], "recall": [1, 0]}},
     }
     (finished / "results.json").write_text(json.dumps(results))
     path = page.write_run(RunDirectory(finished))

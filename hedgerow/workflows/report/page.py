@@ -23,7 +23,7 @@ _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 16, 8, 10
 _MOST_THRESHOLD_CHARTS = 100
 _NOTHING = "(nothing)"
 # Counts, figures by layer, and the finer ones of COCO's twelve.
-_NO_CHART = re.compile(r"step|examples|unreadable|.*/.*|AR.*|AP[sml]")
+_NO_CHART = re.compile(r"step|examples|max_detections|unreadable|.*/.*|AR.*|AP[sml]")
 
 Table = dict[str, list[Any]]
 
