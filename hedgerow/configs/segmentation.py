@@ -104,6 +104,8 @@ class SegmentationLosses(Losses):
     """A weight for each class, or `balanced` to favour rare classes by their pixel counts."""
     label_smoothing: ProperFraction = 0.0
     """Share of each label that is spread over all classes."""
+    dice_weight: NonNegative = 0.0
+    """Weight of a Dice loss beside the cross-entropy. It favours small and thin classes."""
     top_k_percent_pixels: Annotated[float, Field(gt=0, le=1)] = 1.0
     """Share of each image's pixels, hardest first, that the loss counts."""
 

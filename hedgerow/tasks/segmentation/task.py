@@ -34,6 +34,9 @@ from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.segmentation.mask_meaning import MaskMeaning
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
 
+# As a share of the image. It keeps a class with a few pixels, or none, from ruling the Dice loss.
+_DICE_SLACK = 0.002
+
 
 @register_task_cls(SemanticSegmentationConfig)
 class SemanticSegmentationTask(DenseTask):
@@ -118,13 +121,16 @@ class SemanticSegmentationTask(DenseTask):
             raise UserError("balanced class weights need the data. Call hedgerow.resolve(config).")
         if keys.class_weights:
             losses *= tf.gather(keys.class_weights, labels)
+        more = {}
+        if keys.dice_weight:
+            more["dice"] = _dice(logits, mask).times(keys.dice_weight)
         losses, counted = losses * weights, tf.reduce_sum(weights, 1)
         if keys.top_k_percent_pixels < 1:
             # Within each image, so that no example's loss depends on its neighbours in the batch.
             hardest = max(1, int(keys.top_k_percent_pixels * pixels))
             losses = tf.math.top_k(losses, hardest, sorted=False).values
             counted = tf.minimum(counted, hardest)
-        return {"cross_entropy": Loss(tf.reduce_sum(losses, 1), counted)}
+        return {"cross_entropy": Loss(tf.reduce_sum(losses, 1), counted), **more}
 
     def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
         self.check_teacher(teacher)
@@ -196,6 +202,21 @@ class SemanticSegmentationTask(DenseTask):
 
 def _shrunk(mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
     return tf.image.resize(mask[..., None], logits.shape[1:3], "nearest")[..., 0]
+
+
+def _dice(logits: tf.Tensor, mask: tf.Tensor) -> Loss:
+    """How little each class overlaps its truth (Milletari et al., 2016), as a mean over classes.
+
+    A thin class weighs as much here as a wide one, as it does in the mean IoU.
+    """
+    counted = tf.cast(mask != IGNORED, tf.float32)
+    found = tf.nn.softmax(logits) * counted[..., None]
+    truth = tf.one_hot(mask, logits.shape[-1])
+    slack = _DICE_SLACK * logits.shape[1]
+    overlap = (2 * tf.reduce_sum(found * truth, 1) + slack) / (
+        tf.reduce_sum(found + truth, 1) + slack
+    )
+    return Loss(1 - tf.reduce_mean(overlap, 1))
 
 
 def _balanced(pixels: np.ndarray) -> list[float]:
