@@ -158,6 +158,9 @@ class TaskConfig(Config):
     """Freezes only the backbone's layers of this level and finer; level n has a stride of 2 to
     the n. They cost the most to train and gain the least. None is frozen without
     `init_checkpoint`, or with `techniques`, after which every layer must be free to recover."""
+    backbone_rate_factor: Fraction = 1.0
+    """Share of the learning rate that the backbone trains at, so that it keeps what
+    `init_checkpoint` taught it. Without that, it trains at the whole rate."""
     techniques: list[TechniqueConfig] = []
     """What changes training, in order."""
     differential_privacy_config: DifferentialPrivacy | None = None

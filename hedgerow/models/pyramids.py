@@ -72,9 +72,10 @@ def tapered(config: Tapered, features: Levels, style: Style) -> Levels:
     x = None
     for level in sorted(features, reverse=True):
         name, width = f"decoder/level{level}", config.num_filters * (level - finest + 1)
-        lateral = blocks.conv(features[level], f"{name}/lateral", width, 1)
-        x = lateral if x is None else _joined(lateral, x, name, "bilinear")
-        x = blocks.conv(x, name, max(config.num_filters, width - config.num_filters))
+        joined = blocks.conv(features[level], f"{name}/lateral", width, 1)
+        if x is not None:
+            joined = _joined(joined, blocks.conv(x, f"{name}/narrow", width, 1), name, "bilinear")
+        x = blocks.conv(joined, name, width)
     return {finest: x}
 
 

@@ -34,8 +34,8 @@ from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.segmentation.mask_meaning import MaskMeaning
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
 
-# As a share of the image. It keeps a class with a few pixels, or none, from ruling the Dice loss.
-_DICE_SLACK = 0.002
+# A class with a smaller share of the image than this counts for less in the Dice loss.
+_FULLY_PRESENT = 0.002
 
 
 @register_task_cls(SemanticSegmentationConfig)
@@ -205,18 +205,17 @@ def _shrunk(mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
 
 
 def _dice(logits: tf.Tensor, mask: tf.Tensor) -> Loss:
-    """How little each class overlaps its truth (Milletari et al., 2016), as a mean over classes.
+    """How little each class in an image overlaps its truth (Milletari et al., 2016).
 
-    A thin class weighs as much here as a wide one, as it does in the mean IoU.
+    A thin class weighs as much here as a wide one, as it does in the mean IoU. Classes that an
+    image lacks are left out: they would teach the model never to guess a rare one.
     """
-    counted = tf.cast(mask != IGNORED, tf.float32)
-    found = tf.nn.softmax(logits) * counted[..., None]
+    found = tf.nn.softmax(logits) * tf.cast(mask != IGNORED, tf.float32)[..., None]
     truth = tf.one_hot(mask, logits.shape[-1])
-    slack = _DICE_SLACK * logits.shape[1]
-    overlap = (2 * tf.reduce_sum(found * truth, 1) + slack) / (
-        tf.reduce_sum(found + truth, 1) + slack
-    )
-    return Loss(1 - tf.reduce_mean(overlap, 1))
+    areas = tf.reduce_sum(truth, 1)
+    overlaps = 2 * tf.reduce_sum(found * truth, 1) / (tf.reduce_sum(found, 1) + areas + 1)
+    presence = tf.minimum(areas / (_FULLY_PRESENT * logits.shape[1]), 1)
+    return Loss(tf.reduce_sum(presence * (1 - overlaps), 1), tf.reduce_sum(presence, 1), 1.0)
 
 
 def _balanced(pixels: np.ndarray) -> list[float]:
