@@ -80,7 +80,7 @@ def _unused(tops: list[Path], used: set[Path]) -> Iterator[tuple[str, list[Path]
         names[real(file.parent)].add(file.name)
     below = {real(folder.path): folder for top in tops for folder in tree.walk(top)}
     beside = {real(path): tree.folder(path) for path in sorted({file.parent for file in used})}
-    for place, folder in (beside | below).items():
+    for place, folder in [*below.items(), *(e for e in beside.items() if e[0] not in below)]:
         ours = names[place]
         others = [name for name in folder.files if name not in ours]
         pictures = [

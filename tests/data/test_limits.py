@@ -1,9 +1,17 @@
 """Input past a stated limit is refused before the work that the limit is there to prevent."""
 
+import gzip
+import struct
+import tracemalloc
+import zipfile
+
+import numpy as np
 import pytest
 
 from hedgerow import UserError
 from hedgerow.configs import yaml_text
+from hedgerow.data.readers import user_files
+from tests.data.reading import YOLO_BOX, Read, coco, cvat, write
 
 
 @pytest.mark.parametrize("text", ["a: [" + "1," * 990_000 + "]", "[" * 500], ids=["wide", "deep"])
@@ -29,3 +37,64 @@ def test_a_no_break_space_in_yaml_is_named(line, encode):
 
 def test_a_no_break_space_within_a_value_stays():
     assert yaml_text.parse("- a\u00a0b # c:\u00a0d", "a.yaml").value == ["a\u00a0b"]
+
+
+def _npz_that_claims_3_gib(path):
+    header = {"descr": "|u1", "fortran_order": False, "shape": (3 * 2**20, 32, 32)}
+    with zipfile.ZipFile(path, "w") as archive, archive.open("images.npy", "w") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+
+
+def _idx_that_claims_3_gib(path):
+    path.write_bytes(gzip.compress(struct.pack(">4I", 0x803, 3 * 2**20, 32, 32)))
+    path.with_name("train-labels-idx1-ubyte").touch()
+
+
+def _sparse_files_of_3_gib(path):
+    for name in ("data_batch_1.bin", "data_batch_2.bin"):
+        with path.with_name(name).open("wb") as file:
+            file.truncate(3 * 2**29)
+
+
+@pytest.mark.parametrize(
+    ("name", "make"),
+    [
+        ("a.npz", _npz_that_claims_3_gib),
+        ("train-images-idx3-ubyte.gz", _idx_that_claims_3_gib),
+        ("data_batch_1.bin", _sparse_files_of_3_gib),
+    ],
+)
+def test_too_large_an_array_is_refused_unread(tmp_path, name, make):
+    make(tmp_path / name)
+    tracemalloc.start()
+    try:
+        with pytest.raises(UserError, match="over the limit of 2,147,483,648 bytes"):
+            Read("classification", tmp_path, name if name.endswith("npz") else "")
+        assert tracemalloc.get_traced_memory()[1] < 2**24
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_limit_is_on_the_unpacked_size(tmp_path, monkeypatch):
+    np.savez_compressed(tmp_path / "a.npz", images=np.zeros((2, 512, 512), "B"), labels=[0, 1])
+    monkeypatch.setattr(user_files, "MAX_FILE_BYTES", 10 * (tmp_path / "a.npz").stat().st_size)
+    with pytest.raises(UserError, match="over the limit"):
+        Read("classification", tmp_path, "a.npz")
+
+
+_HUGE_PATCH = "<mask label='a' left='0' top='0' width='99999' height='99999' rle='0, 9999800001'/>"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"a.json": coco("a.png", segmentation={"size": [99_999] * 2, "counts": [9_999_800_001]})},
+        {"a.xml": cvat(_HUGE_PATCH)},
+        {"a.txt": "".join(f"{n} {YOLO_BOX}\n" for n in range(10_001))},
+        {"a.txt": "2000000 0 0 1 0 1 1"},
+        {"a_mask.tif": np.full((24, 32), 2_000_000, np.int32)},
+    ],
+)
+def test_limits_on_masks_objects_and_classes(tmp_path, files):
+    with pytest.raises(UserError, match="over the limit"):
+        Read("segmentation", write(tmp_path, {"a.png": None} | files))

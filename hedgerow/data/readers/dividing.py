@@ -52,13 +52,15 @@ def lists(request: Request) -> dict[str, Path]:
     tree, path = request.tree, request.path
     for home in filter(None, (path, *(tree.subfolder(path, name) for name in _LIST_FOLDERS))):
         files = (
-            file
-            for file in tree.files(home, *_LISTS)
-            if file not in tree.used and not tree.folder(home).images_called(file.stem)
+            each
+            for each in tree.files(home, *_LISTS)
+            if each not in tree.used and not tree.folder(home).images_called(each.stem)
         )
         if found := split_names.by_split(files):
             return found
-    return {}
+    # CVAT calls a task that is in no split `default`.
+    sets = path / "ImageSets" / ("Main" if request.task == "detection" else "Segmentation")
+    return {"train": file} if (file := tree.file(sets, "default.txt")) else {}
 
 
 def listed_images(request: Request, listing: Path, *first: Path) -> Iterator[Path]:
@@ -92,8 +94,9 @@ def _by_lists(
 def _by_folders(request: Request, whole: Dataset) -> dict[str, frozenset[str]]:
     """As for `cat/train/a.jpg`, or a table whose paths start with `train` and `val`."""
     folders = sorted({os.path.dirname(name) for name in _names(whole)})
-    # A file that is itself named after a split has been divided by its author.
-    if len(folders) < 2 or split_names.split_in(request.path.stem):
+    # What is itself named after a split has been divided by its author.
+    is_a_split = split_names.split_in if request.path.is_file() else split_names.split_name
+    if len(folders) < 2 or is_a_split(request.path.stem) in split_names.SPLITS:
         return {}
     depth = len(_common_folder(whole).parts)
     below = {folder: Path(folder).parts[depth:] for folder in folders}

@@ -112,10 +112,11 @@ def annotation_files(
         if split in SPLITS and parse(file.stem)[1] in usual and not is_of_an_image:
             groups.setdefault(split, [file])
     if "train" not in groups and (name := next(filter(groups.get, ("trainval", WHOLE)), None)):
-        groups["train" if len(groups) > 1 else WHOLE] = groups.pop(name)
+        files = groups.pop(name)
+        groups["train" if groups else WHOLE] = files
     if "train" in groups:
         groups.pop(WHOLE, None)
-    return {split: tree.use(_only(split, files)) for split, files in groups.items()}
+    return {split: tree.use(_only(split, same)) for split, same in groups.items()}
 
 
 def _only(split: str, paths: list[Path]) -> Path:

@@ -168,7 +168,7 @@ def _parts(
 
     def read(split: _Split) -> Dataset:
         # The training data's class list comes first, whichever split is read first.
-        for each in (splits.get("train", split), split):
+        for each in (splits.get("train", split), *splits.values()):
             classes.learn(file.parent for file in labels(each).values() if file)
         return _read(request, split, labels(split), classes, has_pose)
 

@@ -40,6 +40,7 @@ class Classes:
         self._count = _count(self._described, keys.get("nc") or keys.get("classes"))
         self._names: Names = {}
         self._ids: dict[Path, dict[int, int] | None] = {}
+        self._lists: set[tuple[str, ...]] = set()
         self._hashed: list[str] = []
         self._is_fixed = "names" in keys and not _is_darknet(self._described)
         self._list = self._nearest_list(root, root / "labels", root.parent)
@@ -56,9 +57,11 @@ class Classes:
 
     def id_of(self, number: int, file: Path, line: int) -> int:
         ids = self._ids[file.parent]
+        if ids is None and self._names:
+            if len(self._lists) > 1:
+                raise UserError(f"{file.parent} has no class list, and the others differ. Add one.")
+            ids = self._ids[file.parent] = {each: each for each in self._names}
         if ids is None and (self._count is None or number < self._count):
-            if self._names:
-                raise UserError(f"{file.parent} has no class list, and other folders do. Add one.")
             return number
         if ids is None or number not in ids:
             count = self._count if ids is None else len(ids)
@@ -97,6 +100,7 @@ class Classes:
         own = self._read(self._tree.use(file))
         if self._list and self._read(self._list) == own:
             self._tree.use(self._list)
+        self._lists.add(tuple(own.values()))
         self._names = self._names or dict(own)
         ids = {name: number for number, name in self._names.items()}
         for name in own.values():

@@ -1,0 +1,121 @@
+"""What a mask's values mean is decided over all the masks."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from hedgerow import UserError
+from tests.data.reading import Read, warned, write
+
+SHAPE = np.eye(24, 32, dtype=np.uint8)
+BLACK, RED, GREEN = (0, 0, 0), (255, 0, 0), (0, 255, 0)
+LABELMAP = "# label:color_rgb:parts:actions\nbackground:0,0,0::\ncrack:255,0,0::\n"
+
+
+def paletted(values, *colors):
+    image = Image.fromarray(values).convert("P")
+    image.putpalette(sum(colors, ()))
+    return image
+
+
+def pairs(root, first, second, homes=(".", ".")):
+    for home, name, mask in zip(homes, "ab", (first, second), strict=True):
+        write(root / home, {f"images/{name}.png": None, f"masks/{name}.png": mask})
+    return root
+
+
+def assert_all_show(read, name):
+    for mask in (*read.train.values(), *read.validation.values()):
+        np.testing.assert_array_equal(mask == name, SHAPE)
+    assert len(read.train) + len(read.validation) == 2
+
+
+@pytest.mark.parametrize("homes", [(".", "."), ("train", "val")])
+def test_0_and_1_beside_0_and_255(tmp_path, caplog, homes):
+    pairs(tmp_path, SHAPE, SHAPE * 255, homes)
+    with pytest.raises(UserError, match=r"a.png holds 0 and 1, and .*b.png 0 and 255"):
+        Read("segmentation", tmp_path)
+    assert_all_show(Read("segmentation", tmp_path, "", "task.mask_values=[0,255]"), "255")
+    stored = Read("segmentation", tmp_path, "", "task.class_names=['0','1']")
+    assert "-" in list((stored.train | stored.validation).values())[1]
+    assert "task.mask_values=[0,255]" in warned(caplog)
+
+
+def test_255_beside_1_in_one_mask_marks_unlabelled_pixels(tmp_path, caplog):
+    pairs(tmp_path, SHAPE + 255 * SHAPE[::-1], SHAPE * 255)
+    assert set(Read("segmentation", tmp_path).train["images/b.png"].flat) == {"0", "-"}
+    assert not warned(caplog)
+    with pytest.raises(UserError, match=r"a.png has the value 1"):
+        Read("segmentation", tmp_path, "", "task.mask_values=[0,255]")
+
+
+@pytest.mark.parametrize("homes", [(".", "."), ("train", "val")])
+@pytest.mark.parametrize(
+    "second", [paletted(1 - SHAPE, RED, BLACK), paletted(2 * SHAPE, BLACK, GREEN, RED)]
+)
+def test_palettes_that_disagree(tmp_path, second, homes):
+    pairs(tmp_path, paletted(SHAPE, BLACK, RED), second, homes)
+    with pytest.raises(UserError, match="their palettes disagree"):
+        Read("segmentation", tmp_path, "", "task.model.num_classes=3")
+    write(tmp_path, {"colors.txt": LABELMAP})
+    assert_all_show(
+        Read("segmentation", tmp_path, "", f"task.color_table={tmp_path}/colors.txt"), "crack"
+    )
+
+
+def test_one_palette_may_show_two_classes_alike(tmp_path):
+    pairs(tmp_path, *(paletted(n * SHAPE, BLACK, RED, RED) for n in (1, 2)))
+    assert Read("segmentation", tmp_path).names == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize("mask", [np.uint8([BLACK, RED])[SHAPE], paletted(1 - SHAPE, RED, BLACK)])
+def test_cvats_labelmap_is_found(tmp_path, caplog, mask):
+    write(tmp_path, "JPEGImages/a.png JPEGImages/b.png")
+    write(tmp_path, {f"SegmentationClass/{name}.png": mask for name in "ab"})
+    write(tmp_path, {"labelmap.txt": LABELMAP, "ImageSets/Segmentation/default.txt": "a\nb"})
+    read = Read("segmentation", tmp_path)
+    assert read.config.task.color_table == str(tmp_path / "labelmap.txt")
+    assert_all_show(read, "crack")
+    assert not warned(caplog)
+
+
+@pytest.mark.parametrize("row", ["crack 255 0 0 7", "255 0 0 crack 0 255 0 moss", '"crack,255,0,0'])
+def test_a_colour_tables_broken_row_is_no_class(tmp_path, row):
+    mask = np.uint8([BLACK, RED])[SHAPE]
+    write(pairs(tmp_path, mask, mask), {"colors": f"wall 0 0 0\n{row}"})
+    with pytest.raises(UserError, match="colors:2: "):
+        Read("segmentation", tmp_path, "", f"task.color_table={tmp_path}/colors")
+
+
+def roboflow(root, split, mask, *names):
+    rows = "".join(f"\n{value}, {name}" for value, name in enumerate(names))
+    files = {"a_jpg.rf.1f.jpg": None, "a_jpg.rf.1f_mask.png": mask}
+    write(
+        root,
+        {
+            f"{split}/{n}": c
+            for n, c in (files | {"_classes.csv": f"Pixel Value, Class{rows}"}).items()
+        },
+    )
+
+
+def test_roboflows_masks_are_matched_by_name(tmp_path, caplog):
+    roboflow(tmp_path, "train", SHAPE, "unlabeled", "crack", "moss")
+    roboflow(tmp_path, "valid", 2 * SHAPE, "unlabeled", "moss", "crack")
+    read = Read("segmentation", tmp_path)
+    assert read.names == ["unlabeled", "crack", "moss"]
+    assert_all_show(read, "crack")
+    assert not warned(caplog)
+
+
+def test_a_run_that_knew_roboflows_masks_by_number_keeps_its_classes(tmp_path):
+    roboflow(tmp_path, "train", SHAPE, "background", "crack")
+    keys = f"task.train_data.mask_path={tmp_path}/train,task.class_names=['0','1']"
+    (mask,) = Read("segmentation", tmp_path, "train", keys).train.values()
+    np.testing.assert_array_equal(mask == "1", SHAPE)
+
+
+def test_a_value_that_the_class_table_lacks_is_named(tmp_path):
+    roboflow(tmp_path, "train", 3 * SHAPE, "background", "crack")
+    with pytest.raises(UserError, match=r"mask.png has the value 3"):
+        Read("segmentation", tmp_path)
