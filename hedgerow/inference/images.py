@@ -69,7 +69,12 @@ class Row:
 
 def open_encoded(file: str | IO[bytes]) -> Image.Image:
     """Reads the header only. The format is told from the content, whatever the name says."""
-    image = Image.open(file, formats=_formats())
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except Image.UnidentifiedImageError:
+        if not _loads_heic():
+            raise
+        image = Image.open(file, formats=("HEIF",))
     if image.width * image.height > MAX_PIXELS:
         image.close()
         raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels")
@@ -79,7 +84,7 @@ def open_encoded(file: str | IO[bytes]) -> Image.Image:
 def reason(error: Exception) -> str:
     """Why an image could not be read, in a few words."""
     if isinstance(error, Image.UnidentifiedImageError):
-        heic = " or HEIC image" if "HEIF" in _formats() else " image; for HEIC, install pi-heif"
+        heic = " or HEIC image" if _loads_heic() else " image; for HEIC, install pi-heif"
         return f"not a JPEG, PNG, WebP, BMP, GIF, TIFF, PPM, AVIF, JPEG 2000{heic}"
     return getattr(error, "strerror", None) or str(error)
 
@@ -146,13 +151,14 @@ def picture(array: np.ndarray) -> Image.Image:
 
 
 @functools.cache
-def _formats() -> tuple[str, ...]:
+def _loads_heic() -> bool:
+    """The library is optional, and too slow to import for those who have no such photo."""
     try:
         import pi_heif
     except ImportError:
-        return _FORMATS
+        return False
     pi_heif.register_heif_opener()
-    return (*_FORMATS, "HEIF")
+    return True
 
 
 def _eight_bits(image: Image.Image, pixel_range: PixelRange) -> Image.Image:

@@ -200,6 +200,18 @@ def test_several_labels_on_several_rows(tmp_path):
     assert read.train == {"0.png": ["big cat", "dog"], "1.png": ["dog"]}
 
 
+def test_names_of_several_words_are_not_parted_without_a_sign(tmp_path, caplog):
+    read = Read("classification", table(tmp_path, "big cat", "small dog"), "", SEVERAL)
+    assert read.names == ["big cat", "small dog"]
+    assert "No image has several labels" in warned(caplog)
+
+
+def test_columns_beside_those_of_the_classes_are_named(tmp_path, caplog):
+    read = Read("classification", table(tmp_path, "1,0,old", "0,1,", header="file,cat,dog,note"))
+    assert read.train == {"0.png": "cat", "1.png": "dog"}
+    assert "these are not used: note" in warned(caplog)
+
+
 def test_a_column_for_each_class(tmp_path):
     header = "filename, train, big cat"
     read = Read("classification", table(tmp_path, "1, 0", "0.0, 1.0", header=header))
@@ -209,5 +221,5 @@ def test_a_column_for_each_class(tmp_path):
         Read("classification", tmp_path)
     read = Read("classification", tmp_path, "", SEVERAL)
     assert list(read.train.values()) == [["big cat", "train"], [], ["big cat"]]
-    with pytest.raises(UserError, match="a.csv:3: train is 'l'. Write 1 or 0"):
+    with pytest.raises(UserError, match=r"a.csv:3: train is 'l'. Write 1 or 0"):
         Read("classification", table(tmp_path, "1,0", "l,0", "0,1", header=header))

@@ -24,7 +24,7 @@ WRITERS = {
         "detection",
         {"a.xml": cvat('<box label="a" xtl="1" ytl="1" xbr="9" ybr="9"/>', name)},
     ),
-    "boxes": lambda name: ("detection", {"a.csv": f"image,xmin,ymin,xmax,ymax\n{name},1,1,9,9"}),
+    "boxes": lambda name: ("detection", {"a.csv": f"image,x1,y1,x2,y2,class\n{name},1,1,9,9,a"}),
     "list": lambda name: ("detection", {"train.txt": name, f"{ON_DISK[:-4]}.TXT": LABEL}),
 }
 
@@ -79,7 +79,7 @@ def test_a_key_that_is_set_is_not_advised(tmp_path):
     write(tmp_path, {"pics/a.png": None, "a.csv": "a.png,x\nb.png,y"})
     with pytest.raises(UserError, match="give its folder as image_dir"):
         Read("classification", tmp_path)
-    with pytest.raises(UserError, match="there is no image 'b.png'") as caught:
+    with pytest.raises(UserError, match=r"there is no image 'b.png'") as caught:
         Read("classification", tmp_path, "", f"task.train_data.image_dir={tmp_path}/pics")
     assert "image_dir" not in str(caught.value)
 

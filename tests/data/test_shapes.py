@@ -21,11 +21,14 @@ SHAPE = np.zeros((24, 32), bool)
 SHAPE[6:18, 8:12] = SHAPE[14:18, 8:24] = True
 POINTS = [[8, 6], [12, 6], [12, 14], [24, 14], [24, 18], [8, 18]]
 PATCH = SHAPE[6:18, 8:24]
+_ROWS = f"0, {'4, 12, ' * 8}64"
 _CHANGES = np.flatnonzero(np.diff(np.r_[0, SHAPE.T.ravel(), 1]))
 _ENCODED = reference_mask.encode(np.asfortranarray(SHAPE, np.uint8))
 Image.fromarray(PATCH).save(_png := io.BytesIO(), "PNG")
 OUTLINES = {
-    "coco polygon": {"a.json": coco("a.png", bbox=None, segmentation=[sum(POINTS, []), [1, 1]])},
+    "coco polygon": {
+        "a.json": coco("a.png", bbox=None, segmentation=[np.ravel(POINTS).tolist(), [1, 1]])
+    },
     "coco counts": {
         "a.json": coco(
             "a.png", segmentation={"size": [24, 32], "counts": np.diff(np.r_[0, _CHANGES]).tolist()}
@@ -58,9 +61,7 @@ OUTLINES = {
         "a.xml": cvat(f"<polygon label='cat' points='{';'.join(f'{x},{y}' for x, y in POINTS)}'/>")
     },
     "cvat mask": {
-        "a.xml": cvat(
-            f"<mask label='cat' left='8' top='6' width='16' height='12' rle='0, {'4, 12, ' * 8}64'/>"
-        )
+        "a.xml": cvat(f"<mask label='cat' left='8' top='6' width='16' height='12' rle='{_ROWS}'/>")
     },
 }
 
@@ -176,7 +177,7 @@ def test_a_cvat_projects_subsets_are_its_splits(tmp_path):
         "filename,width,height,class,xmin,ymin,xmax,ymax\na.png,32,24,cat,8,6,24,18",
         "a.png,8,6,24,18,cat",
         "Boxes\n\nLabel;X1;X2;Y1;Y2;Image\ncat;8,0;24;6;18;a.png",
-        "image_id,x0,y0,x1,y1,animal\na,8,6,24,18,cat",
+        "image_id,x0,y0,x1,y1,category\na,8,6,24,18,cat",
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
         "cat,8,6,16,12,a.png,32,24",
         "file,x_center,y_center,width,height,class\na.png,16,12,16,12,cat",
@@ -185,6 +186,19 @@ def test_a_cvat_projects_subsets_are_its_splits(tmp_path):
 def test_tables_of_boxes(tmp_path, caplog, text):
     assert read("detection", tmp_path, {"boxes.csv": text}) == [("cat", BOX)]
     assert not warned(caplog)
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "message"),
+    [
+        ("file,x,y,w,h,class\na.png,8,6,16,12,cat", "cat", "taken for a box's top left corner"),
+        ("file,xmin,ymin,xmax,ymax,animal\na.png,8,6,24,18,cat", "cat", "'animal' is taken for it"),
+        ("file,xmin,ymin,xmax,ymax\na.png,8,6,24,18", "object", "all boxes are one class"),
+    ],
+)
+def test_a_guess_about_a_table_is_told(tmp_path, caplog, text, name, message):
+    assert read("detection", tmp_path, {"boxes.csv": text}) == [(name, BOX)]
+    assert message in warned(caplog)
 
 
 def test_a_row_with_no_box_is_an_empty_image(tmp_path):

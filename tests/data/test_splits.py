@@ -95,6 +95,43 @@ def test_lists_divide_any_format(tmp_path, caplog, task, files, lines):
     assert not warned(caplog)
 
 
+@pytest.mark.parametrize(
+    ("task", "files"),
+    [
+        ("classification", {"meta.csv": "image,part\nx/a,train\ny/b,train\nx/c,val"}),
+        (
+            "detection",
+            {"a.json": coco("a", "b", "c"), "s.csv": "a.png,train\nb.png,train\nc.png,val"},
+        ),
+        (
+            "segmentation",
+            {"m.png": MASK, "s.csv": "a.png,m.png,train\nb.png,m.png,train\nc.png,m.png,val"},
+        ),
+    ],
+)
+def test_a_column_divides_any_format(tmp_path, caplog, task, files):
+    write(write(tmp_path, "x/a.png y/b.png x/c.png"), files)
+    read = Read(task, tmp_path, "s.csv" if task == "segmentation" else "")
+    assert read.files == ["x/a.png y/b.png", "x/c.png", ""]
+    assert not warned(caplog)
+
+
+def test_a_split_folder_beside_the_classes(tmp_path, caplog):
+    read = Read("classification", write(tmp_path, "cat/a.png dog/a.png val/dog/a.png test/a.png"))
+    assert read.files == ["cat/a.png dog/a.png test/a.png", "val/dog/a.png", ""]
+    assert "test is taken for a class" in warned(caplog)
+
+
+def test_an_npz_accounts_for_its_arrays(tmp_path, caplog):
+    arrays = {"x_train": np.zeros((2, 8, 8), "B"), "y_train": [0, 1]}
+    np.savez(tmp_path / "a.npz", **arrays, x_test=arrays["x_train"])
+    Read("classification", tmp_path, "a.npz")
+    assert "these arrays are not used: x_test" in warned(caplog)
+    np.savez(tmp_path / "a.npz", **arrays, x_val=arrays["x_train"])
+    with pytest.raises(UserError, match="has x_val alone"):
+        Read("classification", tmp_path, "a.npz")
+
+
 def test_a_list_of_stems_divides_masks(tmp_path, caplog):
     write(tmp_path, "images/a.png images/b.png")
     write(tmp_path, {"masks/a.png": MASK, "masks/b.png": MASK, "splits/val.txt": "b"})

@@ -85,7 +85,7 @@ def test_a_phones_heic_photo_is_upright():
 
 def test_without_its_library_heic_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pi_heif", None)
-    monkeypatch.setattr(images, "_formats", images._formats.__wrapped__)
+    monkeypatch.setattr(images, "_loads_heic", images._loads_heic.__wrapped__)
     with pytest.raises(images.UNREADABLE) as caught:
         _load(Path(__file__).with_name("sideways.heic"))
     assert "install pi-heif" in images.reason(caught.value)

@@ -2,6 +2,7 @@
 
 import functools
 import gzip
+import logging
 import math
 import re
 import struct
@@ -19,6 +20,8 @@ from hedgerow.data.readers.split_names import split_name
 from hedgerow.data.records import WHOLE, Dataset, Parts, Record
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
+
+logger = logging.getLogger(__name__)
 
 MAX_ROWS = 10_000_000
 
@@ -102,6 +105,11 @@ def _find_npz(path: Path) -> Parts:
     }
     if not parts:
         raise UserError(f"{path} has the arrays {some(arrays)}. Name them `images` and `labels`.")
+    if len(pair := keys.get("validation", {})) == 1:
+        raise UserError(f"{path} has {some(pair.values())} alone. Add its images or its labels.")
+    used = {"class_names", *(key for split in parts for key in keys[split].values())}
+    if unused := [key for key in arrays if key not in used]:
+        logger.warning("In %s, these arrays are not used: %s.", path, some(unused))
     return parts
 
 

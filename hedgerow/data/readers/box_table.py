@@ -1,8 +1,10 @@
 """Tables with a row for each box, as Roboflow, TensorFlow's tutorials and keras-retinanet write."""
 
+import functools
+import itertools
 import logging
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hedgerow.data import classes
@@ -41,20 +43,13 @@ def find(request: Request) -> Parts:
 
     files = split_names.annotation_files(request.tree, request.path, table.SUFFIXES, is_ours)
     names = classes.Collector()
-    entries: list[tuple[str, Path, Annotation]] = []
-    for split, file in files.items():
-        try:
-            entries += _entries(request, file, split, names)
-        except UnlabelledError as error:
-            if split != "test" or len(files) == 1:
-                raise
-            logger.warning("The test data is not used: %s.", error.cause)
-    return annotated.parts(request, entries, names)
+    by_file = split_names.read_labelled(files, functools.partial(_entries, request, names))
+    return annotated.parts(request, itertools.chain(*by_file.values()), names)
 
 
 def _entries(
-    request: Request, path: Path, of_file: str, names: classes.Collector
-) -> Iterator[tuple[str, Path, Annotation]]:
+    request: Request, names: classes.Collector, path: Path, of_file: str
+) -> list[tuple[str, Path, Annotation]]:
     content = table.read(path)
     if content.column(*_LEFT, *_CENTRE[0], *_PLAIN[0]) is None and any(
         _is_headless_row(c) for _, c in content.rows
@@ -93,7 +88,7 @@ def _entries(
             corners = to_corners(*(_number(content, cells, at, place) for at in columns))
             label = _ONLY_CLASS if label_at is None else table.whole(cells[label_at])
             annotation.boxes.append(Box(corners, names.id_of(label, place)))
-    return ((split, image, each) for (split, image), each in annotations.items())
+    return [(split, image, each) for (split, image), each in annotations.items()]
 
 
 def _columns(content: Table) -> tuple[list[int], _ToCorners] | None:
@@ -122,12 +117,18 @@ def _label_column(content: Table, taken: set[int | None]) -> int | None:
         and table.bare(heading) not in table.ROW_NUMBERS
         and not (split and at == split[0])
     ]
-    if headed is None and len(others) > 1:
+    if headed is not None:
+        return headed
+    if len(others) > 1:
         raise UserError(
             f"{content.path}: it is not clear which column holds the class: "
             f"{some(content.header[at] for at in others)}. Head it `class`."
         )
-    return next(iter(others), None) if headed is None else headed
+    chosen = (
+        f"{content.header[others[0]]!r} is taken for it" if others else "all boxes are one class"
+    )
+    logger.warning("%s has no column headed `class`, so %s.", content.path, chosen)
+    return others[0] if others else None
 
 
 def _is_headless_row(cells: list[str]) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from collections.abc import Collection
 from pathlib import Path
 
 from hedgerow.data import classes, records
@@ -31,7 +32,7 @@ def find(request: Request) -> Parts:
                 f"{path} has split folders with no class folders in them. Sort the images into a "
                 "folder for each class, or give a CSV of files and labels."
             )
-        return {WHOLE: functools.partial(_read, tree, path)}
+        return _with_splits_among_classes(tree, path, splits)
     parts = {}
     for split, folder in splits.items():
         if tree.subfolders(folder):
@@ -41,6 +42,19 @@ def find(request: Request) -> Parts:
     return parts
 
 
+def _with_splits_among_classes(tree: Tree, path: Path, splits: dict[str, Path]) -> Parts:
+    """As where `val/cat` and `val/dog` lie beside `cat` and `dog`."""
+    names, held = set(tree.folder(path).folders), {}
+    for split, folder in splits.items():
+        if names.intersection(tree.folder(folder).folders):
+            held[split] = folder
+        elif folder.name.casefold() in ("val", "validation", "test", "testing"):
+            logger.warning("%s is taken for a class. If it is a split, move it elsewhere.", folder)
+    rest = functools.partial(_read, tree, path, held.values())
+    parts = {split: functools.partial(_read, tree, folder) for split, folder in held.items()}
+    return parts | {"train" if held else WHOLE: rest}
+
+
 def _only_folder(tree: Tree, path: Path) -> Path | None:
     """The one folder in `path` that has images, if those lie in further folders."""
     filled = list(filter(tree.has_images, tree.subfolders(path)))
@@ -48,11 +62,11 @@ def _only_folder(tree: Tree, path: Path) -> Path | None:
     return filled[0] if is_wrapper and filled[0].resolve() != path.resolve() else None
 
 
-def _read(tree: Tree, path: Path) -> Dataset:
+def _read(tree: Tree, path: Path, skipped: Collection[Path] = ()) -> Dataset:
     inner = _only_folder(tree, path)
     if inner and inner.name.casefold() in (path.name.casefold(), "images"):
         path = inner
-    files = {folder: tree.images_below(folder) for folder in tree.subfolders(path)}
+    files = {f: tree.images_below(f) for f in tree.subfolders(path) if f not in skipped}
     if not any(files.values()):
         raise UnlabelledError(
             f"{path} holds no images{' in class folders' if tree.folder(path).images else ''}",

@@ -40,8 +40,8 @@ def find(params: DataConfig, annotation_file: str | None = None) -> Parts:
     if parts := registry.find(request):
         return parts
     raise UserError(
-        f"{params.input_path} holds no labels that detection reads. Give COCO or LabelMe JSON, "
-        "Pascal VOC or CVAT XML, YOLO text, a CSV of boxes or tfrecords."
+        f"{params.input_path} holds no labels that detection reads.{request.seen()} Give COCO or "
+        "LabelMe JSON, Pascal VOC or CVAT XML, YOLO text, a CSV of boxes or tfrecords."
     )
 
 

@@ -6,10 +6,10 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from hedgerow.data.readers import split_names, table, user_files
+from hedgerow.data.readers import samples, split_names, table, user_files
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Dataset, Parts
@@ -20,6 +20,9 @@ logger = logging.getLogger(__name__)
 
 _LISTS = (".txt", ".lst", ".csv", ".tsv")
 _LIST_FOLDERS = ("ImageSets", "splits", "split", "lists", "meta")
+
+_Members = dict[str, frozenset[str]]
+"""The names of each split's images."""
 
 
 def divided(request: Request, parts: Parts) -> Parts:
@@ -34,7 +37,9 @@ def divided(request: Request, parts: Parts) -> Parts:
     if found := {s: f for s, f in lists(request).items() if s == "train" or s not in parts}:
         members = _by_lists(request, whole, found)
     else:
-        members = _by_folders(request, whole) if len(parts) == 1 else {}
+        members = (
+            (_by_column(request, whole) or _by_folders(request, whole)) if len(parts) == 1 else {}
+        )
     if (
         not request.params.is_training
         and split_names.split_name(request.params.split) not in members
@@ -76,22 +81,52 @@ def listed_images(request: Request, listing: Path, *first: Path) -> Iterator[Pat
             yield finder.find(name or names[0], place)
 
 
-def _by_lists(
-    request: Request, whole: Dataset, found: Mapping[str, Path]
-) -> dict[str, frozenset[str]]:
-    names = {os.path.realpath(name): name for name in _names(whole)}
+def _by_lists(request: Request, whole: Dataset, found: Mapping[str, Path]) -> _Members:
     home = _common_folder(whole)
-    members = {}
-    for split, listing in found.items():
-        listed = (os.path.realpath(file) for file in listed_images(request, listing, home))
-        members[split] = frozenset(names[file] for file in listed if file in names)
-        if not members[split] and split != "test":
-            raise UserError(f"{listing} lists no image that has labels. Mend it, or remove it.")
+    members = _members(whole, {s: listed_images(request, file, home) for s, file in found.items()})
+    if empty := [file for split, file in found.items() if split not in (*members, "test")]:
+        raise UserError(f"{empty[0]} lists no image that has labels. Mend it, or remove it.")
+    return members
+
+
+def _by_column(request: Request, whole: Dataset) -> _Members:
+    """By a table beside the data that gives each image's split."""
+    tree = request.tree
+    for file in (
+        each for each in tree.files(request.path, *table.SUFFIXES) if each not in tree.used
+    ):
+        rows = table.opening(file)
+        if 2 * sum(any(map(split_names.split_name, cells)) for _, cells in rows) <= len(rows):
+            continue
+        content = table.read(file)
+        finder, file_at = (
+            ImageFinder(request, file, first=[_common_folder(whole)]),
+            content.file_column(),
+        )
+        stated = content.split_column([file_at, content.column(*table.LABEL_HEADINGS)])
+        if stated and finder.lookup(content.rows[0][1][file_at], str(file)):
+            listed: dict[str, list[Path]] = {}
+            for (number, cells), cell in zip(content.rows, stated[1], strict=True):
+                place = f"{tree.use(file)}:{number}"
+                listed.setdefault(samples.split_of(cell, place), []).append(
+                    finder.find(cells[file_at], place)
+                )
+            return _members(whole, listed)
+    return {}
+
+
+def _members(whole: Dataset, listed: Mapping[str, Iterable[Path]]) -> _Members:
+    """The listed images that have labels. With no training list, the rest is trained on."""
+    names = {os.path.realpath(name): name for name in _names(whole)}
+    members = {
+        split: frozenset(names[real] for real in map(os.path.realpath, files) if real in names)
+        for split, files in listed.items()
+    }
     members.setdefault("train", frozenset(names.values()).difference(*members.values()))
     return {split: each for split, each in members.items() if each}
 
 
-def _by_folders(request: Request, whole: Dataset) -> dict[str, frozenset[str]]:
+def _by_folders(request: Request, whole: Dataset) -> _Members:
     """As for `cat/train/a.jpg`, or a table whose paths start with `train` and `val`."""
     folders = sorted({os.path.dirname(name) for name in _names(whole)})
     # What is itself named after a split has been divided by its author.

@@ -18,7 +18,7 @@ IMAGE_FOLDERS = ("images", "JPEGImages", "image", "imgs", "img", "photos", "data
 
 
 class ImageFinder:
-    """For the names in one `annotation` file, of one `split`.
+    """For the names in one `annotation` file, or one folder of them, of one `split`.
 
     A name may lack its suffix, differ in case or Unicode form, or be another machine's path. In
     order, it is looked for as written in the usual folders beside the annotation, then in those one
@@ -39,13 +39,15 @@ class ImageFinder:
     ) -> None:
         self._request, self._tree, self._annotation = request, request.tree, annotation
         self._key = key
-        named = split, split_names.split_in(annotation.stem), _split_of(annotation.parent)
+        beside, self._stem = (
+            (annotation, "") if annotation.is_dir() else (annotation.parent, annotation.stem)
+        )
+        named = split, split_names.split_in(self._stem), _split_of(beside)
         self._splits = [name for name in dict.fromkeys(named) if name in split_names.SPLITS]
-        beside = annotation.parent
         if stated := request.folder(key):
             self._root, near, far = stated, [stated, *self._usual(stated), *first], []
         else:
-            self._root = self._data_root()
+            self._root = self._data_root(beside)
             near, far = [*first, *self._usual(beside)], list(self._usual(beside.parent))
         self._homes = list(dict.fromkeys([*near, *far]))
         self._far = set(far) - set(near)
@@ -99,7 +101,7 @@ class ImageFinder:
 
     def _anywhere(self, parts: list[str], place: str) -> Path | None:
         name = parts[-1]
-        folders = self._index.get(user_files.fold(name), [])
+        folders = self._tree.index(self._root).folders_with(parts)
         found = [folder.path / match for folder in folders for match in _matches(folder, name)]
         found = [file for file in found if self._may_be(file, parts)]
         best = max((_shared_ending(file, parts) for file in found), default=0)
@@ -136,7 +138,9 @@ class ImageFinder:
     def _may_be(self, file: Path, parts: list[str]) -> bool:
         """False for a namesake in another class or split, when the file itself is missing."""
         stated = user_files.fold(parts[-2]) if len(parts) > 1 else None
-        if stated in self._folder_names and stated != user_files.fold(file.parent.name):
+        if stated in self._tree.index(self._root).image_folders and stated != user_files.fold(
+            file.parent.name
+        ):
             return False
         lies_in = {split_names.split_name(part) for part in file.parts[len(self._root.parts) : -1]}
         has_own = any(split in self._splits_present for split in self._splits)
@@ -154,7 +158,7 @@ class ImageFinder:
 
     def _usual(self, base: Path) -> Iterator[Path]:
         """Under the split's name, under the annotation's, in `images` and the like, or bare."""
-        tree, own = self._tree, self._annotation.stem
+        tree, own = self._tree, self._stem
         general = [found for name in IMAGE_FOLDERS if (found := tree.subfolder(base, name))]
         for parent in (base, *general):
             inner = tree.subfolders(parent)
@@ -164,29 +168,15 @@ class ImageFinder:
                 yield from filter(None, (folder, tree.subfolder(folder, *IMAGE_FOLDERS)))
         yield from (*general, base)
 
-    def _data_root(self) -> Path:
-        given, beside = self._request.path, self._annotation.parent
+    def _data_root(self, beside: Path) -> Path:
+        given = self._request.path
         if given.is_dir() and beside.is_relative_to(given) and beside != given:
             return given
         return beside.parent if beside.name.casefold() in split_names.ANNOTATION_FOLDERS else beside
 
     @functools.cached_property
-    def _index(self) -> dict[str, list[Folder]]:
-        """The folders that hold an image of each name or stem."""
-        found: dict[str, list[Folder]] = {}
-        for folder in self._tree.walk(self._root):
-            names = (key for name in folder.images for key in (name, user_files.stem(name)))
-            for key in set(map(user_files.fold, names)):
-                found.setdefault(key, []).append(folder)
-        return found
-
-    @functools.cached_property
-    def _folder_names(self) -> set[str]:
-        return {user_files.fold(f.path.name) for f in self._tree.walk(self._root) if f.images}
-
-    @functools.cached_property
     def _splits_present(self) -> set[str | None]:
-        return {split_names.split_name(folder.path.name) for folder in self._tree.walk(self._root)}
+        return set(map(split_names.split_name, self._tree.index(self._root).all_folders))
 
 
 def _split_of(folder: Path) -> str | None:

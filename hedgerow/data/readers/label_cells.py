@@ -44,9 +44,14 @@ def parted(
             )
         return by_file
     has_a_row_each = len({(sample.image, sample.split) for sample in everything}) < len(everything)
-    chosen = by_sign if has_signs or has_a_row_each else by_space
-    if chosen is by_space and any(len(words) > 1 for words in by_space.values()):
-        logger.info("The labels in a cell are taken to be parted by spaces, as none has a comma.")
+    chosen = by_sign
+    if not (has_signs or has_a_row_each) and any(len(words) > 1 for words in by_space.values()):
+        has_lone_word = any(w != label and w in by_space for label in places for w in label.split())
+        if has_lone_word or _combination(by_space):
+            logger.info("The labels in a cell are taken to be parted by spaces.")
+            chosen = by_space
+        else:
+            logger.warning("No image has several labels. If spaces part them, use commas instead.")
     return {
         file: [
             dataclasses.replace(

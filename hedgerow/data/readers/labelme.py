@@ -52,7 +52,7 @@ def find(request: Request) -> Parts:
         if file in ours or tree.folder(file.parent).images_called(file.stem):
             content = markup.read_json(tree.use(file), _File, "LabelMe")
             if file.parent not in finders:
-                finders[file.parent] = ImageFinder(request, file, first=[file.parent])
+                finders[file.parent] = ImageFinder(request, file.parent, first=[file.parent])
             image = _image(request, finders[file.parent], file, content.image)
             skipped += [
                 shape.shape_type for shape in content.shapes if shape.shape_type in _NO_AREA

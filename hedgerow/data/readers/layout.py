@@ -3,7 +3,7 @@
 import functools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hedgerow.data.readers import user_files
@@ -66,11 +66,34 @@ class Folder:
         return found
 
 
+class Index:
+    """Tells where below one folder the images of a name lie."""
+
+    def __init__(self, folders: Iterable[Folder]) -> None:
+        self.all_folders: set[str] = set()
+        self.image_folders: set[str] = set()
+        """The folded names of the folders that hold images."""
+        self._homes: dict[str | tuple[str, str], list[Folder]] = {}
+        for folder in folders:
+            self.all_folders.add(own := user_files.fold(folder.path.name))
+            names = (key for name in folder.images for key in (name, user_files.stem(name)))
+            for key in set(map(user_files.fold, names)):
+                self.image_folders.add(own)
+                self._homes.setdefault(key, []).append(folder)
+                self._homes.setdefault((own, key), []).append(folder)
+
+    def folders_with(self, parts: Sequence[str]) -> list[Folder]:
+        """Those with an image of the path's name or stem; if possible, named as its folder is."""
+        parent, name = map(user_files.fold, ("", *parts)[-2:])
+        return self._homes.get((parent, name)) or self._homes.get(name, [])
+
+
 class Tree:
     """Every reader looks through one, so that trying several formats lists no folder twice."""
 
     def __init__(self) -> None:
         self._folders: dict[Path, Folder] = {}
+        self._indexes: dict[Path, Index] = {}
         self.used: set[Path] = set()
         """The annotation, list and class files that have been put to use."""
 
@@ -83,6 +106,11 @@ class Tree:
         if path not in self._folders:
             self._folders[path] = Folder(path)
         return self._folders[path]
+
+    def index(self, top: Path) -> Index:
+        if top not in self._indexes:
+            self._indexes[top] = Index(self.walk(top))
+        return self._indexes[top]
 
     def subfolders(self, path: Path) -> list[Path]:
         return [path / name for name in self.folder(path).folders]

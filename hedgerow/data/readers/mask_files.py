@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hedgerow.data import classes, records
-from hedgerow.data.readers import split_names, table, user_files, voc_layout
-from hedgerow.data.readers.image_finder import ImageFinder
+from hedgerow.data.readers import samples, split_names, table, user_files, voc_layout
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
+from hedgerow.data.readers.samples import Sample
 from hedgerow.data.records import WHOLE, Dataset, Mask, Naming, Parts, Record, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
@@ -38,8 +38,10 @@ def find_lists(request: Request) -> Parts:
         counts = [sum(map(user_files.is_image_name, cells)) for _, cells in table.opening(file)]
         return 2 in counts and (file == path or bool(split_names.split_in(file.stem)))
 
-    lists = split_names.annotation_files(request.tree, path, _LISTS, has_pairs)
-    return {split: functools.partial(_read_list, request, file) for split, file in lists.items()}
+    is_markup = path.suffix.lower() in (".json", ".xml", ".yaml", ".yml")
+    suffixes = (path.suffix.lower(),) if path.is_file() and not is_markup else _LISTS
+    lists = split_names.annotation_files(request.tree, path, suffixes, has_pairs)
+    return samples.parts(request, split_names.read_labelled(lists, _pairs_in))
 
 
 def find_folders(request: Request) -> Parts:
@@ -125,23 +127,20 @@ def _read_folders(tree: Tree, image_folder: Path, mask_folder: Path | None) -> D
     return _dataset(tree, image_folder, mask_of.items(), mask_folder)
 
 
-def _read_list(request: Request, path: Path) -> Dataset:
+def _pairs_in(path: Path, split: str) -> list[Sample]:
     content = table.read(path)
-    heads = [name.casefold() for name in content.header]
-    masks_first = bool(heads) and heads[0].startswith(("mask", "label", "annot"))
-    homes = [path.parent, path.parent.parent]
-    finders = [ImageFinder(request, path, None, homes, key) for key in ("image_dir", "mask_path")]
-    pairs = []
-    for number, cells in content.rows:
-        place = f"{path}:{number}"
-        names = [cell for cell in cells if user_files.is_image_name(cell)][
-            :: -1 if masks_first else 1
-        ]
-        found = [finder.find(name, place) for finder, name in zip(finders, names, strict=False)]
-        if len(names) != 2 or found[0] == found[1]:
+    masks_first = content.heading(0).casefold().startswith(("mask", "label", "annot"))
+    stated = content.split_column([]) if content.width > 2 else None
+    found = []
+    for row, (number, cells) in enumerate(content.rows):
+        place, names = f"{path}:{number}", list(filter(user_files.is_image_name, cells))
+        if len(names) != 2:
             raise UserError(f"{place}: write an image's path and then its mask's.")
-        pairs.append((found[0], found[1]))
-    return _dataset(request.tree, path, pairs)
+        image, mask = reversed(names) if masks_first else names
+        found.append(
+            Sample(image, mask=mask, split=stated[1][row] if stated else split, place=place)
+        )
+    return found
 
 
 def _read_voc(request: Request, listing: Path) -> Dataset:
@@ -175,15 +174,11 @@ def _class_table(path: Path) -> tuple[dict[int, str], Naming]:
     value_at = content.column("pixelvalue", "value", "id") or 0
     name_at = content.column(*table.LABEL_HEADINGS, "name")
     for number, cells in content.rows:
-        value, name = (
-            table.whole(cells[value_at]),
-            classes.clean(cells[1 if name_at is None else name_at]),
-        )
-        if not (re.fullmatch(r"[0-9]{1,5}", value) and name) or int(value) in names:
-            raise UserError(
-                f"{path}:{number}: write a value of its own and a class, as in `1,road`."
-            )
-        names[int(value)] = name
-        naming.places.setdefault(name, f"{path}:{number}")
+        place, value = f"{path}:{number}", table.integer(cells[value_at])
+        name = classes.clean(cells[1 if name_at is None else name_at])
+        if value is None or not 0 <= value < 2**16 or value in names or not name:
+            raise UserError(f"{place}: write a value of its own and a class, as in `1,road`.")
+        names[value] = name
+        naming.places.setdefault(name, place)
     naming.former = {value: str(value) for value in names}
     return dict(sorted(names.items())), naming

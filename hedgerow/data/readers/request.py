@@ -5,9 +5,10 @@ import functools
 from pathlib import Path
 from typing import Any, Literal
 
-from hedgerow.data.readers import layout
+from hedgerow.data.readers import layout, user_files
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.records import WHOLE
+from hedgerow.errors import some
 
 TaskName = Literal["classification", "segmentation", "detection"]
 
@@ -36,6 +37,12 @@ class Request:
         """The folder that the config gives as `key`, if it does."""
         given = getattr(self.params, key, "")
         return layout.existing(given, key) if given else None
+
+    def seen(self) -> str:
+        """A sentence on the files that no reader knew, for the message that says so."""
+        found = self.tree.files_below(self.path, *user_files.ANNOTATION_SUFFIXES)
+        names = [file.name for file in found if user_files.is_annotation_name(file.name)]
+        return f" It has {some(names, 3)}, empty or in another format." if names else ""
 
     def cure_for_missing(self, key: str = "image_dir") -> str:
         """What to do about a file that is not found. It never advises a key that is set."""

@@ -86,15 +86,14 @@ def split_of(cell: str | None, place: str) -> str:
 
 
 def _located(request: Request, source: Path, given: Iterable[Sample]) -> Iterator[_Found]:
-    # A folder's names are looked for as those of a file inside it would be.
-    file = source / "-" if source.is_dir() else source
+    home = source if source.is_dir() else source.parent
 
     @functools.cache
     def finder(split: str, key: str) -> ImageFinder:
-        return ImageFinder(request, file, split, [file.parent], key)
+        return ImageFinder(request, source, split, [home], key)
 
     def find(name: str | Path, split: str, key: str, place: str) -> Path:
-        if isinstance(name, Path) and name.is_relative_to(file.parent) and name.is_file():
+        if isinstance(name, Path) and name.is_relative_to(home) and name.is_file():
             return name
         return finder(split, key).find(str(name), place)
 

@@ -14,13 +14,14 @@ _MASK_KEY = "image/segmentation/class/encoded"
 
 
 def find(params: SegmentationData) -> Parts:
-    if parts := registry.find(Request("segmentation", params)):
+    request = Request("segmentation", params)
+    if parts := registry.find(request):
         return parts
     by_key = "" if params.mask_path else "their folder as mask_path, or "
     raise UserError(
-        f"no masks were found for {params.input_path}. Give {by_key}a folder with `images` and "
-        "`masks`, a list of pairs, the Pascal VOC layout, tfrecords, or polygons from COCO, YOLO, "
-        "LabelMe or CVAT."
+        f"no masks were found for {params.input_path}.{request.seen()} Give {by_key}a folder with "
+        "`images` and `masks`, a list of pairs, the Pascal VOC layout, tfrecords, or polygons from "
+        "COCO, YOLO, LabelMe or CVAT."
     )
 
 

@@ -1,14 +1,20 @@
 """Tells which split a folder, a file or a cell is named after."""
 
 import functools
+import logging
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from hedgerow.data.readers import user_files
 from hedgerow.data.readers.layout import Tree
-from hedgerow.data.records import WHOLE
+from hedgerow.data.records import WHOLE, UnlabelledError
 from hedgerow.errors import UserError, some
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 SPLITS = ("train", "validation", "test")
 ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "xml", "json")
@@ -117,6 +123,19 @@ def annotation_files(
     if "train" in groups:
         groups.pop(WHOLE, None)
     return {split: tree.use(_only(split, same)) for split, same in groups.items()}
+
+
+def read_labelled(files: Mapping[str, Path], read: Callable[[Path, str], T]) -> dict[Path, T]:
+    """`read` of each split's file and name. Test data may turn out to have no labels."""
+    found = {}
+    for split, file in files.items():
+        try:
+            found[file] = read(file, split if len(files) > 1 else WHOLE)
+        except UnlabelledError as error:
+            if split != "test" or len(files) == 1:
+                raise
+            logger.warning("The test data is not used: %s.", error.cause)
+    return found
 
 
 def _only(split: str, paths: list[Path]) -> Path:

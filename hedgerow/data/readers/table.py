@@ -54,7 +54,13 @@ class Table:
         own = list(map(bare, self.header))
         return next((own.index(heading) for heading in headings if heading in own), None)
 
-    def stated_column(self, heading: str) -> int:
+    def heading(self, column: int) -> str:
+        return self.header[column] if column < len(self.header) else ""
+
+    def stated_column(self, heading: str) -> int | None:
+        """The column that a config's key names, if the key is set."""
+        if not heading:
+            return None
         if heading in self.header:
             return self.header.index(heading)
         if (found := self.column(bare(heading))) is None:
@@ -84,7 +90,7 @@ class Table:
             if 2 * found.count(None) < len(found):
                 return at, cells
             # As in fastai's `is_valid`.
-            heading = bare(self.header[at]) if at < len(self.header) else ""
+            heading = bare(self.heading(at))
             flagged = split_names.split_name(re.sub(r"^is|(?<!^)image$", "", heading))
             if flagged and heading.startswith("is"):
                 other = "validation" if flagged == "train" else "train"
@@ -104,7 +110,17 @@ def bare(heading: str) -> str:
 
 
 def truth(cell: str) -> bool | None:
-    return _TRUTHS.get(whole(cell).casefold())
+    number = integer(cell)
+    return _TRUTHS.get(cell.casefold() if number is None else str(number))
+
+
+def integer(cell: str) -> int | None:
+    """The whole number in `cell`, also as `3.0` or `3.00E+00`."""
+    try:
+        value = float(whole(cell))
+    except ValueError:
+        return None
+    return int(value) if value.is_integer() else None
 
 
 def whole(cell: str) -> str:
@@ -149,7 +165,7 @@ def read(path: Path) -> Table:
 
 
 def _is_short(cell: str) -> bool:
-    return not split_names.parse(cell)[1] and "/" not in cell
+    return not split_names.parse(cell)[1] and not ("/" in cell or user_files.is_image_name(cell))
 
 
 def _names_image(row: Row) -> bool:

@@ -118,7 +118,7 @@ def _images_of(
             raise UserError(f"{xml} could describe any of {some(alike[xml])}. Set its <filename>.")
         else:
             if xml.parent not in finders:
-                finders[xml.parent] = ImageFinder(request, xml, first=[photos])
+                finders[xml.parent] = ImageFinder(request, xml.parent, first=[photos])
             finder = finders[xml.parent]
             found[xml] = finder.lookup(xml.stem, str(xml)) or finder.find(
                 name or xml.stem, str(xml)
