@@ -9,6 +9,10 @@ from onnx import helper, numpy_helper
 from hedgerow.export.serving import layer_of
 from hedgerow.graph.quantizers import WEIGHT_LIMIT
 
+SAFE_LIMIT = 63
+"""x86 processors without VNNI add two products of a pixel and an int8 weight in 16 bits, which
+overflow if the weights are larger. With uint8 weights they do not, but all x86 is then slower."""
+
 _BIAS_LIMIT = 2**30
 
 
@@ -31,7 +35,9 @@ def store_as_int8(graph: onnx.GraphProto, in_float: Collection[str]) -> None:
         transposed = any(item.name == "transB" and item.i for item in node.attribute)
         axis = 0 if node.op_type == "Conv" or transposed else 1
         others = tuple(other for other in range(kernel.ndim) if other != axis)
-        scales = np.maximum(np.abs(kernel).max(axis=others), 1e-12) / WEIGHT_LIMIT
+        peaks = np.maximum(np.abs(kernel).max(axis=others), 1e-12)
+        limit = _limit_of(kernel / np.expand_dims(peaks, others))
+        scales = peaks / limit
         input_scale = editor.scale_of(node.input[0])
         if len(node.input) > 2 and input_scale is not None:
             bias = editor.constant(node.input[2]).ravel()
@@ -39,9 +45,26 @@ def store_as_int8(graph: onnx.GraphProto, in_float: Collection[str]) -> None:
             scales = np.maximum(scales, np.abs(bias) / (input_scale * _BIAS_LIMIT))
             steps = np.rint(bias / (input_scale * scales)).astype(np.int32)
             editor.dequantize(node, 2, steps, input_scale * scales, axis=0)
-        steps = np.rint(kernel / np.expand_dims(scales, others)).astype(np.int8)
-        editor.dequantize(node, 1, steps, scales, axis)
+        steps = np.rint(kernel / np.expand_dims(scales, others))
+        if limit <= SAFE_LIMIT or _is_depthwise(node, kernel):
+            editor.dequantize(node, 1, steps.astype(np.int8), scales, axis)
+        else:
+            editor.dequantize(node, 1, (steps + 128).astype(np.uint8), scales, axis, zero=128)
     editor.finish()
+
+
+def _limit_of(shares: np.ndarray) -> int:
+    """The steps from zero to a channel's largest weight. Rounding twice would cost accuracy."""
+    for limit in (2**bits - 1 for bits in range(SAFE_LIMIT.bit_length(), 0, -1)):
+        if np.abs(shares * limit - np.rint(shares * limit)).max() < 0.01:
+            return limit
+    return WEIGHT_LIMIT
+
+
+def _is_depthwise(node: onnx.NodeProto, kernel: np.ndarray) -> bool:
+    """Its kernels widen each product before they add."""
+    groups = next((item.i for item in node.attribute if item.name == "group"), 1)
+    return groups > 1 and kernel.shape[:2] == (groups, 1)
 
 
 class _Editor:
@@ -68,9 +91,15 @@ class _Editor:
         return self.constant(node.input[1]) if node and is_rounded else None
 
     def dequantize(
-        self, node: onnx.NodeProto, place: int, steps: np.ndarray, scales: np.ndarray, axis: int
+        self,
+        node: onnx.NodeProto,
+        place: int,
+        steps: np.ndarray,
+        scales: np.ndarray,
+        axis: int,
+        zero: int = 0,
     ) -> None:
-        arguments = [steps, scales.astype(np.float32), np.zeros(len(scales), steps.dtype)]
+        arguments = [steps, scales.astype(np.float32), np.full(len(scales), zero, steps.dtype)]
         self.replace_input(node, place, "DequantizeLinear", arguments, axis=axis)
 
     def replace_input(
