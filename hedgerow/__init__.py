@@ -34,6 +34,7 @@ _HOMES = {
     "load": "hedgerow.workflows.loading",
     "register_backbone": "hedgerow.models.backbones",
     "register_reader": "hedgerow.data.readers.registry",
+    "register_export_format": "hedgerow.export.formats",
     "register_runtime": "hedgerow.inference.runtimes.registry",
     "resolve": "hedgerow.workflows.resolving",
     "run_experiment": "hedgerow.workflows.train",

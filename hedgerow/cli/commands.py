@@ -120,7 +120,7 @@ def evaluate(flags: FlagValues) -> None:
 
 
 @_command(
-    "model_dir!", "output!", "format!", *_EXPORT_FLAGS, "checkpoint", "params_override", "json"
+    "model_dir!", "output!", "format", *_EXPORT_FLAGS, "checkpoint", "params_override", "json"
 )
 def export(flags: FlagValues) -> None:
     """Write a file to ship, and check it in its own runtime."""

@@ -59,7 +59,7 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "output": (_TEXT, None, "The folder to write to."),
     "format": (_TEXT, None, "saved_model, litert, onnx, weights, or one that you registered."),
     "target": (_TEXT, None, "Write the file for mediapipe, opencv, web or npu."),
-    "precision": (_choice(*PRECISIONS["litert"]), "float32", "How numbers are stored."),
+    "precision": (_choice(*PRECISIONS["litert"]), None, "By default float32, or int8 for npu."),
     "max_drop": (_POINTS, None, "Points (0.01) of the main metric that may be lost."),
     "batch_size": (_COUNT, None, "A fixed batch; by default 1 for LiteRT, and any for the others."),
     "raw_outputs": (_SWITCH, False, "For a detector: logits, offsets and anchors, with no NMS."),

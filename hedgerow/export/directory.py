@@ -1,6 +1,7 @@
-"""An export's folder, which appears whole or not at all."""
+"""An export's folder, which holds a whole export or none, and is itself never swapped."""
 
 import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -8,10 +9,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hedgerow.errors import UserError, some
+import filelock
+
+from hedgerow import versions
+from hedgerow.errors import UserError
 
 REPORT = "report.json"
-FORMAT_VERSION = 1
+
+_DRAFT = ".hedgerow-draft"
+# A file browser leaves these in any folder that it shows.
+_BROWSERS_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 def read_report(path: Path) -> dict[str, Any] | None:
@@ -20,44 +27,110 @@ def read_report(path: Path) -> dict[str, Any] | None:
         report = json.loads((path / REPORT).read_bytes())
     except (OSError, ValueError):
         return None
-    if not isinstance(report, dict) or not {"format_version", "files"} <= report.keys():
+    if not isinstance(report, dict) or not {versions.KEY, "files"} <= report.keys():
         return None
-    if report["format_version"] != FORMAT_VERSION:
-        raise UserError(f"{path} was exported by a later release. Upgrade hedgerow.")
-    return report
+    return versions.EXPORT.upgrade(report, path)
 
 
 def list_files(path: Path) -> list[str]:
-    found = (file for file in path.rglob("*") if not file.is_dir() or file.is_symlink())
-    return sorted(file.relative_to(path).as_posix() for file in found)
+    return sorted(_files(path))
 
 
 def check_replaceable(path: Path, source: Path | None = None) -> None:
-    """Only an empty folder or an earlier export, with nothing added to it, may be replaced."""
+    """Only an empty folder or an earlier export, with nothing added to it, may be written into."""
     if source and path.resolve() == source.resolve():
         raise UserError(f"{path} is the model to read, and would be lost. Give another --output.")
     if path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file. Give a folder as --output.")
-    ours = {REPORT, *report["files"]} if (report := read_report(path)) else set()
-    if others := [name for name in list_files(path) if name not in ours]:
-        raise UserError(f"{path} holds other files: {some(others)}. Give a new folder as --output.")
+    ours = _exported(path)
+    # Not counted, since `--output=.` may be a home directory.
+    if others := sorted(itertools.islice((n for n in _files(path) if n not in ours), 5)):
+        raise UserError(
+            f"{path} holds other files: {', '.join(others)}. Give a new folder as --output."
+        )
+    files = [path / name for name in _files(path)]
+    for each in sorted({path, *files, *(file.parent for file in files)}):
+        # The mode is asked too, since root may write anywhere.
+        if each.exists() and not (os.access(each, os.W_OK) and each.stat().st_mode & 0o222):
+            raise UserError(f"{each} is read-only. Make it writable, or give another --output.")
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a folder to fill, which becomes `path` only if the block ends well."""
+    """Yields a folder to fill, whose files become those of `path` only if the block ends well."""
     path = path.resolve()
-    draft, old = (path.with_name(f".{path.name}.{os.getpid()}.{end}") for end in ("draft", "old"))
-    try:
-        draft.mkdir(parents=True)
-    except OSError as error:
-        raise UserError(f"{path.parent}: {error.strerror}. Give another --output.") from None
-    try:
-        yield draft
+    draft = path / _DRAFT
+    with contextlib.ExitStack() as undo:
+        for folder in reversed((path, *path.parents)):
+            if not folder.exists():
+                undo.callback(_remove_if_empty, folder)
+        try:
+            draft.mkdir(parents=True, exist_ok=True)
+            # The lock is the system's, so a draft that nobody holds was left by a dead process.
+            undo.enter_context(filelock.FileLock(draft / "lock").acquire(blocking=False))
+        except filelock.Timeout:
+            raise UserError(
+                f"another process is exporting to {path}. Stop it, or give another --output."
+            ) from None
+        except OSError as error:
+            raise UserError(f"{path}: {error.strerror}. Give another --output.") from None
+        _roll_back(path)
+        undo.callback(shutil.rmtree, draft, ignore_errors=True)
+        undo.callback(_roll_back, path)
+        (draft / "new").mkdir()
+        yield draft / "new"
         check_replaceable(path)
-        if path.exists():
-            path.rename(old)
-        draft.rename(path)
-        shutil.rmtree(old, ignore_errors=True)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        _move_in(path)
+
+
+def _move_in(path: Path) -> None:
+    """The old report leaves first and the new one comes last, so no mixture passes as an export."""
+    new, old = path / _DRAFT / "new", path / _DRAFT / "old"
+    arriving = {entry.name for entry in new.iterdir()}
+    leaving = {name.partition("/")[0] for name in _files(path)} | arriving
+    old.mkdir()
+    for name in sorted(leaving, key=lambda name: name != REPORT):
+        if os.path.lexists(path / name):
+            (path / name).rename(old / name)
+    (path / _DRAFT / "cleared").touch()
+    for name in sorted(arriving, key=lambda name: name == REPORT):
+        (new / name).rename(path / name)
+
+
+def _roll_back(path: Path) -> None:
+    """Empties the draft. If `_move_in` was cut short, the earlier export comes back first."""
+    new, old, cleared = (path / _DRAFT / name for name in ("new", "old", "cleared"))
+    if old.exists() and (report := read_report(new)):
+        if cleared.exists():
+            for name in {name.partition("/")[0] for name in report["files"]}:
+                if not os.path.lexists(new / name):
+                    (path / name).rename(new / name)
+            cleared.unlink()
+        for entry in sorted(old.iterdir(), key=lambda entry: entry.name == REPORT):
+            entry.rename(path / entry.name)
+    cleared.unlink(missing_ok=True)
+    for folder in (old, new):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _exported(path: Path) -> set[str]:
+    """The files that an export put in `path`, even one that was killed while it moved them."""
+    names: set[str] = set()
+    is_moving = (path / _DRAFT / "old").exists()
+    for folder in (path, path / _DRAFT / "old", path / _DRAFT / "new")[: 3 if is_moving else 1]:
+        if report := read_report(folder):
+            names |= {REPORT, *report["files"]}
+    return names
+
+
+def _files(path: Path) -> Iterator[str]:
+    for file in path.rglob("*"):
+        name = file.relative_to(path)
+        is_file = not file.is_dir() or file.is_symlink()
+        if is_file and name.parts[0] != _DRAFT and file.name not in _BROWSERS_FILES:
+            yield name.as_posix()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.rmdir()

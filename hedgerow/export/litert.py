@@ -1,5 +1,6 @@
 """LiteRT's flatbuffer, with built-in operators only."""
 
+import json
 import re
 from pathlib import Path
 
@@ -8,8 +9,9 @@ from ai_edge_litert import interpreter as litert
 from ai_edge_litert.tools import flatbuffer_utils
 
 from hedgerow.errors import RunError
-from hedgerow.export import litert_edits
+from hedgerow.export import litert_edits, litert_integer
 from hedgerow.export.serving import Serving, unconvertible
+from hedgerow.inference.runtimes.runtime import METADATA_KEY
 
 # With fewer zeros, the indices of a sparse encoding cost more than it saves.
 _SPARSE_FROM = 0.5
@@ -17,14 +19,18 @@ _SPARSE_FROM = 0.5
 
 def write(serving: Serving, path: Path) -> None:
     content = _converted(serving, sparse=False)
-    if serving.sparsity >= _SPARSE_FROM:
+    if serving.sparsity >= _SPARSE_FROM and not serving.for_accelerator:
         sparse = _converted(serving, sparse=True)
         content = sparse if len(sparse) < len(content) and _loads(sparse) else content
     model = flatbuffer_utils.read_model_from_bytearray(content)
     if serving.precision == "int8":
         litert_edits.take_bytes(model)
         litert_edits.restore_float(model, serving.float_kernels)
+    if serving.for_accelerator:
+        litert_integer.make_whole(model)
     litert_edits.name_ends(model)
+    if serving.description:
+        litert_edits.add_metadata(model, METADATA_KEY, json.dumps(serving.description).encode())
     path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
@@ -38,6 +44,10 @@ def _converted(serving: Serving, sparse: bool) -> bytes:
         converter.optimizations.append(tf.lite.Optimize.DEFAULT)
     if serving.precision == "float16":
         converter.target_spec.supported_types = [tf.float16]
+    # NNAPI and older TFLite Micro refuse dense layers with a scale for each channel.
+    converter._experimental_disable_per_channel_quantization_for_dense_layers = (
+        serving.for_accelerator
+    )
     try:
         return converter.convert()
     except Exception as error:  # The converter's own class of error is private.

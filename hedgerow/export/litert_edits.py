@@ -23,10 +23,23 @@ def name_ends(model: schema.ModelT) -> None:
     graph.outputs = [end.tensorIndex for end in sorted(signature.outputs, key=lambda end: end.name)]
 
 
+def add_metadata(model: schema.ModelT, name: str, content: bytes) -> None:
+    entry = schema.MetadataT()
+    entry.name, entry.buffer = name, add_buffer(model, np.frombuffer(content, np.uint8))
+    model.metadata = [*(model.metadata or ()), entry]
+
+
 def take_bytes(model: schema.ModelT) -> None:
     """Makes the input uint8 pixels. The operator that quantized the floats now only shifts them."""
     graph = model.subgraphs[0]
-    tensor = graph.tensors[graph.inputs[0]]
+    pixels = graph.inputs[0]
+    readers = [operator for operator in graph.operators if pixels in operator.inputs]
+    if any(code_of(model, reader) != _OPS.QUANTIZE for reader in readers):
+        floats = _float_twin(model, pixels)
+        for reader in readers:
+            reader.inputs = [floats if index == pixels else index for index in reader.inputs]
+        graph.operators.insert(0, new_operator(model, _OPS.DEQUANTIZE, [pixels], [floats]))
+    tensor = graph.tensors[pixels]
     tensor.type = _TYPES.UINT8
     tensor.quantization = schema.QuantizationParametersT()
     tensor.quantization.scale, tensor.quantization.zeroPoint = [1.0], [0]
@@ -50,9 +63,9 @@ def restore_float(model: schema.ModelT, kernels: Mapping[str, layers.Layer]) -> 
         ]
         operator.outputs = [inner[1]]
         operators += [
-            _operator(model, _OPS.DEQUANTIZE, source, inner[0]),
+            new_operator(model, _OPS.DEQUANTIZE, [source], [inner[0]]),
             operator,
-            _operator(model, _OPS.QUANTIZE, inner[1], result),
+            new_operator(model, _OPS.QUANTIZE, [inner[1]], [result]),
         ]
     graph.operators = operators
 
@@ -64,14 +77,31 @@ def add_buffer(model: schema.ModelT, values: np.ndarray) -> int:
     return len(model.buffers) - 1
 
 
+def code_of(model: schema.ModelT, operator: schema.OperatorT) -> int:
+    entry = model.operatorCodes[operator.opcodeIndex]
+    return flatbuffer_utils.get_builtin_code_from_operator_code(entry)
+
+
+def new_operator(
+    model: schema.ModelT, code: int, inputs: list[int], outputs: list[int]
+) -> schema.OperatorT:
+    """Version 2 is the first with int8, for each of the operators that are added."""
+    known = [flatbuffer_utils.get_builtin_code_from_operator_code(c) for c in model.operatorCodes]
+    if code not in known:
+        entry = schema.OperatorCodeT()
+        entry.builtinCode, entry.deprecatedBuiltinCode, entry.version = code, code, 2
+        model.operatorCodes.append(entry)
+        known.append(code)
+    operator = schema.OperatorT()
+    operator.opcodeIndex, operator.inputs, operator.outputs = known.index(code), inputs, outputs
+    return operator
+
+
 def _layer_of(
     model: schema.ModelT, operator: schema.OperatorT, kernels: Mapping[str, layers.Layer]
 ) -> layers.Layer | None:
     """The one of `kernels` that `operator` computes in int8. A tensor is named after its nodes."""
-    code = flatbuffer_utils.get_builtin_code_from_operator_code(
-        model.operatorCodes[operator.opcodeIndex]
-    )
-    tensors = model.subgraphs[0].tensors
+    code, tensors = code_of(model, operator), model.subgraphs[0].tensors
     if code not in _KERNEL_OPS or tensors[operator.inputs[0]].type != _TYPES.INT8:
         return None
     nodes = tensors[operator.outputs[0]].name.decode()
@@ -92,15 +122,3 @@ def _float_twin(model: schema.ModelT, index: int, values: np.ndarray | None = No
     twin.buffer = 0 if values is None else add_buffer(model, values)
     tensors.append(twin)
     return len(tensors) - 1
-
-
-def _operator(model: schema.ModelT, code: int, source: int, result: int) -> schema.OperatorT:
-    known = [flatbuffer_utils.get_builtin_code_from_operator_code(c) for c in model.operatorCodes]
-    if code not in known:
-        entry = schema.OperatorCodeT()
-        entry.builtinCode, entry.deprecatedBuiltinCode, entry.version = code, code, 2
-        model.operatorCodes.append(entry)
-        known.append(code)
-    operator = schema.OperatorT()
-    operator.opcodeIndex, operator.inputs, operator.outputs = known.index(code), [source], [result]
-    return operator

@@ -11,6 +11,7 @@ from hedgerow.export.serving import Serving
 from hedgerow.inference.runtimes.registry import register_runtime
 from hedgerow.inference.runtimes.runtime import INPUT, Outputs, Runtime
 from hedgerow.inference.runtimes.timing import OperatorTime
+from hedgerow.io import storage
 
 
 def write(serving: Serving, path: Path) -> None:
@@ -34,7 +35,7 @@ class TensorFlowRuntime(Runtime):
 
     @classmethod
     def load(cls, path: Path, threads: int) -> Self:
-        loaded = tf.saved_model.load(str(path))
+        loaded = tf.saved_model.load(storage.literal(path))
         return cls(loaded.signatures["serving_default"], loaded)
 
     def invoke(self, pixels: np.ndarray) -> Outputs:

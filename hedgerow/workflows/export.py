@@ -15,16 +15,19 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from hedgerow import processor
+from hedgerow import processor, versions
 from hedgerow.configs import loading
-from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import CALIBRATIONS, ExportOptions
 from hedgerow.core.privacy import LEDGER
-from hedgerow.errors import RunError, UserError
+from hedgerow.errors import UserError
 from hedgerow.export import directory, formats
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import INPUT, Serving
+from hedgerow.export.targets import probing
+from hedgerow.export.targets.builtin import TARGETS
+from hedgerow.export.targets.target import Check, Target
 from hedgerow.graph import cost, folding, rounding
+from hedgerow.inference.codecs import Description
 from hedgerow.inference.runtimes import timing
 from hedgerow.inference.runtimes.runtime import Runtime
 from hedgerow.io import files
@@ -33,13 +36,14 @@ from hedgerow.runs import checkpoints, notes, opening, weights
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving
+from hedgerow.workflows.export_check import Baseline
 from hedgerow.workflows.export_images import ExportImages
 from hedgerow.workflows.predictors import Predictor
 
 logger = logging.getLogger(__name__)
 
-DEFAULT_MAX_DROP = 2.0
 _SAMPLES = 3
+_IMAGES_FOR_TARGETS = 8
 _LAYERS_TO_BLAME = 5
 
 Report = dict[str, Any]
@@ -58,6 +62,10 @@ def export(
     step, prefix = run.find_checkpoint(checkpoint)
     directory.check_replaceable(output, run.path)
     task = resolving.as_image_task(resolving.task_of(config))
+    if options.format != "weights":
+        formats.get(options.format)  # Refuses one with no runtime, before the long work.
+    if options.target:
+        probing.python()
     if not task.has_data(config.task.validation_data):
         raise UserError(
             "an export is checked on validation data, and this run has none. Pass "
@@ -65,28 +73,39 @@ def export(
         )
     privacy = ledger.report(prefix)
     images = ExportImages(task, options, is_private=bool(privacy))
-    job = _Export(config, task, opening.load_model(task, prefix), options, images)
+    target = TARGETS[options.target](task.codec)
+    job = _Export(task, opening.load_model(task, prefix), options, images, target)
     with directory.replacing(output) as draft:
         files.write_text(draft / "params.yaml", loading.dump(config))
         files.write_text(draft / "labels.txt", "".join(f"{name}\n" for name in task.class_names))
+        if options.raw_outputs or job.ends_before_boxes:
+            np.save(draft / "anchors.npy", task.raw_anchors())
+        baseline = Baseline.measure(run.config(), task, job.model, prefix)
+        description = job.describe(baseline.figures)
         if options.format == "weights":
-            predictor, stored = job.write_weights(prefix, step, draft)
+            runtime, stored = job.write_weights(prefix, step, draft)
         else:
-            predictor, stored = job.write_model(draft)
+            runtime, stored = job.write_model(draft, description)
+        logger.info("Scoring the export on the validation data.")
+        figures = Predictor(task, runtime).score(config.task.validation_data)
         report = {
-            "format_version": directory.FORMAT_VERSION,
             "format": options.format,
             "precision": options.precision,
+            "target": options.target,
             "experiment": config.experiment,
             "step": step,
             "weights_sha256": weights.sha256(job.model),
             **privacy,
             **_sizes(stored),
-            **job.check(predictor),
-            **job.measure_speed(predictor.runtime),
-            **job.write_samples(predictor.runtime, draft),
+            **baseline.compare(figures, options.max_drop, job.advice),
+            "target_checks": job.check_in_target(stored[0], runtime),
+            **job.measure_speed(runtime),
+            "notes": job.notes,
+            **job.write_samples(runtime, draft),
+            "description": description,
             "files": directory.list_files(draft),
         }
+        report = versions.EXPORT.stamp(report)
         files.write_json(draft / directory.REPORT, report)
     return report
 
@@ -110,32 +129,42 @@ def worst_layers(
 
 @dataclasses.dataclass
 class _Export:
-    config: ExperimentConfig
     task: ImageTask
     model: tf_keras.Model
     options: ExportOptions
     images: ExportImages
+    target: Target
     int8: Int8Model | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
 
-    def write_model(self, folder: Path) -> tuple[Predictor, list[Path]]:
+    @property
+    def ends_before_boxes(self) -> bool:
+        is_asked = self.options.raw_outputs or self.target.needs_raw_boxes
+        return is_asked and self.task.codec.task == "detection"
+
+    def describe(self, figures: Report) -> Description:
+        dtype = "uint8" if self.options.precision == "int8" else "float32"
+        codec = self.task.codec.tuned(figures)
+        return codec.describe(self.target.layout, dtype, self.ends_before_boxes)
+
+    def write_model(self, folder: Path, description: Description) -> tuple[Runtime, list[Path]]:
         options, file_format = self.options, formats.get(self.options.format)
-        if options.raw_outputs:
-            np.save(folder / "anchors.npy", self.task.raw_anchors())
         if options.precision == "int8":
             method = options.calibration or CALIBRATIONS[0]
-            self.int8 = Int8Model(
-                self.model, self.images.calibration(), method, options.float_layers
-            )
+            model = self.target.rewrite(self.model)
+            self.int8 = Int8Model(model, self.images.calibration(), method, options.float_layers)
             asked = options.calibration or options.calibration_images or options.calibration_data
             if asked and not self.int8.is_calibrated:
                 logger.warning("Training has set every range, so nothing is calibrated.")
         logger.info("Converting to %s in %s.", options.format, options.precision)
         path = folder / file_format.file
-        file_format.write(self._serving(options.precision), path)
-        predictor = Predictor(self.task, file_format.load(path, 1), options.raw_outputs)
-        return predictor, [file for file in (path, *path.rglob("*")) if file.is_file()]
+        serving = self.target.adapt(self._serving(options.precision, description))
+        file_format.write(serving, path)
+        self.notes += self.target.complete(path, serving)
+        stored = [file for file in (path, *path.rglob("*")) if file.is_file()]
+        return file_format.load(path, 1), stored
 
-    def write_weights(self, prefix: Path, step: int, folder: Path) -> tuple[Predictor, list[Path]]:
+    def write_weights(self, prefix: Path, step: int, folder: Path) -> tuple[Runtime, list[Path]]:
         values = {
             name: tf.Variable(value) for name, value in checkpoints.read_weights(prefix).items()
         }
@@ -144,48 +173,33 @@ class _Export:
         more = {LEDGER: notes.Notes(**spent)} if spent else {}
         shelf.save(tf.train.Checkpoint(weights=values, **more), step)
         reloaded = opening.load_model(self.task, shelf.prefix(step))
-        return predictors.of_model(self.task, reloaded), sorted(folder.glob("ckpt-*"))
+        return predictors.of_model(self.task, reloaded).runtime, sorted(folder.glob("ckpt-*"))
 
-    def check(self, predictor: Predictor) -> Report:
-        """Scores the file and the checkpoint alike, and refuses too large a drop."""
-        params, metric = self.config.task.validation_data, self.task.main_metric
-        logger.info("Scoring the export and the checkpoint on the validation data.")
-        before = predictors.of_model(self.task, self.model).score(params)
-        after = predictor.score(params)
-        drop = round(100 * (before[metric] - after[metric]), 6)
-        limit = self.options.max_drop
-        if limit is None:
-            # On a small set, one example that flips is more than two points.
-            limit = max(DEFAULT_MAX_DROP, round(100 / after["examples"] + 0.005, 2))
-        if drop > limit:
-            raise RunError(
-                f"the export's {metric} is {after[metric]:.4f} and the checkpoint's "
-                f"{before[metric]:.4f}: a drop of {drop:.2f} points, where {limit:g} are allowed. "
-                f"Nothing was written. {self._advice()}"
-            )
-        checked = {"main_metric": metric, "drop": drop, "max_drop": limit}
-        return {**checked, "validation": after, "checkpoint_validation": before}
+    def check_in_target(self, path: Path, runtime: Runtime) -> list[Check]:
+        checks = self.target.check(path, self.images.validation(_IMAGES_FOR_TARGETS), runtime)
+        self.notes += [check["summary"] for check in checks]
+        return checks
 
     def measure_speed(self, runtime: Runtime) -> Report:
         """The latency on one thread, and for int8 that of the same file in float32."""
-        runtimes, file_format = [runtime], formats.get(self.options.format)
+        runtimes = [runtime]
         with tempfile.TemporaryDirectory() as scratch:
             if self.int8 is not None:
+                file_format = formats.get(self.options.format)
                 file_format.write(self._serving("float32"), Path(scratch, file_format.file))
                 runtimes.append(file_format.load(Path(scratch, file_format.file), 1))
             pixels = self.images.validation(runtime.shape[0] or 1)
-            calls = [functools.partial(each.invoke, pixels.astype(each.dtype)) for each in runtimes]
+            calls = [functools.partial(each.invoke, each.arrange(pixels)) for each in runtimes]
             own, *others = (latency.median_ms for latency in timing.latencies(calls))
         report: Report = {
             "latency_ms": own,
             "threads": runtime.threads,
             "processor": processor.describe(),
         }
-        report["notes"] = []
         for in_float in others:
             report["float32_latency_ms"] = in_float
             if own >= in_float:
-                report["notes"].append(
+                self.notes.append(
                     f"int8 is not faster than float32 on this machine ({own:.3g} ms against "
                     f"{in_float:.3g} ms). Time both on the device that will run them."
                 )
@@ -196,42 +210,56 @@ class _Export:
         size = runtime.shape[0] or 1
         (folder / "samples").mkdir()
         for number, pixels in enumerate(np.split(self.images.shippable(_SAMPLES * size), _SAMPLES)):
-            outputs = runtime.invoke(pixels.astype(runtime.dtype))
-            arrays: dict[str, Any] = {INPUT: pixels.astype(runtime.dtype), **outputs}
+            given = runtime.arrange(pixels)
+            arrays: dict[str, Any] = {INPUT: given, **runtime.invoke(given)}
             np.savez_compressed(folder / "samples" / f"{number}.npz", **arrays)
         described = {
             name: {"shape": [runtime.shape[0], *array.shape[1:]], "dtype": str(array.dtype)}
             for name, array in arrays.items()
         }
+        for name in (name for name, array in arrays.items() if array.dtype == np.int8):
+            described[name] |= _quantization(runtime, name)
         return {
             "inputs": {INPUT: described.pop(INPUT)},
             "outputs": described,
-            "raw_outputs": self.options.raw_outputs,
+            "raw_outputs": self.ends_before_boxes,
             "resize": self.task.resizing.as_dict(),
         }
 
-    def _serving(self, precision: str) -> Serving:
-        options = self.options
-        batch = options.batch_size or formats.get(options.format).default_batch
-        shape = (batch, *self.model.input_shape[1:])
-        decode = self.task.raw_outputs if options.raw_outputs else self.task.decode
-        sparsity = cost.totals(cost.by_layer(self.model))["sparsity"]
-        if precision == "int8" and self.int8 is not None:
-            return Serving(self.int8, decode, shape, precision, sparsity, self.int8.float_kernels)
+    def _serving(self, precision: str, description: Description | None = None) -> Serving:
+        default_batch = self.target.default_batch or formats.get(self.options.format).default_batch
+        int8 = self.int8 if precision == "int8" else None
         return Serving(
-            folding.fold(rounding.strip(self.model)[0]), decode, shape, precision, sparsity
+            network=int8 or folding.fold(rounding.strip(self.model)[0]),
+            decode=self.task.raw_outputs if self.ends_before_boxes else self.task.decode,
+            shape=(self.options.batch_size or default_batch, *self.model.input_shape[1:]),
+            precision=precision,
+            sparsity=cost.totals(cost.by_layer(self.model))["sparsity"],
+            float_kernels=int8.float_kernels if int8 else {},
+            # A mask has no scores to keep fine.
+            decodes_in_float=self.task.codec.task != "segmentation",
+            description=description,
         )
 
-    def _advice(self) -> str:
+    def advice(self) -> str:
         if self.int8 is None:
             return "Export in float32 or in another format, or raise --max_drop."
         worst = self.int8.worst_layers(self.images.validation(4))[:_LAYERS_TO_BLAME]
         listed = ", ".join(f"{name} ({error:.1%})" for name, error in worst)
+        spare = "--float_layers=" + ",".join(name for name, _ in worst[:2])
+        if self.options.target == "npu":
+            spare = "training with the quantization technique"
         return (
             f"The layers that lose most, by the error that each alone causes in the outputs: "
-            f"{listed}. Try --float_layers={','.join(name for name, _ in worst[:2])}, another "
-            "--calibration, or a higher --max_drop."
+            f"{listed}. Try {spare}, another --calibration, or a higher --max_drop."
         )
+
+
+def _quantization(runtime: Runtime, name: str) -> Report:
+    """An int8 output's scale and zero point, from what the runtime makes of each integer."""
+    steps = np.arange(-128, 128).astype(np.int8)
+    sizes = np.abs(runtime.dequantized({name: steps})[name])
+    return {"scale": float(sizes[sizes > 0].min()), "zero_point": int(steps[sizes.argmin()])}
 
 
 def _sizes(stored: list[Path]) -> Report:

@@ -33,7 +33,6 @@ logger = logging.getLogger(__name__)
 class Predictor:
     task: ImageTask
     runtime: Runtime
-    raw_outputs: bool = False
     codec: Codec | None = None
     """The file's own, if it is not the task's."""
 

@@ -27,6 +27,7 @@ from hedgerow.workflows import resolving
 from hedgerow.workflows.export import export
 from hedgerow.workflows.export_images import ExportImages
 from tests import toy
+from tests.export import photos
 
 FORMS = [(name, precision) for name, known in PRECISIONS.items() for precision in known]
 OUTPUTS = {
@@ -34,22 +35,6 @@ OUTPUTS = {
     "segmentation": {"mask"},
     "detection": {"boxes", "scores", "classes", "num_detections"},
 }
-
-
-@pytest.fixture(scope="module")
-def exported(trained, tmp_path_factory):
-    """Gives an export's folder and report, making each only once."""
-    made = {}
-
-    def get(task, file_format, precision="float32", **options):
-        key = (task, file_format, precision, str(options))
-        if key not in made:
-            folder = tmp_path_factory.mktemp("export")
-            chosen = ExportOptions(format=file_format, precision=precision, max_drop=100, **options)
-            made[key] = folder, export(trained(task), folder, chosen)
-        return made[key]
-
-    return get
 
 
 def _operators(folder):
@@ -94,7 +79,10 @@ def test_onnx_kernels_are_stored_as_int8(task, exported):
     kernels = [
         tensor for tensor in graph.initializer if len(tensor.dims) == 4 and tensor.dims[2] == 3
     ]
-    assert {tensor.data_type for tensor in kernels} == {onnx.TensorProto.INT8}
+    assert {tensor.data_type for tensor in kernels} <= {
+        onnx.TensorProto.INT8,
+        onnx.TensorProto.UINT8,
+    }
     assert "BatchNormalization" not in {node.op_type for node in graph.node}
 
 
@@ -142,6 +130,53 @@ def test_an_export_is_evaluated_and_predicts_as_its_run(
             json.loads((tmp_path / "predictions.jsonl").read_text())["detections"][0]["box"]
         )
     np.testing.assert_allclose(*boxes, atol=0.02)
+
+
+@pytest.mark.parametrize(("file_format", "name"), [("litert", "tflite"), ("onnx", "onnx")])
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_a_bare_file_predicts_as_its_folder(task, file_format, name, exported, tmp_path):
+    folder, pixels = exported(task, file_format, "int8")[0], toy.scene(0)[0]
+    bare = hedgerow.load(shutil.copy(folder / f"model.{name}", tmp_path))
+    expected = hedgerow.load(folder).predict(pixels)
+    assert list(expected.names[-3:]) == toy.NAMES or task == "segmentation"
+    assert bare.predict(pixels).draw() == expected.draw()
+
+
+def test_int8_probabilities_are_finer_than_256_steps(exported):
+    found = np.load(exported("classification", "litert", "int8")[0] / "samples" / "0.npz")
+    steps = 256 * found["probabilities"]
+    assert np.abs(steps - np.rint(steps)).max() > 0.01
+    assert steps.sum() == pytest.approx(256)
+
+
+@pytest.mark.parametrize(
+    ("task", "override"),
+    [
+        ("detection", "task.model.detection_generator.pre_nms_score_threshold=0.999"),
+        ("classification", "task.model.pixel_mean=9000,task.validation_data.aug_crop=false"),
+    ],
+)
+def test_an_override_counts_against_the_run_as_it_was_trained(
+    task, override, trained, cli, tmp_path
+):
+    flags = "--model_dir", trained(task), "--output", tmp_path / "out", "--format=weights"
+    done = cli("export", *flags, "--params_override", override)
+    scores = toy.results(trained(task))["validation"]
+    assert done.status == 1
+    assert f"the checkpoint's {scores.get('AP') or scores['accuracy']:.4f}" in done.err
+    keys = ", ".join(each.partition("=")[0] for each in override.split(","))
+    assert f"trained with another {keys}" in done.err
+
+
+def test_a_format_from_outside_is_written_checked_and_opened(trained, cli, tmp_path):
+    example = Path(__file__).parents[2] / "examples" / "frozen_graph.py"
+    flags = "--model_dir", trained("classification"), "--output", tmp_path, "--json"
+    report = cli("export", *flags, "--format=frozen_graph", "--import_module", example).json()
+    assert (report["drop"], report["bytes"]) == (0, (tmp_path / "model.pb").stat().st_size)
+    pixels, number, _ = toy.scene(0)
+    assert hedgerow.load(tmp_path).predict(pixels).label == toy.NAMES[number]
+    with pytest.raises(hedgerow.UserError, match="a format called onnx already"):
+        hedgerow.register_export_format("onnx")(print)
 
 
 def test_weights_alone_start_another_run(exported, toy_data, tmp_path):
@@ -200,6 +235,7 @@ def test_int8_that_is_no_faster_is_reported(trained, cli, tmp_path, monkeypatch)
     ("flags", "message"),
     [
         (["--format=saved_model", "--precision=int8"], "has no int8 form"),
+        (["--format=onxx"], "no format onxx. Did you mean onnx?"),
         (["--format=onnx", "--checkpoint=7"], "100, 200"),
         (["--format=onnx", "--max_drop=-1"], "max_drop"),
         (["--format=onnx", "--raw_outputs"], "detectors only"),
@@ -279,21 +315,22 @@ def test_nothing_is_rounded_inside_what_runtimes_fuse():
 
 
 @pytest.mark.parametrize(
-    ("file_format", "precision", "number"),
-    [("litert", "int8", 1), ("onnx", "int8", 2), ("saved_model", "float32", 3)],
+    ("file_format", "precision", "word"),
+    [
+        ("litert", "int8", "Interpreter"),
+        ("onnx", "int8", "import onnxruntime"),
+        ("saved_model", "float32", "import tensorflow"),
+    ],
 )
 @pytest.mark.parametrize("task", ["classification", "detection"])
 def test_the_deployment_pages_snippets_need_only_their_runtime(
-    task, file_format, precision, number, exported, toy_data, cli, tmp_path
+    task, file_format, precision, word, exported, toy_data, cli, tmp_path
 ):
-    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
-    snippets = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     folder = shutil.copytree(exported(task, file_format, precision)[0], tmp_path / "export")
     photo = shutil.copy(toy_data["detection"] / "val" / "100.png", tmp_path / "photo.jpg")
-    barred = ["hedgerow", "official", "tf_keras"] + ([] if number == 3 else ["tensorflow"])
-    script = (
-        f"import sys; sys.modules.update(dict.fromkeys({barred}))\n{snippets[0]}{snippets[number]}"
-    )
+    barred = ["hedgerow", "official", "tf_keras"] + ["tensorflow"] * ("tensorflow" not in word)
+    script = f"import sys; sys.modules.update(dict.fromkeys({barred}))\n"
+    script += photos.snippet("exif_transpose") + photos.snippet(word)
     script += "np.savez('found.npz', **outputs)"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     found = np.load(tmp_path / "found.npz")

@@ -1,0 +1,1 @@
+"""What `--target` changes in a file for one runtime, and how the file is checked there."""

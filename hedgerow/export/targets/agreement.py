@@ -1,0 +1,64 @@
+"""Compares what a file gives in a target's runtime with what it gives in ours."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hedgerow.errors import RunError
+from hedgerow.export.targets.target import Check
+from hedgerow.inference import raw_boxes
+from hedgerow.inference.codecs import Codec, Prediction
+from hedgerow.inference.runtimes.runtime import Outputs
+
+# Runtimes round differently, and on a few images one close call is a large share.
+_LEAST_SHARE = 0.8
+_SAME_SCORE = 0.1
+_SAME_IOU = 0.9
+# MediaPipe rounds a box's corner and its size down to whole pixels.
+_SAME_PIXELS = 2
+_CONFIDENT = 0.3
+
+
+def untried(runtime: str, reason: str) -> Check:
+    summary = f"The file was not tried in {runtime}: {reason}."
+    return {"runtime": runtime, "version": None, "summary": summary}
+
+
+def judge(runtime: str, version: str, found: Outputs, codec: Codec, expected: Outputs) -> Check:
+    """Both have a row for each image. Raises `RunError` if they are far apart."""
+    unit, compare = _COMPARISONS[codec.task]
+    pairs = zip(_by_image(codec, found), _by_image(codec, expected), strict=True)
+    same = np.concatenate([np.ravel(compare(*pair)) for pair in pairs])
+    share = float(same.mean()) if len(same) else 1.0
+    summary = f"{runtime} {version} agrees on {share:.1%} of {len(same):,} {unit}."
+    if share < _LEAST_SHARE:
+        raise RunError(
+            f"the file gives other results there: {summary} Nothing was written. Export in "
+            f"float32, or try another release of {runtime}."
+        )
+    return {"runtime": runtime, "version": version, "agreement": share, "summary": summary}
+
+
+def _by_image(codec: Codec, outputs: Outputs) -> Sequence[Prediction]:
+    rows = zip(*outputs.values(), strict=True)
+    return [codec.finish(dict(zip(outputs, row, strict=True))) for row in rows]
+
+
+def _same_probabilities(found: Prediction, expected: Prediction) -> np.ndarray:
+    return np.abs(found["probabilities"] - expected["probabilities"]).max() <= _SAME_SCORE
+
+
+def _same_boxes(found: Prediction, expected: Prediction) -> np.ndarray:
+    """Whether each confident box, and at least the best one, was found too."""
+    count = min(max((expected["scores"] >= _CONFIDENT).sum(), 1), expected["num_detections"])
+    boxes, classes = (expected[name][: int(count), None] for name in ("boxes", "classes"))
+    is_near = raw_boxes.ious(boxes, found["boxes"]) >= _SAME_IOU
+    is_near |= np.abs(boxes - found["boxes"]).max(axis=-1) <= _SAME_PIXELS
+    return (is_near & (classes == found["classes"])).any(axis=1)
+
+
+_COMPARISONS = {
+    "classification": ("images", _same_probabilities),
+    "segmentation": ("pixels", lambda found, expected: found["mask"] == expected["mask"]),
+    "detection": ("confident boxes", _same_boxes),
+}

@@ -1,0 +1,166 @@
+// Runs the model in this folder, and gives what `hedgerow.load(folder).predict` gives.
+//
+//   import { load } from "./hedgerow.js";
+//   const model = await load();
+//   const result = await model.predict(file); // A Blob, an image, a video or a canvas.
+
+import * as ort from "./onnxruntime/ort.wasm.bundle.min.js";
+
+const FORMAT_VERSION = 1;
+
+/** Opens the export at `folder`, a URL that ends in a slash. */
+export async function load(folder = new URL(".", import.meta.url)) {
+  const file = (name) => new URL(name, new URL(folder, location.href)).href;
+  const description = await (await fetch(file("model.json"))).json();
+  if (description.format_version > FORMAT_VERSION) {
+    throw new Error("model.json is of a later release. Use the hedgerow.js that came with it.");
+  }
+  return new Model(description, await ort.InferenceSession.create(file("model.onnx")));
+}
+
+class Model {
+  constructor(description, session) {
+    this.description = description;
+    this.session = session;
+  }
+
+  /** The result, in the pixels of the upright photo. */
+  async predict(source) {
+    const photo = await read(source, this.description.input.channels);
+    const { pixels, scaled } = fit(photo, this.description.resize);
+    const outputs = await this.run(pixels);
+    return DECODERS[this.description.task](outputs, this.description, photo, scaled);
+  }
+
+  /** The file's own outputs, for bytes that are already of the input's size. */
+  async run(pixels) {
+    const { input, resize } = this.description;
+    const values = input.dtype === "uint8" ? pixels : Float32Array.from(pixels);
+    const image = new ort.Tensor(input.dtype, values, [1, ...resize.size, input.channels]);
+    return this.session.run({ image });
+  }
+
+  /** The score from which a label counts, as chosen on validation data. */
+  minScore(label) {
+    return minScore(this.description, label);
+  }
+}
+
+function minScore({ thresholds, task }, label) {
+  if (!thresholds) return task === "detection" ? 0.35 : 0.5;
+  const { by_class: byClass, min_score: overall } = thresholds;
+  return Object.hasOwn(byClass, label) ? byClass[label] : overall;
+}
+
+/** Upright, over white, and with no colour profile applied, as in training. */
+async function read(source, channels) {
+  const keys = { imageOrientation: "from-image", colorSpaceConversion: "none" };
+  const bitmap = await createImageBitmap(source, keys);
+  const { width, height } = bitmap;
+  const context = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
+  context.fillStyle = "white";
+  context.fillRect(0, 0, width, height);
+  context.drawImage(bitmap, 0, 0);
+  bitmap.close();
+  const rgba = context.getImageData(0, 0, width, height).data;
+  const data = new Uint8Array(width * height * channels);
+  for (let from = 0, to = 0; to < data.length; from += 4) {
+    if (channels === 1) {
+      data[to++] = 0.299 * rgba[from] + 0.587 * rgba[from + 1] + 0.114 * rgba[from + 2] + 0.5;
+    } else {
+      for (let channel = 0; channel < 3; channel++) data[to++] = rgba[from + channel];
+    }
+  }
+  return { data, width, height, channels };
+}
+
+/** The input's bytes, and the width and height that the photo takes up in them. */
+function fit(photo, rule) {
+  const [height, width] = rule.size;
+  let [scaled, seen] = [[width, height], [photo.width, photo.height]];
+  if (rule.method === "center_crop") {
+    const scale = rule.crop_fraction * Math.min(photo.width / width, photo.height / height);
+    seen = [Math.min(width * scale, photo.width), Math.min(height * scale, photo.height)];
+  } else if (rule.method === "letterbox") {
+    const scale = Math.min(width / photo.width, height / photo.height);
+    scaled = seen.map((side) => Math.max(1, roundToEven(side * scale)));
+  }
+  const { data, channels } = photo;
+  const narrow = resample(data, photo.height, photo.width, channels, seen[0], scaled[0]);
+  const row = scaled[0] * channels;
+  const small = resample(narrow, 1, photo.height, row, seen[1], scaled[1]);
+  const pixels = new Uint8Array(width * height * channels).fill(rule.padding ?? 0);
+  for (let y = 0; y < scaled[1]; y++) {
+    pixels.set(small.subarray(y * row, (y + 1) * row), y * width * channels);
+  }
+  return { pixels, scaled };
+}
+
+/**
+ * Resizes the middle axis of `[outer, length, inner]`: its central `seen` values become `wanted`.
+ * The filter is a triangle that widens as the image shrinks. A canvas would use another in each
+ * browser, and so change the model's answers.
+ */
+function resample(data, outer, length, inner, seen, wanted) {
+  const result = new Uint8Array(outer * wanted * inner);
+  const step = seen / wanted;
+  const reach = Math.max(step, 1);
+  for (let place = 0; place < wanted; place++) {
+    const centre = (length - seen) / 2 + (place + 0.5) * step;
+    const first = Math.max(0, Math.round(centre - reach));
+    const count = Math.min(length, Math.round(centre + reach)) - first;
+    const weights = Float64Array.from({ length: count }, (_, n) =>
+      Math.max(0, 1 - Math.abs(first + n + 0.5 - centre) / reach),
+    );
+    const total = weights.reduce((sum, weight) => sum + weight);
+    for (let o = 0; o < outer; o++) {
+      for (let i = 0; i < inner; i++) {
+        const start = (o * length + first) * inner + i;
+        let sum = 0;
+        for (let n = 0; n < count; n++) sum += weights[n] * data[start + n * inner];
+        result[(o * wanted + place) * inner + i] = sum / total + 0.5;
+      }
+    }
+  }
+  return result;
+}
+
+/** As Python rounds. */
+function roundToEven(value) {
+  return value % 1 === 0.5 ? 2 * Math.round(value / 2) : Math.round(value);
+}
+
+const DECODERS = {
+  classification(outputs, description) {
+    const probabilities = Array.from(outputs.probabilities.data);
+    const ranked = probabilities
+      .map((score, number) => ({ label: description.labels[number], score }))
+      .sort((a, b) => b.score - a.score);
+    if (!description.is_multilabel) return { ...ranked[0], probabilities };
+    const labels = ranked.filter(({ label, score }) => score >= minScore(description, label));
+    return { labels, probabilities };
+  },
+
+  segmentation(outputs, { resize }, { width, height }, scaled) {
+    const [small, mask] = [outputs.mask.data, new Int32Array(width * height)];
+    for (let y = 0; y < height; y++) {
+      const row = Math.floor(((y + 0.5) * scaled[1]) / height) * resize.size[1];
+      for (let x = 0; x < width; x++) {
+        mask[y * width + x] = small[row + Math.floor(((x + 0.5) * scaled[0]) / width)];
+      }
+    }
+    return { mask, width, height };
+  },
+
+  detection({ boxes, scores, classes, num_detections: count }, { labels }, photo, scaled) {
+    const sides = [photo.width, photo.height];
+    const restore = (value, n) => Math.min((value * sides[n % 2]) / scaled[n % 2], sides[n % 2]);
+    const found = Array.from({ length: count.data[0] }, (_, n) => ({
+      label: labels[classes.data[n]],
+      score: scores.data[n],
+      box: Array.from(boxes.data.subarray(4 * n, 4 * n + 4), restore),
+    }));
+    // A box that lay in the padding has no area left.
+    return { detections: found.filter(({ box }) => box[2] > box[0] && box[3] > box[1]) };
+  },
+};

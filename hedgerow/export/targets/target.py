@@ -1,0 +1,43 @@
+"""The steps of an export that a target may change."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tf_keras
+
+from hedgerow.export.serving import Serving
+from hedgerow.inference.codecs import Codec
+from hedgerow.inference.runtimes.runtime import Runtime
+
+Check = dict[str, Any]
+"""What one runtime made of a file: its name as `runtime`, its `version` (None if it is not
+installed), a `summary` in words, and figures of its own."""
+
+
+class Target:
+    """An export with no target, which changes nothing."""
+
+    layout = "NHWC"
+    default_batch: int | None = None
+    """Takes the place of the format's."""
+    needs_raw_boxes = False
+
+    def __init__(self, codec: Codec) -> None:
+        self.codec = codec
+
+    def rewrite(self, model: tf_keras.Model) -> tf_keras.Model:
+        """The same function in layers that the target has. It comes before any calibration."""
+        return model
+
+    def adapt(self, serving: Serving) -> Serving:
+        """`serving` with the input and the outputs that the target expects."""
+        return serving
+
+    def complete(self, path: Path, serving: Serving) -> list[str]:
+        """Adds to the written file or to its folder, and returns notes for the user."""
+        return []
+
+    def check(self, path: Path, pixels: np.ndarray, ours: Runtime) -> list[Check]:
+        """Tries the file in the target's own runtimes. `ours` has it open as hedgerow runs it."""
+        return []

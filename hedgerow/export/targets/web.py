@@ -1,0 +1,114 @@
+"""A folder of static files that runs the model in a browser, on onnxruntime-web."""
+
+import json
+import logging
+import subprocess
+import tarfile
+import tempfile
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+
+from hedgerow.export.serving import Serving
+from hedgerow.export.targets import agreement, browser, page
+from hedgerow.export.targets.target import Check, Target
+from hedgerow.inference.runtimes.runtime import Runtime
+
+logger = logging.getLogger(__name__)
+
+_PACKAGE, _VERSION = "onnxruntime-web", "1.31.1"
+# Renamed, because many servers give an .mjs file a type that browsers will not run.
+_RUNTIME_FILES = {
+    "ort.wasm.bundle.min.mjs": "ort.wasm.bundle.min.js",
+    "ort-wasm-simd-threaded.wasm": "ort-wasm-simd-threaded.wasm",
+}
+_RUNTIME_FOLDER = "onnxruntime"
+_NPM_SECONDS = 300
+
+_CHECK = """
+import { load } from "./hedgerow.js";
+export default async function () {
+  const model = await load();
+  const { input, resize } = model.description;
+  const size = resize.size[0] * resize.size[1] * input.channels;
+  const pixels = new Uint8Array(await (await fetch("pixels")).arrayBuffer());
+  const outputs = {};
+  for (let start = 0; start < pixels.length; start += size) {
+    const found = await model.run(pixels.slice(start, start + size));
+    for (const [name, tensor] of Object.entries(found)) {
+      (outputs[name] ??= []).push(Array.from(tensor.data));
+    }
+  }
+  return { outputs, version: navigator.userAgent.match(/Chrome\\/(\\d+)/)[1] };
+}
+"""
+
+
+class Web(Target):
+    """The folder holds its own copy of the runtime, so the page asks no other site for anything."""
+
+    default_batch = 1
+
+    def complete(self, path: Path, serving: Serving) -> list[str]:
+        folder = path.parent
+        for name in ("index.html", "hedgerow.js"):
+            (folder / name).write_bytes((resources.files(page) / name).read_bytes())
+        (folder / "model.json").write_text(json.dumps(serving.description))
+        try:
+            contents = _installed_runtime() or _fetched_runtime()
+        except (OSError, subprocess.SubprocessError) as error:
+            logger.warning("npm did not bring %s: %s", _PACKAGE, _reason(error))
+            copies = " and ".join(
+                f"{a} to {_RUNTIME_FOLDER}/{b}" for a, b in _RUNTIME_FILES.items()
+            )
+            return [
+                f"The page does not work yet: it lacks {_PACKAGE} {_VERSION}. Install npm and "
+                f"export again, or from that package's dist folder copy {copies}."
+            ]
+        (folder / _RUNTIME_FOLDER).mkdir()
+        for name, content in zip(_RUNTIME_FILES.values(), contents, strict=True):
+            (folder / _RUNTIME_FOLDER / name).write_bytes(content)
+        return ["To see the page, run `python -m http.server --bind 127.0.0.1` in the folder."]
+
+    def check(self, path: Path, pixels: np.ndarray, ours: Runtime) -> list[Check]:
+        if not (path.parent / _RUNTIME_FOLDER).exists():
+            return [agreement.untried("Chromium", f"the folder lacks {_PACKAGE}")]
+        if not browser.find():
+            return [agreement.untried("Chromium", "it is not on the PATH")]
+        try:
+            found = browser.run(path.parent, _CHECK, {"pixels": pixels.tobytes()})
+        except browser.BrowserError as error:
+            return [agreement.untried("Chromium", str(error))]
+        expected = ours.run(pixels)
+        outputs = {
+            name: np.reshape(found["outputs"][name], v.shape) for name, v in expected.items()
+        }
+        return [agreement.judge("Chromium", found["version"], outputs, self.codec, expected)]
+
+
+def _installed_runtime() -> list[bytes] | None:
+    """The files of a copy that `npm install` left in the working directory or above it."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        paths = [folder / "node_modules" / _PACKAGE / "dist" / name for name in _RUNTIME_FILES]
+        if all(path.is_file() for path in paths):
+            return [path.read_bytes() for path in paths]
+    return None
+
+
+def _fetched_runtime() -> list[bytes]:
+    """npm knows the user's registry, keeps a cache and verifies the archive. No script is run."""
+    logger.info("Getting %s %s with npm.", _PACKAGE, _VERSION)
+    with tempfile.TemporaryDirectory() as scratch:
+        flags = ["--prefer-offline", "--ignore-scripts", "--no-update-notifier", "--loglevel=error"]
+        command = ["npm", "pack", f"{_PACKAGE}@{_VERSION}", f"--pack-destination={scratch}", *flags]
+        subprocess.run(command, check=True, capture_output=True, text=True, timeout=_NPM_SECONDS)
+        with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
+            members = (archive.extractfile(f"package/dist/{name}") for name in _RUNTIME_FILES)
+            return [member.read() for member in members if member]
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FileNotFoundError):
+        return "it is not installed."
+    return " ".join(str(getattr(error, "stderr", None) or error).split())[:200]

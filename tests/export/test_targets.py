@@ -1,0 +1,258 @@
+import base64
+import io
+import re
+import shutil
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+import tensorflow as tf
+import tf_keras
+from ai_edge_litert import interpreter as litert
+from PIL import Image, ImageOps
+from tf_keras import layers
+
+import hedgerow
+from hedgerow.configs.export import TARGETS, ExportOptions
+from hedgerow.errors import RunError, UserError
+from hedgerow.export import formats
+from hedgerow.export.int8 import Int8Model
+from hedgerow.export.serving import Serving
+from hedgerow.export.targets import agreement, browser, builtin
+from hedgerow.inference.codecs import ClassificationCodec, DetectionCodec
+from hedgerow.inference.resizing import Resizing
+from tests import toy
+from tests.export import photos
+
+CLASSIFIER = ClassificationCodec(Resizing("stretch", (16, 16)), toy.NAMES)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "give --format"),
+        ({"target": "mediapip"}, "Did you mean mediapipe"),
+        ({"target": "web", "format": "litert"}, "needs the format onnx. Remove --format"),
+        ({"target": "npu", "precision": "float32"}, "needs int8. Remove --precision"),
+        ({"target": "npu", "float_layers": ["head"]}, "Remove --float_layers"),
+        ({"target": "mediapipe", "batch_size": 2}, "Remove --batch_size"),
+        ({"target": "web", "raw_outputs": True}, "Remove --raw_outputs"),
+        ({"format": "onnx", "batch_size": 0}, "1 or more"),
+        ({"format": "onnx", "max_drop": float("nan")}, "0 or more"),
+    ],
+)
+def test_options_that_cannot_be_met_are_refused(options, message):
+    with pytest.raises(UserError, match=message):
+        ExportOptions(**options)
+
+
+@pytest.mark.parametrize(
+    ("target", "task"),
+    [
+        pytest.param(target, task, marks=() if task == "detection" else pytest.mark.slow)
+        for target in TARGETS
+        for task in toy.TASKS
+    ],
+)
+def test_a_target_is_written_without_its_runtime_and_predicts_as_the_run(
+    target, task, trained, with_no_runtimes, cli, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    flags = f"--model_dir={trained(task)}", "--output=.", f"--target={target}", "--max_drop=5"
+    report = cli("export", *flags, "--json").json()
+    assert (report["format"], report["precision"]) == (TARGETS[target][0], TARGETS[target][1][0])
+    assert all("was not tried" in check["summary"] for check in report["target_checks"])
+    (file,) = (name for name in report["files"] if name.endswith((".tflite", ".onnx")))
+    scenes = [toy.scene(number)[0] for number in range(100, 106)]
+    found = hedgerow.load(file).predict(scenes)
+    found = [{"mask": r.mask} if task == "segmentation" else r.as_dict() for r in found]
+    assert photos.agreement(task, found, hedgerow.load(trained(task)).predict(scenes)).min() > 0.85
+    if target == "opencv":
+        graph = onnx.load(file).graph
+        assert report["inputs"]["image"]["shape"][:2] == [1, 3]
+        assert "Loop" not in {node.op_type for node in graph.node}
+        assert b"tf_half_pixel_for_nn" not in graph.SerializeToString()
+    elif target == "npu":
+        assert np.float32 not in {t["dtype"] for t in litert.Interpreter(file).get_tensor_details()}
+        for output in litert.Interpreter(file).get_output_details():
+            stated = report["outputs"][output["name"]]
+            assert (stated["scale"], stated["zero_point"]) == pytest.approx(output["quantization"])
+    elif target == "mediapipe":
+        labels = zipfile.ZipFile(file).read("labels.txt")
+        assert labels == (tmp_path / "labels.txt").read_bytes()
+    else:
+        assert "The page does not work yet" in report["notes"][0]
+
+
+def for_npu(model, path):
+    pixels = np.random.default_rng(0).integers(256, size=(8, 16, 16, 3), dtype=np.uint8)
+    target = builtin.TARGETS["npu"](CLASSIFIER)
+    network = Int8Model(target.rewrite(model), pixels, "minmax")
+    formats.get("litert").write(target.adapt(Serving(network, dict, (1, 16, 16, 3), "int8")), path)
+    return pixels
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    """A model with all that accelerators refuse, and its file for them."""
+    tf_keras.utils.set_random_seed(0)
+    image = tf_keras.Input([16, 16, 3])
+    x = layers.Conv2D(8, 3, padding="same")(layers.Rescaling(1 / 64, -2)(image))
+    grouped = layers.Conv2D(8, 3, padding="same", groups=2, bias_initializer="normal")(x)
+    wide = [layers.Resizing(16, 16)(layers.MaxPooling2D(factor)(x)) for factor in (4, 8)]
+    gate = layers.Activation(lambda v: tf.nn.relu6(v + 3) / 6)(x)
+    total = layers.Add()([grouped, *wide, gate])
+    logits = layers.Dense(32)(layers.Flatten()(layers.Activation("swish")(total)))
+    model, path = tf_keras.Model(image, logits), tmp_path_factory.mktemp("npu") / "model.tflite"
+    return model, path, for_npu(model, path)
+
+
+def test_the_npu_file_avoids_what_accelerators_refuse_and_computes_the_same(awkward):
+    model, path, pixels = awkward
+    interpreter = litert.Interpreter(str(path))
+    tensors = {tensor["index"]: tensor for tensor in interpreter.get_tensor_details()}
+    assert {tensor["dtype"] for tensor in tensors.values()} <= {np.uint8, np.int8, np.int32}
+    operators = [
+        (op["op_name"], *(tensors.get(index) for index in op["inputs"]))
+        for op in interpreter._get_ops_details()
+    ]
+    depths = [(op[1]["shape"][3], op[2]["shape"][3]) for op in operators if op[0] == "CONV_2D"]
+    assert depths == [(3, 3), (4, 4), (4, 4)]
+    (dense,) = (op[2] for op in operators if op[0] == "FULLY_CONNECTED")
+    assert len(dense["quantization_parameters"]["scales"]) == 1
+    found, expected = formats.get("litert").load(path, 1).run(pixels)["logits"], model(pixels)
+    assert np.std(found - expected) < 0.05 * np.std(expected)
+
+
+@pytest.mark.parametrize("factor", [4, 8])
+def test_the_npus_resizing_is_bilinear_up_to_the_edges(factor):
+    image = tf_keras.Input([3, 5, 2])
+    model = tf_keras.Model(image, layers.Resizing(3 * factor, 5 * factor)(image))
+    values = np.random.default_rng(0).random((1, 3, 5, 2), np.float32)
+    rewritten = builtin.TARGETS["npu"](CLASSIFIER).rewrite(model)
+    np.testing.assert_allclose(rewritten(values), model(values), atol=2e-3)
+
+
+def test_a_layer_with_no_integer_form_is_named(tmp_path):
+    image = tf_keras.Input([16, 16, 3])
+    x = layers.Conv2D(2, 1)(layers.Activation(tf.sin, name="backbone/odd")(image))
+    with pytest.raises(RunError, match="SIN in backbone/odd"):
+        for_npu(tf_keras.Model(image, x), tmp_path / "model.tflite")
+
+
+def test_a_runtime_that_finds_other_boxes_fails_the_export():
+    codec = DetectionCodec(CLASSIFIER.resizing, toy.NAMES)
+    expected = {
+        "boxes": np.float32([[[0, 0, 90, 90], [5, 5, 9, 9]]]),
+        "scores": np.float32([[0.9, 0.1]]),
+        "classes": np.int32([[1, 2]]),
+        "num_detections": np.int32([2]),
+    }
+    doubtful_differs = expected | {"classes": np.int32([[1, 0]])}
+    assert agreement.judge("X", "1", doubtful_differs, codec, expected)["agreement"] == 1
+    for change in ({"classes": np.int32([[2, 1]])}, {"boxes": expected["boxes"] * 0.9}):
+        with pytest.raises(RunError, match=r"X 1 agrees on 0\.0% of 1 confident boxes"):
+            agreement.judge("X", "1", expected | change, codec, expected)
+
+
+@pytest.mark.slow
+def test_vela_leaves_nothing_of_the_awkward_model_on_the_cpu(awkward, targets_python):
+    (check,) = builtin.TARGETS["npu"](CLASSIFIER).check(*awkward[1:], None)
+    assert (check["cpu_operators"], check["npu_operators"] > 10) == (0, True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_int8_is_checked_in_each_targets_runtime(task, target, exported, targets_python, chromium):
+    checks = exported(task, "", "int8", target=target)[1]["target_checks"]
+    assert len(checks) == (2 if target == "opencv" else 1)
+    for check in checks:
+        assert check["cpu_operators"] == 0 if target == "npu" else check["agreement"] >= 0.98
+
+
+@pytest.fixture(scope="module")
+def grey(toy_data, tmp_path_factory):
+    """A run on one channel, with a class whose name is markup."""
+    data = shutil.copytree(toy_data["classification"], tmp_path_factory.mktemp("grey") / "data")
+    for folder in data.glob("*/*"):
+        folder.rename(folder.with_name(f"<img src=x onerror=alert(1)>{folder.name} ü"))
+    config = toy.config("classification", data, "task.model.input_size=[24,32,1]", steps=40)
+    hedgerow.run_experiment(config, data.with_name("run"))
+    return data.with_name("run")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_mediapipe_gives_a_grey_model_colour(precision, grey, targets_python, tmp_path):
+    report = hedgerow.export_model(
+        grey, tmp_path, target="mediapipe", precision=precision, max_drop=100
+    )
+    assert report["target_checks"][0]["agreement"] == 1
+    colour = np.asarray(Image.fromarray(toy.scene(0)[0]).resize((32, 24)))[None]
+    runtime = formats.get("litert").load(tmp_path / "model.tflite", 1)
+    in_grey = np.asarray(Image.fromarray(colour[0]).convert("L"))[None, ..., None]
+    found, expected = (runtime.run(each)["probabilities"] for each in (colour, in_grey))
+    np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+_USE_THE_PAGE = """
+export default async function () {
+  const frame = Object.assign(document.createElement("iframe"), { src: "index.html" });
+  await new Promise((resolve) => ((frame.onload = resolve), document.body.append(frame)));
+  const [page, seen] = [frame.contentDocument, {}];
+  const [status, picture] = [page.querySelector("#status"), page.querySelector("canvas")];
+  async function after(name, action) {
+    status.textContent = "";
+    action();
+    while (!status.textContent) await new Promise((resolve) => setTimeout(resolve, 20));
+    const lines = [...page.querySelectorAll("li")].map((item) => item.textContent);
+    seen[name] = { status: status.textContent, lines, picture: picture.toDataURL() };
+  }
+  function drop(content, name) {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([content], name));
+    page.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+  }
+  while (status.textContent.startsWith("Loading")) await new Promise((go) => setTimeout(go, 20));
+  const photo = await (await fetch("photo")).blob();
+  await after("photo", () => drop(photo, "photo.png"));
+  await after("broken", () => drop("no image", "notes.txt"));
+  await after("camera", () => page.querySelector("button").click());
+  const asked = frame.contentWindow.performance.getEntriesByType("resource");
+  const hosts = asked.map((entry) => new URL(entry.name).hostname);
+  return { ...seen, hosts, images: page.images.length };
+}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_the_page_draws_a_dropped_photo_and_the_camera(task, trained, grey, chromium, tmp_path):
+    run = grey if task == "classification" else trained(task)
+    hedgerow.export_model(run, tmp_path / "site", target="web")
+    pixels = toy.scene(0)[0]
+    photo = toy.save_sideways(tmp_path / "photo.jpg", pixels)
+    flags = "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"
+    seen = browser.run(tmp_path / "site", _USE_THE_PAGE, {"photo": photo.read_bytes()}, flags)
+
+    def picture(name):
+        content = base64.b64decode(seen[name]["picture"].partition(",")[2])
+        return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"), int)
+
+    result = hedgerow.load(tmp_path / "site").predict(photo)
+    if task == "classification":
+        expected = [result.label]
+    elif task == "segmentation":
+        expected = [result.names[number] for number in np.unique(result.mask)]
+    else:
+        expected = result.confident().labels
+    assert [re.sub(r" \d\.\d\d$", "", line) for line in seen["photo"]["lines"]] == expected != []
+    upright = ImageOps.exif_transpose(Image.open(photo))
+    changed = np.abs(picture("photo") - np.asarray(upright)).max(axis=-1) > 20
+    assert changed.any() == (task != "classification")
+    assert seen["broken"]["status"].startswith("notes.txt: ")
+    assert seen["camera"]["status"].startswith("Done")
+    assert picture("camera").shape == (480, 640, 3)
+    assert (set(seen["hosts"]), seen["images"]) == ({"127.0.0.1"}, 0)
