@@ -5,11 +5,22 @@ from collections.abc import Iterable
 
 
 class UserError(ValueError):
-    """Bad input. The message names the place, the cause and the cure; the exit status is 2."""
+    """Bad input. The message names the place, the cause and the cure; the exit status is 2.
+
+    Example:
+        raise hedgerow.UserError("labels.csv has no header. Add a first line: file,label.")
+    """
 
 
 class RunError(RuntimeError):
-    """Work that began and could not finish well; the exit status is 1."""
+    """Work that began and could not finish well; the exit status is 1.
+
+    Example:
+        try:
+            hedgerow.run_experiment(config, "runs/a")
+        except hedgerow.RunError as error:
+            print(error)
+    """
 
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:

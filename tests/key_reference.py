@@ -25,7 +25,8 @@ def page():
     sections = [HEAD]
     for block in blocks:
         text, named = _choices(block) if issubclass(block, OneOf) else _keys(block)
-        sections.append(f"## {block.__name__}\n\n{inspect.getdoc(block)}\n{text}")
+        summary = inspect.getdoc(block).partition("\n\nExample:")[0]
+        sections.append(f"## {block.__name__}\n\n{summary}\n{text}")
         blocks += [each for each in dict.fromkeys(named) if each not in blocks]
     return "\n".join(sections)
 

@@ -43,7 +43,7 @@ def allocate(
     weights = {
         node: float(flat.kernel(node.layer).shape.num_elements())
         for node, *_ in plan.graph.calls().values()
-        if isinstance(node.layer, flat.KERNEL_LAYERS)
+        if node.kind in flat.KERNEL_LAYERS
     }
 
     def shares(state: tuple[int, ...]) -> tuple[float, float]:

@@ -31,7 +31,7 @@ class ChannelPlan:
         self.macs = {
             node: flat.kernel(node.layer).shape.num_elements() * math.prod(node.shape[:-1])
             for node in graph.nodes
-            if isinstance(node.layer, flat.KERNEL_LAYERS)
+            if node.kind in flat.KERNEL_LAYERS
         }
 
     def makers_of(self, group: np.ndarray) -> list[Node]:

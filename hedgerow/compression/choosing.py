@@ -10,17 +10,19 @@ from hedgerow.configs.compression import LayerChoice
 from hedgerow.configs.times import steps
 from hedgerow.core.technique import Technique
 from hedgerow.errors import UserError
-from hedgerow.graph import flat, patterns
+from hedgerow.graph import flat, kinds, patterns
 
 
 def chosen_layers(
     model: tf_keras.Model,
     config: LayerChoice,
-    kinds: tuple[type[layers.Layer], ...] = flat.KERNEL_LAYERS,
+    types: tuple[type[layers.Layer], ...] | None = flat.KERNEL_LAYERS,
 ) -> list[layers.Layer]:
-    """The layers of `kinds` that the config picks, in the order in which they run."""
+    """The layers that the config picks, in the order in which they run. None is any type."""
     eligible = {
-        layer.name: layer for layer in flat.Graph(model).calls() if isinstance(layer, kinds)
+        layer.name: layer
+        for layer in flat.Graph(model).calls()
+        if not types or kinds.of(layer) in types
     }
     everything = [layer.name for layer in model.layers]
     picked = patterns.select(list(eligible), config.layers, f"{config.type}.layers")

@@ -1,26 +1,22 @@
 """Knowledge distillation."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 import tf_keras
 
-from hedgerow.compression import choosing
+from hedgerow.compression import choosing, taps, teachers
 from hedgerow.configs.compression import Distillation
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
-from hedgerow.core.task_factory import get_task
-from hedgerow.core.technique import TECHNIQUES, Copies, Technique
-from hedgerow.errors import UserError, suggest
-from hedgerow.graph import flat, quantizers, resizing
-from hedgerow.graph.flat import Node, Tensor
-from hedgerow.graph.layers import Tap
-from hedgerow.runs import opening
-from hedgerow.runs.directory import RunDirectory
+from hedgerow.core.technique import Copies, Technique, register_technique
+from hedgerow.distributed import runtime
+from hedgerow.errors import UserError
 
 
-@TECHNIQUES.register(Distillation)
+@register_technique(Distillation)
 class Distiller(Technique):
     """The teacher is opened only for training, so a student's run does not depend on it later."""
 
@@ -34,35 +30,26 @@ class Distiller(Technique):
             )
         self._applies = choosing.window(self)
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self._teacher: tf_keras.Model | None = None
-        self._size = model.input_shape[1:3]
         self._dtype = tf_keras.mixed_precision.global_policy().compute_dtype
-        model, self._taps = _tapped(model, list(self.config.features), "the student")
+        model, self._taps = taps.added(model, list(self.config.features), "the student")
         return model
 
+    @functools.cached_property
+    def _teacher(self) -> teachers.Teacher:
+        return teachers.find(self.config.teacher, self.task)
+
     def sources(self) -> list[Path]:
-        return [RunDirectory.finished(self.config.teacher).find_checkpoint()[1]]
+        return self._teacher.checkpoints()
 
     def before_training(self) -> None:
-        run = RunDirectory.finished(self.config.teacher)
-        task = get_task(run.config().task)
-        try:
-            self._divergence = self.task.divergence_from(task)
-        except UserError as error:
-            raise UserError(f"the teacher {run.path} {error}") from None
-        teacher = opening.load_model(task, run.find_checkpoint()[1], self._dtype)
-        names = list(self.config.features.values())
-        self._teacher, self._teacher_taps = _tapped(teacher, names, "the teacher")
+        with runtime.precision(self._dtype):
+            self._teacher.open()
+        if self.config.features:
+            self._teacher_taps = self._teacher.watch(list(self.config.features.values()))
 
     def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
-        assert self._teacher is not None
-        config, pixels = self.config, tf.cast(batch["image"], tf.float32)
-        # A batch of crops is smaller than the student's input, and is so for the teacher too.
-        sides = zip(self._teacher.input_shape[1:3], pixels.shape[1:3], self._size, strict=True)
-        size = tuple(round(theirs * batch / ours) for theirs, batch, ours in sides)
-        if size != tuple(pixels.shape[1:3]):
-            pixels = tf.image.resize(pixels, size, antialias=True)
-        taught = resizing.for_size(self._teacher, size)(pixels, training=False)
+        config = self.config
+        taught = self._teacher.predict(tf.cast(batch["image"], tf.float32))
         taught = tf.nest.map_structure(lambda t: tf.stop_gradient(tf.cast(t, tf.float32)), taught)
         active = tf.cast(self._applies(self._step), tf.float32)
         hardness = active * config.hardness
@@ -70,7 +57,7 @@ class Distiller(Technique):
         losses = {
             name: loss.times(1 - hardness) for name, loss in so_far.items() if name not in added
         }
-        soft = self._divergence(outputs, taught, config.temperature)
+        soft = self._teacher.divergence(outputs, taught, config.temperature)
         losses["distillation_loss"] = soft.times(hardness * config.temperature**2)
         if config.features:
             distances = [
@@ -84,34 +71,7 @@ class Distiller(Technique):
         self._step.assign(step)
 
     def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
-        def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-            return inputs[0] if isinstance(node.layer, Tap) else node.apply(inputs)
-
-        return flat.Graph(model).rewrite(rule) if self._taps else model
-
-
-def _tapped(
-    model: tf_keras.Model, names: list[str], whose: str
-) -> tuple[tf_keras.Model, dict[str, Tap]]:
-    graph = flat.Graph(model)
-    single = [layer.name for layer, nodes in graph.calls().items() if len(nodes) == 1]
-    for name in names:
-        if name not in single:
-            raise UserError(
-                f"distillation.features: {whose} has no one output {name}. {suggest(name, single)}"
-            )
-    taps = {name: Tap(name=f"{name}/tap") for name in names}
-    # A tap waits for the end of a convolution's chain, so that folding and rounding see it whole.
-    ends = {
-        quantizers.chain_end(node): taps[node.name] for node in graph.nodes if node.name in taps
-    }
-    if len(ends) < len(taps):
-        raise UserError(f"distillation.features names one block of {whose} twice. Remove one.")
-
-    def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-        return ends[node](node.apply(inputs)) if node in ends else node.apply(inputs)
-
-    return (graph.rewrite(rule) if taps else model), taps
+        return taps.removed(model) if self._taps else model
 
 
 def _distance(ours: tf.Tensor, theirs: tf.Tensor) -> tf.Tensor:

@@ -13,7 +13,7 @@ from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.compression.reconstruction import Reconstruction
 from hedgerow.configs.compression import FilterPruning
 from hedgerow.core.task import Batch
-from hedgerow.core.technique import TECHNIQUES, Batches, Copies, Technique
+from hedgerow.core.technique import Batches, Copies, Technique, register_technique
 from hedgerow.errors import UserError, some
 from hedgerow.graph import adjusting, flat, narrowing, patterns
 from hedgerow.graph.flat import Node
@@ -27,7 +27,7 @@ class OutOfReachError(UserError):
     """The model cannot lose as much as was asked for."""
 
 
-@TECHNIQUES.register(FilterPruning)
+@register_technique(FilterPruning)
 class FilterPruner(Technique):
     config: FilterPruning
 
@@ -83,9 +83,7 @@ class FilterPruner(Technique):
             for copy in copies(kernel):
                 copy.assign(value)
         self.after_update(tf.constant(step), copies)
-        norms = [
-            x for x in model.layers if isinstance(x, layers.BatchNormalization) and x.trainable
-        ]
+        norms = [x for x, nodes in self._calls.items() if nodes[0].uses_batch_statistics]
         sample = batches(config.batches) if norms else ()
         fresh = observing.mean_of_inputs(model, norms, observing.moments, sample)
         for layer, statistics in fresh.items():

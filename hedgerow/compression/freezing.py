@@ -2,33 +2,32 @@
 
 import tensorflow as tf
 import tf_keras
-from tf_keras import layers
 
 from hedgerow.compression import choosing
 from hedgerow.compression.model_loss import added
 from hedgerow.configs.compression import Freeze, LearningRateMultiplier, WeightDecay
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
-from hedgerow.core.technique import TECHNIQUES, Copies, Technique
+from hedgerow.core.technique import Copies, Technique, register_technique
 from hedgerow.errors import UserError
 from hedgerow.graph import flat
 
 
-@TECHNIQUES.register(Freeze)
+@register_technique(Freeze)
 class Freezer(Technique):
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
-        for layer in choosing.chosen_layers(model, self.config, (layers.Layer,)):
+        for layer in choosing.chosen_layers(model, self.config, None):
             layer.trainable = False
         if not model.trainable_weights:
             raise UserError("freeze leaves nothing to train. Choose fewer layers.")
         return model
 
 
-@TECHNIQUES.register(LearningRateMultiplier)
+@register_technique(LearningRateMultiplier)
 class RateMultiplier(Technique):
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         self._applies = choosing.window(self)
-        self._layers = choosing.chosen_layers(model, self.config, (layers.Layer,))
+        self._layers = choosing.chosen_layers(model, self.config, None)
         return model
 
     def learning_rate_scales(self, step: tf.Tensor) -> list[tuple[tf.Variable, tf.Tensor]]:
@@ -36,7 +35,7 @@ class RateMultiplier(Technique):
         return [(weight, factor) for layer in self._layers for weight in layer.trainable_weights]
 
 
-@TECHNIQUES.register(WeightDecay)
+@register_technique(WeightDecay)
 class TimedDecay(Technique):
     loss_names = ("decay_loss",)
 

@@ -28,7 +28,7 @@ def mean_of_inputs(
             layer = node.layer
             if layer in watched:
                 found[layer.name] = tf.stack(summarize(tf.cast(inputs[0], tf.float32)))
-            if not isinstance(layer, layers.BatchNormalization) or not layer.trainable:
+            if not node.uses_batch_statistics:
                 return node.apply(inputs)
             # By the batch's own statistics, since the moving ones may be new or stale.
             values = tf.cast(inputs[0], tf.float32)

@@ -22,7 +22,7 @@ class Probes:
 
     def __init__(self, model: tf_keras.Model, sample: np.ndarray, round_to: int = 1) -> None:
         graph = flat.Graph(model)
-        self.layers = [layer for layer in graph.calls() if isinstance(layer, flat.KERNEL_LAYERS)]
+        self.layers = [layer for layer in graph.calls() if flat.has_kernel(layer)]
         self.plan = ChannelPlan(graph, self.layers, round_to)
         self._roundings: Mapping[Node, Rounding] = {
             node: Rounding(point.owner, 8, symmetric=False, learned=False)

@@ -12,7 +12,7 @@ from hedgerow.compression.model_loss import added
 from hedgerow.configs.compression import Quantization
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
-from hedgerow.core.technique import TECHNIQUES, Batches, Copies, Technique
+from hedgerow.core.technique import Batches, Copies, Technique, register_technique
 from hedgerow.graph import adjusting, flat, patterns, quantizers, rounding
 from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.rounding import Rounding
@@ -20,7 +20,7 @@ from hedgerow.graph.rounding import Rounding
 _NEVER = 2**62
 
 
-@TECHNIQUES.register(Quantization)
+@register_technique(Quantization)
 class Quantizer(Technique):
     """Batch norm stays live. Scaling a channel keeps it on its grid, so folding changes nothing."""
 
@@ -38,13 +38,13 @@ class Quantizer(Technique):
         self._freeze_ranges = self._optional_step("freeze_ranges_at")
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._names = [layer.name for layer in graph.calls()]
-        chosen = choosing.chosen_layers(model, config, (layers.Layer,))
-        self._kernels = [layer for layer in chosen if isinstance(layer, flat.KERNEL_LAYERS)]
+        chosen = choosing.chosen_layers(model, config, None)
+        self._kernels = [layer for layer in chosen if flat.has_kernel(layer)]
         for layer in self._kernels:
             adjusting.adjust_kernel(layer, functools.partial(self._rounded, layer))
         if config.freeze_batch_norm_at is not None:
-            for layer in graph.calls():
-                if isinstance(layer, layers.BatchNormalization):
+            for layer, nodes in graph.calls().items():
+                if all(node.kind is layers.BatchNormalization for node in nodes):
                     self._freeze_later(layer, choosing.step_of(self, "freeze_batch_norm_at"))
         points = quantizers.place(graph, set(self._names) - {layer.name for layer in chosen})
         self._roundings = {

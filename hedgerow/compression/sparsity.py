@@ -21,7 +21,7 @@ from hedgerow.configs.compression import (
 from hedgerow.configs.times import steps
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
-from hedgerow.core.technique import TECHNIQUES, Batches, Copies, Technique
+from hedgerow.core.technique import Batches, Copies, Technique, register_technique
 from hedgerow.errors import UserError, some
 from hedgerow.graph import adjusting, flat
 
@@ -78,7 +78,7 @@ def _freeze_step(technique: Technique) -> int:
     return last if config.freeze_at is None else choosing.step_of(technique, "freeze_at")
 
 
-@TECHNIQUES.register(MagnitudePruning)
+@register_technique(MagnitudePruning)
 class MagnitudePruner(Masking):
     config: MagnitudePruning
 
@@ -122,7 +122,7 @@ class MagnitudePruner(Masking):
         )
 
 
-@TECHNIQUES.register(ConstantSparsity)
+@register_technique(ConstantSparsity)
 class ZeroKeeper(Masking):
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
         if not self.task.config.init_checkpoint:
@@ -137,7 +137,7 @@ class ZeroKeeper(Masking):
         """They never change."""
 
 
-@TECHNIQUES.register(LearnedSparsity)
+@register_technique(LearnedSparsity)
 class SparsityLearner(Masking):
     """Regularization-based sparsity (Kozlov et al., 2020).
 

@@ -31,7 +31,19 @@ class ConfigError(UserError):
 
 @dataclass_transform(kw_only_default=True)
 def config(cls: type[C]) -> type[C]:
-    """Makes a `Config` subclass a keyword-only dataclass whose instances share no defaults."""
+    """Makes a `Config` subclass a keyword-only dataclass whose instances share no defaults.
+
+    Args:
+        cls: A subclass of `Config`. Each annotated attribute is a key, and needs a default.
+
+    Returns:
+        The class, so that this serves as a decorator.
+
+    Example:
+        @hedgerow.config
+        class Tiny(hedgerow.Config):
+            width: int = 16
+    """
     for name in cls.__annotations__:
         default = cls.__dict__.get(name)
         if isinstance(default, list | dict | Config):
@@ -41,7 +53,12 @@ def config(cls: type[C]) -> type[C]:
 
 
 class Config:
-    """A block of keys. Subclass it under `@config`."""
+    """A block of keys, which checks each value as it is assigned. Subclass it under `@config`.
+
+    Example:
+        wide = Tiny(width=8).replace(width=64)
+        wide.as_dict()  # {"width": 64}
+    """
 
     @classmethod
     def schema(cls) -> Mapping[str, Any]:

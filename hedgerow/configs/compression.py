@@ -216,7 +216,8 @@ class Distillation(Window):
 
     type = "distillation"
     teacher: Location = ""
-    """The teacher's run directory, or `stage://NAME` for an earlier stage. Required."""
+    """A run directory, `stage://NAME` for an earlier stage, or what a teacher of your own accepts.
+    Required."""
     hardness: Fraction = 0.5
     """Weight of the teacher's loss; the labels' losses get the rest."""
     temperature: Positive = 2.0

@@ -6,6 +6,7 @@ import inspect
 import re
 from collections.abc import Callable
 
+from hedgerow.configs import open_keys
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError, nearest
 
@@ -34,9 +35,19 @@ _EXPERIMENTS: dict[str, Experiment] = {}
 def register_config_factory(
     name: str, *, train_examples: int | None = None
 ) -> Callable[[Factory], Factory]:
-    """Registers a function that returns an `ExperimentConfig` under `name`.
+    """Adds an experiment. The first line of its function's docstring describes it.
 
-    `train_examples` lets epochs become steps before any data is read.
+    Args:
+        name: What `--experiment` calls it.
+        train_examples: The size of its data, which lets epochs become steps before any is read.
+
+    Returns:
+        A decorator for a function that takes nothing and returns an `ExperimentConfig`.
+
+    Example:
+        @exp_factory.register_config_factory("short_digits")
+        def short_digits():
+            return exp_factory.get_exp_config("digits").replace(trainer={"train_steps": 20})
     """
 
     def register(factory: Factory) -> Factory:
@@ -55,7 +66,17 @@ def experiments() -> dict[str, Experiment]:
 
 
 def get_exp_config(name: str) -> ExperimentConfig:
-    """A new config of the experiment `name`."""
+    """Makes an experiment's config.
+
+    Args:
+        name: One of those that `hedgerow experiments` lists.
+
+    Returns:
+        A new config, which the caller may change.
+
+    Example:
+        config = exp_factory.get_exp_config("digits")
+    """
     if name not in experiments():
         if _GARDEN_ONLY.search(name):
             raise UserError(
@@ -70,5 +91,6 @@ def get_exp_config(name: str) -> ExperimentConfig:
     experiment = experiments()[name]
     config = experiment.factory()
     config.experiment = name
+    open_keys.offer(config.task.model, config.task.init_checkpoint)
     config.derive_times(experiment.train_examples)
     return config

@@ -119,7 +119,12 @@ class Stage(Config):
 
 @config
 class ExperimentConfig(Config):
-    """Everything that decides a run."""
+    """Everything that decides a run.
+
+    Example:
+        config = exp_factory.get_exp_config("digits")
+        config.override({"trainer": {"train_steps": 20}})
+    """
 
     experiment: str = ""
     """The name of the experiment that this config started from."""

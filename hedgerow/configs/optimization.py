@@ -349,7 +349,11 @@ class MovingAverage(Config):
 
 @config
 class OptimizationConfig(Config):
-    """How gradients become updates."""
+    """How gradients become updates.
+
+    Example:
+        OptimizationConfig.parse({"optimizer": {"sgd": {"momentum": 0.9}}})
+    """
 
     optimizer: Optimizer = Optimizer("sgd")
     learning_rate: LearningRate = LearningRate("constant")

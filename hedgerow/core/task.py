@@ -30,7 +30,16 @@ Metrics = Sequence[tf_keras.metrics.Metric]
 
 
 class Task(abc.ABC):
-    """A subclass supplies the model, the inputs and the losses; the steps are written here."""
+    """A subclass supplies the model, the inputs and the losses; the steps are written here.
+
+    Args:
+        config: The task's keys. The task works on a copy, which is its `config`.
+        context: The run's seed and length.
+
+    Example:
+        task = task_factory.get_task(hedgerow.resolve(config).task)
+        logs = task.train_step(batch, task.build_model(), optimizer)
+    """
 
     main_metric: str = "loss"
 

@@ -25,6 +25,17 @@ class Technique:
 
     The task calls them in the order of `task.techniques`. A technique's state belongs in `state`,
     which checkpoints hold, or in the layers that it adds to the model.
+
+    Args:
+        config: Its entry of `task.techniques`.
+        task: The task that is being trained.
+
+    Example:
+        class SmallLogits(hedgerow.Technique):
+            loss_names = ("logit_loss",)
+
+            def losses(self, batch, outputs, so_far):
+                return {"logit_loss": hedgerow.Loss(0.01 * tf.reduce_mean(outputs**2, 1))}
     """
 
     loss_names: tuple[str, ...] = ()
@@ -86,3 +97,21 @@ class Technique:
 
 
 TECHNIQUES: Registry[TechniqueConfig, Technique] = Registry("technique")
+
+
+def register_technique(
+    config_class: type[TechniqueConfig],
+) -> Callable[[type[Technique]], type[Technique]]:
+    """Pairs a technique with the class of its entry in `task.techniques`.
+
+    Args:
+        config_class: A subclass of `TechniqueConfig` with a `type` of its own.
+
+    Returns:
+        A decorator for a subclass of `Technique`.
+
+    Example:
+        @hedgerow.register_technique(ClampConfig)
+        class Clamp(hedgerow.Technique): ...
+    """
+    return TECHNIQUES.register(config_class)

@@ -65,7 +65,7 @@ def bake(model: tf_keras.Model) -> tf_keras.Model:
     }
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-        return flat.call(plain.get(node.layer, node.layer), inputs)
+        return node.apply(inputs, plain.get(node.layer))
 
     return graph.rewrite(rule) if plain else model
 

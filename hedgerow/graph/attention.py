@@ -1,13 +1,15 @@
 """Multi-head attention as four dense layers, which techniques can reach, around one opaque leaf."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 from tf_keras import layers
 
 from hedgerow.core import randomness
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
+from hedgerow.graph.calls import Call
 from hedgerow.graph.flat import Tensor
 
 
@@ -35,15 +37,32 @@ class Attention(layers.Layer):
         return super().get_config() | {"heads": self.heads, "dropout_rate": self.dropout_rate}
 
 
-def opened(layer: layers.MultiHeadAttention, x: Tensor, name: str) -> Tensor:
-    """Self-attention on `x`, with `layer`'s weights."""
-    config = layer.get_config()
-    parts = [
-        as_dense(getattr(layer, f"_{role}_dense"), f"{name}/{role}")(x)
-        for role in ("query", "key", "value")
-    ]
-    mixed = Attention(config["num_heads"], config["dropout"], name=f"{name}/mix")(parts)
-    return as_dense(layer._output_dense, f"{name}/output")(mixed)
+def can_open(layer: layers.Layer, call: Call, inputs: Sequence[Tensor]) -> bool:
+    """Whether the call is plain self-attention over tokens, which `parts` can do."""
+    if not isinstance(layer, layers.MultiHeadAttention) or not kinds.is_from_a_library(type(layer)):
+        return False
+    args, kwargs = call.arguments(inputs)
+    options = {name for name, value in kwargs.items() if value is not None and value is not False}
+    return (
+        len(args) <= 3
+        and options <= {"value", "key", "return_attention_scores"}
+        and len(set(map(id, inputs))) == 1
+        and inputs[0].shape.rank == 3
+        and layer._use_bias
+        and layer._key_dim == layer._value_dim
+        and tuple(layer._attention_axes) == (1,)
+        and layer._output_dense.bias.shape.rank == 1
+    )
+
+
+def parts(layer: layers.MultiHeadAttention, name: str) -> list[layers.Layer]:
+    """The query's, key's and value's projections, what mixes them, and the output's projection."""
+    query, key, value, output = (
+        as_dense(getattr(layer, f"_{role}_dense"), f"{name}/{role}")
+        for role in ("query", "key", "value", "output")
+    )
+    mix = Attention(layer._num_heads, layer._dropout, name=f"{name}/mix")
+    return [query, key, value, mix, output]
 
 
 def as_dense(layer: layers.EinsumDense, name: str) -> layers.Dense:
@@ -53,6 +72,8 @@ def as_dense(layer: layers.EinsumDense, name: str) -> layers.Dense:
         bias.size,
         kernel_initializer="zeros",
         kernel_regularizer=layer.kernel_regularizer,
+        bias_regularizer=layer.bias_regularizer,
+        trainable=layer.trainable,
         name=name,
     )
     flat.start_from(dense, [kernel.reshape(-1, bias.size), bias.ravel()])

@@ -5,9 +5,12 @@ import math
 
 import numpy as np
 import tf_keras
+from tf_keras import layers
 
 from hedgerow.graph import flat
 from hedgerow.graph.rounding import Rounding
+
+_COUNTED = (*flat.KERNEL_LAYERS, layers.Conv1D, layers.SeparableConv2D, layers.Conv2DTranspose)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +26,7 @@ class LayerCost:
     kernel_size: int
     kernel_zeros: int
     macs: int
-    """Multiply-accumulates of convolutions and dense layers."""
+    """Multiply-accumulates of Keras' own convolutions and dense layers. Others count as none."""
 
 
 def by_layer(model: tf_keras.Model) -> list[LayerCost]:
@@ -44,8 +47,7 @@ def totals(costs: list[LayerCost]) -> dict[str, float]:
 
 def _cost(layer: tf_keras.layers.Layer, nodes: list[flat.Node]) -> LayerCost:
     learned = [weight.numpy() for weight in layer.weights if weight.trainable]
-    has_kernel = isinstance(layer, flat.KERNEL_LAYERS)
-    kernel = flat.kernel(layer).numpy() if has_kernel else np.zeros(0)
+    kernel = flat.kernel(layer).numpy() if flat.has_kernel(layer) else np.zeros(0)
     return LayerCost(
         name=layer.name,
         kind=type(layer).__name__,
@@ -54,5 +56,14 @@ def _cost(layer: tf_keras.layers.Layer, nodes: list[flat.Node]) -> LayerCost:
         nonzero=sum(int(np.count_nonzero(values)) for values in learned),
         kernel_size=kernel.size,
         kernel_zeros=kernel.size - int(np.count_nonzero(kernel)),
-        macs=sum(kernel.size * math.prod(node.shape[:-1]) for node in nodes if has_kernel),
+        macs=sum(map(_macs, nodes)),
     )
+
+
+def _macs(node: flat.Node) -> int:
+    if node.kind not in _COUNTED:
+        return 0
+    # A transposed convolution applies its kernel once for each place of its input.
+    places = (node.inputs[0] if node.kind is layers.Conv2DTranspose else node).shape[:-1]
+    kernels = [weight for weight in node.layer.weights if weight is not node.layer.bias]
+    return math.prod(places) * sum(kernel.shape.num_elements() for kernel in kernels)

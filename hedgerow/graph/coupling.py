@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from tf_keras import layers
 
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
 from hedgerow.graph.flat import Graph, Node
 from hedgerow.graph.layers import Dropout, Tap
 from hedgerow.graph.rounding import Rounding
@@ -35,7 +35,8 @@ class Coupling:
 
 
 def makes_channels(layer: layers.Layer) -> bool:
-    return isinstance(layer, layers.Conv2D | layers.Dense)
+    is_known = kinds.of(layer) in (layers.Conv2D, layers.Dense)
+    return is_known and kinds.keeps_channels_apart(layer.activation)
 
 
 def couple(graph: Graph) -> Coupling:
@@ -55,18 +56,20 @@ def couple(graph: Graph) -> Coupling:
 
     fixed.append(ids.setdefault(graph.input, fresh(graph.input.shape[-1])))
     for node in graph.nodes:
-        layer, width, inputs = node.layer, node.shape[-1], [ids[source] for source in node.inputs]
+        layer, kind, inputs = node.layer, _kind(node), [ids[source] for source in node.inputs]
+        # An operation may give something that is no map of features, such as a tensor's shape.
+        width = (node.shape and node.shape[-1]) or 1
         same_width = all(len(row) == width for row in inputs)
         if makes_channels(layer):
             ids[node] = fresh(width)
             # Every group must keep as many channels as every other.
             for side in (inputs[0], ids[node]):
                 join(*side.reshape(getattr(layer, "groups", 1), -1))
-        elif isinstance(layer, layers.DepthwiseConv2D):
+        elif kind is layers.DepthwiseConv2D:
             ids[node] = np.repeat(inputs[0], layer.depth_multiplier)
-        elif isinstance(layer, layers.Concatenate) and layer.axis in (-1, len(node.shape)):
+        elif kind is layers.Concatenate and layer.axis in (-1, len(node.shape)):
             ids[node] = np.concatenate(inputs)
-        elif isinstance(layer, (*_CHANNELWISE, *_MERGES, layers.Reshape)) and same_width:
+        elif kind in (*_CHANNELWISE, *_MERGES, layers.Reshape) and same_width:
             ids[node] = inputs[0]
             join(*inputs)
         else:
@@ -76,7 +79,7 @@ def couple(graph: Graph) -> Coupling:
         if node.is_output:
             fixed.append(ids[node])
     for layer, nodes in graph.calls().items():
-        if layer.weights and isinstance(layer, (*flat.KERNEL_LAYERS, layers.BatchNormalization)):
+        if kinds.of(layer) in (*flat.KERNEL_LAYERS, layers.BatchNormalization):
             join(*(ids[node] for node in nodes))
             join(*(ids[node.inputs[0]] for node in nodes))
     pairs = np.concatenate([np.zeros((2, 0), int), *links], axis=1)
@@ -84,3 +87,9 @@ def couple(graph: Graph) -> Coupling:
     total, joined = csgraph.connected_components(matrix, directed=False)
     stays = np.isin(np.arange(total), joined[np.concatenate(fixed)])
     return Coupling({node: joined[row] for node, row in ids.items()}, stays, opaque)
+
+
+def _kind(node: Node) -> kinds.Kind:
+    has_activation = node.kind in (*flat.KERNEL_LAYERS, layers.Activation)
+    mixes = has_activation and not kinds.keeps_channels_apart(node.layer.activation)
+    return None if mixes else node.kind

@@ -15,7 +15,7 @@ from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 from tf_keras import layers
 
 from hedgerow import processor
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
 
 # With a larger output, oneDNN's own filter gradient has earned back the reordering of its result.
 _SMALL_MAP = 64
@@ -36,6 +36,8 @@ def is_worth_compiling(inputs: tf.Tensor) -> bool:
 
 def choose(model: tf_keras.Model) -> None:
     for layer, nodes in flat.Graph(model).calls().items() if serve() else ():
+        if not all(node.kind for node in nodes):
+            continue
         in_bfloat16 = layer.compute_dtype == "bfloat16" and processor.has_bfloat16()
         if type(layer) is layers.Conv2D:
             method, faster = "convolution_op", _faster_convolution(layer, nodes, in_bfloat16)
@@ -70,7 +72,7 @@ def _faster_call(layer: layers.Layer, in_bfloat16: bool) -> Callable | None:
         return None
     if kind is layers.DepthwiseConv2D and max(layer.strides) > 1:
         return _strided_depthwise
-    if kind is layers.Activation and layer.activation.__name__ == "relu6":
+    if kind is layers.Activation and kinds.activation_name(layer.activation) == "relu6":
         return _relu6
     return _rescaled if kind is layers.Rescaling else None
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,22 +13,31 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
+from hedgerow.graph import kinds
+from hedgerow.graph.calls import Call
+
 T = TypeVar("T")
 Tensor = Any
 """A symbolic Keras tensor."""
 
 CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
 KERNEL_LAYERS = (*CONVOLUTIONS, layers.Dense)
+"""Exact types: ask `has_kernel`, and not `isinstance`."""
 
 
 @dataclasses.dataclass(eq=False)
 class Node:
-    """One call of a layer. A layer that several levels share has a node for each."""
+    """An output of one call of a layer. A layer that several levels share has a node for each."""
 
     layer: layers.Layer
     inputs: list["Node"]
     shape: tuple[int, ...]
     """Of the output, without the batch."""
+    call: Call
+    place: int = 0
+    """Which of the call's outputs this is."""
+    latest: list[Any] | None = None
+    """For a call with several outputs, its latest run, which all of their nodes share."""
     consumers: list["Node"] = dataclasses.field(default_factory=list)
     is_output: bool = False
 
@@ -35,14 +45,31 @@ class Node:
     def name(self) -> str:
         return self.layer.name
 
+    @functools.cached_property
+    def kind(self) -> kinds.Kind:
+        """The layer's exact type, or None if it is called or set up in a way that no rule knows."""
+        return kinds.of(self.layer) if self.call.is_plain and not self.call.training else None
+
+    @property
+    def uses_batch_statistics(self) -> bool:
+        """Whether this is a batch norm that, in training, goes by the batch."""
+        is_norm = self.kind is layers.BatchNormalization
+        return is_norm and self.layer.trainable and self.call.training is None
+
     @property
     def only_consumer(self) -> "Node | None":
         """The node that reads this one, if nothing else does."""
         return self.consumers[0] if len(self.consumers) == 1 and not self.is_output else None
 
-    def apply(self, inputs: Sequence[Tensor]) -> Tensor:
-        """Calls the layer, with the weights that it has, on other tensors."""
-        return call(self.layer, inputs)
+    def apply(self, inputs: Sequence[Tensor], layer: layers.Layer | None = None) -> Tensor:
+        """Calls the layer, or `layer` in its place, on other tensors with the same arguments."""
+        layer = self.layer if layer is None else layer
+        given, outputs = self.latest[0] if self.latest else ((), None)
+        if list(map(id, given)) != list(map(id, (layer, *inputs))):
+            outputs = self.call.run(layer, inputs)
+            if self.latest is not None:
+                self.latest[:] = [((layer, *inputs), outputs)]
+        return tf.nest.flatten(outputs)[self.place]
 
 
 Rule = Callable[[Node, list[Tensor]], Tensor]
@@ -55,9 +82,13 @@ class Graph:
         self._name = model.name
         self._outputs = model.output
         self._by_tensor: dict[int, Node] = {}
+        runs: dict[Any, list[Any]] = collections.defaultdict(list)
         for tensor in in_order(tf.nest.flatten(self._outputs), lambda t: t.node.keras_inputs):
             inputs = [self._by_tensor[id(source)] for source in tensor.node.keras_inputs]
-            node = Node(tensor.node.layer, inputs, tuple(tensor.shape[1:]))
+            node = Node(tensor.node.layer, inputs, tuple(tensor.shape[1:]), Call.of(tensor.node))
+            if len(siblings := tf.nest.flatten(tensor.node.outputs)) > 1:
+                node.place = list(map(id, siblings)).index(id(tensor))
+                node.latest = runs[tensor.node]
             for source in inputs:
                 source.consumers.append(node)
             self._by_tensor[id(tensor)] = node
@@ -101,7 +132,7 @@ class Graph:
 
 
 def call(layer: layers.Layer, inputs: Sequence[Tensor]) -> Tensor:
-    """Every layer of a flat graph takes one tensor or a list of them."""
+    """Calls a standard layer. In a rule, `Node.apply` also keeps the call's other arguments."""
     return layer(inputs[0] if len(inputs) == 1 else list(inputs))
 
 
@@ -129,11 +160,14 @@ def remade(
     It starts from a copy of `weights`, by default `layer`'s own.
     """
     with warnings.catch_warnings(action="ignore"):  # About initializers, which are dropped below.
-        config = layer.get_config() | changes
+        config = layer.get_config()
+    # As they are, since a user's own function cannot be found again by its name.
+    functions = [key for key in config if key.endswith(("activation", "regularizer", "constraint"))]
+    if kinds.package_of(type(layer)) == "tf_keras":
+        config |= {key: getattr(layer, key) for key in functions}
+    config |= changes
     config.pop("dtype", None)
     config.pop("batch_input_shape", None)
-    if isinstance(layer, layers.Activation):
-        config["activation"] = layer.activation
     kind = type(layer)
     # Keras leaves this out of the config, and Garden still uses a deprecated class for it.
     if getattr(layer, "synchronized", False):
@@ -155,6 +189,11 @@ def start_from(layer: layers.Layer, weights: Sequence[np.ndarray]) -> None:
 
     if len(weights):
         layer.build = build_and_load
+
+
+def has_kernel(layer: layers.Layer) -> bool:
+    """Whether the layer is one whose kernel can be pruned, rounded and folded into."""
+    return kinds.of(layer) in KERNEL_LAYERS
 
 
 def kernel(layer: layers.Layer) -> Any:

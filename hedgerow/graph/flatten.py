@@ -1,24 +1,25 @@
 """Opens nested Keras layers, Model Garden's among them, into a flat graph of standard ones.
 
 A layer's name is its path, such as `backbone/block3/conv1`. Checkpoints and users' patterns rely on
-these names, so `tests/golden` pins them.
+these names, so `tests/golden` pins them. What cannot be opened or copied with its meaning intact
+enters the graph whole, in float32, with the arguments that it was called with.
 """
 
 import collections
 import contextlib
 import contextvars
-import inspect
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
-import tf_keras
 from tf_keras import layers
 
 from hedgerow.distributed.runtime import precision
-from hedgerow.graph import attention, flat, standard
+from hedgerow.errors import UserError
+from hedgerow.graph import attention, calls, flat, standard, tracing
+from hedgerow.graph.calls import Call
 from hedgerow.graph.flat import Tensor
 from hedgerow.runs.weights import has_automatic_name
 
@@ -36,10 +37,10 @@ def inline(build: Callable[[], layers.Layer], inputs: Any, name: str) -> Any:
     with precision("float32"):
         layer = build()
         if not layer.built:
-            layer(_placeholders(inputs))
+            layer(tracing.placeholders(inputs))
     if watcher := _WATCHER.get():
         watcher(name, layer)
-    return _Scope(layer, name).open(inputs)
+    return _Scope(layer, name).open(Call.on(inputs), tf.nest.flatten(inputs))
 
 
 @contextlib.contextmanager
@@ -55,8 +56,9 @@ def watched(watcher: Watcher) -> Iterator[None]:
 class _Scope:
     """Names and remakes the layers inside one nested layer."""
 
-    def __init__(self, layer: layers.Layer, path: str) -> None:
+    def __init__(self, layer: layers.Layer, path: str, parent: "_Scope | None" = None) -> None:
         self._layer, self._path = layer, path
+        self._frozen: bool = not layer.trainable or (parent is not None and parent._frozen)
         self._attributes = {
             id(value): name.strip("_")
             for name, value in vars(layer).items()
@@ -64,62 +66,87 @@ class _Scope:
         }
         self._counts: collections.Counter[str] = collections.Counter()
         self._taken: set[str] = set()
-        self._made: dict[int, Any] = {}
+        # One table for all scopes, since two blocks may share a layer.
+        self._made: dict[Hashable, Any] = parent._made if parent else {}
 
-    def open(self, inputs: Any) -> Any:
-        inner_inputs, inner_outputs = self._trace(inputs)
-        pairs = zip(tf.nest.flatten(inner_inputs), tf.nest.flatten(inputs), strict=True)
-        known = {id(inner): outer for inner, outer in pairs}
+    def open(self, call: Call, inputs: Sequence[Tensor]) -> Any:
+        trace = tracing.trace(self._layer, call, inputs)
+        if trace is None:
+            return self._whole(self._layer, self._path, call, inputs)
+        known = {id(inner): outer for inner, outer in zip(trace.inputs, inputs, strict=True)}
 
         def sources(tensor: Tensor) -> list[Tensor]:
             return [] if id(tensor) in known else standard.operands(tensor.node)
 
-        for tensor in flat.in_order(tf.nest.flatten(inner_outputs), sources):
+        needed = list(flat.in_order(tf.nest.flatten(trace.outputs), sources))
+        for tensor in needed:
             if id(tensor) not in known:
-                node = tensor.node
-                results = self._call(node, [known[id(source)] for source in sources(tensor)])
-                pairs = zip(tf.nest.flatten(node.outputs), tf.nest.flatten(results), strict=True)
-                known |= {id(inner): outer for inner, outer in pairs}
-        return tf.nest.map_structure(lambda tensor: known[id(tensor)], inner_outputs)
+                node, outputs = tensor.node, tf.nest.flatten(tensor.node.outputs)
+                operands = [known[id(source)] for source in sources(tensor)]
+                only_first = not any(x is later for later in outputs[1:] for x in needed)
+                if only_first and attention.can_open(node.layer, trace.calls[node], operands):
+                    outputs, results = outputs[:1], self._attend(node, trace.calls[node], operands)
+                else:
+                    results = self._call(node, trace.calls[node], operands)
+                known |= dict(zip(map(id, outputs), tf.nest.flatten(results), strict=True))
+        return tf.nest.map_structure(lambda tensor: known[id(tensor)], trace.outputs)
 
-    def _trace(self, inputs: Any) -> tuple[Any, Any]:
-        """The symbolic inputs and outputs of one level of the layer's own computation."""
-        layer = self._layer
-        if getattr(layer, "inputs", None):
-            return layer.input, layer.output
-        with precision("float32"):
-            for name, value in list(vars(layer).items()):
-                # As a layer, an activation stays one node and does not spill into arithmetic.
-                if "activation" in name and inspect.isfunction(value):
-                    setattr(layer, name, layers.Activation(value))
-            placeholders = _placeholders(inputs)
-            if type(layer).__name__ == "ReversibleLayer":
-                return placeholders, _irreversible(layer, placeholders)
-            return placeholders, layer.call(placeholders)
+    def _attend(self, node: Any, call: Call, inputs: Sequence[Tensor]) -> Tensor:
+        def parts() -> list[layers.Layer]:
+            return attention.parts(node.layer, self._name(node.layer, "attention"))
 
-    def _call(self, node: Any, inputs: Sequence[Tensor]) -> Any:
+        *projections, mix, output = self._as_trainable_as(node.layer, self._once(node.layer, parts))
+        projected = [projection(inputs[0]) for projection in projections]
+        return output(Call.on(projected).within(call.training).run(mix, projected))
+
+    def _call(self, node: Any, call: Call, inputs: Sequence[Tensor]) -> Any:
         layer = node.layer
-        if isinstance(layer, layers.MultiHeadAttention) and len(set(map(id, inputs))) == 1:
-            path = self._name(layer, "attention")
-            # Its second output, the attention's weights, has no place in a flat graph.
-            return [attention.opened(layer, inputs[0], path)] * len(tf.nest.flatten(node.outputs))
-        if any(isinstance(module, layers.Layer) for module in layer.submodules):
-            scope = self._once(layer, lambda: _Scope(layer, self._name(layer, "block")))
-            return scope.open(tf.nest.pack_sequence_as(node.call_args[0], list(inputs)))
+        if _has_parts(layer):
+            if isinstance(layer, layers.MultiHeadAttention):
+                return self._whole(layer, self._path_once(layer, "attention"), call, inputs)
+            scope = self._once(layer, lambda: _Scope(layer, self._name(layer, "block"), self))
+            return scope.open(call, inputs)
 
-        def remake() -> list[layers.Layer]:
-            return standard.layers_for(node, lambda kind: self._name(layer, kind))
+        def remake() -> list[layers.Layer] | None:
+            return standard.layers_for(node, call, lambda kind: self._name(layer, kind))
 
         # A layer with weights stays one layer however often it is called. Any other gets a copy
         # for each call, so that each of its outputs has a name.
-        for leaf in self._once(layer, remake) if layer.weights else remake():
-            inputs = [flat.call(leaf, inputs)]
-        return inputs[0]
+        leaves = self._once(layer, remake) if layer.weights else remake()
+        if leaves is None:
+            return self._whole(
+                layer, self._path_once(layer, standard.word_for(layer)), call, inputs
+            )
+        result = inputs[0] if len(inputs) == 1 else list(inputs)
+        for leaf in self._as_trainable_as(layer, leaves):
+            result = Call.on(result).within(call.training).run(leaf, tf.nest.flatten(result))
+        return result
 
-    def _once(self, layer: layers.Layer, make: Callable[[], Any]) -> Any:
-        if id(layer) not in self._made:
-            self._made[id(layer)] = make()
-        return self._made[id(layer)]
+    def _whole(self, layer: layers.Layer, name: str, call: Call, inputs: Sequence[Tensor]) -> Any:
+        if call.training is not None and _has_parts(layer) and not calls.takes_training(layer):
+            raise UserError(
+                f"{name} ({type(layer).__name__}) lies in a layer that is called with "
+                f"training={call.training}, and cannot be told so. Give its `call` a `training` "
+                "argument."
+            )
+        layer._name = name
+        self._as_trainable_as(layer, [layer])
+        return call.run(layer, inputs)
+
+    def _as_trainable_as(
+        self, layer: layers.Layer, leaves: list[layers.Layer]
+    ) -> list[layers.Layer]:
+        for leaf in leaves if self._frozen or not layer.trainable else ():
+            leaf.trainable = False
+        return leaves
+
+    def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        if key not in self._made:
+            self._made[key] = make()
+        return self._made[key]
+
+    def _path_once(self, layer: layers.Layer, kind: str) -> str:
+        return self._once((layer, "path"), lambda: self._name(layer, kind))
 
     def _name(self, layer: layers.Layer, kind: str) -> str:
         """The name that the layer's author gave it, or else its kind and a count."""
@@ -135,20 +162,5 @@ class _Scope:
         return posixpath.join(self._path, re.sub("^segmentation_(head_)?", "", name))
 
 
-def _irreversible(layer: Any, x: Tensor) -> Tensor:
-    """A RevNet block without its custom gradient, which no graph of layers can hold."""
-    from official.vision.modeling.layers.nn_blocks import _maybe_downsample
-
-    def add(branch: Tensor, half: Tensor) -> Tensor:
-        if half.shape[1:] != branch.shape[1:]:
-            half = _maybe_downsample(half, branch.shape[-1], layer._f.strides, -1)
-        return branch + half
-
-    middle = x.shape[-1] // 2
-    first, second = x[..., :middle], x[..., middle:]
-    first = add(layer._f(second), first)
-    return tf.concat([first, add(layer._g(first), second)], -1)
-
-
-def _placeholders(tensors: Any) -> Any:
-    return tf.nest.map_structure(lambda tensor: tf_keras.Input(tensor.shape[1:]), tensors)
+def _has_parts(layer: layers.Layer) -> bool:
+    return any(isinstance(module, layers.Layer) for module in layer.submodules)

@@ -6,7 +6,7 @@ import numpy as np
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
 from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.layers import Dropout
 
@@ -25,9 +25,9 @@ def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
         layer, name = node.layer, names[node]
-        if isinstance(layer, Dropout) or node is following_norm(node.inputs[0]):
+        if node.kind is Dropout or node is following_norm(node.inputs[0]):
             return inputs[0]
-        if isinstance(layer, flat.KERNEL_LAYERS):
+        if node.kind in flat.KERNEL_LAYERS:
             return flat.remade(layer, _folded(node), name=name, use_bias=True)(inputs[0])
         if all_kernels and len(node.shape) == 3 and (found := affine(node)):
             return _as_depthwise(inputs[0], *found, name)
@@ -39,8 +39,8 @@ def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
 def following_norm(node: Node) -> Node | None:
     """The batch norm that can be folded into the kernel of `node`."""
     after = node.only_consumer
-    is_norm = after is not None and isinstance(after.layer, layers.BatchNormalization)
-    return after if is_norm and isinstance(node.layer, flat.KERNEL_LAYERS) else None
+    is_linear = node.kind in flat.KERNEL_LAYERS and kinds.is_linear(node.layer.activation)
+    return after if is_linear and after and after.kind is layers.BatchNormalization else None
 
 
 def _as_depthwise(x: Tensor, scale: np.ndarray, offset: np.ndarray, name: str) -> Tensor:
@@ -71,9 +71,9 @@ def _folded(node: Node) -> list[np.ndarray]:
 def affine(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
     """Each channel's scale and offset, if that is all that the layer does."""
     layer, ones = node.layer, np.ones(node.shape[-1], np.float32)
-    if isinstance(layer, layers.Rescaling):
+    if node.kind is layers.Rescaling:
         return ones * np.float32(layer.scale), ones * np.float32(layer.offset)
-    if not isinstance(layer, layers.BatchNormalization):
+    if node.kind is not layers.BatchNormalization:
         return None
     gamma = layer.gamma.numpy() if layer.scale else ones
     scale = gamma / np.sqrt(layer.moving_variance.numpy() + layer.epsilon)

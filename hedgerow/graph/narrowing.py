@@ -19,11 +19,11 @@ Kept = Mapping[Node, Any]
 def weight_masks(node: Node, kept: Kept) -> list[tf.Tensor]:
     """Where each of the layer's own weights stays, in a shape that broadcasts against it."""
     layer, outputs = node.layer, tf.convert_to_tensor(kept[node])
-    if isinstance(layer, layers.BatchNormalization):
+    if node.kind is layers.BatchNormalization:
         return [outputs] * len(layer.weights)
-    if not isinstance(layer, flat.KERNEL_LAYERS):
+    if node.kind not in flat.KERNEL_LAYERS:
         return []
-    if isinstance(layer, layers.DepthwiseConv2D):
+    if node.kind is layers.DepthwiseConv2D:
         kernel = tf.reshape(outputs, [-1, layer.depth_multiplier])
     else:
         kernel = outputs & kept[node.inputs[0]][: layer.kernel.shape[-2], None]
@@ -44,7 +44,7 @@ def narrow(model: tf_keras.Model, staying: Mapping[str, np.ndarray]) -> tf_keras
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
         if node.layer not in made:
             made[node.layer] = _narrowed(node, kept)
-        return flat.call(made[node.layer], inputs)
+        return node.apply(inputs, made[node.layer])
 
     return graph.rewrite(rule)
 
@@ -74,7 +74,7 @@ def with_widths(model: tf_keras.Model, plan: Mapping[str, int]) -> tf_keras.Mode
 
 def _narrowed(node: Node, kept: Kept) -> layers.Layer:
     layer, width = node.layer, int(kept[node].sum())
-    if isinstance(layer, layers.Reshape):
+    if node.kind is layers.Reshape:
         return flat.remade(layer, target_shape=(*layer.target_shape[:-1], width))
     masks = [mask.numpy() for mask in weight_masks(node, kept)]
     if not masks:
@@ -84,5 +84,5 @@ def _narrowed(node: Node, kept: Kept) -> layers.Layer:
         if mask.ndim == 2:
             values = values[..., mask.any(axis=1), :][..., mask.any(axis=0)]
         sliced.append(values if mask.ndim == 2 else values[mask])
-    key = "units" if isinstance(layer, layers.Dense) else "filters"
+    key = "units" if node.kind is layers.Dense else "filters"
     return flat.remade(layer, sliced, **({key: width} if coupling.makes_channels(layer) else {}))

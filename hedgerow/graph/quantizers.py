@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from tf_keras import layers
 
-from hedgerow.graph import flat, folding
+from hedgerow.graph import flat, folding, kinds
 from hedgerow.graph.flat import Graph, Node
 from hedgerow.graph.layers import Dropout, Tap
 
@@ -54,11 +54,11 @@ def place(graph: Graph, in_float: Collection[str] = ()) -> dict[Node, Point]:
         owners[node] = owners[source] if _fuses_onward(source) else names[node]
         if _fuses_onward(node):
             continue
-        keeps = isinstance(node.layer, _KEEP_RANGE) and source in points
+        keeps = node.kind in _KEEP_RANGE and source in points
         points[node] = Point(node, owners[node], points[source].range_of if keeps else node)
 
     def is_float(node: Node) -> bool:
-        if isinstance(node.layer, _KEEP_RANGE):
+        if node.kind in _KEEP_RANGE:
             return is_float(node.inputs[0])
         return node in owners and base_name(owners[node]) in in_float
 
@@ -96,8 +96,8 @@ def grid_bits(layer: layers.Layer) -> int | None:
 
 def _fuses_onward(node: Node) -> bool:
     after = node.only_consumer
-    if after is None or not isinstance(node.layer, _FUSING):
+    if after is None or node.kind not in _FUSING:
         return False
-    is_activation = isinstance(after.layer, layers.Activation)
-    fused = is_activation and after.layer.activation.__name__ in _FUSED_ACTIVATIONS
+    is_activation = after.kind is layers.Activation
+    fused = is_activation and kinds.activation_name(after.layer.activation) in _FUSED_ACTIVATIONS
     return fused or after is folding.following_norm(node)

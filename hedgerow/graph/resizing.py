@@ -21,13 +21,13 @@ def for_size(model: tf_keras.Model, size: Sequence[int]) -> tf_keras.Model:
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
         layer = node.layer
-        if isinstance(layer, layers.Resizing):
+        if node.kind == layers.Resizing:
             strides = (2 ** round(math.log2(a / b)) for a, b in zip(own, node.shape, strict=False))
             height, width = (math.ceil(a / b) for a, b in zip(size, strides, strict=True))
             return layers.Resizing(
                 height, width, layer.interpolation, dtype=layer.dtype_policy, name=layer.name
             )(inputs[0])
-        if isinstance(layer, layers.AveragePooling2D) and layer.padding == "valid":
+        if node.kind == layers.AveragePooling2D and layer.padding == "valid":
             window = tuple(map(min, layer.pool_size, inputs[0].shape[1:3]))
             return layers.AveragePooling2D(
                 window, layer.strides, dtype=layer.dtype_policy, name=layer.name

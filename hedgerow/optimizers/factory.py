@@ -31,7 +31,15 @@ _OPTIMIZERS = {
 
 
 class OptimizerFactory:
-    """Builds a learning rate, then an optimizer on that rate."""
+    """Builds a learning rate, then an optimizer on that rate.
+
+    Args:
+        config: An experiment's `trainer.optimizer_config`.
+
+    Example:
+        factory = OptimizerFactory(config.trainer.optimizer_config)
+        optimizer = factory.build_optimizer(factory.build_learning_rate())
+    """
 
     def __init__(self, config: OptimizationConfig) -> None:
         config.validate()

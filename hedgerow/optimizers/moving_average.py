@@ -12,10 +12,20 @@ from hedgerow.configs.times import steps
 
 
 class ExponentialMovingAverage:
-    """Wraps an optimizer, and keeps a moving average of the weights that it updates."""
+    """Wraps an optimizer, and keeps a moving average of the weights that it updates.
+
+    Args:
+        optimizer: A Keras optimizer.
+        **keys: Those of `trainer.optimizer_config.ema`.
+
+    Example:
+        optimizer = ExponentialMovingAverage(tf_keras.optimizers.SGD(), average_decay=0.99)
+        optimizer.shadow_copy(model)
+        with optimizer.averaged():
+            outputs = model(images)
+    """
 
     def __init__(self, optimizer: Any, **keys: Any) -> None:
-        """`keys` are those of `trainer.optimizer_config.ema`."""
         self.optimizer = optimizer
         self._config = MovingAverage.parse(keys)
         self._pairs: dict[int, tuple[tf.Variable, tf.Variable]] = {}

@@ -12,7 +12,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
 from hedgerow.graph.flat import Node
 from hedgerow.graph.layers import Dropout
 
@@ -43,12 +43,12 @@ def serves(model: tf_keras.Model) -> bool:
     def is_plain(layer: layers.Layer, nodes: list[Node]) -> bool:
         is_dense = type(layer) is layers.Dense and len(nodes[0].shape) == 1
         is_conv = type(layer) is layers.Conv2D and layer.groups == 1
-        return (is_dense or is_conv) and len(nodes) == 1 and layer.activation.__name__ == "linear"
+        return (is_dense or is_conv) and len(nodes) == 1 and kinds.is_linear(layer.activation)
 
     return bool(getattr(model, "inputs", None)) and all(
-        type(layer) in _EXAMPLEWISE
+        all(node.kind in _EXAMPLEWISE for node in nodes)
         and "call" not in vars(layer)
-        and getattr(layer, "activation", tf.nn.relu).__name__ in _ELEMENTWISE
+        and kinds.activation_name(getattr(layer, "activation", tf.nn.relu)) in _ELEMENTWISE
         and getattr(layer, "axis", -1) != 0
         and (not layer.trainable_weights or is_plain(layer, nodes))
         for layer, nodes in flat.Graph(model).calls().items()
@@ -62,7 +62,7 @@ def forward(
     seen: dict[layers.Layer, tuple[tf.Tensor, tf.Tensor]] = {}
 
     def rule(node: Node, inputs: list[tf.Tensor]) -> tf.Tensor:
-        output = node.layer(inputs[0] if len(inputs) == 1 else inputs, training=True)
+        output = node.call.within(training=True).run(node.layer, inputs)
         if node.layer.trainable_weights:
             tape.watch(output)
             seen[node.layer] = inputs[0], output

@@ -1,4 +1,4 @@
-"""The files of a run, and the rules that keep one run from spoiling another's."""
+"""The files of a run."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow import versions
-from hedgerow.configs import loading, overrides, stored
+from hedgerow.configs import loading
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.distributed import cluster
@@ -16,27 +16,7 @@ from hedgerow.errors import UserError, some
 from hedgerow.io import files, locking, storage
 from hedgerow.runs.checkpoints import Checkpoints
 
-_GARDEN_HINT = "Model Garden's checkpoints load as task.init_checkpoint."
-
-# These change what is logged or kept or where the work is done, and the weights only by rounding.
-_HARMLESS = (
-    "runtime.distribution_strategy",
-    "runtime.num_gpus",
-    "runtime.num_cpu_devices",
-    "runtime.tpu",
-    "runtime.worker_timeout",
-    "runtime.deterministic",
-    "trainer.steps_per_loop",
-    "trainer.summary_interval",
-    "trainer.checkpoint_interval",
-    "trainer.max_to_keep",
-    "trainer.score_test_data",
-    "trainer.continuous_eval_timeout",
-    "trainer.train_steps",
-    "task.max_unreadable_fraction",
-    "task.validation_data.global_batch_size",
-    "task.test_data.",
-)
+GARDEN_HINT = "Model Garden's checkpoints load as task.init_checkpoint."
 
 
 class RunDirectory:
@@ -58,7 +38,7 @@ class RunDirectory:
     def finished(cls, path: str | Path) -> "RunDirectory":
         """Where the model of the run at `path` is: there, or in its latest stage."""
         run = cls(path)
-        return next((stage for stage in run._stages()[::-1] if stage.checkpoints.steps()), run)
+        return next((stage for stage in run.stages()[::-1] if stage.checkpoints.steps()), run)
 
     @classmethod
     def of_checkpoint(cls, prefix: Path) -> "RunDirectory":
@@ -76,7 +56,7 @@ class RunDirectory:
                 "Give the --model_dir of a training run."
             )
         if not self.is_ours():
-            raise UserError(f"{self.params} is not a hedgerow run's. {_GARDEN_HINT}")
+            raise UserError(f"{self.params} is not a hedgerow run's. {GARDEN_HINT}")
         config = loading.load(files=[self.params], params_overrides=params_overrides)
         make_paths_absolute(config)
         if params_overrides:
@@ -87,11 +67,6 @@ class RunDirectory:
                     f"{self.path} gives its classes in the order {some(old)}. Keep that order."
                 )
         return config
-
-    def as_begun(self, config: ExperimentConfig) -> ExperimentConfig:
-        """`config`, with the defaults of the release that began the run, if it has begun."""
-        has_begun = self.is_ours() and RunDirectory.finished(self.path).checkpoints.steps()
-        return stored.as_begun(config, self.config()) if has_begun else config
 
     def is_ours(self) -> bool:
         """Model Garden's runs have a params.yaml too."""
@@ -131,71 +106,6 @@ class RunDirectory:
             cluster.on_chief(lambda: held.enter_context(locking.claimed(self.path)))
             yield
 
-    def check_continues(self, config: ExperimentConfig, bindings: str) -> None:
-        """Refuses to go on from checkpoints that other settings made."""
-        if self.params.exists() and not self.is_ours():
-            raise UserError(
-                f"{self.params} is not a hedgerow run's, and would be replaced. Use another "
-                f"--model_dir. {_GARDEN_HINT}"
-            )
-        self.check_holds_no_others_files()
-        if not RunDirectory.finished(self.path).checkpoints.steps():
-            if self.results.exists() and self.best.steps():
-                raise UserError(
-                    f"{self.path} has only its best checkpoint left, which training would replace. "
-                    f"Use a new --model_dir, with task.init_checkpoint={self.best.folder}."
-                )
-            return
-        before = self.config()
-        old, new = _settings(before), _settings(config)
-        old["gin bindings"] = self.bindings.read_text() if self.bindings.exists() else ""
-        new["gin bindings"] = bindings
-        steers = (
-            before.trainer.early_stopping
-            or before.trainer.stop_at is not None
-            or (before.trainer.optimizer_config.learning_rate.type == "plateau")
-        )
-        harmless = _HARMLESS if steers else (*_HARMLESS, "trainer.validation_interval")
-        reached = max((n for n, s in enumerate(self._stages()) if s.checkpoints.steps()), default=0)
-        passed = [f"stages.{number}.trainer.train_steps" for number in range(reached)]
-        changed: dict[str, str] = {}
-        for key in old | new:
-            shared = re.sub(r"^stages\.\d+\.", "", key)
-            differs = self._movable(old.get(key)) != self._movable(new.get(key))
-            if differs and (key in passed or not shared.startswith(harmless)):
-                changed.setdefault(shared, key)
-        if changes := [
-            f"{key} was {old.get(key)!r:.60} and is now {new.get(key)!r:.60}"
-            for key in changed.values()
-        ]:
-            raise UserError(
-                f"{self.path} holds a run with other settings: {some(changes, 8)}. To go on with "
-                f"it, pass --config_file={self.params}. To train its weights further under new "
-                f"settings, use a new --model_dir and task.init_checkpoint={self.path}."
-            )
-
-    def check_holds_no_others_files(self) -> None:
-        """Refuses a folder that is no run, and has files of the names that a run writes."""
-        names = self.results, self.metrics, self.bindings, self.path / "report.html"
-        taken = [path for path in names if path.exists()]
-        if taken and not self.is_ours() and not self.read_results():
-            raise UserError(
-                f"{taken[0]} is not a hedgerow run's, and would be replaced. Use another "
-                "--model_dir."
-            )
-
-    def check_same_model(self, config: ExperimentConfig) -> None:
-        """Refuses to score the run's weights as a model other than the one that they belong to."""
-        old, new = (overrides.unnest(each.task.as_dict()) for each in (self.config(), config))
-        deciding = re.compile(r"model\.(?!detection_generator)|class_names|techniques\.\d+\.type")
-        if changed := [
-            key for key in old | new if deciding.match(key) and old.get(key) != new.get(key)
-        ]:
-            raise UserError(
-                f"{self.path} was trained with another {some(f'task.{key}' for key in changed)}. "
-                "Give --model_dir with no --experiment, and its own config is used."
-            )
-
     def record(self, config: ExperimentConfig, bindings: str) -> None:
         """Stores what is needed to repeat the run."""
         files.write_text(self.params, loading.dump(config))
@@ -204,21 +114,7 @@ class RunDirectory:
         else:
             self.bindings.unlink(missing_ok=True)
 
-    def _movable(self, value: Any) -> Any:
-        """A stage names the earlier ones by paths, which change when the whole run is moved."""
-        is_link = self.path.parent.name == "stages" and isinstance(value, str)
-        return value.rpartition("/stages/")[2] if is_link else value
-
-    def _stages(self) -> list["RunDirectory"]:
+    def stages(self) -> list["RunDirectory"]:
         return [
             RunDirectory(path.parent) for path in sorted(self.path.glob("stages/*/params.yaml"))
         ]
-
-
-def _settings(config: ExperimentConfig) -> dict[str, Any]:
-    """Each stage is given in full, since its stored overrides lack the keys added since."""
-    stages = [
-        {"name": stage.name, "task": own.task.as_dict(), "trainer": own.trainer.as_dict()}
-        for stage, own in zip(config.stages, config.stage_configs(), strict=True)
-    ]
-    return overrides.unnest(config.as_dict() | {"stages": stages})

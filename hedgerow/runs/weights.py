@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 def has_automatic_name(layer: tf_keras.layers.Layer) -> bool:
     """Whether Keras named the layer, by a count that goes on rising from one model to the next."""
+    if isinstance(layer, tf_keras.Model) and re.fullmatch(r"model(_\d+)?", layer.name):
+        return True  # Its class is called `Functional`.
     return re.sub(r"[\d_]", "", layer.name) == re.sub(r"[\d_]", "", type(layer).__name__.lower())
 
 

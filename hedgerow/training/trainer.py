@@ -28,7 +28,22 @@ class CheckpointExporter(Protocol):
 
 
 class Trainer(orbit.StandardTrainer):
-    """An Orbit trainer and evaluator. Make it inside the strategy's scope."""
+    """An Orbit trainer and evaluator. Make it inside the strategy's scope.
+
+    Args:
+        config: The experiment, resolved.
+        task: Its task.
+        train: Whether `train` may be called.
+        evaluate: Whether `evaluate` may be called.
+        model: By default the task's, with its `init_checkpoint` loaded.
+        optimizer: By default the one that the config describes.
+        checkpoint_exporter: Has its `maybe_export_checkpoint` called after each evaluation.
+
+    Example:
+        trainer = hedgerow.Trainer(config, task_factory.get_task(config.task))
+        trainer.train(100)
+        scores = trainer.evaluate()
+    """
 
     def __init__(
         self,

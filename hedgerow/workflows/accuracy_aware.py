@@ -18,7 +18,7 @@ from hedgerow.distributed import cluster
 from hedgerow.errors import UserError
 from hedgerow.io import files
 from hedgerow.optimizers.schedules import Schedule
-from hedgerow.runs import checkpoints
+from hedgerow.runs import checkpoints, continuing
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.training.evaluator import Evaluator
@@ -89,7 +89,7 @@ def run(
     )
     with directory.claimed():
         bindings = gin.config_str().strip()
-        cluster.on_chief(lambda: directory.check_continues(config, bindings))
+        cluster.on_chief(lambda: continuing.check_continues(directory, config, bindings))
         cluster.on_chief(lambda: directory.record(config, bindings))
         first = attempts.first()
         if keys.mode == "adaptive_compression_level":

@@ -20,7 +20,17 @@ logger = logging.getLogger(__name__)
 
 
 def resolve(config: ExperimentConfig) -> ExperimentConfig:
-    """A copy of `config` with its classes, sizes and times filled in. Stated values stay."""
+    """Reads an experiment's data, and fills in its classes, sizes and times. Stated values stay.
+
+    Args:
+        config: The experiment. It is not changed.
+
+    Returns:
+        The completed copy.
+
+    Example:
+        names = hedgerow.resolve(config).task.class_names
+    """
     return resolve_with_task(config)[0]
 
 

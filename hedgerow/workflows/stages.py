@@ -12,7 +12,7 @@ from hedgerow.distributed import cluster
 from hedgerow.errors import UserError, suggest
 from hedgerow.io import files
 from hedgerow.privacy import ledger, staging
-from hedgerow.runs import checkpoints
+from hedgerow.runs import checkpoints, continuing
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.workflows import resolving
@@ -55,7 +55,7 @@ def run(
         staging.spread_budget(own_configs, task.count_training_examples(), spent)
     with directory.claimed():
         bindings = gin.config_str().strip()
-        cluster.on_chief(lambda: directory.check_continues(config, bindings))
+        cluster.on_chief(lambda: continuing.check_continues(directory, config, bindings))
         cluster.on_chief(lambda: directory.record(config, bindings))
         done = {}
         for number, (name, own) in enumerate(zip(names, own_configs, strict=True)):

@@ -17,11 +17,12 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.modes import MODES
 from hedgerow.configs.times import steps
 from hedgerow.core.task import Task
-from hedgerow.distributed import cluster, runtime
+from hedgerow.distributed import cluster, runtime, strategies
 from hedgerow.errors import UserError, suggest
 from hedgerow.io import files
+from hedgerow.models import pretrained
 from hedgerow.privacy import ledger
-from hedgerow.runs import opening
+from hedgerow.runs import continuing, opening
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.training import saving
@@ -54,9 +55,21 @@ def run_experiment(
     eval_actions: Sequence[orbit.Action] = (),
     on_progress: Callable[[Progress], None] | None = None,
 ) -> Results:
-    """Trains or evaluates, resuming from `model_dir`, and returns what `results.json` holds.
+    """Trains or evaluates, as `hedgerow train` does.
 
-    Train actions get the training figures after each loop, and eval actions each validation's.
+    Args:
+        config: The experiment, resolved or not.
+        model_dir: The run's folder. A run that has begun there goes on.
+        mode: As `--mode`.
+        train_actions: Each gets the training figures after every loop.
+        eval_actions: Each gets the figures of every validation.
+        on_progress: Is told the step and the time left, as training goes.
+
+    Returns:
+        What `results.json` holds.
+
+    Example:
+        results = hedgerow.run_experiment(exp_factory.get_exp_config("digits"), "runs/digits")
     """
     if mode not in MODES:
         raise UserError(f"unknown mode {mode!r}. {suggest(mode, MODES)}")
@@ -76,12 +89,13 @@ def run_experiment(
             return run.train(mode)
 
     directory = RunDirectory(model_dir)
-    config = directory.as_begun(config)
+    config = continuing.as_begun(directory, config)
     devices = config.runtime.replace()
     if mode == "continuous_eval" and devices.distribution_strategy == "multi_worker_mirrored":
         # It runs beside the workers, and is none of them.
         devices.distribution_strategy = "mirrored"
-    with runtime.distributed(devices):
+    with strategies.distributed(devices):
+        config = pretrained.for_run(config, directory, mode)
         if config.accuracy_aware and mode.startswith("train"):
             return accuracy_aware.run(config, directory, run_one)
         if config.stages or config.accuracy_aware:
@@ -100,7 +114,7 @@ class _Run:
 
     def train(self, mode: str) -> Results:
         bindings = gin.config_str().strip()
-        cluster.on_chief(lambda: self.directory.check_continues(self.config, bindings))
+        cluster.on_chief(lambda: continuing.check_continues(self.directory, self.config, bindings))
         data = (
             getattr(self.config.task, f"{name}_data") for name in ("train", "validation", "test")
         )
@@ -136,9 +150,9 @@ class _Run:
     def evaluate(self) -> Results:
         if self.directory.checkpoints.steps():
             step, prefix = self.directory.find_checkpoint()
-            self.directory.check_same_model(self.config)
+            continuing.check_same_model(self.directory, self.config)
             return self._score(opening.load_model(self.task, prefix), step, ledger.report(prefix))
-        self.directory.check_holds_no_others_files()
+        continuing.check_holds_no_others_files(self.directory)
         model = self.task.build_model()
         if not self.task.initialize(model):
             raise UserError(

@@ -6,7 +6,7 @@ import tensorflow as tf
 from scipy import stats
 
 from hedgerow import Trainer, UserError, optimization
-from hedgerow.distributed import runtime
+from hedgerow.distributed import strategies
 from hedgerow.privacy import clipping, layerwise
 from hedgerow.workflows import resolving
 from tests import toy
@@ -73,7 +73,7 @@ def test_an_empty_batch_gets_noise_of_the_stated_deviation_and_counts(replicas, 
     keys += "trainer.optimizer_config={optimizer: {sgd: {momentum: 0}}, warmup: {type: null}, "
     keys += "learning_rate: {constant: {learning_rate: 1}}}"
     config, task, _ = _prepared("classification", toy_data, keys)
-    with runtime.distributed(config.runtime):
+    with strategies.distributed(config.runtime):
         task.privacy.sample = lambda step: np.zeros(0, int)
         trainer = Trainer(config, task, evaluate=False)
         weights = [_flat(trainer.model.get_weights())]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.compress import CompressOptions
-from hedgerow.distributed import runtime
+from hedgerow.distributed import strategies
 from hedgerow.errors import RunError, UserError
 from hedgerow.export import directory
 from hedgerow.io import locking
@@ -40,7 +40,7 @@ def compress(
     directory.check_replaceable(output, run.path)
     if config.runtime.distribution_strategy in ("multi_worker_mirrored", "tpu"):
         config.runtime.distribution_strategy = "mirrored"
-    runtime.prepare_devices(config.runtime)
+    strategies.prepare_devices(config.runtime)
     task = resolving.as_image_task(resolving.task_of(config))
     if not task.has_data(config.task.validation_data):
         raise UserError(

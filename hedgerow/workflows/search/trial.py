@@ -58,7 +58,7 @@ def _work(
     set_up: Callable[[], None],
     pipe: Connection,
 ) -> None:
-    from hedgerow.distributed import runtime
+    from hedgerow.distributed import strategies
     from hedgerow.workflows import resolving
     from hedgerow.workflows.train import run_experiment
 
@@ -71,7 +71,7 @@ def _work(
     try:
         config = make()
         config.trainer.override({"score_test_data": False, "max_to_keep": 1})
-        runtime.prepare_devices(config.runtime)
+        strategies.prepare_devices(config.runtime)
         resolved, task = resolving.resolve_with_task(config)
         if not task.has_data(task.config.validation_data):
             raise UserError("a search needs validation data. Set task.validation_fraction.")

@@ -41,9 +41,10 @@ def test_tfrecords_are_found_by_a_pattern():
     assert task.training_feed(config.task.train_data).batch(0)["weight"].all()
 
 
-def test_a_run_lives_in_a_bucket(config, cli, tmp_path, monkeypatch):
+def test_a_run_lives_in_a_bucket(toy_data, cli, monkeypatch):
     monkeypatch.setattr(locking, "BEAT_SECONDS", 0.1)
-    first = run_experiment(config("trainer.max_to_keep=1"), "ram://runs/a")
+    config = toy.config("classification", toy_data["classification"], "trainer.max_to_keep=1")
+    first = run_experiment(config, "ram://runs/a")
     assert tf.train.latest_checkpoint("ram://runs/a") == "ram://runs/a/ckpt-4"
     assert not list(storage.locate("ram://runs/a").glob("ckpt-2*"))
     again = cli("train", "--model_dir=ram://runs/a", "--json").json()
