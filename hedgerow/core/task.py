@@ -190,9 +190,7 @@ class Task(abc.ABC):
         observe = functools.partial(self._observe, metrics or ())
         found, shares = self.compute_gradients(inputs, model, optimizer, observe)
         _pool_statistics(model)
-        scales = [
-            s for each in self.techniques for s in each.learning_rate_scales(optimizer.iterations)
-        ]
+        scales = self.learning_rate_scales(model, optimizer.iterations)
         before = [(weight.read_value(), factor) for weight, factor in scales]
         optimizer.apply_gradients(zip(found, model.trainable_variables, strict=True))
 
@@ -208,11 +206,22 @@ class Task(abc.ABC):
                 average.update_average()
 
         replica = tf.distribute.get_replica_context()
-        if self.techniques or average is not None:
+        if scales or self.techniques or average is not None:
             replica.merge_call(after_update, args=(before,))
         logs = {name: share * replica.num_replicas_in_sync for name, share in shares.items()}
         _feed(metrics or (), logs)
         return logs
+
+    def learning_rate_scales(
+        self, model: tf_keras.Model, step: tf.Tensor
+    ) -> list[tuple[tf.Variable, tf.Tensor]]:
+        """The weights whose update at `step` is to be scaled, each with its factor."""
+        scales = [scale for each in self.techniques for scale in each.learning_rate_scales(step)]
+        factor = self.config.backbone_rate_factor if self.config.init_checkpoint else 1
+        for layer in model.layers if factor != 1 else ():
+            if layer.name.startswith("backbone/"):
+                scales += [(weight, tf.constant(factor)) for weight in layer.trainable_weights]
+        return scales
 
     def compute_gradients(
         self, batch: Batch, model: tf_keras.Model, optimizer: Any, observe: gradients.Observer
