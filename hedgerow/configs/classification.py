@@ -200,7 +200,11 @@ class Evaluation(Config):
 
 @config
 class ImageClassificationConfig(TaskConfig):
-    """One class for each image."""
+    """One class for each image.
+
+    Example:
+        ImageClassificationConfig.parse({"train_data": {"input_path": "photos"}})
+    """
 
     model: ClassificationModel = ClassificationModel()
     losses: ClassificationLosses = ClassificationLosses()

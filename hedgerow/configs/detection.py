@@ -143,7 +143,13 @@ class DetectionLosses(Losses):
 
 @config
 class DetectionConfig(TaskConfig):
-    """A box and a class for each object. Each head has a subclass."""
+    """A box and a class for each object. Each head has a subclass.
+
+    Example:
+        @hedgerow.config
+        class CentreConfig(hedgerow.DetectionConfig):
+            box_weight: float = 0.1
+    """
 
     model: Detector = Detector()
     train_data: DetectionData = DetectionData(global_batch_size=8)
@@ -166,7 +172,11 @@ class DetectionConfig(TaskConfig):
 
 @config
 class RetinaNetConfig(DetectionConfig):
-    """A box and a class for each object, by RetinaNet."""
+    """A box and a class for each object, by RetinaNet.
+
+    Example:
+        RetinaNetConfig.parse({"model": {"anchor": {"num_scales": 1}}})
+    """
 
     model: RetinaNet = RetinaNet()
     losses: DetectionLosses = DetectionLosses()

@@ -112,7 +112,11 @@ class SegmentationLosses(Losses):
 
 @config
 class SemanticSegmentationConfig(TaskConfig):
-    """One class for each pixel."""
+    """One class for each pixel.
+
+    Example:
+        SemanticSegmentationConfig.parse({"losses": {"ignore_label": 255}})
+    """
 
     model: SegmentationModel = SegmentationModel()
     losses: SegmentationLosses = SegmentationLosses()

@@ -31,13 +31,20 @@ _TECHNIQUES: dict[str, Any] = {}
 
 @config
 class TechniqueConfig(Config):
-    """An entry of `task.techniques`. A subclass states the `type` that selects it."""
+    """An entry of `task.techniques`. A subclass states the `type` that selects it.
+
+    Example:
+        @hedgerow.config
+        class ClampConfig(hedgerow.TechniqueConfig):
+            type = "clamp"
+            limit: float = 0.5
+    """
 
     type: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
-        if "type" in vars(cls):
-            _TECHNIQUES[cls.type] = cls
+        if "type" in vars(cls) and _TECHNIQUES.setdefault(cls.type, cls) is not cls:
+            raise UserError(f"there is already a technique named {cls.type}. Choose another.")
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], at: Key = ()) -> Self:
@@ -131,7 +138,13 @@ class Sizing(Config):
 
 @config
 class TaskConfig(Config):
-    """A model, its data and its loss."""
+    """A model, its data and its loss.
+
+    Example:
+        @hedgerow.config
+        class LineConfig(hedgerow.TaskConfig):
+            slope: float = 2.0
+    """
 
     model: Model = Model()
     losses: Losses = Losses()

@@ -2,6 +2,8 @@
 
 import collections
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tf_keras
@@ -107,6 +109,17 @@ def anchor_free(config: AnchorFree, style: Style) -> tf_keras.Model:
                 name=f"head/{name}{level}",
             )(x)
     return tf_keras.Model(image, dict(outputs), name="detector")
+
+
+def detector(config: Detector, style: Style, head: Callable[[Features], Any]) -> tf_keras.Model:
+    """Gives what `head`, which may call any Keras layers, makes of the decoder's levels."""
+    image, levels = _detector_trunk(config, style)
+
+    def nested() -> tf_keras.Model:
+        inputs = {level: tf_keras.Input(x.shape[1:]) for level, x in levels.items()}
+        return tf_keras.Model(inputs, head(inputs))
+
+    return tf_keras.Model(image, flatten.inline(nested, levels, "head"), name="detector")
 
 
 def _detector_trunk(config: Detector, style: Style) -> tuple[Tensor, Features]:

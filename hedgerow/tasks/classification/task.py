@@ -59,7 +59,16 @@ _TINY_DEFAULTS = {
 
 @register_task_cls(ImageClassificationConfig)
 class ImageClassificationTask(ImageTask):
-    """One class for each image, or any number."""
+    """One class for each image, or any number.
+
+    Args:
+        config: The task's keys. The task works on a copy.
+        context: The run's seed and length.
+
+    Example:
+        task = ImageClassificationTask(hedgerow.resolve(config).task)
+        probabilities = task.decode(task.build_model()(images))["probabilities"]
+    """
 
     config: ImageClassificationConfig
 

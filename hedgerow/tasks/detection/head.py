@@ -1,6 +1,7 @@
 """The part of a detector that can be swapped."""
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,10 @@ from hedgerow.core.registry import Registry
 from hedgerow.core.task import Batch
 from hedgerow.data.feed import Example
 from hedgerow.data.records import Dataset
+from hedgerow.errors import UserError
+from hedgerow.models import networks
 from hedgerow.models.style import Style
+from hedgerow.tasks.detection import boxes
 
 BACKGROUND, IGNORED = -1, -2
 """In place of a class among a head's targets."""
@@ -42,7 +46,17 @@ class Scene(NamedTuple):
 
 
 class Head(abc.ABC):
-    """Builds a detector's layers, assigns its targets, and gives its losses and candidates."""
+    """Builds a detector's last layers, assigns their targets and gives their losses.
+
+    Reading and augmenting boxes, NMS, scoring and export are the same for every head.
+
+    Args:
+        config: The task's keys.
+
+    Example:
+        @hedgerow.register_detection_head(CentreConfig)
+        class CentreHead(hedgerow.DetectionHead): ...  # CONTRIBUTING.md has a whole one.
+    """
 
     loss_names: tuple[str, ...] = ("cls_loss", "box_loss")
 
@@ -54,13 +68,19 @@ class Head(abc.ABC):
     def references(self) -> np.ndarray:
         """`[count, 4]`: a box for each candidate, by level, row and column."""
 
-    @abc.abstractmethod
     def fit_to_data(self, dataset: Dataset, box_shapes: np.ndarray) -> None:
         """Fills in the keys that are still unset, from the boxes' sizes on the input."""
+        model = self.config.model
+        model.min_level = model.min_level or min(3, model.max_level or 3)
+        model.max_level = model.max_level or max(5, model.min_level)
 
-    @abc.abstractmethod
+    def build_layers(self, features: dict[str, tf.Tensor]) -> Outputs:
+        """Calls Keras layers on the decoder's features, which come by level."""
+        raise UserError(f"{type(self).__name__} has no layers. Give it a `build_layers`.")
+
     def build_network(self, style: Style) -> tf_keras.Model:
         """The flat model, from pixels to `Outputs`."""
+        return networks.detector(self.config.model, style, self.build_layers)
 
     @abc.abstractmethod
     def targets(self, scene: Scene, params: Any) -> Example:
@@ -74,9 +94,13 @@ class Head(abc.ABC):
     def losses(self, batch: Batch, candidates: Candidates) -> dict[str, Loss]:
         """A loss for each of `loss_names`."""
 
-    @abc.abstractmethod
     def box_errors(self, offsets: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
         """`[batch, references]`: the weighted loss of each box against a teacher's."""
+        return tf.reduce_mean(tf.abs(offsets - wanted), -1)
+
+    def decode(self, offsets: tf.Tensor) -> tf.Tensor:
+        """The boxes that `[batch, references, 4]` offsets stand for, in the input's pixels."""
+        return boxes.decode(offsets, self.references.astype("f"))
 
     @property
     def levels(self) -> range:
@@ -102,3 +126,21 @@ class Head(abc.ABC):
 
 
 HEADS: Registry[DetectionConfig, Head] = Registry("detection head")
+
+
+def register_detection_head(
+    config_class: type[DetectionConfig],
+) -> Callable[[type[Head]], type[Head]]:
+    """Pairs a detection head with the class of its task's config.
+
+    Args:
+        config_class: A subclass of `DetectionConfig` that has no head yet.
+
+    Returns:
+        A decorator for a subclass of `DetectionHead`.
+
+    Example:
+        @hedgerow.register_detection_head(CentreConfig)
+        class CentreHead(hedgerow.DetectionHead): ...
+    """
+    return HEADS.register(config_class)

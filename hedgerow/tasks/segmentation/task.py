@@ -40,7 +40,16 @@ _FULLY_PRESENT = 0.002
 
 @register_task_cls(SemanticSegmentationConfig)
 class SemanticSegmentationTask(DenseTask):
-    """One class for each pixel."""
+    """One class for each pixel.
+
+    Args:
+        config: The task's keys. The task works on a copy.
+        context: The run's seed and length.
+
+    Example:
+        task = SemanticSegmentationTask(hedgerow.resolve(config).task)
+        masks = task.decode(task.build_model()(images))["mask"]
+    """
 
     config: SemanticSegmentationConfig
     main_metric = "mean_iou"
