@@ -17,8 +17,14 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal
 
-test-all: install
+test-all: install .venv-targets/installed
 	$(BIN)/pytest --numprocesses=2 --dist=worksteal -m ''
+
+# The runtimes of `export --target`. MediaPipe's requirements clash with ours.
+.venv-targets/installed: tests/export/requirements.txt
+	$(PYTHON) -m venv .venv-targets
+	.venv-targets/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 # Needs PostgreSQL's programs on the PATH. The server lives for this test only.
 test-postgres: install

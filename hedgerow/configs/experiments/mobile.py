@@ -12,6 +12,8 @@ from hedgerow.configs.task import TaskConfig
 def _on_mobilenet(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
     task.init_checkpoint = "hf://timm/mobilenetv4_conv_small.e2400_r224_in1k"
     task.freeze_to_level = 2
+    # This network's weights are small, so the rate that suits new layers would wash them out.
+    task.backbone_rate_factor = 0.2
     task.validation_fraction = 0.2
     task.model.override(
         {
@@ -49,7 +51,12 @@ def mobile_segmentation() -> ExperimentConfig:
                 "max_level": 5,
                 "head": {"level": 2, "num_convs": 0},
             },
-            "losses": {"class_weights": "balanced", "use_groundtruth_dimension": False},
+            "losses": {
+                "class_weights": "balanced",
+                "dice_weight": 1.0,
+                "use_groundtruth_dimension": False,
+            },
+            "sizing": {"training_pixels": 2e9, "max_epochs": 100},
             "train_data": {
                 "global_batch_size": 4,
                 "aug_scale_min": 0.75,
@@ -59,7 +66,7 @@ def mobile_segmentation() -> ExperimentConfig:
             },
         }
     )
-    return _on_mobilenet(task, adamw(0.002, 0.05))
+    return _on_mobilenet(task, adamw(0.004, 0.05))
 
 
 @register_config_factory("mobile_detection")
@@ -81,4 +88,4 @@ def mobile_detection() -> ExperimentConfig:
             },
         }
     )
-    return _on_mobilenet(task, adamw(0.002, 0.05))
+    return _on_mobilenet(task, adamw(0.004, 0.05))
