@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from hedgerow.export.statistics import graph_values
 from hedgerow.graph.flat import Graph, Node
 
 Range = tuple[float, float]
@@ -21,13 +22,7 @@ def ranges(
 
     @tf.function(autograph=False)
     def observe(image: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor, tf.Tensor]]:
-        values = {}
-
-        def rule(node: Node, inputs: list[tf.Tensor]) -> tf.Tensor:
-            values[node] = node.apply(inputs)
-            return values[node]
-
-        graph.replay(tf.cast(image, tf.float32)[None], rule)
+        values = graph_values(graph, tf.cast(image, tf.float32)[None])
         return [(tf.reduce_min(v), tf.reduce_max(v), _sample(v)) for v in map(values.get, nodes)]
 
     seen = [tf.nest.map_structure(np.asarray, observe(image)) for image in images]

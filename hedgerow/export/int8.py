@@ -7,19 +7,24 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import tf_keras
+from tf_keras import layers
 
-from hedgerow.export import calibration
+from hedgerow.export import calibration, equalization, hard_gates, kernel_rounding, statistics
+from hedgerow.export.calibration import Range
 from hedgerow.graph import flat, folding, patterns, quantizers, rounding
 from hedgerow.graph.flat import Node
 
 _PIXELS = (0.0, 255.0)
 _DEAD_WIDTH = 2e-4
+_HEADROOM = 0.1
 
 
 class Int8Model:
     """A folded model with rounded kernels, and a range at each quantization point.
 
-    A range that quantization-aware training has left is used as it is, and any other is calibrated.
+    What quantization-aware training has left is used as it is. Any other model is first fitted to
+    the sample `images`: its channels are equalized, and its kernels rounded with the least harm, to
+    at most `weight_limit` steps. Depthwise kernels always have all 8 bits.
     """
 
     def __init__(
@@ -28,42 +33,28 @@ class Int8Model:
         images: Iterable[np.ndarray],
         method: str,
         float_patterns: Sequence[str] = (),
+        weight_limit: int = quantizers.WEIGHT_LIMIT,
     ) -> None:
         model, trained = rounding.strip(model)
-        self._graph = graph = flat.Graph(folding.fold(model, all_kernels=True))
-        kernels = [node for node in graph.nodes if isinstance(node.layer, flat.KERNEL_LAYERS)]
-        names = list(dict.fromkeys(quantizers.base_name(node.name) for node in graph.nodes))
-        in_float = patterns.select(names, float_patterns, "--float_layers")
+        folded = folding.fold(model, all_kernels=True)
+        names = dict.fromkeys(quantizers.base_name(n.name) for n in flat.Graph(folded).nodes)
+        in_float = patterns.select(list(names), float_patterns, "--float_layers")
         for layer in model.layers if trained else ():
             # Training left this one out, so it has not learned to be rounded.
             if isinstance(layer, flat.KERNEL_LAYERS) and quantizers.grid_bits(layer) is None:
                 in_float.add(layer.name)
+        self._graph = graph = flat.Graph(folded if trained else hard_gates.opened(folded, in_float))
         self._points = quantizers.place(graph, in_float)
-        own = [point for node, point in self._points.items() if point.range_of is node]
-        self._ranges = {graph.input: _PIXELS}
-        self._ranges |= {
-            point.node: trained[point.owner] for point in own if point.owner in trained
-        }
-        sources = dict.fromkeys(point.range_of for point in self._points.values())
-        unknown = [node for node in sources if node not in self._ranges]
-        self.is_calibrated = bool(unknown)
-        if unknown:
-            self._ranges |= calibration.ranges(graph, unknown, images, method)
-        # A layer that gives only zeros has no range, and XNNPACK refuses steps as fine as that.
-        self._ranges = {
-            node: (low, high) if high - low > _DEAD_WIDTH else (0.0, 1.0)
-            for node, (low, high) in self._ranges.items()
-        }
-        self._rounded = {
-            node: flat.remade(
-                node.layer,
-                [quantizers.on_grid(flat.kernel(node.layer), node.layer), node.layer.bias.numpy()],
-            )
-            for node in kernels
-            if quantizers.base_name(node.name) not in in_float
-        }
+        kernels = [node for node in graph.nodes if isinstance(node.layer, flat.KERNEL_LAYERS)]
+        chosen = [node for node in kernels if quantizers.base_name(node.name) not in in_float]
+        if trained:
+            weights = {node: _nearest(node.layer) for node in chosen}
+        else:
+            weights = self._fit(chosen, images := list(images), weight_limit)
+        self._rounded = {node: _convertible(node.layer, *weights[node]) for node in chosen}
         for node, layer in self._rounded.items():
             layer(tf_keras.Input(node.inputs[0].shape))
+        self._ranges, self.is_calibrated = self._choose_ranges(trained, images, method)
         self.float_kernels = {
             node.name: node.layer for node in kernels if node not in self._rounded
         }
@@ -94,10 +85,51 @@ class Int8Model:
             errors[name] = np.sqrt(np.mean(np.square(outputs(name) - exact))) / exact.std()
         return [(name, float(error)) for name, error in errors.most_common()]
 
+    def _fit(
+        self, kernels: list[Node], images: list[np.ndarray], limit: int
+    ) -> dict[Node, list[np.ndarray]]:
+        """Equalizes the graph's own layers, and returns the rounded weights of `kernels`."""
+        limited = [
+            node
+            for node in self._graph.nodes
+            if node in self._points or isinstance(node.layer, layers.Activation)
+        ]
+        seen = statistics.gather(self._graph, limited, kernels, images)
+        gains, weights = equalization.equalize(self._graph, seen.peaks), {}
+        for node, windows in seen.windows.items():
+            gain = gains.get(node.inputs[0])
+            windows = windows if gain is None else windows.scaled(gain)
+            is_depthwise = isinstance(node.layer, layers.DepthwiseConv2D)
+            steps = quantizers.WEIGHT_LIMIT if is_depthwise else limit
+            weights[node] = kernel_rounding.rounded(node.layer, windows, steps)
+        return weights
+
+    def _choose_ranges(
+        self, trained: dict[str, Range], images: Iterable[np.ndarray], method: str
+    ) -> tuple[dict[Node, Range], bool]:
+        """The ranges, and whether any had to be calibrated."""
+        ranges = {self._graph.input: _PIXELS}
+        for node, point in self._points.items():
+            if point.range_of is node and point.owner in trained:
+                ranges[node] = trained[point.owner]
+        sources = dict.fromkeys(point.range_of for point in self._points.values())
+        if unknown := [node for node in sources if node not in ranges]:
+            found = calibration.ranges(self._graph, unknown, images, method)
+            answers = {point.range_of for node, point in self._points.items() if node.is_output}
+            for node, (low, high) in found.items():
+                # Scores beyond those of the samples would otherwise tie.
+                room = _HEADROOM * (high - low) * (node in answers)
+                ranges[node] = low - room, high + room
+        # A layer that gives only zeros has no range, and XNNPACK refuses steps as fine as that.
+        return {
+            node: (low, high) if high - low > _DEAD_WIDTH else (0.0, 1.0)
+            for node, (low, high) in ranges.items()
+        }, bool(unknown)
+
     def _run(self, pixels: tf.Tensor, is_int8: Callable[[str], bool]) -> tf.Tensor:
         def rounded(node: Node, values: tf.Tensor) -> tf.Tensor:
             point = self._points.get(node)
-            if point is None or not is_int8(point.owner):
+            if point is None or not is_int8(point.owner) or _pads_a_convolution(node):
                 return values
             return tf.quantization.fake_quant_with_min_max_args(
                 values, *self._ranges[point.range_of]
@@ -108,3 +140,21 @@ class Int8Model:
             return rounded(node, flat.call(layer, inputs))
 
         return self._graph.replay(rounded(self._graph.input, pixels), rule)
+
+
+def _nearest(layer: layers.Layer) -> list[np.ndarray]:
+    return [quantizers.on_grid(flat.kernel(layer), layer), layer.bias.numpy()]
+
+
+def _convertible(layer: layers.Layer, kernel: np.ndarray, bias: np.ndarray) -> layers.Layer:
+    """Where all biases are equal, LiteRT's converter rounds each by the first channel's step."""
+    bias = bias.astype(np.float32)
+    if bias[0] and (bias == bias[0]).all():
+        bias[0] = np.nextafter(bias[0], np.float32(0))
+    return flat.remade(layer, [kernel, bias])
+
+
+def _pads_a_convolution(node: Node) -> bool:
+    """Zeros need no rounding, and with none in between, padding folds into the convolution."""
+    readers = all(isinstance(each.layer, flat.CONVOLUTIONS) for each in node.consumers)
+    return type(node.layer) is layers.ZeroPadding2D and readers and not node.is_output

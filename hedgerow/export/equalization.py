@@ -1,0 +1,100 @@
+"""Scales weak channels up, since all the channels of an int8 tensor share one range.
+
+The kernels that make a channel are multiplied by a factor, and those that read it are divided by
+it, so the model computes the same (Nagel et al., 2019).
+"""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from tf_keras import layers
+
+from hedgerow.export import statistics
+from hedgerow.graph import flat
+from hedgerow.graph.flat import Graph, Node
+
+_MOST_GAIN = 32.0
+# Scaling a channel before these is the same as scaling it after them.
+_LINEAR = (
+    *(layers.Add, layers.ZeroPadding2D, layers.Resizing, layers.Reshape),
+    *(layers.MaxPooling2D, layers.AveragePooling2D, layers.GlobalAveragePooling2D),
+)
+
+
+def equalize(graph: Graph, peaks: Mapping[Node, np.ndarray]) -> dict[Node, np.ndarray]:
+    """Changes the weights of a folded model, and returns the factors of each node that changed.
+
+    `peaks` has the largest magnitude of each channel, for the nodes whose outputs are rounded and
+    for the activations.
+    """
+    gains: dict[Node, np.ndarray] = {}
+    for group in _groups(graph):
+        known = [peaks[node] * _gate(node, peaks) for node in group if node in peaks]
+        if not np.any(known):
+            continue
+        highest = np.max(known, 0)
+        # The root leaves room for images that stir a channel more than the samples did, and
+        # shares the burden with the kernels that read it.
+        gain = (highest / highest.max()).clip(_MOST_GAIN**-2) ** -0.5
+        for node in group:
+            if _activation(node) == "relu6":
+                # It then clips only beyond the samples, as the range does too.
+                gain = np.minimum(gain, np.sqrt(6 / peaks[node].clip(1e-6)))
+        gains |= dict.fromkeys(group, gain)
+    for node in filter(_has_kernel, graph.nodes):
+        _rescale(node.layer, gains.get(node.inputs[0]), gains.get(node))
+    return gains
+
+
+def _groups(graph: Graph) -> Iterator[set[Node]]:
+    """The sets of nodes that must share their factors, and that nothing forbids to have any."""
+    joined, fixed = DisjointSet([graph.input, *graph.nodes]), {graph.input}
+    for node in graph.nodes:
+        if not _has_kernel(node):
+            carried = _carried(node)
+            fixed |= {source for source in node.inputs if source not in carried}
+            fixed |= set() if carried else {node}
+            for source in carried:
+                joined.merge(source, node)
+    for group in joined.subsets():
+        if not any(node in fixed or node.is_output for node in group):
+            yield group
+
+
+def _carried(node: Node) -> list[Node]:
+    """The inputs whose factors pass through `node`."""
+    kind = type(node.layer)
+    if any(source.shape[-1] != node.shape[-1] for source in node.inputs):
+        return []
+    if kind is layers.Multiply and len(set(node.inputs)) == len(node.inputs):
+        return [source for source in node.inputs if source.shape == node.shape][:1]
+    return node.inputs if kind in _LINEAR or _activation(node) in ("relu", "relu6") else []
+
+
+def _gate(node: Node, peaks: Mapping[Node, np.ndarray]) -> float:
+    """The most that `node` is then multiplied by, which puts it in the units of the product."""
+    products = [each for each in node.consumers if type(each.layer) is layers.Multiply]
+    gates = [source for product in products for source in product.inputs if source is not node]
+    return max((peaks[gate].max() for gate in gates if gate in peaks), default=1.0)
+
+
+def _activation(node: Node) -> str | None:
+    return node.layer.activation.__name__ if type(node.layer) is layers.Activation else None
+
+
+def _has_kernel(node: Node) -> bool:
+    return type(node.layer) in flat.KERNEL_LAYERS and node.layer.activation.__name__ == "linear"
+
+
+def _rescale(layer: layers.Layer, inward: np.ndarray | None, outward: np.ndarray | None) -> None:
+    kernel, bias = layer.get_weights()
+    groups = statistics.groups(layer)
+    columns = flat.by_output_channel(kernel, layer)
+    if inward is not None:
+        by_group = inward.reshape(groups, -1).T[:, :, None]
+        split = columns.reshape(-1, len(by_group), groups, len(bias) // groups)
+        columns = (split / by_group).reshape(columns.shape)
+    if outward is not None:
+        columns, bias = columns * outward, bias * outward
+    layer.set_weights([columns.reshape(kernel.shape), bias])
