@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from tf_keras import layers
 
 from hedgerow.export import statistics
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
 from hedgerow.graph.flat import Graph, Node
 
 _MOST_GAIN = 32.0
@@ -64,8 +64,8 @@ def _groups(graph: Graph) -> Iterator[set[Node]]:
 
 def _carried(node: Node) -> list[Node]:
     """The inputs whose factors pass through `node`."""
-    kind = type(node.layer)
-    if any(source.shape[-1] != node.shape[-1] for source in node.inputs):
+    kind = node.kind
+    if any(source.shape[-1:] != node.shape[-1:] for source in node.inputs):
         return []
     if kind is layers.Multiply and len(set(node.inputs)) == len(node.inputs):
         return [source for source in node.inputs if source.shape == node.shape][:1]
@@ -74,17 +74,17 @@ def _carried(node: Node) -> list[Node]:
 
 def _gate(node: Node, peaks: Mapping[Node, np.ndarray]) -> float:
     """The most that `node` is then multiplied by, which puts it in the units of the product."""
-    products = [each for each in node.consumers if type(each.layer) is layers.Multiply]
+    products = [each for each in node.consumers if each.kind is layers.Multiply]
     gates = [source for product in products for source in product.inputs if source is not node]
     return max((peaks[gate].max() for gate in gates if gate in peaks), default=1.0)
 
 
 def _activation(node: Node) -> str | None:
-    return node.layer.activation.__name__ if type(node.layer) is layers.Activation else None
+    return kinds.activation_name(node.layer.activation) if node.kind is layers.Activation else None
 
 
 def _has_kernel(node: Node) -> bool:
-    return type(node.layer) in flat.KERNEL_LAYERS and node.layer.activation.__name__ == "linear"
+    return node.kind in flat.KERNEL_LAYERS and kinds.is_linear(node.layer.activation)
 
 
 def _rescale(layer: layers.Layer, inward: np.ndarray | None, outward: np.ndarray | None) -> None:

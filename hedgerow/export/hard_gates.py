@@ -11,10 +11,10 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.graph import flat, quantizers
+from hedgerow.graph import flat, kinds, quantizers
 from hedgerow.graph.flat import Node, Tensor
 
-_PROBE = np.linspace(-8, 8, 33, dtype=np.float32)
+_PROBE = np.linspace(-8, 8, 33, dtype=np.float32).reshape(1, 1, 1, -1)
 _SIGMOID = (_PROBE + 3).clip(0, 6) / 6
 
 
@@ -25,8 +25,10 @@ def opened(folded: tf_keras.Model, in_float: Collection[str]) -> tf_keras.Model:
     for node in graph.nodes:
         source = node.inputs[0]
         if (
-            type(node.layer) is layers.Activation
-            and type(source.layer) in flat.CONVOLUTIONS
+            node.kind is layers.Activation
+            and source.kind in flat.CONVOLUTIONS
+            and kinds.is_linear(source.layer.activation)
+            and kinds.is_from_a_library(node.layer.activation)
             and source.only_consumer is node
             and not {node.name, quantizers.base_name(source.name)} & set(in_float)
         ):
@@ -36,7 +38,7 @@ def opened(folded: tf_keras.Model, in_float: Collection[str]) -> tf_keras.Model:
                 rules |= {node: opener} if np.allclose(found, curve, 1e-4, 1e-6) else {}
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-        if type(node.layer) is layers.Add:
+        if node.kind is layers.Add:
             # A sum's inputs must be equalized alike. Behind a layer of its own, the first block's
             # input is free of that; its channels are up to thirty times weaker than the sum's.
             inputs = [

@@ -41,11 +41,11 @@ class Int8Model:
         in_float = patterns.select(list(names), float_patterns, "--float_layers")
         for layer in model.layers if trained else ():
             # Training left this one out, so it has not learned to be rounded.
-            if isinstance(layer, flat.KERNEL_LAYERS) and quantizers.grid_bits(layer) is None:
+            if flat.has_kernel(layer) and quantizers.grid_bits(layer) is None:
                 in_float.add(layer.name)
         self._graph = graph = flat.Graph(folded if trained else hard_gates.opened(folded, in_float))
         self._points = quantizers.place(graph, in_float)
-        kernels = [node for node in graph.nodes if isinstance(node.layer, flat.KERNEL_LAYERS)]
+        kernels = [node for node in graph.nodes if node.kind in flat.KERNEL_LAYERS]
         chosen = [node for node in kernels if quantizers.base_name(node.name) not in in_float]
         if trained:
             weights = {node: _nearest(node.layer) for node in chosen}
@@ -92,15 +92,14 @@ class Int8Model:
         limited = [
             node
             for node in self._graph.nodes
-            if node in self._points or isinstance(node.layer, layers.Activation)
+            if node in self._points or node.kind is layers.Activation
         ]
         seen = statistics.gather(self._graph, limited, kernels, images)
         gains, weights = equalization.equalize(self._graph, seen.peaks), {}
         for node, windows in seen.windows.items():
             gain = gains.get(node.inputs[0])
             windows = windows if gain is None else windows.scaled(gain)
-            is_depthwise = isinstance(node.layer, layers.DepthwiseConv2D)
-            steps = quantizers.WEIGHT_LIMIT if is_depthwise else limit
+            steps = quantizers.WEIGHT_LIMIT if node.kind is layers.DepthwiseConv2D else limit
             weights[node] = kernel_rounding.rounded(node.layer, windows, steps)
         return weights
 
@@ -137,7 +136,7 @@ class Int8Model:
 
         def rule(node: Node, inputs: list[tf.Tensor]) -> tf.Tensor:
             layer = self._rounded.get(node, node.layer) if is_int8(node.name) else node.layer
-            return rounded(node, flat.call(layer, inputs))
+            return rounded(node, node.apply(inputs, layer))
 
         return self._graph.replay(rounded(self._graph.input, pixels), rule)
 
@@ -156,5 +155,5 @@ def _convertible(layer: layers.Layer, kernel: np.ndarray, bias: np.ndarray) -> l
 
 def _pads_a_convolution(node: Node) -> bool:
     """Zeros need no rounding, and with none in between, padding folds into the convolution."""
-    readers = all(isinstance(each.layer, flat.CONVOLUTIONS) for each in node.consumers)
-    return type(node.layer) is layers.ZeroPadding2D and readers and not node.is_output
+    readers = all(each.kind in flat.CONVOLUTIONS for each in node.consumers)
+    return node.kind is layers.ZeroPadding2D and readers and not node.is_output

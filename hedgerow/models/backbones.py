@@ -25,10 +25,22 @@ Builder = Callable[[Any, Sequence[int], Style], tf_keras.Model]
 
 
 def register_backbone(name: str, config_class: type[Config]) -> Callable[[Builder], Builder]:
-    """Makes `name` a `type` of `task.model.backbone`, with `config_class` as its block.
+    """Adds a `type` of `task.model.backbone`.
 
-    The function gets that block, the input's `[height, width, channels]` and a `Style`. It returns
-    a Keras model from normalized images to features by level: `{"3": stride 8, "4": stride 16}`.
+    Args:
+        name: The type.
+        config_class: Its block of keys.
+
+    Returns:
+        A decorator for a function of that block, the input's `[height, width, channels]` and a
+        `Style`. The function returns a Keras model from normalized images to features by level:
+        `{"3": stride 8, "4": stride 16}`.
+
+    Example:
+        @hedgerow.register_backbone("tiny", Tiny)
+        def tiny(block, shape, style):
+            image = tf_keras.Input(shape)
+            return tf_keras.Model(image, {"1": tf_keras.layers.Conv2D(block.width, 2, 2)(image)})
     """
 
     def register(builder: Builder) -> Builder:

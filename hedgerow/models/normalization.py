@@ -5,7 +5,7 @@ import functools
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
 from hedgerow.graph.flat import Node, Tensor
 
 _MOST_GROUPS = 32
@@ -15,15 +15,16 @@ _LEAST_GROUP_SIZE = 4
 
 def replaced(model: tf_keras.Model, kind: str) -> tf_keras.Model:
     """`model` with the `norm_activation.norm` of `kind`. Layers keep their names and scales."""
-    norms = {layer for layer in model.layers if isinstance(layer, layers.BatchNormalization)}
-    for layer in norms if kind == "frozen_batch" else ():
-        layer.trainable = False
+    for layer in model.submodules if kind == "frozen_batch" else ():
+        if isinstance(layer, layers.BatchNormalization):
+            layer.trainable = False
     if kind != "group":
         return model
     grouped = functools.cache(_grouped)
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-        return flat.call(grouped(node.layer) if node.layer in norms else node.layer, inputs)
+        is_norm = kinds.of(node.layer) is layers.BatchNormalization
+        return node.apply(inputs, grouped(node.layer) if is_norm else None)
 
     return flat.Graph(model).rewrite(rule)
 
@@ -32,7 +33,7 @@ def _grouped(norm: layers.BatchNormalization) -> layers.Layer:
     channels = norm.moving_mean.shape[0]
     most = max(1, min(_MOST_GROUPS, channels // _LEAST_GROUP_SIZE))
     groups = max(count for count in range(1, most + 1) if channels % count == 0)
-    keys = {key: getattr(norm, key) for key in ("epsilon", "center", "scale", "name")}
+    keys = {key: getattr(norm, key) for key in ("epsilon", "center", "scale", "name", "trainable")}
     layer = layers.GroupNormalization(groups, **keys)
-    flat.start_from(layer, [weight.numpy() for weight in norm.trainable_weights])
+    flat.start_from(layer, [w.numpy() for w in (norm.gamma, norm.beta) if w is not None])
     return layer

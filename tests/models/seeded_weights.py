@@ -11,7 +11,11 @@ import numpy as np
 
 RECORD = Path(__file__).parents[1] / "golden" / "timm.json"
 PIXELS = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
-MODELS = ("mobilenetv2_100", "mobilenetv3_large_100", "tf_mobilenetv3_small_100")
+MODELS = (
+    *("mobilenetv4_conv_small", "mobilenetv3_large_100", "mobilenetv3_small_100"),
+    *("mobilenetv2_100", "efficientnet_lite0"),
+    *("tf_mobilenetv3_large_100", "tf_mobilenetv3_small_100", "tf_efficientnet_lite0"),
+)
 
 
 def tensors(shapes):
@@ -24,6 +28,19 @@ def tensors(shapes):
     return {name: draw(name, shape).astype(np.float32) for name, shape in shapes.items()}
 
 
+def save(name, folder):
+    """Writes the files that the hub has for such a model, and returns timm's logits on `PIXELS`."""
+    import safetensors.numpy
+
+    records = json.loads(RECORD.read_text())
+    folder.mkdir(parents=True, exist_ok=True)
+    shapes = records[name.removeprefix("tf_")]["shapes"]
+    safetensors.numpy.save_file(tensors(shapes), folder / "model.safetensors")
+    config = {"architecture": name, "pretrained_cfg": records[name]["pixels"]}
+    (folder / "config.json").write_text(json.dumps(config))
+    return records[name]["logits"]
+
+
 def _record(name):
     import timm
     import torch
@@ -31,10 +48,18 @@ def _record(name):
     model = timm.create_model(name, num_classes=8).eval()
     shapes = {key: list(value.shape) for key, value in model.state_dict().items() if value.ndim}
     model.load_state_dict({k: torch.tensor(v) for k, v in tensors(shapes).items()}, strict=False)
-    normalized = (PIXELS / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    pixels = {key: model.pretrained_cfg[key] for key in ("mean", "std")}
+    normalized = (PIXELS / 255 - pixels["mean"]) / pixels["std"]
     logits = model(torch.tensor(normalized, dtype=torch.float32).permute(0, 3, 1, 2))
-    return {"logits": logits[0].tolist(), "shapes": shapes}
+    return {"logits": logits[0].tolist(), "pixels": pixels, "shapes": shapes}
+
+
+def _record_all():
+    records = {name: _record(name) for name in MODELS}
+    for name in filter(lambda name: name.startswith("tf_"), MODELS):
+        assert records[name].pop("shapes") == records[name.removeprefix("tf_")]["shapes"]
+    return records
 
 
 if __name__ == "__main__":
-    RECORD.write_text(json.dumps({name: _record(name) for name in MODELS}) + "\n")
+    RECORD.write_text(json.dumps(_record_all(), separators=(",", ":")) + "\n")

@@ -3,14 +3,12 @@ import json
 import huggingface_hub
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import hedgerow
 from hedgerow import UserError, task_factory
 from hedgerow.configs import loading
 from hedgerow.runs import checkpoints
 from tests import toy
-from tests.models import seeded_weights
 
 SMALL = "task.model={num_classes: 3, input_size: [32, 32, 3]}"
 
@@ -21,21 +19,27 @@ def _initialize(*overrides):
 
 
 @pytest.mark.parametrize(
-    ("source", "backbone", "least"),
+    ("source", "least"),
     [
-        ("timm/resnet18.a1_in1k", {"resnet.model_id": 18}, 0.8),
-        pytest.param(
-            "timm/resnet50.a1_in1k", {"resnet.model_id": 50}, 0.88, marks=pytest.mark.slow
+        ("timm/resnet18.a1_in1k", 0.8),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in (
+                ("timm/resnet50.a1_in1k", 0.88),
+                ("google/vit-base-patch16-224", 0.88),
+                ("timm/mobilenetv4_conv_small.e2400_r224_in1k", 0.8),
+                ("timm/mobilenetv3_large_100.ra_in1k", 0.8),
+                ("timm/efficientnet_lite0.ra_in1k", 0.8),
+            )
         ),
-        pytest.param("google/vit-base-patch16-224", {"type": "vit"}, 0.88, marks=pytest.mark.slow),
     ],
 )
-def test_pretrained_weights_recognize_imagenet_photos(source, backbone, least, shared, tmp_path):
+def test_pretrained_weights_recognize_imagenet_photos(source, least, shared, tmp_path):
     data = {
         "input_path": str(shared / "imagenet-samples/labels.csv"),
         "label_column": "index_0_999",
     }
-    model = {"num_classes": 1000, "input_size": [224, 224, 3], "backbone": backbone}
+    model = {"num_classes": 1000, "input_size": [224, 224, 3]}
     source = f"hf://{source}"
     keys = {"task": {"validation_data": data, "model": model, "init_checkpoint": source}}
     config = loading.load("classification", [], [json.dumps(keys)])
@@ -44,31 +48,8 @@ def test_pretrained_weights_recognize_imagenet_photos(source, backbone, least, s
     assert validation["accuracy"] >= least
 
 
-@pytest.mark.parametrize(
-    ("name", "keys"),
-    [
-        ("mobilenetv2_100", "{model_id: MobileNetV2, layout: torch}"),
-        ("mobilenetv3_large_100", "{model_id: MobileNetV3Large, layout: torch}"),
-        (
-            "tf_mobilenetv3_small_100",
-            "{model_id: MobileNetV3Small}, norm_activation.norm_epsilon: 0.001",
-        ),
-    ],
-)
-def test_timms_mobilenets_give_timms_outputs(name, keys, tmp_path):
-    record = json.loads(seeded_weights.RECORD.read_text())[name]
-    path = tmp_path / f"{name}.safetensors"
-    safetensors.numpy.save_file(seeded_weights.tensors(record["shapes"]), path)
-    model = f"task.model={{num_classes: 8, input_size: [64, 64, 3], backbone.mobilenet: {keys}}}"
-    config = loading.load("classification", [], [model, f"task.init_checkpoint={path}"])
-    task = task_factory.get_task(config.task)
-    model = task.build_model()
-    assert task.initialize(model)
-    np.testing.assert_allclose(model(seeded_weights.PIXELS)[0], record["logits"], atol=1e-4)
-
-
 def test_a_failed_download_says_how_to_go_on(monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
