@@ -8,5 +8,6 @@ from hedgerow.tasks.builtin import (  # noqa: F401
     RetinaNetTask,
     SemanticSegmentationTask,
 )
+from hedgerow.tasks.detection.head import Head as DetectionHead  # noqa: F401
 
 __all__ = ["get_task", "register_task_cls"]

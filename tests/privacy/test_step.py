@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+import tf_keras
 from scipy import stats
 
 from hedgerow import Trainer, UserError, optimization
@@ -41,6 +42,7 @@ def _clipped(task, batch, model, norm):
 )
 def test_gradients_equal_a_plain_loops(name, keys, by_layer, toy_data):
     _, task, batch = _prepared(name, toy_data, "task.train_data.micro_batch_size=3", keys)
+    tf_keras.utils.set_random_seed(0)
     model, each = task.build_model(), []
     assert layerwise.serves(model) == by_layer
     for row in range(4):
