@@ -95,7 +95,8 @@ class Candidates:
 
     def _quantized(self, model: Row) -> Row:
         start = self.journal.folder / model["run"] if model["run"] else None
-        run, stages = self._train(self._size(model["cut"][0]), self._recipes.quantizing, start, 0.5)
+        quantizing = functools.partial(self._recipes.quantizing, self.options.format)
+        run, stages = self._train(self._size(model["cut"][0]), quantizing, start, 0.5)
         return {**model, "run": run, "stages": model["stages"] + stages}
 
     def _train(
@@ -113,12 +114,14 @@ class Candidates:
             return self._recipes.config(size, stages(count), start)
 
         if run.params.exists():
-            count = run.config().stages[-1].trainer["train_steps"]
+            # As it began, whatever the recipes of this release are.
+            own = run.config()
         else:
-            count = self._recipes.affordable_steps(config, self.budget.end_of_training(share))
+            own = config(self._recipes.affordable_steps(config, self.budget.end_of_training(share)))
+        count = own.stages[-1].trainer["train_steps"]
         logger.info("Training candidate %d for %d steps.", len(rows), count)
-        run_experiment(config(count), run.path, "train", on_progress=self.on_progress)
-        return run.path.name, stages(count)
+        run_experiment(own, run.path, "train", on_progress=self.on_progress)
+        return run.path.name, own.as_dict()["stages"]
 
     def _tries(self) -> int:
         return len({row["run"] for row in self.journal.rows} - {None})

@@ -52,8 +52,10 @@ class Recipes:
         first = {"name": "cut", "task": {"techniques": [pruning]}, "trainer": {"train_steps": 0}}
         return [first] * bool(cut.ratios) + [self._stage("recover", [], count, _RECOVERY_RATE)]
 
-    def quantizing(self, count: int) -> list[Stage]:
-        technique = {"type": "quantization", "freeze_batch_norm_at": 0}
+    def quantizing(self, format_name: str, count: int) -> list[Stage]:
+        # ONNX Runtime's fast kernels overflow with 8-bit weights on x86 without VNNI.
+        bits = 7 if format_name == "onnx" else 8
+        technique = {"type": "quantization", "weight_bits": bits, "freeze_batch_norm_at": 0}
         return [self._stage("quantize", [technique], count, _QUANTIZATION_RATE)]
 
     def config(
