@@ -49,10 +49,16 @@ def read_any_report(folder: Path) -> Report | None:
                 raise KeyError(min(missing))
     except UserError:
         # A run's folder may hold a user's own file of that name.
-        if any(folder.glob("ckpt-*")) or (folder / "stages").exists():
+        if has_checkpoints(folder):
             return None
         raise
     return versions.EXPORT.upgrade(report, path)
+
+
+def has_checkpoints(folder: Path) -> bool:
+    return any(folder.glob("ckpt-*")) or any(
+        (folder / name).exists() for name in ("best", "stages")
+    )
 
 
 def open_folder(folder: Path, report: Report, threads: int) -> Model:
@@ -139,12 +145,9 @@ def _reading(path: Path) -> Iterator[None]:
 def _codec_of_first_release(folder: Path, report: Report) -> Codec:
     """These reports have no description, so it is gathered from the folder's other files."""
     resizing = Resizing.from_dict(report["resize"], report["inputs"]["image"]["shape"][-1])
-    labels = (folder / "labels.txt").read_text(encoding="utf-8")
-    names, outputs = tuple(labels.removesuffix("\n").split("\n")), report["outputs"]
-    scores = outputs.get("probabilities") or outputs.get("class_logits")
-    count = scores["shape"][-1] if scores else len(report["validation"]["per_class"])
-    if len(names) != count:
-        raise UserError(f"{folder / 'labels.txt'} has {len(names)} lines, not {count}. {_CURE}")
+    # The figures have the names exactly, even one with a line break. A user's own task may not.
+    labels = (folder / "labels.txt").read_text(encoding="utf-8").splitlines()
+    names, outputs = tuple(report["validation"].get("per_class") or labels), report["outputs"]
 
     def stored(key: str) -> Any:
         """That release wrote each of these keys on a line, so no YAML parser need be installed."""

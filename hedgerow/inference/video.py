@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from hedgerow.errors import UserError
+from hedgerow.errors import RunError, UserError
 from hedgerow.inference.optional import require
 
 SUFFIXES = (
@@ -108,7 +108,8 @@ class Writer:
 
     def __init__(self, path: Path, rate: Fraction) -> None:
         self._container = _av().open(str(path.absolute()), "w", format="mp4")
-        self._stream = self._container.add_stream("h264", rate.limit_denominator(1001))
+        with _encoding():
+            self._stream = self._container.add_stream("h264", rate.limit_denominator(1001))
         self._stream.options = {"preset": "veryfast"}
         self._stream.codec_context.time_base = _TICK
         self._last = -1
@@ -123,12 +124,24 @@ class Writer:
         frame = _av().VideoFrame.from_ndarray(np.asarray(picture.crop((0, 0, *size))), "rgb24")
         self._last = max(self._last + 1, round(seconds / _TICK))
         frame.pts, frame.time_base = self._last, _TICK
-        self._container.mux(self._stream.encode(frame))
+        with _encoding():
+            self._container.mux(self._stream.encode(frame))
 
     def close(self) -> None:
-        with self._container:
+        with _encoding(), self._container:
             if self._last >= 0:
                 self._container.mux(self._stream.encode(None))
+
+
+@contextlib.contextmanager
+def _encoding() -> Iterator[None]:
+    try:
+        yield
+    except (_av().FFmpegError, _av().codec.codec.UnknownCodecError) as error:
+        raise RunError(
+            f"the video of the results could not be written: {error}. Make room on the disk, or "
+            "install a PyAV that encodes H.264."
+        ) from None
 
 
 def _upright(frame: Any) -> np.ndarray:

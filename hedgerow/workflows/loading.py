@@ -52,9 +52,10 @@ def open_path(path: Path, checkpoint: str | None, threads: int) -> Model:
 
 
 def _open_run(path: Path, checkpoint: str | None) -> Model:
-    if files := [*path.glob("*.tflite"), *path.glob("*.onnx")] * (not any(path.glob("ckpt-*"))):
+    files = [*path.glob("*.tflite"), *path.glob("*.onnx")]
+    if files and not exports.has_checkpoints(path):
         raise UserError(f"{path} has no {exports.REPORT}. Restore it, or give the file {files[0]}.")
-    if not (path / "params.yaml").exists() and not (path / "stages").exists():
+    if not (path / "params.yaml").exists() and not exports.has_checkpoints(path):
         raise UserError(
             f"{path} is not a run or an export: it has no params.yaml and no {exports.REPORT}. "
             "Give the folder that `train` or `export` wrote."

@@ -163,7 +163,6 @@ def _cut(path):
         ("segmentation_onnx", "report.json", b'{"a": 1}', "not hedgerow's .it has no 'files'"),
         ("segmentation_onnx", "report.json", Path.unlink, "has no report.json"),
         ("detection_raw_onnx", "anchors.npy", _cut, "anchors.npy is cut short"),
-        ("detection_raw_onnx", "labels.txt", b"one\n", "has 1 lines, not 2"),
         ("detection_raw_onnx", "params.yaml", b"", "params.yaml is cut short"),
     ],
 )

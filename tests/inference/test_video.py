@@ -100,6 +100,7 @@ def test_videos_in_a_folder_and_a_missing_package_are_named(
     assert "pip install av" in predict(export, clip).err
 
 
+@pytest.mark.slow
 def test_no_frame_is_held_on_to(film, exact, predict):
     export, peaks = exact(), []
     for frames in (2, 10, 100):
