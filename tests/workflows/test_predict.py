@@ -93,6 +93,28 @@ def test_a_users_own_masks_are_never_overwritten(cli, trained, toy_data, tmp_pat
     assert (done.status, "masks holds other files" in done.err) == (2, True)
 
 
+def test_a_run_and_its_export_keep_the_thresholds(trained, toy_data, tmp_path):
+    run, photo = trained("detection"), toy_data["detection"] / "val" / "100.png"
+    chosen = toy.results(run)["validation"]["thresholds"]
+    model = hedgerow.load(run)
+    assert (model.min_score, model.min_scores) == (chosen["min_score"], chosen["by_class"])
+    report = hedgerow.export_model(run, tmp_path, format="onnx")
+    assert report == json.loads((tmp_path / "report.json").read_text())
+    for path in (tmp_path, tmp_path / "model.onnx"):
+        exported = hedgerow.load(path)
+        assert exported.min_scores == pytest.approx(model.min_scores, abs=1e-3)
+        found, expected = (each.predict(photo).confident() for each in (exported, model))
+        assert found.labels == expected.labels == [toy.NAMES[toy.scene(100)[1]]]
+        np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
+
+
+def test_no_threshold_is_chosen_on_test_data(trained, toy_data):
+    other = {"task.test_data.input_path": toy_data["detection"] / "instances_train.json"}
+    results = hedgerow.evaluate(trained("detection"), params_override=other)
+    assert ("thresholds" in results["validation"], "thresholds" in results["test"]) == (True, False)
+    assert results["test"]["examples"] == 48
+
+
 @pytest.mark.parametrize(
     ("function", "flags", "message"),
     [
