@@ -22,7 +22,15 @@ MinScore = float | Mapping[str, float] | None
 
 
 class Model:
-    """What `hedgerow.load` returns. Several threads may share one."""
+    """What `hedgerow.load` returns. Several threads may share one.
+
+    Args:
+        codec: How an image is resized for the model, and its outputs are read.
+        runtime: What runs the model.
+
+    Example:
+        results = hedgerow.load("export").predict(["a.jpg", "b.jpg"])
+    """
 
     def __init__(self, codec: Codec, runtime: Runtime) -> None:
         self.codec, self.runtime = codec, runtime

@@ -29,6 +29,11 @@ def evaluate(
 ) -> dict[str, Any]:
     """Scores a run or an export on the validation and test data, and writes nothing.
 
+    Args:
+        model: A run's or an export's directory.
+        params_override: As the flag, or a dictionary of keys.
+        checkpoint: `best` or a step; by default the latest.
+
     Returns:
         What `hedgerow evaluate --json` prints.
 
@@ -52,6 +57,10 @@ def export_model(
     """Writes a run's model into the folder `output`, and checks the file in its own runtime.
 
     Args:
+        model_dir: The run's directory.
+        output: The folder to write to.
+        params_override: As the flag, or a dictionary of keys.
+        checkpoint: `best` or a step; by default the latest.
         flags: Those of `hedgerow export`, such as `format`, `precision` and `target`.
 
     Returns:
@@ -77,6 +86,10 @@ def compress(
     """Exports the fastest or smallest form of a run's model that loses at most `max_drop` points.
 
     Args:
+        model_dir: The run's directory.
+        output: The folder to write to.
+        params_override: As the flag, or a dictionary of keys.
+        on_progress: Is told the step and the time left while a candidate trains.
         flags: Those of `hedgerow compress`, such as `max_drop` and `budget_minutes`.
 
     Returns:

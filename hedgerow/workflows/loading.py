@@ -24,6 +24,9 @@ def load(
         checkpoint: For a run, `best` or a step; by default the latest.
         threads: For LiteRT and ONNX; by default one for each core that this process may use.
 
+    Returns:
+        The model.
+
     Example:
         hedgerow.load("export").predict("photo.jpg").draw().save("seen.jpg")
     """

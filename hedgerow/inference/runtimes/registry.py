@@ -17,6 +17,12 @@ _RUNTIMES: dict[str, type[Runtime]] = {}
 def register_runtime(format_name: str) -> Callable[[R], R]:
     """A class decorator that has `hedgerow.load` open exports of that format with the class.
 
+    Args:
+        format_name: What `--format` calls it.
+
+    Returns:
+        A decorator for a subclass of `Runtime`.
+
     Example:
         @hedgerow.register_runtime("my_format")
         class MyRuntime(hedgerow.Runtime):

@@ -16,7 +16,16 @@ Outputs = dict[str, np.ndarray]
 
 
 class Runtime(abc.ABC):
-    """A model, loaded in the program that users will run it with."""
+    """A model, loaded in the program that users will run it with.
+
+    Args:
+        path: The model's file.
+        threads: How many it may use.
+
+    Example:
+        @hedgerow.register_runtime("my_format")
+        class MyRuntime(hedgerow.Runtime): ...  # CONTRIBUTING.md has a whole one.
+    """
 
     file: ClassVar[str]
     """The model's name in an export's folder."""
