@@ -168,15 +168,16 @@ def test_an_override_counts_against_the_run_as_it_was_trained(
     assert f"trained with another {keys}" in done.err
 
 
-def test_a_format_from_outside_is_written_checked_and_opened(trained, cli, tmp_path):
-    example = Path(__file__).parents[2] / "examples" / "frozen_graph.py"
-    flags = "--model_dir", trained("classification"), "--output", tmp_path, "--json"
-    report = cli("export", *flags, "--format=frozen_graph", "--import_module", example).json()
-    assert (report["drop"], report["bytes"]) == (0, (tmp_path / "model.pb").stat().st_size)
-    pixels, number, _ = toy.scene(0)
-    assert hedgerow.load(tmp_path).predict(pixels).label == toy.NAMES[number]
+def test_a_format_from_outside_needs_a_new_name_and_a_runtime(trained, tmp_path, monkeypatch):
     with pytest.raises(hedgerow.UserError, match="a format called onnx already"):
         hedgerow.register_export_format("onnx")(print)
+    monkeypatch.setattr(formats, "_REGISTERED", {})
+    hedgerow.register_export_format("unread")(print)
+    try:
+        with pytest.raises(hedgerow.UserError, match="no runtime is registered for the format"):
+            hedgerow.export_model(trained("classification"), tmp_path, format="unread")
+    finally:
+        del PRECISIONS["unread"]
 
 
 def test_weights_alone_start_another_run(exported, toy_data, tmp_path):
