@@ -5,7 +5,7 @@ import itertools
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,11 @@ def read_report(path: Path) -> dict[str, Any] | None:
     if not isinstance(report, dict) or not {versions.KEY, "files"} <= report.keys():
         return None
     return versions.EXPORT.upgrade(report, path)
+
+
+def label_lines(names: Iterable[str]) -> str:
+    """A line for each class. A line break within a name would shift every later class."""
+    return "".join(" ".join(name.splitlines()) + "\n" for name in names)
 
 
 def list_files(path: Path) -> list[str]:

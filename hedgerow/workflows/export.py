@@ -20,13 +20,13 @@ from hedgerow.configs import loading
 from hedgerow.configs.export import CALIBRATIONS, ExportOptions
 from hedgerow.core.privacy import LEDGER
 from hedgerow.errors import UserError
-from hedgerow.export import directory, formats
+from hedgerow.export import directory, formats, onnx_weights
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import INPUT, Serving
 from hedgerow.export.targets import probing
 from hedgerow.export.targets.builtin import TARGETS
 from hedgerow.export.targets.target import Check, Target
-from hedgerow.graph import cost, folding, rounding
+from hedgerow.graph import cost, folding, quantizers, rounding
 from hedgerow.inference.codecs import Description
 from hedgerow.inference.runtimes import timing
 from hedgerow.inference.runtimes.runtime import Runtime
@@ -77,7 +77,7 @@ def export(
     job = _Export(task, opening.load_model(task, prefix), options, images, target)
     with directory.replacing(output) as draft:
         files.write_text(draft / "params.yaml", loading.dump(config))
-        files.write_text(draft / "labels.txt", "".join(f"{name}\n" for name in task.class_names))
+        files.write_text(draft / "labels.txt", directory.label_lines(task.class_names))
         if options.raw_outputs or job.ends_before_boxes:
             np.save(draft / "anchors.npy", task.raw_anchors())
         baseline = Baseline.measure(run.config(), task, job.model, prefix)
@@ -152,7 +152,9 @@ class _Export:
         if options.precision == "int8":
             method = options.calibration or CALIBRATIONS[0]
             model = self.target.rewrite(self.model)
-            self.int8 = Int8Model(model, self.images.calibration(), method, options.float_layers)
+            limit = onnx_weights.SAFE_LIMIT if options.format == "onnx" else quantizers.WEIGHT_LIMIT
+            images = self.images.calibration()
+            self.int8 = Int8Model(model, images, method, options.float_layers, limit)
             asked = options.calibration or options.calibration_images or options.calibration_data
             if asked and not self.int8.is_calibrated:
                 logger.warning("Training has set every range, so nothing is calibrated.")

@@ -105,3 +105,7 @@ def test_a_stop_or_a_kill_at_any_move_costs_no_export(earlier, tmp_path, monkeyp
             raise KeyboardInterrupt
         assert contents(killed) == before
     assert stop_at == 6
+
+
+def test_a_line_break_in_a_name_shifts_no_class():
+    assert directory.label_lines(["a\r\nb", "c\u2028d", "e"]).splitlines() == ["a b", "c d", "e"]

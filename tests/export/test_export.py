@@ -79,10 +79,7 @@ def test_onnx_kernels_are_stored_as_int8(task, exported):
     kernels = [
         tensor for tensor in graph.initializer if len(tensor.dims) == 4 and tensor.dims[2] == 3
     ]
-    assert {tensor.data_type for tensor in kernels} <= {
-        onnx.TensorProto.INT8,
-        onnx.TensorProto.UINT8,
-    }
+    assert {tensor.data_type for tensor in kernels} == {onnx.TensorProto.INT8}
     assert "BatchNormalization" not in {node.op_type for node in graph.node}
 
 

@@ -24,9 +24,9 @@ FROM_OUTPUTS = {
 FROM_MEDIAPIPE = {
     "classification": "{'label': label}",
     "segmentation": "{'mask': " + _ON_PHOTO.format("mask") + "}",
-    "detection": "{'detections': [{'label': d.categories[0].category_name, 'box': "
+    "detection": "{'detections': [{'label': c.category_name, 'box': "
     + _BOX.format("np.cumsum([[b.origin_x, b.origin_y], [b.width, b.height]], 0).ravel() / zoom")
-    + "} for d in detections for b in [d.bounding_box]]}",
+    + "} for d in detections for b in [d.bounding_box] for c in d.categories]}",
 }
 
 

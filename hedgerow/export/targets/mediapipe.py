@@ -10,7 +10,7 @@ import tensorflow as tf
 from ai_edge_litert.tools import flatbuffer_utils
 
 from hedgerow.errors import UserError
-from hedgerow.export import litert_edits
+from hedgerow.export import directory, litert_edits
 from hedgerow.export.serving import Serving
 from hedgerow.export.targets import agreement, mediapipe_metadata, probing
 from hedgerow.export.targets.target import Check, Target
@@ -65,7 +65,7 @@ class MediaPipe(Target):
         litert_edits.add_metadata(model, mediapipe_metadata.KEY, mediapipe_metadata.build(outputs))
         path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
         # The labels go in a zip archive at the end, whose fixed date keeps the bytes repeatable.
-        lines = "".join(" ".join(name.splitlines()) + "\n" for name in self.codec.names)
+        lines = directory.label_lines(self.codec.names)
         with zipfile.ZipFile(path, "a") as archive:
             archive.writestr(zipfile.ZipInfo(mediapipe_metadata.LABELS), lines)
         return [_STRETCHING]

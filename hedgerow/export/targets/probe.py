@@ -57,12 +57,15 @@ def in_mediapipe(mediapipe: Any, task: str, model: Path, pixels: np.ndarray) -> 
             vision.ObjectDetectorOptions(base)
         ) as finder:
             found = [finder.detect(image).detections for image in images]
-        for detections in found:
+        # MediaPipe merges detections that have the same box into one with several categories.
+        found = [
+            [(d.bounding_box, c.category_name) for d in ds for c in d.categories] for ds in found
+        ]
+        for pairs in found:
             rows = np.zeros((1, max(map(len, found)) + 1, 5))
-            for row, each in zip(rows[0], detections):  # noqa: B905
-                box, name = each.bounding_box, each.categories[0].category_name
+            for place, (box, name) in enumerate(pairs):
                 left, top = box.origin_x, box.origin_y
-                row[:] = left, top, left + box.width, top + box.height, names.index(name)
+                rows[0, place] = left, top, left + box.width, top + box.height, names.index(name)
             yield {"boxes": rows[..., :4], "classes": rows[..., 4]}
 
 
