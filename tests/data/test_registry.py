@@ -1,10 +1,12 @@
+import json
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from hedgerow import UserError
+from hedgerow import Sample, UserError, register_reader
 from hedgerow.data.readers import registry
-from hedgerow.data.readers.registry import register_reader
-from hedgerow.data.readers.samples import Sample
 from tests.data.reading import BOX, Read, warned, write
 
 
@@ -25,6 +27,14 @@ def test_a_registered_reader_gets_what_the_built_in_ones_do(tmp_path, caplog):
     assert read.validation == {"a/val/dog.2.jpg": "dog"}
     assert "stray.jpg" in warned(caplog)
     assert Read("classification", write(tmp_path, "b/x/1.png b/y/1.png"), "b").names == ["x", "y"]
+
+
+def test_the_manuals_reader_works(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "data.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    line = json.dumps({"file": "a.png", "names": ["cat"], "corners": [BOX]})
+    read = Read("detection", write(tmp_path, {"a.png": None, "a.jsonl": line}), "a.jsonl")
+    assert read.train == {"a.png": [("cat", BOX)]}
 
 
 def test_boxes_and_masks(tmp_path):
