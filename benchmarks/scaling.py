@@ -1,15 +1,20 @@
-"""Measures start-up, step time and memory with 10,000 images and with ten times as many.
+"""Measures time and memory with 10,000 images and with ten times as many.
 
-Run it as `python -m benchmarks.scaling`. The images are 64-pixel JPEGs, and the model is tiny, so
-that the data's share shows. Start-up runs from a loaded TensorFlow to the end of the first step.
+`python -m benchmarks.scaling` measures `hedgerow data`, and fails if ten times the images need more
+than 12 times the time or the memory. It also shows what is left of each without loading TensorFlow.
+With `--train` it measures start-up and step time with a tiny model. The images are small JPEGs, so
+that the cost of each file shows. Memory is read from Linux's `/proc`.
 """
 
+import argparse
+import contextlib
 import io
 import json
 import multiprocessing
 import os
-import resource
+import re
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,7 +25,13 @@ from PIL import Image
 from tests import toy
 
 COUNTS = 10_000, 100_000
-TASKS = {"folders": "classification", "COCO JSON": "detection", "tfrecords": "classification"}
+TASKS = {
+    "folders": "classification",
+    "CSV of ids": "classification",
+    "COCO JSON": "detection",
+    "tfrecords": "classification",
+}
+MOST_GROWTH = 12
 _STEPS = 300
 
 
@@ -29,9 +40,14 @@ def write(root: Path, count: int) -> dict[str, Path]:
 
     encoded = []
     for number in range(3):
-        Image.fromarray(toy.scene(number)[0]).resize((64, 64)).save(file := io.BytesIO(), "JPEG")
+        Image.fromarray(toy.scene(number)[0]).resize((32, 32)).save(file := io.BytesIO(), "JPEG")
         encoded.append(file.getvalue())
         (root / "images" / str(number)).mkdir(parents=True)
+
+    def distinct(number: int) -> bytes:
+        """Decoders pass over what follows a JPEG's end. One size is the duplicate check's worst."""
+        return encoded[number % 3] + b"%08d" % number
+
     coco = {
         "images": [],
         "annotations": [],
@@ -39,26 +55,42 @@ def write(root: Path, count: int) -> dict[str, Path]:
     }
     for number in range(count):
         name = f"{number % 3}/{number}.jpg"
-        (root / "images" / name).write_bytes(encoded[number % 3])
-        coco["images"].append({"id": number, "file_name": name, "width": 64, "height": 64})
+        (root / "images" / name).write_bytes(distinct(number))
+        coco["images"].append({"id": number, "file_name": name, "width": 32, "height": 32})
         for place in range(3):
-            box = {"bbox": [8 * place, 8, 32, 32], "category_id": number % 3}
+            box = {"bbox": [4 * place, 4, 16, 16], "category_id": number % 3}
             coco["annotations"].append({"id": 3 * number + place, "image_id": number, **box})
     (root / "instances.json").write_text(json.dumps(coco))
-    examples = [
-        tfexample_utils.make_example(
-            {"image/encoded": [image], "image/class/label": [label]}
-        ).SerializeToString()
-        for label, image in enumerate(encoded)
-    ]
+    (root / "labels.csv").write_text("id,label\n" + "".join(f"{n},{n % 3}\n" for n in range(count)))
     for shard in range(10):
-        records = (examples[number % 3] for number in range(count // 10))
+        records = (
+            tfexample_utils.make_example(
+                {"image/encoded": [distinct(n)], "image/class/label": [n % 3]}
+            )
+            for n in range(shard, count, 10)
+        )
         tfexample_utils.dump_to_tfrecord(root / f"train-{shard}.tfrecord", records)
-    places = "images", "instances.json", "train-*.tfrecord"
+    places = "images", "labels.csv", "instances.json", "train-*.tfrecord"
     return {name: root / place for name, place in zip(TASKS, places, strict=True)}
 
 
-def measure(task: str, path: Path, run: str) -> dict[str, float]:
+def inspect(task: str, path: Path, output: str) -> dict[str, float]:
+    from hedgerow.cli.main import run
+    from hedgerow.workflows import inspect_data  # noqa: F401
+
+    flags = f"--experiment={task}", f"--data={path}", f"--output={output}"
+    start, loaded = time.process_time(), _peak_megabytes()
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert run(["data", *flags]) == 0
+    return {
+        "processor time (s)": time.process_time(),
+        "time after loading (s)": time.process_time() - start,
+        "peak memory (MB)": _peak_megabytes(),
+        "memory after loading (MB)": _peak_megabytes() - loaded,
+    }
+
+
+def train(task: str, path: Path, run: str) -> dict[str, float]:
     import official.vision  # noqa: F401
 
     from hedgerow.workflows.train import run_experiment
@@ -70,25 +102,39 @@ def measure(task: str, path: Path, run: str) -> dict[str, float]:
     return {
         "start-up (s)": times[1] - times[0],
         "step (ms)": 1000 * statistics.median(np.diff(times[2:])),
-        "peak memory (MB)": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "peak memory (MB)": _peak_megabytes(),
     }
 
 
+def _peak_megabytes() -> float:
+    # Not `ru_maxrss`, which a child takes over from its parent.
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def main() -> None:
-    found: dict[str, list[dict[str, float]]] = {name: [] for name in TASKS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--train", action="store_true")
+    parser.add_argument("--formats", nargs="+", choices=TASKS, default=list(TASKS))
+    flags = parser.parse_args()
+    measure = train if flags.train else inspect
+    found: dict[str, list[dict[str, float]]] = {name: [] for name in flags.formats}
     for count in COUNTS:
         with tempfile.TemporaryDirectory() as root:
             os.environ["XDG_CACHE_HOME"] = root
-            for name, path in write(Path(root), count).items():
+            paths = write(Path(root), count)
+            for name in found:
                 with multiprocessing.get_context("spawn").Pool(1) as pool:
                     found[name].append(
-                        pool.apply(measure, (TASKS[name], path, f"{root}/run {name}"))
+                        pool.apply(measure, (TASKS[name], paths[name], f"{root}/run {name}"))
                     )
     for name, (few, many) in found.items():
         figures = (
             f"{key} {few[key]:.1f} to {many[key]:.1f} ({many[key] / few[key]:.2f}x)" for key in few
         )
         print(f"{name}: {'; '.join(figures)}")
+    growths = (many[k] / few[k] for few, many in found.values() for k in few if "loading" not in k)
+    if max(growths) > MOST_GROWTH:
+        sys.exit(f"A figure grew more than {MOST_GROWTH} times.")
 
 
 if __name__ == "__main__":
