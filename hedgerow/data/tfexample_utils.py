@@ -34,7 +34,15 @@ def make_example(features: dict[str, Sequence[Any]]) -> tf.train.Example:
 def dump_to_tfrecord(
     record_file: str | os.PathLike, tf_examples: Iterable[tf.train.Example | bytes]
 ) -> None:
-    """Writes examples, serialized or not, to one file."""
+    """Writes examples, serialized or not, to one file.
+
+    Args:
+        record_file: The file to write.
+        tf_examples: What goes in it.
+
+    Example:
+        dump_to_tfrecord("toy.tfrecord", [create_classification_example(32, 32)] * 8)
+    """
     with tf.io.TFRecordWriter(os.fspath(record_file)) as writer:
         for example in tf_examples:
             writer.write(example if isinstance(example, bytes) else example.SerializeToString())
@@ -49,7 +57,22 @@ def create_classification_example(
     label: int | None = None,
     seed: int | None = None,
 ) -> tf.train.Example | bytes:
-    """Noise with the label 0 or 1, unless `label` is given."""
+    """Noise with the label 0 or 1, unless `label` is given.
+
+    Args:
+        image_height: In pixels.
+        image_width: In pixels.
+        image_format: How the image is encoded.
+        output_serialized_example: Whether to give bytes.
+        label: The class.
+        seed: Makes the example repeatable.
+
+    Returns:
+        A `tf.train.Example`, or its bytes.
+
+    Example:
+        example = create_classification_example(32, 32)
+    """
     random = np.random.default_rng(seed)
     features = _image(image_height, image_width, 3, image_format, random)
     features["image/class/label"] = [random.integers(2) if label is None else label]
@@ -64,7 +87,21 @@ def create_segmentation_test_example(
     *,
     seed: int | None = None,
 ) -> tf.train.Example | bytes:
-    """Noise with a mask of the classes 0, 1 and 2."""
+    """Noise with a mask of the classes 0, 1 and 2.
+
+    Args:
+        image_height: In pixels.
+        image_width: In pixels.
+        image_channel: The image's channels.
+        output_serialized_example: Whether to give bytes.
+        seed: Makes the example repeatable.
+
+    Returns:
+        A `tf.train.Example`, or its bytes.
+
+    Example:
+        example = create_segmentation_test_example(32, 32)
+    """
     random = np.random.default_rng(seed)
     features = _image(image_height, image_width, image_channel, "PNG", random)
     mask = random.integers(3, size=(image_height, image_width), dtype=np.uint8)
@@ -81,7 +118,22 @@ def create_detection_test_example(
     output_serialized_example: bool = False,
     seed: int | None = None,
 ) -> tf.train.Example | bytes:
-    """Noise with boxes of the classes 0 and 1."""
+    """Noise with boxes of the classes 0 and 1.
+
+    Args:
+        image_height: In pixels.
+        image_width: In pixels.
+        image_channel: The image's channels.
+        num_instances: The number of boxes.
+        output_serialized_example: Whether to give bytes.
+        seed: Makes the example repeatable.
+
+    Returns:
+        A `tf.train.Example`, or its bytes.
+
+    Example:
+        example = create_detection_test_example(32, 32)
+    """
     random = np.random.default_rng(seed)
     features = _image(image_height, image_width, image_channel, "PNG", random)
     starts = random.uniform(0, 0.5, (2, num_instances))
