@@ -11,7 +11,7 @@ from PIL import Image
 
 from hedgerow.data import classes, masks, records
 from hedgerow.data.readers import boxes, outlines
-from hedgerow.data.readers.boxes import Annotation
+from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.request import Request
 from hedgerow.data.records import Dataset, Mask, Naming, Parts, Record, UnlabelledError
 from hedgerow.errors import UserError, some
@@ -105,25 +105,20 @@ class _Drawing:
 
     def open(self) -> Image.Image:
         values = np.zeros(self.size[::-1], np.int32)
-        objects = self.annotation.boxes
-        if not self.annotation.is_layered:
-            # Small objects lie on large ones more often than under them.
-            objects = sorted(
-                objects, key=lambda box: (box.outline is not None, -_area(box.corners))
-            )
-        for box in objects:
+        objects, relative = self.annotation.boxes, self.annotation.relative
+        for box in objects if self.annotation.is_layered else sorted(objects, key=_height):
             if box.outline is not None:
                 values[box.outline.pixels(self.size)] = self.value_of[box.class_id]
             else:
-                frame = dataclasses.replace(
-                    outlines.rectangle(box.corners), relative=self.annotation.relative
-                )
+                frame = outlines.Polygons(outlines.rectangle(box.corners).rings, relative)
                 values[frame.pixels(self.size)] = masks.IGNORED
         return Image.fromarray(values)
 
 
-def _area(corners: Sequence[float]) -> float:
-    return (corners[2] - corners[0]) * (corners[3] - corners[1])
+def _height(box: Box) -> tuple[bool, float]:
+    """Small objects lie on large ones more often than under them. Bare boxes lie lowest."""
+    x0, y0, x1, y1 = box.corners
+    return box.outline is not None, -(x1 - x0) * (y1 - y0)
 
 
 def _with_masks(found: Dataset, annotations: Sequence[Annotation]) -> Dataset:

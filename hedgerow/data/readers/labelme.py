@@ -66,18 +66,14 @@ def _image(request: Request, finder: ImageFinder, file: Path, stated: str) -> Pa
     """Renaming leaves `imagePath` behind, so an image with the file's own stem comes next."""
     folder, name = request.tree.folder(file.parent), stated.replace("\\", "/").rpartition("/")[2]
     alike = folder.images_called(file.stem)
-    has_own_file = user_files.stem(name) != file.stem and folder.named(
-        f"{user_files.stem(name)}.json"
-    )
-    if alike and (has_own_file or not folder.named(name)):
-        return finder.find(file.stem, str(file))
-    if alike or folder.named(name):
-        return finder.find(name, str(file))
-    return (
-        finder.lookup(stated, str(file))
-        or finder.lookup(file.stem, str(file))
-        or finder.find(stated, str(file))
-    )
+    place, stem = str(file), user_files.stem(name)
+    is_anothers = stem != file.stem and folder.named(f"{stem}.json")
+    if folder.named(name) and not (alike and is_anothers):
+        return finder.find(name, place)
+    if alike:
+        return finder.find(file.stem, place)
+    found = finder.lookup(stated, place) or finder.lookup(file.stem, place)
+    return found or finder.find(stated, place)
 
 
 def _annotation(

@@ -131,6 +131,14 @@ class Tree:
         found = (path / match for name in names for match in self.folder(path).named(name))
         return next(filter(lambda file: file.is_file(), found), None)
 
+    def in_any_case(self, home: Path, parts: Iterable[str]) -> Path | None:
+        """The path that `parts` lead to from `home`, if there is just one."""
+        for part in parts:
+            if len(found := self.folder(home).named(part)) != 1:
+                return None
+            home /= found[0]
+        return home
+
     def walk(self, top: Path) -> Iterator[Folder]:
         """`top` and every folder below it, in order."""
         visited, waiting = set(), [top]

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.data import classes
-from hedgerow.data.readers import user_files
+from hedgerow.data.readers import user_files, yolo_description
 from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.yolo_description import Description
 from hedgerow.data.records import Naming
 from hedgerow.errors import UserError, some
 
-NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "labels.txt")
+_NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "labels.txt")
 # `# Recycling` is a comment, and `#1 PET` a class.
 _COMMENT = re.compile(r"#+(\s+\D.*)?")
 
@@ -23,31 +24,26 @@ class Classes:
 
     Args:
         root: The data set's folder.
-        described: Its YAML or `.data` file, if it has one.
-        keys: That file's content.
+        described: Its YAML or `.data` file, if one gave the splits.
     """
 
-    def __init__(
-        self,
-        tree: Tree,
-        root: Path,
-        described: Path | None = None,
-        keys: dict[str, Any] | None = None,
-    ) -> None:
+    def __init__(self, tree: Tree, root: Path, described: Description | None = None) -> None:
+        if described is None and (files := tree.files(root, yolo_description.DARKNET)):
+            described = yolo_description.read(tree.use(files[0]))
+        keys = described.keys if described else {}
         self._tree, self._root, self._naming = tree, root, Naming()
-        self._described = described or next(iter(tree.files(root, ".data")), None)
-        keys = keys or (darknet_keys(tree.use(self._described)) if self._described else {})
+        self._described = described.file if described else None
         self._count = _count(self._described, keys.get("nc") or keys.get("classes"))
-        self._names: Names = {}
+        self._is_fixed = bool(described and not described.is_darknet and "names" in keys)
+        self._names = _from_yaml(self._described, keys["names"]) if self._is_fixed else {}
+        self._list = self._nearest_list(root, root / "labels", root.parent)
+        if isinstance(keys.get("names"), str):
+            self._list = tree.file(root, re.split(r"[/\\]", keys["names"])[-1]) or self._list
+        # For each folder of labels, the id that each of its numbers means.
         self._ids: dict[Path, dict[int, int] | None] = {}
         self._lists: set[tuple[str, ...]] = set()
+        # The lines such as `#glass`, which may be comments.
         self._hashed: list[str] = []
-        self._is_fixed = "names" in keys and not _is_darknet(self._described)
-        self._list = self._nearest_list(root, root / "labels", root.parent)
-        if self._is_fixed:
-            self._names = _from_yaml(self._described, keys["names"])
-        elif isinstance(keys.get("names"), str):
-            self._list = tree.file(root, re.split(r"[/\\]", keys["names"])[-1]) or self._list
 
     def learn(self, folders: Iterable[Path]) -> None:
         """Reads the class list of each of these folders of labels."""
@@ -133,7 +129,7 @@ class Classes:
 
     def _nearest_list(self, *folders: Path) -> Path | None:
         for folder in folders:
-            listed = self._tree.file(folder, *NAME_LISTS)
+            listed = self._tree.file(folder, *_NAME_LISTS)
             if listed and not self._tree.folder(folder).images_called(listed.stem):
                 return listed
             if len(others := self._tree.files(folder, ".names")) == 1:
@@ -143,23 +139,12 @@ class Classes:
     def _former(self) -> Names | None:
         """The first release looked for fewer lists, at the top only, and knew no class with `#`."""
         homes = self._root, self._root / "labels", self._root.parent
-        file = next(filter(None, (self._tree.file(home, *NAME_LISTS[:3]) for home in homes)), None)
+        file = next(filter(None, (self._tree.file(home, *_NAME_LISTS[:3]) for home in homes)), None)
         if file is None:
             return {number: str(number) for number in self._names}
         lines = [line for _, line in user_files.filled_lines(file) if not line.startswith("#")]
         former = dict(enumerate(map(classes.clean, lines)))
         return None if former == self._names else former
-
-
-def darknet_keys(file: Path) -> dict[str, Any]:
-    """The lines such as `train = data/train.txt`."""
-    lines = user_files.read_bytes(file).decode("utf-8-sig", "replace").splitlines()
-    pairs = (line.partition("=") for line in lines)
-    return {key.strip().casefold(): value.strip() for key, sign, value in pairs if sign}
-
-
-def _is_darknet(file: Path | None) -> bool:
-    return file is not None and file.suffix.lower() == ".data"
 
 
 def _count(file: Path | None, value: Any) -> int | None:
