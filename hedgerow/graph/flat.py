@@ -131,11 +131,6 @@ class Graph:
         )
 
 
-def call(layer: layers.Layer, inputs: Sequence[Tensor]) -> Tensor:
-    """Calls a standard layer. In a rule, `Node.apply` also keeps the call's other arguments."""
-    return layer(inputs[0] if len(inputs) == 1 else list(inputs))
-
-
 def in_order(ends: Iterable[T], sources: Callable[[T], Iterable[T]]) -> Iterator[T]:
     """Yields everything that `ends` depend on, each after its sources, depth first."""
     seen: set[int] = set()
