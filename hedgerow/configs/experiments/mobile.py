@@ -56,7 +56,7 @@ def mobile_segmentation() -> ExperimentConfig:
                 "dice_weight": 1.0,
                 "use_groundtruth_dimension": False,
             },
-            "sizing": {"training_pixels": 2e9, "max_epochs": 100},
+            "sizing": {"training_pixels": 1.8e9, "max_epochs": 100},
             "train_data": {
                 "global_batch_size": 4,
                 "aug_scale_min": 0.75,
