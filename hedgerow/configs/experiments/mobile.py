@@ -5,6 +5,7 @@ from hedgerow.configs.detection import AnchorFreeConfig
 from hedgerow.configs.exp_factory import register_config_factory
 from hedgerow.configs.experiment import ExperimentConfig, RuntimeConfig, TrainerConfig
 from hedgerow.configs.experiments.starters import adamw
+from hedgerow.configs.optimization import MovingAverage
 from hedgerow.configs.segmentation import SemanticSegmentationConfig
 from hedgerow.configs.task import TaskConfig
 
@@ -27,17 +28,25 @@ def _on_mobilenet(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
     return ExperimentConfig(task=task, trainer=trainer, runtime=runtime)
 
 
+def _averaged(trainer: TrainerConfig, decay: float) -> TrainerConfig:
+    # Batch norm's statistics too, since those of a few small batches are noisy.
+    trainer.optimizer_config.ema = MovingAverage(average_decay=decay, trainable_weights_only=False)
+    return trainer
+
+
 @register_config_factory("mobile_classification")
 def mobile_classification() -> ExperimentConfig:
     """Fine-tunes a pretrained MobileNetV4 on your labelled images."""
     task = ImageClassificationConfig.parse(
         {
+            "model": {"dropout_rate": 0.2},
             "losses": {"label_smoothing": 0.1},
+            "sizing": {"training_pixels": 7.2e8},
             "train_data": {"global_batch_size": 32, "aug_crop": "auto", "aug_rand_hflip": "auto"},
             "validation_data": {"aug_crop": "auto"},
         }
     )
-    return _on_mobilenet(task, adamw(0.001, 0.05))
+    return _on_mobilenet(task, _averaged(adamw(0.001, 0.05), 0.99))
 
 
 @register_config_factory("mobile_segmentation")
@@ -76,16 +85,17 @@ def mobile_detection() -> ExperimentConfig:
     task = AnchorFreeConfig.parse(
         {
             "model": {"detection_generator": generator},
+            "sizing": {"training_pixels": 9.5e8},
             "train_data": {
                 "global_batch_size": 4,
                 "parser": {
-                    "mosaic": 0.5,
-                    "aug_scale_min": 0.7,
-                    "aug_scale_max": 1.4,
+                    "mosaic": 0.75,
+                    "aug_scale_min": 0.6,
+                    "aug_scale_max": 1.5,
                     "aug_rand_hflip": "auto",
-                    "color_jitter": 0.2,
+                    "color_jitter": 0.3,
                 },
             },
         }
     )
-    return _on_mobilenet(task, adamw(0.004, 0.05))
+    return _on_mobilenet(task, _averaged(adamw(0.004, 0.05), 0.998))
