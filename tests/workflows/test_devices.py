@@ -54,7 +54,7 @@ def _written(config, path):
     ("tasks", "techniques"),
     [
         (["classification"], PRUNING),
-        pytest.param(["segmentation", "detection"], PRUNING, marks=pytest.mark.slow),
+        pytest.param(["segmentation", "detection", *toy.MOBILE], PRUNING, marks=pytest.mark.slow),
     ],
     ids=["classification", "others"],
 )
@@ -83,7 +83,7 @@ def test_two_replicas_and_two_workers_match_one_device(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", toy.TASKS)
+@pytest.mark.parametrize("task", toy.tasks())
 def test_quantized_workers_match_replicas_and_stay_near_one_device(
     task, trained, toy_data, tmp_path
 ):
@@ -103,7 +103,7 @@ def test_quantized_workers_match_replicas_and_stay_near_one_device(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", toy.TASKS)
+@pytest.mark.parametrize("task", toy.tasks())
 def test_quantized_replicas_match_one_device_but_for_the_rounding(
     task, trained, toy_data, tmp_path, monkeypatch
 ):
