@@ -2,8 +2,10 @@
 
 import dataclasses
 import json
+import math
 from pathlib import Path
 
+import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
@@ -31,6 +33,7 @@ def write(serving: Serving, path: Path) -> None:
         if serving.shape[0] is None:
             end.type.tensor_type.shape.dim[0].dim_param = "batch"
     _mend_nearest_resizing(model.graph)
+    _normalize_by_rows(model.graph)
     if serving.description:
         onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(serving.description)})
     onnx.checker.check_model(model)
@@ -44,3 +47,20 @@ def _mend_nearest_resizing(graph: onnx.GraphProto) -> None:
         mode = keys.get("coordinate_transformation_mode")
         if mode is not None and mode.s == b"tf_half_pixel_for_nn":
             mode.s, keys["nearest_mode"].s = b"half_pixel", b"round_prefer_ceil"
+
+
+def _normalize_by_rows(graph: onnx.GraphProto) -> None:
+    """Repeats each colour's scale and offset for a whole row of pixels.
+
+    ONNX Runtime otherwise works on three values at a time, for a fifth of a mobile model's time.
+    """
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    *_, width, channels = (side.dim_value for side in graph.input[0].type.tensor_type.shape.dim)
+    pixels = graph.input[0].name
+    for node in graph.node:
+        if node.op_type in ("Mul", "Add") and node.input[0] == pixels:
+            pixels, stored = node.output[0], constants.get(node.input[1])
+            is_own = sum(node.input[1] in other.input for other in graph.node) == 1
+            if stored and is_own and stored.dims[-1:] == [math.prod(stored.dims)] == [channels]:
+                row = np.tile(onnx.numpy_helper.to_array(stored).ravel(), (width, 1))
+                stored.CopyFrom(onnx.numpy_helper.from_array(row, stored.name))
