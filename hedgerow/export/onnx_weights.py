@@ -46,7 +46,8 @@ def store_as_int8(graph: onnx.GraphProto, in_float: Collection[str]) -> None:
             steps = np.rint(bias / (input_scale * scales)).astype(np.int32)
             editor.dequantize(node, 2, steps, input_scale * scales, axis=0)
         steps = np.rint(kernel / np.expand_dims(scales, others))
-        if limit <= SAFE_LIMIT or _is_depthwise(node, kernel):
+        # OpenCV 5.1 cannot open a Gemm with int8 weights. It is a head, and takes no time.
+        if (limit <= SAFE_LIMIT and node.op_type != "Gemm") or _is_depthwise(node, kernel):
             editor.dequantize(node, 1, steps.astype(np.int8), scales, axis)
         else:
             editor.dequantize(node, 1, (steps + 128).astype(np.uint8), scales, axis, zero=128)

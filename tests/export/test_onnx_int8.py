@@ -25,8 +25,8 @@ for name in sys.argv[1:]:
 
 
 def weights_of(model):
-    """The stored kernels, depthwise ones aside."""
-    found = (t for t in model.graph.initializer if len(t.dims) > 1 and t.name.endswith("input1/0"))
+    """The stored kernels of convolutions, depthwise ones aside."""
+    found = (t for t in model.graph.initializer if len(t.dims) == 4 and t.name.endswith("input1/0"))
     return [tensor for tensor in found if tensor.dims[1] > 1]
 
 
