@@ -91,14 +91,19 @@ class RetinaNetHead(Config):
 class DetectionGenerator(Config):
     """How scores become detections."""
 
-    pre_nms_top_k: Count = 5000
-    """Candidates that enter non-maximum suppression."""
+    pre_nms_top_k: Count | None = 5000
+    """Candidates that enter non-maximum suppression. With null: ten for each detection."""
     pre_nms_score_threshold: Fraction = 0.05
     """Least score of a detection."""
     nms_iou_threshold: Fraction = 0.5
     """A box that overlaps a better one of its class by more than this is dropped."""
     max_num_detections: Count | None = COCO_LIMIT
     """Most detections in an image. With null: 100, or more if the data has fuller images."""
+
+    def limits(self) -> tuple[int, int]:
+        """How many candidates enter the suppression, and how many detections may leave it."""
+        most = self.max_num_detections or COCO_LIMIT
+        return self.pre_nms_top_k or 10 * most, most
 
 
 @config

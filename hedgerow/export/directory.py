@@ -15,6 +15,8 @@ from hedgerow import versions
 from hedgerow.errors import UserError
 
 REPORT = "report.json"
+CANDIDATES = ".candidates"
+"""Where `compress` keeps its work, when it cannot keep it beside the export."""
 
 _DRAFT = ".hedgerow-draft"
 # A file browser leaves these in any folder that it shows.
@@ -132,7 +134,11 @@ def _files(path: Path) -> Iterator[str]:
     for file in path.rglob("*"):
         name = file.relative_to(path)
         is_file = not file.is_dir() or file.is_symlink()
-        if is_file and name.parts[0] != _DRAFT and file.name not in _BROWSERS_FILES:
+        if (
+            is_file
+            and name.parts[0] not in (_DRAFT, CANDIDATES)
+            and file.name not in _BROWSERS_FILES
+        ):
             yield name.as_posix()
 
 

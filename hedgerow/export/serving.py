@@ -64,4 +64,4 @@ def unconvertible(format_name: str, operators: Mapping[str, str]) -> RunError:
 def layer_of(node_name: str) -> str:
     """`classifier/backbone/conv1/Conv2D` belongs to `backbone/conv1`."""
     scope = node_name.partition("@")[0].rpartition("/")[0] or node_name
-    return re.sub(r"^(classifier|segmenter|retinanet|model)/", "", scope)
+    return re.sub(r"^(classifier|segmenter|retinanet|detector|model)/", "", scope)

@@ -35,10 +35,16 @@ def settle(config: TaskConfig) -> None:
     if published.is_published(source):
         matching.follow(config)
         return
-    theirs = _trained_with(_prefix(source)) if _exists(source) else None
+    theirs = trained_with(source)
     # Other backbones have keys, such as a stride, that may differ from the run's on purpose.
     if theirs and "timm" in (theirs.model.backbone.type, config.model.backbone.type):
         open_keys.fill(config.model, source, open_keys.values(theirs.model))
+
+
+def trained_with(source: str | None) -> TaskConfig | None:
+    """The config of the run that `source` names, if it names one."""
+    is_local = source and not published.is_published(source) and _exists(source)
+    return _trained_with(_prefix(source)) if source and is_local else None
 
 
 def for_run(config: ExperimentConfig, run: RunDirectory, mode: str) -> ExperimentConfig:

@@ -15,6 +15,7 @@ import tensorflow as tf
 import tf_keras
 from PIL import Image
 
+from hedgerow.configs import overrides
 from hedgerow.configs.experiment import TrainerConfig
 from hedgerow.configs.garden import settling
 from hedgerow.configs.task import DataConfig
@@ -132,6 +133,11 @@ class ImageTask(Task):
                 f"has the classes {some(teacher.class_names)}, and this run "
                 f"{some(self.class_names)}. Give a run that was trained on the same classes."
             )
+        if teacher.resizing.pixel_range != self.resizing.pixel_range:
+            raise UserError(
+                "scales 16-bit images otherwise. Set task.model.pixel_range to its "
+                f"{list(teacher.resizing.pixel_range)}."
+            )
         if teacher.channels != self.channels:
             raise UserError(f"takes {teacher.channels} channels. Give both the same number.")
 
@@ -183,7 +189,7 @@ class ImageTask(Task):
         config.class_names, config.model.num_classes = self.class_names, len(self.class_names)
         dataset = self.dataset(self.leading_data())
         if config.model.pixel_range == "auto":
-            config.model.pixel_range = intensity.used_range(dataset)
+            config.model.pixel_range = self._pixel_range(dataset)
         pretrained.settle(config)
         self.fit_to_data(dataset)
         if config.init_checkpoint and not config.model.widths:
@@ -261,11 +267,26 @@ class ImageTask(Task):
             return resizing.load(record.image, least_side)
 
     def _own(self, params: DataConfig) -> DataConfig:
-        """The task's resolved copy of a block of the config that it was given."""
-        for name in ("train_data", "validation_data", "test_data"):
-            if params == getattr(self._as_given, name):
-                return getattr(self.config, name)
-        return params
+        """The task's resolved copy of a caller's block, with the caller's later changes."""
+        name = "train_data" if params.is_training else "validation_data"
+        if name == "validation_data" and params.split == self._as_given.test_data.split:
+            name = "test_data"
+        given, own = getattr(self._as_given, name), getattr(self.config, name)
+        if params is own or type(params) is not type(given):
+            return params
+        before, now = (overrides.unnest(each.as_dict()) for each in (given, params))
+        changes = {key: value for key, value in now.items() if before.get(key) != value}
+        return own.replace(**overrides.nest(changes)) if changes else own
+
+    def _pixel_range(self, dataset: Dataset) -> Any:
+        """A run that this one starts from has learned its own range, so that comes first."""
+        theirs = pretrained.trained_with(self.config.init_checkpoint)
+        same_data = theirs and theirs.train_data.input_path == self.config.train_data.input_path
+        if theirs and (
+            theirs.model.pixel_range or same_data or not self.leading_data().is_training
+        ):
+            return theirs.model.pixel_range
+        return intensity.used_range(dataset)
 
     def _plain_model(self) -> tf_keras.Model:
         decay = self.config.losses.l2_weight_decay * self.config.losses.loss_weight

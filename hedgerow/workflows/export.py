@@ -81,7 +81,11 @@ def export(
         if options.raw_outputs or job.ends_before_boxes:
             np.save(draft / "anchors.npy", task.raw_anchors())
         baseline = Baseline.measure(run.config(), task, job.model, prefix)
-        description = job.describe(baseline.figures)
+        tuned_on = baseline.figures
+        if baseline.changed:
+            # The thresholds must fit the file, and an override has made that another model.
+            tuned_on = predictors.of_model(task, job.model).score(config.task.validation_data)
+        description = job.describe(tuned_on)
         if options.format == "weights":
             runtime, stored = job.write_weights(prefix, step, draft)
         else:

@@ -86,8 +86,10 @@ def _linked(config: ExperimentConfig, homes: dict[str, RunDirectory]) -> list[Ex
             own.task.init_checkpoint = list(earlier.values())[-1]
             own.task.init_checkpoint_modules = stage.task.get("init_checkpoint_modules", "all")
             own.task.model.widths = {}
-            if not config.task.init_checkpoint and "freeze_to_level" not in stage.task:
-                own.task.freeze_to_level = None
+            if not config.task.init_checkpoint:
+                # These protect pretrained weights, and the stage before began with none.
+                own.task.freeze_to_level = stage.task.get("freeze_to_level")
+                own.task.backbone_rate_factor = stage.task.get("backbone_rate_factor", 1.0)
         for _, block in own.task.walk():
             for key, value in list(block.items()):
                 if isinstance(value, str) and value.startswith(SCHEME):

@@ -45,7 +45,7 @@ def _operators(folder):
 
 
 @pytest.mark.parametrize(("file_format", "precision"), FORMS)
-@pytest.mark.parametrize("task", toy.TASKS)
+@pytest.mark.parametrize("task", toy.tasks(*toy.TASKS))
 def test_every_form_runs_back_and_scores_as_its_checkpoint(
     task, file_format, precision, exported, trained
 ):
@@ -57,14 +57,14 @@ def test_every_form_runs_back_and_scores_as_its_checkpoint(
     tolerance = {"float32": 1e-4, "float16": 0.02, "int8": 0.05}[precision]
     assert report["validation"][metric] == pytest.approx(expected, abs=tolerance)
     sample = np.load(folder / "samples" / "0.npz")
-    assert set(sample) == {"image"} | OUTPUTS[task]
+    assert set(sample) == {"image"} | OUTPUTS[task.removeprefix("mobile_")]
     assert sample["image"].dtype == (np.uint8 if precision == "int8" else np.float32)
     assert len((folder / "labels.txt").read_text().splitlines()) == (
-        4 if task == "segmentation" else 3
+        4 if "segmentation" in task else 3
     )
 
 
-@pytest.mark.parametrize("task", toy.TASKS)
+@pytest.mark.parametrize("task", toy.tasks(*toy.TASKS))
 def test_litert_files_are_built_in_folded_and_wholly_int8(task, exported):
     operators = _operators(exported(task, "litert", "int8")[0])
     assert not [
@@ -73,7 +73,7 @@ def test_litert_files_are_built_in_folded_and_wholly_int8(task, exported):
     assert {dtype for name, dtype in operators if "CONV" in name or "FULLY" in name} == {np.int8}
 
 
-@pytest.mark.parametrize("task", toy.TASKS)
+@pytest.mark.parametrize("task", toy.tasks(*toy.TASKS))
 def test_onnx_kernels_are_stored_as_int8(task, exported):
     graph = onnx.load(exported(task, "onnx", "int8")[0] / "model.onnx").graph
     kernels = [

@@ -3,7 +3,9 @@
 import functools
 import json
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import hedgerow
 from tests import toy
@@ -65,13 +67,13 @@ def paths(task, shared, tmp_path):
 def agrees(task, paths, cli, tmp_path):
     def check(found, export):
         expected = hedgerow.load(export).predict(paths)
-        if task != "segmentation":
-            cli(
-                "predict", "--model", export, "--input", paths[0].parent, "--output", tmp_path / "p"
-            )
-            lines = map(json.loads, (tmp_path / "p" / "predictions.jsonl").read_text().splitlines())
-            named = zip(paths, expected, strict=True)
-            assert list(lines) == [{"file": path.name, **ours.as_dict()} for path, ours in named]
+        cli("predict", "--model", export, "--input", paths[0].parent, "--output", tmp_path / "p")
+        lines = map(json.loads, (tmp_path / "p" / "predictions.jsonl").read_text().splitlines())
+        for line, path, ours in zip(lines, paths, expected, strict=True):
+            if task == "segmentation":
+                np.testing.assert_array_equal(Image.open(tmp_path / "p" / line["mask"]), ours.mask)
+            else:
+                assert line == {"file": path.name, **ours.as_dict()}
         shares = photos.agreement(task, found, expected)
         print(f"{task}: the least of {len(shares)} is {shares.min():.4f}")
         assert len(shares) >= 20

@@ -7,6 +7,8 @@ import pytest
 
 import hedgerow
 from hedgerow import exp_factory, task_factory
+from hedgerow.configs import loading
+from hedgerow.runs import checkpoints
 from tests import toy
 
 
@@ -100,3 +102,43 @@ def test_a_fault_in_a_tasks_own_code_is_not_taken_for_a_damaged_image(toy_data):
     task = Faulty(toy.config("classification", toy_data["classification"]).task)
     with pytest.raises(ValueError, match=r"^my own mistake$"):
         task.build_inputs(task.config.train_data)
+
+
+def test_a_block_that_is_changed_later_keeps_what_the_data_decided(tmp_path):
+    pixels = _grey(28, 28)
+    pixels[:, :14] = 250
+    config = exp_factory.get_exp_config("classification")
+    config.task.train_data.input_path = _folders(tmp_path, dict.fromkeys("ab", pixels))
+    task = task_factory.get_task(config.task)
+    config.task.train_data.global_batch_size = 12
+    images = next(iter(task.build_inputs(config.task.train_data)))["image"].numpy()
+    # Tiny images are not mirrored.
+    assert (images[:, 0, 0, 0] > 200).tolist() == [True] * 12
+
+
+@pytest.mark.slow
+def test_a_mobile_backbone_trains_at_its_share_of_the_rate_and_takes_every_rewrite(
+    toy_data, tmp_path
+):
+    def trained(name, *keys):
+        small = "task.model.input_size=[64,64,3],task.train_data.global_batch_size=8"
+        plain = "trainer.optimizer_config={ema: null, warmup.type: null},trainer.train_steps=1"
+        data = f"task.train_data.input_path={toy_data['classification']}"
+        config = loading.load("mobile_classification", [], [small, plain, data, *keys])
+        step = hedgerow.run_experiment(config, tmp_path / name, "train")["step"]
+        return checkpoints.read_weights(tmp_path / name / f"ckpt-{step}")
+
+    still, slow = trained("still", "task.backbone_rate_factor=0"), trained("slow")
+    # Adam's first step moves a weight by the learning rate.
+    moved = np.abs(slow["backbone/top/kernel"] - still["backbone/top/kernel"])
+    assert np.percentile(moved, 90) == pytest.approx(0.2 * 0.001, rel=0.05)
+    np.testing.assert_array_equal(slow["head/logits/kernel"], still["head/logits/kernel"])
+    techniques = [
+        {"type": "filter_pruning", "keep_macs": 0.8, "batches": 1, "rounds": 1},
+        {"type": "magnitude_pruning", "final_sparsity": 0.3},
+        {"type": "distillation", "teacher": str(tmp_path / "slow")},
+        {"type": "quantization", "calibration_batches": 1},
+    ]
+    trained("cut", json.dumps({"task.techniques": techniques, "trainer.train_steps": 4}))
+    options = {"format": "litert", "precision": "int8", "max_drop": 100}
+    assert hedgerow.export_model(tmp_path / "cut", tmp_path / "out", **options)["bytes"] < 2.8e6

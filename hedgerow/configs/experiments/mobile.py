@@ -81,7 +81,7 @@ def mobile_segmentation() -> ExperimentConfig:
 @register_config_factory("mobile_detection")
 def mobile_detection() -> ExperimentConfig:
     """Fine-tunes an anchor-free detector on a pretrained MobileNetV4 on your images and boxes."""
-    generator = {"pre_nms_top_k": 1000, "max_num_detections": None, "nms_iou_threshold": 0.6}
+    generator = {"pre_nms_top_k": None, "max_num_detections": None, "nms_iou_threshold": 0.6}
     task = AnchorFreeConfig.parse(
         {
             "model": {"detection_generator": generator},

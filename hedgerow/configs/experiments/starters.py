@@ -168,7 +168,7 @@ def detection() -> ExperimentConfig:
             "model": {
                 "decoder": {"fpn": {"num_filters": 64}},
                 "head": {"num_convs": 2, "num_filters": 64},
-                "detection_generator": {"pre_nms_top_k": 1000, "max_num_detections": None},
+                "detection_generator": {"pre_nms_top_k": None, "max_num_detections": None},
             },
             "train_data": {
                 "global_batch_size": 4,

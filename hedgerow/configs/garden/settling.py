@@ -14,7 +14,15 @@ from hedgerow.errors import UserError
 
 logger = logging.getLogger(__name__)
 
-_TRAINING_KEYS = ("aug_", "color_jitter", "crop_", "mixup_", "random_erasing", "three_augment")
+_TRAINING_KEYS = (
+    "aug_",
+    "color_jitter",
+    "crop_",
+    "mixup_",
+    "mosaic",
+    "random_erasing",
+    "three_augment",
+)
 # Model Garden's files state these whether or not they act, so they are reported and not refused.
 _ACTS_IF: dict[str, Callable[[Any], object]] = {
     "crop_area_range": lambda data: data.aug_crop,

@@ -88,10 +88,12 @@ class Web(Target):
 
 
 def _installed_runtime() -> list[bytes] | None:
-    """The files of a copy that `npm install` left in the working directory or above it."""
+    """The files of this version, if `npm install` left it in the working directory or above."""
     for folder in (Path.cwd(), *Path.cwd().parents):
-        paths = [folder / "node_modules" / _PACKAGE / "dist" / name for name in _RUNTIME_FILES]
-        if all(path.is_file() for path in paths):
+        home = folder / "node_modules" / _PACKAGE
+        paths, about = [home / "dist" / name for name in _RUNTIME_FILES], home / "package.json"
+        is_whole = all(path.is_file() for path in (about, *paths))
+        if is_whole and json.loads(about.read_bytes()).get("version") == _VERSION:
             return [path.read_bytes() for path in paths]
     return None
 

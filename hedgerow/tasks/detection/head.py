@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import numpy as np
 import tensorflow as tf
@@ -98,8 +98,12 @@ class Head(abc.ABC):
         """`[batch, references]`: the weighted loss of each box against a teacher's."""
         return tf.reduce_mean(tf.abs(offsets - wanted), -1)
 
+    @final
     def decode(self, offsets: tf.Tensor) -> tf.Tensor:
-        """The boxes that `[batch, references, 4]` offsets stand for, in the input's pixels."""
+        """The boxes that `[batch, references, 4]` offsets stand for, in the input's pixels.
+
+        Exports and their runtimes decode in this one way, so a head cannot change it.
+        """
         return boxes.decode(offsets, self.references.astype("f"))
 
     @property

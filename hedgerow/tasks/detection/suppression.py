@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from hedgerow.configs.detection import COCO_LIMIT, DetectionGenerator
+from hedgerow.configs.detection import DetectionGenerator
 from hedgerow.tasks.detection import boxes
 
 Tensors = dict[str, tf.Tensor]
@@ -22,8 +22,8 @@ def suppress(
     each detection came from, so that whatever else a head predicts can be gathered.
     """
     classes = logits.shape[-1]
-    most = config.max_num_detections or COCO_LIMIT
-    candidates = min(config.pre_nms_top_k, len(references) * classes)
+    entering, most = config.limits()
+    candidates = min(entering, len(references) * classes)
 
     def of_image(heads: tuple[tf.Tensor, tf.Tensor]) -> Tensors:
         top = tf.math.top_k(tf.reshape(heads[0], [-1]), candidates)

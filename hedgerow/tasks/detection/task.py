@@ -62,8 +62,11 @@ class DetectionTask(DenseTask):
     @property
     def codec(self) -> DetectionCodec:
         keys = self.config.model.detection_generator
-        limits = keys.pre_nms_top_k, keys.pre_nms_score_threshold, keys.nms_iou_threshold
-        raw = RawBoxes(self.head.references, *limits, keys.max_num_detections or COCO_LIMIT)
+        (entering, most), thresholds = (
+            keys.limits(),
+            (keys.pre_nms_score_threshold, keys.nms_iou_threshold),
+        )
+        raw = RawBoxes(self.head.references, entering, *thresholds, most)
         return DetectionCodec(self.resizing, self.class_names, raw)
 
     def find_data(self, params: DetectionData) -> Parts:
@@ -147,7 +150,7 @@ class DetectionTask(DenseTask):
         return self.head.references
 
     def build_scorer(self, params: DataConfig) -> DetectionScorer:
-        limit = self.config.model.detection_generator.max_num_detections or COCO_LIMIT
+        limit = self.config.model.detection_generator.limits()[1]
         records = self.dataset(params).records
         return DetectionScorer(records, self.class_names, self.codec.restore, limit)
 
@@ -206,11 +209,10 @@ class DetectionTask(DenseTask):
         if generator.max_num_detections is None:
             hundreds = 1 if most <= COCO_LIMIT else math.ceil(_SPARE_DETECTIONS * most / 100)
             generator.max_num_detections = 100 * hundreds
-            # Each object draws several candidates.
-            generator.pre_nms_top_k = max(generator.pre_nms_top_k, 1000 * hundreds * (hundreds > 1))
         elif generator.max_num_detections < most:
             logger.warning(
                 "An image has %d objects, and the detector stops at %d. Raise "
                 "task.model.detection_generator.max_num_detections.",
                 *(most, generator.max_num_detections),
             )
+        generator.pre_nms_top_k = generator.limits()[0]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -52,7 +53,7 @@ def compress(
         "params_override": list(overrides),
     }
     del request["budget_minutes"]
-    folder = output.resolve().with_name(f"{output.resolve().name}.candidates")
+    folder = _workplace(output.resolve())
     with locking.claimed(folder):
         journal = Journal(folder, request)
         spent = sum(row["seconds"] for row in journal.rows)
@@ -63,6 +64,17 @@ def compress(
         _search(candidates, output, started)
         winner = policy.best(journal.outcomes())
         return journal.publish(winner, output, _test_figures(journal, winner))
+
+
+def _workplace(output: Path) -> Path:
+    """Beside the output, unless that is not ours to write in, as around a mount or `.`."""
+    beside, inside = output.with_name(f"{output.name}.candidates"), output / directory.CANDIDATES
+    parent = output.parent
+    is_closed = parent.exists() and not (
+        os.access(parent, os.W_OK) and parent.stat().st_mode & 0o222
+    )
+    must_stay_inside = inside.exists() or is_closed or output == Path.cwd()
+    return inside if must_stay_inside and not beside.exists() else beside
 
 
 def _search(candidates: Candidates, output: Path, since: float) -> None:

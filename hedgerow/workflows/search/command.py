@@ -19,6 +19,7 @@ from hedgerow.configs.space import Space
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.errors import RunError, UserError
 from hedgerow.io import files
+from hedgerow.models import matching
 from hedgerow.workflows.search import records, trial
 from hedgerow.workflows.search import study as studies
 from hedgerow.workflows.search.records import FAILED, FINISHED, REJECTED, RUNNING, STOPPED
@@ -194,6 +195,11 @@ class _Worker:
         best = max(finished, key=lambda row: (row["metric"], -row[cost]))["trial"]
         config = spaces.applied(self.config, studies.values_of(self.study.trials[best].params))
         make_paths_absolute(config)
+        # A stored config states every key, so those that the weights choose are chosen now.
+        if matching.pending(config.task):
+            from hedgerow.models import pretrained  # Loads TensorFlow.
+
+            pretrained.settle(config.task)
         files.write_text(self.folder / "best.yaml", loading.dump(config, relative=True))
         return rows, best
 
