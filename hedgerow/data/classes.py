@@ -19,9 +19,12 @@ IF_MEANT = "If that is as meant, list all the classes in task.class_names."
 _MISSING = frozenset(
     {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "undefined"}
     | {"#N/A", "#NV", "#VALUE!", "#REF!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+    | {"N/a", "N.A.", "n.a.", "#NA", "#n/a", "-nan", "-NaN", "NaT", "(null)", "<null>", "(blank)"}
 )
 # Among names these may be classes.
-_MISSING_AMONG_NUMBERS = _MISSING | {"None", "none", "na", "Null", "NAN", "?"}
+_MISSING_AMONG_NUMBERS = _MISSING | {"None", "none", "na", "Null", "NAN", "Nan", "nil", "missing"}
+# These are classes only in a set of characters.
+_BLANKS = frozenset({"?", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"})
 
 
 def clean(name: str) -> str:
@@ -74,12 +77,14 @@ def check(names: Iterable[str], source: str, naming: Naming) -> None:
         raise UserError(naming.doubts[0])
     spellings: dict[str, str] = {}
     words = [name for name in distinct if not re.fullmatch(r"[-+]?[\d.,]*\d", name)]
-    among_numbers = len(words) < len(distinct) and _MISSING_AMONG_NUMBERS.issuperset(words)
+    among_numbers = len(words) < len(distinct) and set(words) <= _MISSING_AMONG_NUMBERS | _BLANKS
+    has_characters = any(len(name) == 1 and name not in _BLANKS for name in words)
+    missing = _MISSING if has_characters else _MISSING | _BLANKS
     for name in distinct:
         place = naming.places.get(name, source)
         if re.search("[\ud800-\udfff]", name):
             raise UserError(f"{place}: the class {name!a} is not valid Unicode. Rename it.")
-        if name in _MISSING or (among_numbers and name in words):
+        if name in missing or (among_numbers and name in _MISSING_AMONG_NUMBERS):
             raise UserError(
                 f"{place}: the label {name!r} marks a missing value. Give the real label, or "
                 f"remove it. {IF_MEANT}"

@@ -223,3 +223,13 @@ def test_a_column_for_each_class(tmp_path):
     assert list(read.train.values()) == [["big cat", "train"], [], ["big cat"]]
     with pytest.raises(UserError, match=r"a.csv:3: train is 'l'. Write 1 or 0"):
         Read("classification", table(tmp_path, "1,0", "l,0", "0,1", header=header))
+
+
+@pytest.mark.parametrize("labels", ["0 1 -", "0 1 missing", "cat dog ?", "cat dog N/a"])
+def test_other_signs_of_a_missing_value_are_refused(tmp_path, labels):
+    with pytest.raises(UserError, match=r"a.csv:4: .* marks a missing value"):
+        Read("classification", table(tmp_path, *labels.split()))
+
+
+def test_signs_are_classes_in_a_set_of_characters(tmp_path):
+    assert Read("classification", table(tmp_path, *"1+-?")).names == ["+", "-", "1", "?"]

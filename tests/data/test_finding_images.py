@@ -143,3 +143,10 @@ def test_images_are_told_by_content_where_the_suffix_says_nothing(tmp_path):
     Image.new("RGB", (8, 8)).save(tmp_path / "cat" / "f.jp2")
     found = "cat/b.jpe cat/c.jpg_large cat/download cat/e.mpo cat/f.jp2 dog/a.png"
     assert Read("classification", tmp_path).files[0] == found
+
+
+def test_urls_and_ids_saved_as_floats_lead_to_their_images(tmp_path):
+    text = "image,label\nhttps://example.org/p/a%20b.png?w=1,x\nc%20d.png,y\n7.0,z"
+    write(tmp_path, {"a b.png": None, "c%20d.png": None, "c d.png": None, "7.png": None})
+    read = Read("classification", write(tmp_path, {"a.csv": text}))
+    assert read.train == {"a b.png": "x", "c%20d.png": "y", "7.png": "z"}

@@ -119,3 +119,9 @@ def test_a_value_that_the_class_table_lacks_is_named(tmp_path):
     roboflow(tmp_path, "train", 3 * SHAPE, "background", "crack")
     with pytest.raises(UserError, match=r"mask.png has the value 3"):
         Read("segmentation", tmp_path)
+
+
+def test_a_value_beyond_mask_values_is_to_be_added_there(tmp_path):
+    pairs(tmp_path, SHAPE * 100, SHAPE * 200)
+    with pytest.raises(UserError, match=r"200, beyond the 2 classes of task.mask_values. Add it"):
+        Read("segmentation", tmp_path, "", "task.mask_values=[0,100]")

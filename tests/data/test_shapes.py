@@ -241,7 +241,7 @@ def test_undeclared_keypoints_are_never_taken_for_outlines_in_silence(
         (
             "detection",
             {"a.xml": f"<?xml version='1.0' encoding='gb2312'?>{voc()}"},
-            "a.xml declares gb2312",
+            "a.xml declares an encoding",
         ),
         ("detection", {"a.xml": "<annotations><track/></annotations>"}, "CVAT for images"),
         (
@@ -275,3 +275,31 @@ def test_undeclared_keypoints_are_never_taken_for_outlines_in_silence(
 def test_a_fault_is_named(tmp_path, task, files, message):
     with pytest.raises(UserError, match=re.escape(message)):
         read(task, tmp_path, files)
+
+
+@pytest.mark.parametrize("angle", [90, np.pi / 2])
+def test_a_table_may_turn_its_boxes(tmp_path, caplog, angle):
+    text = f"file,class,cx,cy,w,h,angle\na.png,cat,16,12,16,4,{angle}"
+    read = Read("detection", write(tmp_path, {"a.png": None, "a.csv": text}))
+    assert read.train == {"a.png": [("cat", [14, 4, 18, 20])]}
+    assert "1 rotated box" in warned(caplog)
+
+
+def test_a_row_that_has_lost_its_box_is_refused(tmp_path):
+    text = "file,class,xmin,ymin,xmax,ymax\na.png,cat,8,6,24,18\nb.png,none\na.png,cat"
+    with pytest.raises(UserError, match=r"a.csv:4: this cat has no box"):
+        Read("detection", write(tmp_path, {"a.png": None, "b.png": None, "a.csv": text}))
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_run_lengths_must_fill_their_mask(tmp_path, as_text):
+    def read(counts):
+        runs = {"size": [24, 32], "counts": counts}
+        if as_text:
+            runs["counts"] = reference_mask.frPyObjects(runs, 24, 32)["counts"].decode()
+        files = {"a.png": None, "a.json": coco("a.png", segmentation=runs)}
+        return Read("segmentation", write(tmp_path, files)).train["a.png"]
+
+    assert (read([5, 300, 90, 2, 1, 70, 300]) == "cat").sum() == 372
+    with pytest.raises(UserError, match="the run lengths do not fit their `size`"):
+        read([5, 300, 90, 2, 1, 70])

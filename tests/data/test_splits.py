@@ -289,3 +289,49 @@ def test_public_sets_draw_no_warning(shared, caplog, task, name, keys, counts):
     read = Read(task, shared / name, "", keys)
     assert [len(read.records(split)) for split in ("train", "validation", "test")] == counts
     assert not warned(caplog)
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "files"),
+    [
+        ("is_val,is_test", "0,0 0,0 1,0 0,1", ["0.png 1.png", "2.png", "3.png"]),
+        ("train,val,test", "1,0,0 1,0,0 0,1,0 0,0,1", ["0.png 1.png", "2.png", "3.png"]),
+        ("test", "False False True True", ["0.png 1.png", "", "2.png 3.png"]),
+        ("stage", "   val", ["0.png 1.png 2.png", "3.png", ""]),
+        ("valid", "1 1 1 0", ["0.png 1.png 2.png 3.png", "", ""]),
+    ],
+)
+def test_columns_that_mark_only_some_rows_are_obeyed(tmp_path, headings, cells, files):
+    rows = (f"{n}.png,{'ab'[n % 2]},{cell}\n" for n, cell in enumerate(cells.split(" ")))
+    write(tmp_path, "0.png 1.png 2.png 3.png")
+    write(tmp_path, {"a.csv": f"file,label,{headings}\n{''.join(rows)}"})
+    assert Read("classification", tmp_path).files == files
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("file,bus,train\n0.png,1,0\n1.png,0,1", ["bus", "train"]),
+        ("file,vehicle\n0.png,train\n0.png,train\n1.png,bus", ["train", "bus"]),
+        ("file,valid\n0.png,0\n1.png,1", ["0", "1"]),
+    ],
+)
+def test_labels_that_are_named_like_a_split_stay_labels(tmp_path, text, names):
+    read = Read("classification", write(tmp_path, {"0.png": None, "1.png": None, "a.csv": text}))
+    assert list(read.train.values()) == names
+
+
+@pytest.mark.parametrize(("trained", "held"), [("train_aug", "valid"), ("trainval", "test")])
+def test_a_training_folder_with_a_longer_name_is_no_class(tmp_path, trained, held):
+    write(tmp_path, f"{trained}/a/0.png {trained}/b/1.png {held}/a/2.png")
+    read = Read("classification", tmp_path)
+    assert list(read.train.values()) == ["a", "b"]
+    assert read.validation | read.test == {f"{held}/a/2.png": "a"}
+
+
+@pytest.mark.parametrize("home", ["images", "data"])
+def test_tables_of_boxes_are_found_where_tensorflow_tutorials_put_them(tmp_path, home):
+    text = "filename,class,xmin,ymin,xmax,ymax\na.png,cat,8,6,24,18"
+    write(tmp_path, "images/train/a.png images/test/a.png")
+    write(tmp_path, {f"{home}/{split}_labels.csv": text for split in ("train", "test")})
+    assert Read("detection", tmp_path).files == ["images/train/a.png", "", "images/test/a.png"]

@@ -3,12 +3,21 @@
 import functools
 import itertools
 import logging
+import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hedgerow.data import classes
-from hedgerow.data.readers import annotated, markup, samples, split_names, table, user_files
+from hedgerow.data.readers import (
+    annotated,
+    markup,
+    outlines,
+    samples,
+    split_names,
+    table,
+    user_files,
+)
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
@@ -27,6 +36,7 @@ _CENTRE = (
 _PLAIN = ("bboxx", "x"), ("bboxy", "y")
 _SIDES = ("bboxwidth", "boxwidth", "w", "width"), ("bboxheight", "boxheight", "h", "height")
 _IMAGE_SIDES = ("imagewidth", "imgwidth", "width"), ("imageheight", "imgheight", "height")
+_ANGLE = "angle", "rotation", "theta"
 _HEADLESS = ["file", "xmin", "ymin", "xmax", "ymax", "class"]
 _ONLY_CLASS = "object"
 
@@ -41,7 +51,11 @@ def find(request: Request) -> Parts:
         has_boxes = any(_is_headless_row(c) or _columns(Table(file, c, [])) for c in rows)
         return file == request.path or (has_boxes and "submission" not in file.name.casefold())
 
-    files = split_names.annotation_files(request.tree, request.path, table.SUFFIXES, is_ours)
+    # TensorFlow's tutorials keep the tables in `images` or in `data`.
+    tree, path = request.tree, request.path
+    homes = filter(None, (path, tree.subfolder(path, "images"), tree.subfolder(path, "data")))
+    found = (split_names.annotation_files(tree, home, table.SUFFIXES, is_ours) for home in homes)
+    files = next(filter(None, found), {})
     names = classes.Collector()
     by_file = split_names.read_labelled(files, functools.partial(_entries, request, names))
     return annotated.parts(request, itertools.chain(*by_file.values()), names)
@@ -70,8 +84,10 @@ def _entries(
     file_at = content.file_column()
     headed = (content.column(*side) for side in _IMAGE_SIDES)
     sizes = [at for at in headed if at is not None and at not in columns]
-    label_at = _label_column(content, {file_at, *columns, *sizes})
-    stated = content.split_column([file_at, label_at, *columns, *sizes])
+    angle_at = content.column(*_ANGLE)
+    label_at = _label_column(content, {file_at, angle_at, *columns, *sizes})
+    stated = content.split_columns([file_at, label_at, *columns, *sizes])
+    angles, boxed = _degrees(content, angle_at), set()
     finders: dict[str, ImageFinder] = {}
     annotations: dict[tuple[str, Path], Annotation] = {}
     for row, (number, cells) in enumerate(content.rows):
@@ -83,12 +99,32 @@ def _entries(
         sides = [round(_number(content, cells, at, place)) for at in sizes if cells[at]]
         size = (sides[0], sides[1]) if len(sides) == 2 and all(sides) else None
         annotation = annotations.setdefault((split, image), Annotation(place, [], size))
+        label = _ONLY_CLASS if label_at is None else table.whole(cells[label_at])
         # A row with no box lists an image that has no object.
         if any(cells[at] for at in columns):
             corners = to_corners(*(_number(content, cells, at, place) for at in columns))
-            label = _ONLY_CLASS if label_at is None else table.whole(cells[label_at])
-            annotation.boxes.append(Box(corners, names.id_of(label, place)))
+            if degrees := angles[row]:
+                corners = outlines.rectangle(corners, degrees).corners()
+            class_id = names.id_of(label, place)
+            annotation.boxes.append(Box(corners, class_id, is_rotated=degrees % 180 != 0))
+            boxed.add(label)
+        elif label_at is not None and label in boxed:
+            raise UserError(f"{place}: this {label} has no box. Add it, or empty the class's cell.")
     return [(split, image, each) for (split, image), each in annotations.items()]
+
+
+def _degrees(content: Table, column: int | None) -> list[float]:
+    """How far each row's box is turned about its centre."""
+    angles = [
+        _number(content, cells, column, f"{content.path}:{number}")
+        if column is not None and cells[column]
+        else 0
+        for number, cells in content.rows
+    ]
+    if not 0 < max(map(abs, angles)) <= math.tau:
+        return angles
+    logger.warning("%s: no angle is over 2π, so all are taken to be in radians.", content.path)
+    return list(map(math.degrees, angles))
 
 
 def _columns(content: Table) -> tuple[list[int], _ToCorners] | None:
@@ -109,13 +145,13 @@ def _columns(content: Table) -> tuple[list[int], _ToCorners] | None:
 def _label_column(content: Table, taken: set[int | None]) -> int | None:
     """None if there is no other column, and so one class."""
     headed = content.column(*table.LABEL_HEADINGS, "categoryid")
-    split = content.split_column(taken)
+    split = content.split_columns(taken)
     others = [
         at
         for at, heading in enumerate(content.header)
         if at not in taken
         and table.bare(heading) not in table.ROW_NUMBERS
-        and not (split and at == split[0])
+        and not (split and at in split[0])
     ]
     if headed is not None:
         return headed

@@ -24,7 +24,7 @@ def find(request: Request) -> Parts:
     while request.params.is_training and (inner := _only_folder(tree, path)):
         path = inner
     folders = tree.subfolders(path)
-    splits = split_names.by_split(folders)
+    splits = _splits(tree, folders)
     if "train" not in splits or not tree.subfolders(splits["train"]):
         # `train` may be a class, beside `bus` and `car`, but not beside `test` alone.
         if len(splits) > 1 and len(splits) == len(folders):
@@ -40,6 +40,19 @@ def find(request: Request) -> Parts:
         else:
             logger.warning("%s has no class folders, so it is not used.", folder)
     return parts
+
+
+def _splits(tree: Tree, folders: list[Path]) -> dict[str, Path]:
+    """A name such as `train_aug` or `trainval` counts too, if it shares classes with a split."""
+    splits = split_names.by_split(folders)
+    held = {name for folder in splits.values() for name in tree.folder(folder).folders}
+    trained = [
+        folder
+        for folder in folders
+        if split_names.split_in(folder.name) in ("train", "trainval")
+        and held.intersection(tree.folder(folder).folders)
+    ]
+    return {"train": trained[0]} | splits if len(trained) == 1 else splits
 
 
 def _with_splits_among_classes(tree: Tree, path: Path, splits: dict[str, Path]) -> Parts:

@@ -103,7 +103,7 @@ def _by_column(request: Request, whole: Dataset) -> _Members:
             ImageFinder(request, file, first=[_common_folder(whole)]),
             content.file_column(),
         )
-        stated = content.split_column([file_at, content.column(*table.LABEL_HEADINGS)])
+        stated = content.split_columns([file_at, content.column(*table.LABEL_HEADINGS)])
         if stated and finder.lookup(content.rows[0][1][file_at], str(file)):
             listed: dict[str, list[Path]] = {}
             for (number, cells), cell in zip(content.rows, stated[1], strict=True):

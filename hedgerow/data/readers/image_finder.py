@@ -4,10 +4,11 @@ import functools
 import logging
 import os
 import re
+import urllib.parse
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from hedgerow.data.readers import split_names, user_files
+from hedgerow.data.readers import split_names, table, user_files
 from hedgerow.data.readers.layout import Folder
 from hedgerow.data.readers.request import Request
 from hedgerow.errors import UserError, some
@@ -76,7 +77,10 @@ class ImageFinder:
             return None
         found = self._as_written(name.replace("\\", "/"), parts, place)
         found = found or self._by_ending(parts, place) or self._anywhere(parts, place)
-        return found or self._with_another_suffix(parts, place)
+        found = found or self._with_another_suffix(parts, place)
+        if found or (plain := _unescaped(name)) == name:
+            return found
+        return self.lookup(plain, place)
 
     def _as_written(self, name: str, parts: list[str], place: str) -> Path | None:
         if os.path.isabs(name) and os.path.isfile(name):
@@ -186,6 +190,11 @@ def _split_of(folder: Path) -> str | None:
 
 def _parts(name: str) -> list[str]:
     return [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+
+
+def _unescaped(name: str) -> str:
+    """Without a URL's escapes and query, or the `.0` that pandas adds to an id."""
+    return table.whole(urllib.parse.unquote(name.partition("?")[0] if "://" in name else name))
 
 
 def _matches(folder: Folder, name: str) -> list[str]:

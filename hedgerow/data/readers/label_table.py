@@ -89,12 +89,13 @@ def _samples(request: Request, names: classes.Collector, path: Path, split: str)
     file_at = content.file_column() if file_at is None else file_at
     label_at = content.stated_column(params.label_column)
     label_at = content.column(*table.LABEL_HEADINGS) if label_at is None else label_at
-    # Of two bare columns, the second holds labels even if they are `train` and `test`.
-    has_room = content.width > 2 or bool(content.header)
-    stated = content.split_column([file_at, label_at]) if has_room else None
-    split_at, splits = stated or (None, [split] * len(content.rows))
+    stated = content.split_columns([file_at, label_at])
+    # Of two columns, the second holds labels even if most are `train`; if bare, even if all are.
+    if stated and content.width == 2:
+        stated = stated if content.header and all(map(split_names.split_in, stated[1])) else None
+    split_at, splits = stated or ([], [split] * len(content.rows))
     if label_at is None:
-        taken = file_at, split_at
+        taken = file_at, *split_at
         labels_of = label_columns.unheaded(content, taken, names, request.is_multilabel)
     else:
         labels_of = label_columns.in_column(label_at)

@@ -2,10 +2,10 @@
 
 import json
 import math
-import re
 from pathlib import Path
 from typing import TypeVar
 from xml.etree.ElementTree import Element
+from xml.parsers.expat import errors
 
 import defusedxml
 import pydantic
@@ -16,7 +16,7 @@ from hedgerow.errors import UserError
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
-_DECLARED = re.compile(rb"""\W{0,3}<\?xml[^>]*encoding=["'](?!utf-?8)([\w.-]+)""", re.IGNORECASE)
+_INVALID_TOKEN = errors.codes[errors.XML_ERROR_INVALID_TOKEN]
 
 
 def has_key(path: Path, *keys: str) -> bool:
@@ -49,20 +49,18 @@ def read_json(path: Path, model: type[M], format_name: str) -> M:
 def read_xml(path: Path) -> Element:
     """The root, with every tag in lower case and without its namespace."""
     content = user_files.read_bytes(path).lstrip()
-    declared = _DECLARED.match(content)
     try:
         root = ElementTree.fromstring(content)
     except ElementTree.ParseError as error:
-        if not declared:
+        if error.code == _INVALID_TOKEN:
             user_files.read_text(path)  # The parser calls text that is not UTF-8 "not well-formed".
         reason = str(error).partition(":")[0]
         raise UserError(f"{path}:{error.position[0]}: {reason}. Mend the XML there.") from None
     except defusedxml.DefusedXmlException:
         raise UserError(f"{path} defines entities. Save it without them.") from None
     except (LookupError, ValueError):
-        name = declared[1].decode() if declared else "an encoding"
         raise UserError(
-            f"{path} declares {name}, which cannot be decoded. Save it as UTF-8, and declare that."
+            f"{path} declares an encoding that cannot be read. Save it as UTF-8, and declare that."
         ) from None
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].casefold()
@@ -76,4 +74,5 @@ def number(text: str | None, place: object, name: str) -> float:
             return value
     except ValueError:
         pass
-    raise UserError(f"{place}: {name} is {text!r:.40}. Write a number there, such as 12.5.")
+    found = "missing" if text is None else f"{text!r:.40}"
+    raise UserError(f"{place}: {name} is {found}. Write a number there, such as 12.5.")

@@ -130,7 +130,7 @@ def _read_folders(tree: Tree, image_folder: Path, mask_folder: Path | None) -> D
 def _pairs_in(path: Path, split: str) -> list[Sample]:
     content = table.read(path)
     masks_first = content.heading(0).casefold().startswith(("mask", "label", "annot"))
-    stated = content.split_column([]) if content.width > 2 else None
+    stated = content.split_columns([]) if content.width > 2 else None
     found = []
     for row, (number, cells) in enumerate(content.rows):
         place, names = f"{path}:{number}", list(filter(user_files.is_image_name, cells))

@@ -106,6 +106,9 @@ def from_coco(segmentation: Any, place: str) -> Outline | None:
     try:
         (height, width), counts = segmentation["size"], segmentation["counts"]
         _check_area(width, height, place)
+        # Where the runs end early, pycocotools gives whatever was in memory.
+        if sum(counts if isinstance(counts, list) else _runs(counts)) != width * height:
+            raise ValueError
         encoded = {"size": [height, width], "counts": counts}
         if isinstance(counts, list):
             encoded = coco_mask.frPyObjects(encoded, height, width)
@@ -115,6 +118,20 @@ def from_coco(segmentation: Any, place: str) -> Outline | None:
     except (KeyError, TypeError, ValueError, OverflowError):
         raise UserError(f"{place}: the run lengths do not fit their `size`. Mend them.") from None
     return RunLengths(encoded)
+
+
+def _runs(text: str) -> list[int]:
+    """COCO's text has five bits a character. From the fourth run on, it stores a difference."""
+    runs: list[int] = []
+    value = shift = 0
+    for character in text:
+        bits = ord(character) - ord("0")
+        value, shift = value | (bits & 31) << shift, shift + 5
+        if not bits & 32:
+            value -= 1 << shift if bits & 16 else 0
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
 
 
 def from_rows(

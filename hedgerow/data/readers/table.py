@@ -4,12 +4,12 @@ import csv
 import dataclasses
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from hedgerow.data.readers import split_names, user_files
 from hedgerow.data.records import UnlabelledError
-from hedgerow.errors import UserError, suggest
+from hedgerow.errors import UserError, some, suggest
 from hedgerow.inference import images
 
 Row = tuple[int, list[str]]
@@ -79,23 +79,49 @@ class Table:
         )
         return next(names, self.column(*FILE_HEADINGS) or 0)
 
-    def split_column(self, taken: Iterable[int | None]) -> tuple[int, list[str]] | None:
-        """The column that tells the splits, if one that is not `taken` does, and each row's."""
-        free = [at for at in range(self.width) if at not in set(taken)]
+    def split_columns(self, taken: Collection[int | None]) -> tuple[list[int], list[str]] | None:
+        """The columns that tell the splits, if any that are not `taken` do, and each row's."""
+        free = [at for at in range(self.width) if at not in taken]
         if (headed := self.column(*_SPLIT_HEADINGS)) in free:
-            return headed, self.cells(headed)
+            return [headed], self.cells(headed)
         for at in free:
             cells = self.cells(at)
             found = [split_names.split_in(cell) if _is_short(cell) else None for cell in cells]
+            if any(found) and "train" not in found and found.count(None) == cells.count(""):
+                return [at], [cell or "train" for cell in cells]
             if 2 * found.count(None) < len(found):
-                return at, cells
-            # As in fastai's `is_valid`.
+                return [at], cells
+        flags = self._flags(free)
+        return (list(flags), [self._flagged(row, flags) for row in self.rows]) if flags else None
+
+    def _flags(self, free: list[int]) -> dict[int, str]:
+        """The split of each column such as fastai's `is_valid`, or a plain `test`."""
+        flags = {}
+        for at in free:
             heading = bare(self.heading(at))
-            flagged = split_names.split_name(re.sub(r"^is|(?<!^)image$", "", heading))
-            if flagged and heading.startswith("is"):
-                other = "validation" if flagged == "train" else "train"
-                return at, [flagged if self.truth(row, at) else other for row in self.rows]
-        return None
+            split = split_names.split_name(re.sub(r"^is|(?<!^)image$", "", heading))
+            if split and (heading.startswith("is") or self._is_plain_flag(at, split, free)):
+                flags[at] = split
+        return flags
+
+    def _is_plain_flag(self, column: int, split: str, free: list[int]) -> bool:
+        """False for `train` beside `bus` and `car`, and for a `valid` that says rows are sound."""
+        ticks = [at for at in free if None not in map(truth, self.cells(at))]
+        has_labels = self.column(*LABEL_HEADINGS) is not None
+        are_splits = all(split_names.split_name(bare(self.heading(at))) for at in ticks)
+        count = sum(bool(truth(cell)) for cell in self.cells(column))
+        is_usual_share = count > 0 if split == "train" else 2 * count <= len(self.rows)
+        return column in ticks and is_usual_share and (has_labels or (are_splits and ticks != free))
+
+    def _flagged(self, row: Row, flags: dict[int, str]) -> str:
+        own = {split for at, split in flags.items() if self.truth(row, at)}
+        unflagged = [split for split in split_names.SPLITS if split not in flags.values()]
+        # Validation images are often picked from among those that are flagged for training.
+        found = own - {"train"} or own or unflagged[:1]
+        if len(found) != 1:
+            listed = some(self.header[at] for at in flags)
+            raise UserError(f"{self.path}:{row[0]}: the split is not clear. Set one of {listed}.")
+        return next(iter(found))
 
     def truth(self, row: Row, column: int) -> bool:
         if (found := truth(row[1][column])) is None:

@@ -26,7 +26,7 @@ def entries(
 ) -> list[annotated.Entry]:
     """Each image's annotation. With `has_pose`, what follows a box is its keypoints."""
     rows = {photo: _rows(file, classes) if file else [] for photo, file in labels.items()}
-    long = [row for each in rows.values() for row in each if len(row.values) > 4]
+    long = [row for each in rows.values() for row in each if len(row.values) > 5]
     # Outlines differ in length. Keypoints do not, and neither do the corners of rotated boxes.
     if not has_pose and len({len(row.values) for row in long}) == 1:
         has_pose = all(map(_has_visibilities, long))

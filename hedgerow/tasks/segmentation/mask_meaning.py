@@ -155,12 +155,7 @@ class MaskMeaning:
             values = self._surveys[record].counts.keys()
             has_both = self._config.mask_values == [0, 255] and {1, 255} <= values
             if unknown := sorted(values - legend.classes.keys()) or [1] * has_both:
-                cure = (
-                    "which task.color_table does not list. Add a line for each"
-                    if masks.is_color(unknown[-1])
-                    else f"beyond the {count} classes. Raise task.model.num_classes, or if that "
-                    "value marks unlabelled pixels, give it as task.losses.ignore_label"
-                )
+                cure = self._cure_for_unknown(unknown[-1], count)
                 listed = some(map(masks.show, unknown), 10)
                 raise UserError(f"{masks.mask_of(record).name} has the value {listed}, {cure}.")
         if all(legend.classes[value] == IGNORED for value in totals):
@@ -170,6 +165,18 @@ class MaskMeaning:
             )
         if not dataset.classes:
             self._check_agreement(legend)
+
+    def _cure_for_unknown(self, value: int, count: int) -> str:
+        if self._config.color_table:
+            return "which task.color_table does not list. Add a line for each"
+        if masks.is_color(value):
+            return "which is a colour. Save it as ids, or name the colours in task.color_table"
+        if self._config.mask_values:
+            return f"beyond the {count} classes of task.mask_values. Add it there, or mend the mask"
+        return (
+            f"beyond the {count} classes. Raise task.model.num_classes, or if that value marks "
+            "unlabelled pixels, give it as task.losses.ignore_label"
+        )
 
     def _check_agreement(self, legend: Legend) -> None:
         """Over the masks of all the splits that have been read."""
