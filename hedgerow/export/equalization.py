@@ -4,7 +4,7 @@ The kernels that make a channel are multiplied by a factor, and those that read 
 it, so the model computes the same (Nagel et al., 2019).
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -22,15 +22,16 @@ _LINEAR = (
 )
 
 
-def equalize(graph: Graph, peaks: Mapping[Node, np.ndarray]) -> dict[Node, np.ndarray]:
+def equalize(
+    graph: Graph, peaks: Mapping[Node, np.ndarray], rounded: Collection[Node]
+) -> dict[Node, np.ndarray]:
     """Changes the weights of a folded model, and returns the factors of each node that changed.
 
-    `peaks` has the largest magnitude of each channel, for the nodes whose outputs are rounded and
-    for the activations.
+    `peaks` has the largest magnitude of each node's channels. `rounded` are those kept in int8.
     """
     gains: dict[Node, np.ndarray] = {}
     for group in _groups(graph):
-        known = [peaks[node] * _gate(node, peaks) for node in group if node in peaks]
+        known = [_reach(node, peaks) * _gate(node, peaks) for node in group if node in rounded]
         if not np.any(known):
             continue
         highest = np.max(known, 0)
@@ -72,11 +73,17 @@ def _carried(node: Node) -> list[Node]:
     return node.inputs if kind in _LINEAR or _activation(node) in ("relu", "relu6") else []
 
 
+def _reach(node: Node, peaks: Mapping[Node, np.ndarray]) -> np.ndarray:
+    """A channel that the samples seldom lift above zero is not weak: other images lift it far."""
+    source = node.inputs[0] if _activation(node) else node
+    return np.minimum(peaks[source], peaks[node].max())
+
+
 def _gate(node: Node, peaks: Mapping[Node, np.ndarray]) -> float:
     """The most that `node` is then multiplied by, which puts it in the units of the product."""
     products = [each for each in node.consumers if each.kind is layers.Multiply]
     gates = [source for product in products for source in product.inputs if source is not node]
-    return max((peaks[gate].max() for gate in gates if gate in peaks), default=1.0)
+    return max((peaks[gate].max() for gate in gates), default=1.0)
 
 
 def _activation(node: Node) -> str | None:

@@ -89,13 +89,8 @@ class Int8Model:
         self, kernels: list[Node], images: list[np.ndarray], limit: int
     ) -> dict[Node, list[np.ndarray]]:
         """Equalizes the graph's own layers, and returns the rounded weights of `kernels`."""
-        limited = [
-            node
-            for node in self._graph.nodes
-            if node in self._points or node.kind is layers.Activation
-        ]
-        seen = statistics.gather(self._graph, limited, kernels, images)
-        gains, weights = equalization.equalize(self._graph, seen.peaks), {}
+        seen = statistics.gather(self._graph, kernels, images)
+        gains, weights = equalization.equalize(self._graph, seen.peaks, self._points), {}
         for node, windows in seen.windows.items():
             gain = gains.get(node.inputs[0])
             windows = windows if gain is None else windows.scaled(gain)

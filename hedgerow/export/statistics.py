@@ -41,10 +41,9 @@ class Statistics:
     windows: dict[Node, Windows]
 
 
-def gather(
-    graph: Graph, outputs: Collection[Node], kernels: Collection[Node], images: Sequence[np.ndarray]
-) -> Statistics:
-    """The peaks of the nodes `outputs`, and the windows of the nodes `kernels`."""
+def gather(graph: Graph, kernels: Collection[Node], images: Sequence[np.ndarray]) -> Statistics:
+    """The peaks of every node, and the windows of the nodes `kernels`."""
+    outputs = [graph.input, *graph.nodes]
 
     @tf.function(input_signature=[tf.TensorSpec([None, *graph.input.shape])], autograph=False)
     def observe(pixels: tf.Tensor) -> tuple[list[tf.Tensor], list[list[tf.Tensor]]]:

@@ -78,7 +78,7 @@ def _error(found, exact):
 def test_opening_gates_and_equalizing_keep_the_outputs(build):
     model = build()
     graph = flat.Graph(opened := hard_gates.opened(folding.fold(model, all_kernels=True), ()))
-    gains = equalization.equalize(graph, statistics.gather(graph, graph.nodes, [], PIXELS).peaks)
+    gains = equalization.equalize(graph, statistics.gather(graph, [], PIXELS).peaks, graph.nodes)
     assert sum(gain.max() > 2 for gain in gains.values()) >= 5
     assert _error(opened(PIXELS), model(PIXELS)) < 1e-5
 
@@ -91,6 +91,16 @@ def test_a_weak_channel_that_matters_survives_int8():
     gather.depthwise_kernel.assign(np.reshape([1, 1, 500], (1, 1, 3, 1)))
     # With one range for all three, the last would be less than one step.
     assert _error(Int8Model(model, PIXELS, "minmax")(np.float32(PIXELS)), model(PIXELS)) < 0.1
+
+
+def test_a_channel_that_the_samples_barely_wake_is_not_clipped():
+    image = tf_keras.Input([1, 1, 1])
+    spread, gather = layers.Conv2D(2, 1), layers.DepthwiseConv2D(1)
+    model = tf_keras.Model(image, gather(layers.Activation("relu")(spread(image))))
+    spread.set_weights([np.ones((1, 1, 1, 2)), np.array([0, -99])])
+    gather.depthwise_kernel.assign(np.ones((1, 1, 2, 1)))
+    network = Int8Model(model, np.arange(101).reshape(-1, 1, 1, 1), "minmax")
+    assert network(np.full((1, 1, 1, 1), 180, "f")).numpy()[0, 0, 0, 1] == pytest.approx(81, abs=1)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +116,7 @@ def test_kernels_are_rounded_with_less_harm_than_to_the_nearest_step(layer):
     kernel[np.abs(kernel) < np.quantile(np.abs(kernel), 0.1)] = 0
     layer.set_weights([kernel, bias])
     exact, last = model(PIXELS), graph.nodes[-1]
-    windows = statistics.gather(graph, [], [last], PIXELS[:24]).windows[last]
+    windows = statistics.gather(graph, [last], PIXELS[:24]).windows[last]
     fitted = kernel_rounding.rounded(layer, windows, 127)
     errors = []
     for weights in ([quantizers.on_grid(kernel, layer), bias], fitted):
