@@ -37,9 +37,9 @@ class Codec(abc.ABC):
         """`thresholds`, or the task's default ones. None where the likeliest class always wins."""
         return None
 
-    def encode(self, image: Image.Image, threads: int = 1) -> np.ndarray:
+    def encode(self, image: Image.Image) -> np.ndarray:
         """`[height, width, channels]` in uint8, from an image that `resizing` has loaded."""
-        return images.pixels(self.resizing.apply(image, threads))
+        return images.pixels(self.resizing.apply(image))
 
     @abc.abstractmethod
     def finish(self, outputs: Prediction) -> Prediction:

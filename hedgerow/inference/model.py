@@ -129,7 +129,7 @@ class Model:
             codec = dataclasses.replace(codec, thresholds=Thresholds(min_score))
 
         def run(picture: Image.Image) -> Result:
-            pixels = codec.encode(picture, self.runtime.threads or 1)[np.newaxis]
+            pixels = codec.encode(picture)[np.newaxis]
             with self._turn:
                 outputs = self.runtime.run(pixels)
             return codec.decode(codec.finish({k: v[0] for k, v in outputs.items()}), picture)

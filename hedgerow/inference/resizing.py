@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from PIL import Image
 
-from hedgerow.inference import geometry, images, strips
+from hedgerow.inference import geometry, images
 from hedgerow.inference.geometry import Placement
 
 _DESCRIPTIONS = {
@@ -33,11 +33,11 @@ class Resizing:
         """The upright image, in the model's channels."""
         return images.load(source, self.channels, least_side, self.pixel_range)
 
-    def apply(self, image: Image.Image, threads: int = 1) -> Image.Image:
-        """A loaded image at the input's size. `threads` change the speed, and no pixel."""
+    def apply(self, image: Image.Image) -> Image.Image:
+        """A loaded image at the input's size."""
         if self.method == "letterbox":
             canvas = Image.new(image.mode, self.canvas, (geometry.PADDING,) * len(image.mode))
-            strips.paste_resized(image, self.placement(image.size).scaled, canvas, threads)
+            canvas.paste(image.resize(self.placement(image.size).scaled, Image.Resampling.BILINEAR))
             return canvas
         box = None
         if self.method == "center_crop":
