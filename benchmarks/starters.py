@@ -2,7 +2,7 @@
 
 Run it as `python benchmarks/starters.py EXPORT...`, with int8 exports of starters' runs. Files of
 one task and format are timed in turn, on one thread. Exports of one experiment, such as several
-seeds, are averaged. It prints a table, and draws a plot for each task in `docs/images`.
+seeds, are averaged.
 """
 
 import collections
@@ -14,15 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import ticker
-from matplotlib.figure import Figure
 
 import hedgerow
 from hedgerow import processor
 from hedgerow.inference.runtimes import registry, timing
-
-IMAGES = Path(__file__).parents[1] / "docs" / "images"
-MARKERS = {"litert": ("o", "LiteRT"), "onnx": ("s", "ONNX Runtime")}
 
 Row = dict[str, Any]
 
@@ -45,25 +40,6 @@ def row_of(exports: list[Path]) -> Row:
     }
 
 
-def plot(task: str, rows: list[Row]) -> None:
-    figure = Figure(figsize=(4.2, 3.2), layout="constrained")
-    axes = figure.subplots()
-    for row in rows:
-        marker, runtime = MARKERS[row["format"]]
-        color = "tab:green" if row["experiment"] != task else "tab:grey"
-        label = f"{row['experiment']}, {runtime}"
-        axes.plot(row["ms"], row["score"], marker, color=color, label=label)
-    middle = statistics.mean(row["score"] for row in rows)
-    axes.set(xscale="log", xlim=(0.5, 50), ylim=(middle - 0.08, middle + 0.05))
-    axes.set(xlabel="int8 latency on one thread (ms)", ylabel=rows[0]["metric"], title=task)
-    axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower left", fontsize="small")
-    IMAGES.mkdir(exist_ok=True)
-    figure.savefig(IMAGES / f"{task}.png", dpi=100)
-
-
 def main(exports: list[Path]) -> None:
     alike, tasks = collections.defaultdict(list), collections.defaultdict(list)
     for path in exports:
@@ -82,7 +58,6 @@ def main(exports: list[Path]) -> None:
                 f"{row['ms']:.2f} ms ({older.get(row['format'], np.nan) / row['ms']:.1f}x), "
                 f"{row['bytes'] / 1e6:.2f} MB, points lost to int8 {row['drops']}"
             )
-        plot(task, rows)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,8 @@ from hedgerow.tasks.detection.head import HEADS, IGNORED, Candidates, Head, Scen
 # The power of the overlap in a cell's alignment; that of its score is 1. Both are TOOD's.
 _OVERLAP_POWER = 6.0
 _SMALL_SIDE = 12
+# Roughly. Each of a teacher's confident cells counts, where the labels weigh an object once.
+_CELLS_PER_OBJECT = 5
 _TINY = 1e-20
 
 
@@ -64,7 +66,7 @@ class AnchorFreeHead(Head):
         positive = tf.cast(labels >= 0, tf.float32)
         own_class = tf.one_hot(labels, logits.shape[-1])
         scores = tf.sigmoid(logits)
-        iou, giou = boxes.overlaps(boxes.decode(offsets, self.references), batch["cell_boxes"])
+        iou, giou = boxes.overlaps(self.decode(offsets), batch["cell_boxes"])
 
         def by_object(reduce: Callable[..., tf.Tensor], values: tf.Tensor) -> tf.Tensor:
             ids = leaders + leaders.shape[1] * tf.range(tf.shape(leaders)[0])[:, None]
@@ -92,9 +94,12 @@ class AnchorFreeHead(Head):
         }
 
     def box_errors(self, offsets: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-        found, taught = (boxes.decode(each, self.references) for each in (offsets, wanted))
-        # A teacher's every confident cell counts, where the labels' loss has one weight an object.
-        return self.config.losses.box_loss_weight / 5 * (1 - boxes.overlaps(found, taught)[1])
+        found, taught = self.decode(offsets), self.decode(wanted)
+        return (
+            self.config.losses.box_loss_weight
+            / _CELLS_PER_OBJECT
+            * (1 - boxes.overlaps(found, taught)[1])
+        )
 
     @functools.cached_property
     def _grid(self) -> cells.Grid:
