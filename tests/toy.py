@@ -108,6 +108,8 @@ _MODELS = {
         "head": {"num_filters": 16},
     },
 }
+# 200 steps on so small an input are too few for mosaics, and for classes beside a heavy box loss.
+_OTHER_KEYS = {"mobile_detection": {"train_data.parser.mosaic": 0, "losses.box_loss_weight": 2}}
 
 
 def overrides(task, path, steps=4):
@@ -120,6 +122,7 @@ def overrides(task, path, steps=4):
                     "backbone": {"small_cnn": {"widths": [8, 16, 16, 32], "convs_per_stage": 1}},
                     **_MODELS[task],
                 },
+                **_OTHER_KEYS.get(task, {}),
             },
             "trainer": {
                 "train_steps": steps,

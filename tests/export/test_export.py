@@ -15,7 +15,7 @@ from ai_edge_litert import interpreter as litert
 import hedgerow
 from hedgerow.configs.export import PRECISIONS, ExportOptions
 from hedgerow.errors import RunError
-from hedgerow.export import calibration, formats
+from hedgerow.export import calibration, equalization, formats
 from hedgerow.export import litert as litert_format
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
@@ -189,7 +189,7 @@ def test_weights_alone_start_another_run(exported, toy_data, tmp_path):
     )
 
 
-def test_too_large_a_drop_names_the_layer_and_leaves_nothing(trained, cli, tmp_path):
+def test_too_large_a_drop_names_the_layer_and_leaves_nothing(trained, cli, tmp_path, monkeypatch):
     run = shutil.copytree(trained("segmentation"), tmp_path / "run")
     values = hedgerow.runs.checkpoints.read_weights(run / "ckpt-200")
     # The same function in float, with one channel so loud that 8 bits leave nothing for the rest.
@@ -207,6 +207,9 @@ def test_too_large_a_drop_names_the_layer_and_leaves_nothing(trained, cli, tmp_p
         "--format=litert",
         "--precision=int8",
     ]
+    assert cli("export", *flags).status == 0  # Equalizing the channels undoes it.
+    shutil.rmtree(tmp_path / "out")
+    monkeypatch.setattr(equalization, "equalize", lambda *_: {})
     done = cli("export", *flags)
     assert done.status == 1
     assert re.search(r"--float_layers=(backbone/conv[12],?){2}", done.err)

@@ -75,5 +75,5 @@ def test_it_exports_with_every_kernel_and_feature_in_int8(name, tmp_path):
         for op in interpreter._get_ops_details()
         if any(kinds.get(index) == np.float32 for index in op["inputs"])
     }
-    # What turns the logits into the outputs.
-    assert in_float <= {"SOFTMAX", "RESIZE_BILINEAR", "ARG_MAX", "DELEGATE"}
+    # What turns the logits into the outputs, after one sum that has it done in float.
+    assert in_float <= {"ADD", "SOFTMAX", "RESIZE_BILINEAR", "ARG_MAX", "DELEGATE"}

@@ -106,8 +106,6 @@ def test_it_fine_tunes_with_every_technique_that_reads_no_data(
         "task.differential_privacy_config": {"noise_multiplier": 5, "delta": 0.5, "test_key": 1},
         "trainer.optimizer_config.ema": {},
     }
-    if task == "mobile_detection":
-        keys["task.train_data.parser.mosaic"] = 0
     data = shutil.copytree(toy_data[task], tmp_path / "other")
     results = run_experiment(toy.config(task, data, json.dumps(keys)), tmp_path / "run", "train")
     assert (results["privacy"]["steps"], results["privacy"]["private"]) == (4, False)

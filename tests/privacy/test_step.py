@@ -37,9 +37,7 @@ def _clipped(task, batch, model, norm):
     [
         *((name, "", False) for name in toy.TASKS),
         pytest.param("mobile_segmentation", "", False, marks=pytest.mark.slow),
-        pytest.param(
-            "mobile_detection", "task.train_data.parser.mosaic=0", False, marks=pytest.mark.slow
-        ),
+        pytest.param("mobile_detection", "", False, marks=pytest.mark.slow),
         ("classification", "task.model.backbone.type=tanh_cnn", True),
         ("segmentation", "task.model.norm_activation.norm=frozen_batch", True),
     ],

@@ -121,5 +121,5 @@ def test_a_private_run_refuses_mosaics(toy_data):
         toy.config(
             "mobile_detection",
             toy_data["detection"],
-            "task.differential_privacy_config.noise_multiplier=1",
+            "task.differential_privacy_config.noise_multiplier=1,task.train_data.parser.mosaic=0.5",
         )

@@ -12,7 +12,7 @@ import pytest
         ("segmentation", "mean_iou", 0.85),
         ("detection", "AP50", 0.9),
         pytest.param("mobile_segmentation", "mean_iou", 0.85, marks=pytest.mark.slow),
-        ("mobile_detection", "AP50", 0.7),
+        ("mobile_detection", "AP50", 0.8),
     ],
 )
 def test_each_task_learns_a_few_images(task, metric, least, trained):

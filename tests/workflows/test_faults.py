@@ -166,6 +166,7 @@ def test_what_a_kill_leaves_behind_is_cleared(finished, monkeypatch, caplog):
     (finished / "ckpt-300_temp").mkdir()
     (finished / "ckpt-300.data-00000-of-00001").write_text("half")
     monkeypatch.setattr(processor, "cores", lambda: 96)
+    monkeypatch.delenv("TF_NUM_INTRAOP_THREADS", raising=False)
     longer = RunDirectory(finished).config(["trainer.train_steps=201,trainer.steps_per_loop=7"])
     assert run_experiment(longer, finished, "train")["step"] == 201
     *kept, added = toy.history(finished)
@@ -187,7 +188,7 @@ def test_a_weight_that_is_nan_under_a_finite_loss_is_not_saved(config, tmp_path,
 
 
 def test_a_dead_trainers_lock_does_not_block(tmp_path):
-    code = "import sys, pathlib; from hedgerow.core import locking\n"
+    code = "import sys, pathlib; from hedgerow.io import locking\n"
     code += "with locking.claimed(pathlib.Path(sys.argv[1])): print(flush=True); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, tmp_path], **pipes) as holder:
