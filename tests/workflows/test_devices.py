@@ -118,7 +118,9 @@ def test_quantized_replicas_match_one_device_but_for_the_rounding(
     for name, more in (("one", ()), ("two", (MIRRORED,))):
         config = toy.config(task, toy_data[task], *keys, *more, steps=5)
         run_experiment(config, tmp_path / name, "train")
-    _assert_weights_close(tmp_path / "two", tmp_path / "one", 1e-5)
+    # The anchor-free head's targets follow its own outputs, so a difference feeds back.
+    tolerance = 3e-5 if task == "mobile_detection" else 1e-5
+    _assert_weights_close(tmp_path / "two", tmp_path / "one", tolerance)
 
 
 def _wait_for(run, step, workers):
