@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -10,10 +11,11 @@ from hedgerow import processor
 from hedgerow.cli import output, process
 
 from . import cases
-from .cases import CASES, Case
+from .cases import CASES, STARTERS, Case, Starter
 from .racing import Contender, race
 
 _TRAINING_SECONDS, _READING_SECONDS = 2.0, 1.5
+_COMPILER_CACHE = "TORCHINDUCTOR_CACHE_DIR"
 _PRUNING = {"type": "magnitude_pruning", "start": 0, "initial_sparsity": 0.5}
 _TECHNIQUES = {
     "magnitude pruning, between choices": _PRUNING | {"update_interval": "100%"},
@@ -28,21 +30,46 @@ def _job(module: str, job: str, case: Case, records: Path, **more: object) -> Co
     return Contender(sys.executable, module, arguments, tuned)
 
 
+def _dtypes() -> list[str]:
+    return ["float32", "bfloat16"] if processor.has_bfloat16() else ["float32"]
+
+
 def training(case: Case, records: Path, flags: argparse.Namespace) -> dict[str, Contender]:
-    dtype = "bfloat16" if processor.has_bfloat16() else "float32"
+    dtype = _dtypes()[-1]
     found = {
         "hedgerow": _job("ours", "train", case, records),
         "Garden as it comes": _job("garden", "train", case, records),
         f"Garden, oneDNN and {dtype}": _job("garden", "train", case, records, dtype=dtype),
     }
-    ways = itertools.product(dict.fromkeys(["float32", dtype]), (0, 1))
+    ways = itertools.product(_dtypes(), (0, 1))
     for each, workers in ways if case.timm_name and flags.torch else ():
         arguments = {"name": case.timm_name, "folder": str(flags.data / "flowers")}
         arguments |= {"side": cases.CLASSIFIER_SIDE, "batch_size": cases.CLASSIFIER_BATCH}
         arguments |= {"bfloat16": each == "bfloat16", "workers": workers}
         found[f"PyTorch, {each}, {workers} loader workers"] = Contender(
-            flags.torch, "pytorch", arguments
+            flags.torch, "pytorch.classifier", arguments
         )
+    return found
+
+
+def starters(starter: Starter, scratch: Path, flags: argparse.Namespace) -> dict[str, Contender]:
+    folder = flags.data / starter.data
+    ours = {
+        "job": "train",
+        "experiment": starter.name,
+        "keys": starter.keys(folder),
+        "cached": True,
+    }
+    found = {"hedgerow": Contender(sys.executable, "ours", ours)}
+    theirs = {"name": starter.name, "folder": str(folder)}
+    theirs |= {"size": starter.size, "batch_size": starter.batch_size}
+    # Shared, so that only the first contender of each type waits for the compiler.
+    cache = {_COMPILER_CACHE: os.environ.get(_COMPILER_CACHE, str(scratch / "compiled"))}
+    ways = itertools.product((False, True), _dtypes(), (0, 1))
+    for compiled, dtype, workers in ways if flags.torch else ():
+        way = {"compiled": compiled, "bfloat16": dtype == "bfloat16", "workers": workers}
+        name = f"PyTorch, {'compiled' if compiled else 'eager'}, {dtype}, {workers} loader workers"
+        found[name] = Contender(flags.torch, "pytorch.starters", theirs | way, cache)
     return found
 
 
@@ -64,6 +91,7 @@ def techniques(case: Case, records: Path, _: argparse.Namespace) -> dict[str, Co
 
 _PARTS = {
     "training": (training, list(CASES), _TRAINING_SECONDS),
+    "starters": (starters, list(STARTERS), _TRAINING_SECONDS),
     "reading": (reading, ["ResNet-18", "DeepLabV3+", "RetinaNet"], _READING_SECONDS),
     "techniques": (techniques, ["ResNet-18", "MobileNetV2"], _TRAINING_SECONDS),
 }
@@ -89,9 +117,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers")
     parser.add_argument("--data", type=Path, required=True, help="has flowers, camvid and bccd")
     parser.add_argument("--torch", help="a Python that has requirements.txt installed")
-    everything = [*_PARTS, "coco"]
+    everything, known = [*_PARTS, "coco"], CASES | STARTERS
     parser.add_argument("--parts", nargs="+", choices=everything, default=everything)
-    parser.add_argument("--models", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--models", nargs="+", choices=known, default=known)
     flags = parser.parse_args()
     process.configure(verbosity=0)
     from . import coco, records
@@ -102,7 +130,7 @@ def main() -> None:
         for part, (contenders, models, seconds) in _PARTS.items():
             for name in (m for m in models if part in flags.parts and m in flags.models):
                 _print_race(
-                    f"{name}, {part}", contenders(CASES[name], Path(folder), flags), seconds
+                    f"{name}, {part}", contenders(known[name], Path(folder), flags), seconds
                 )
     if "coco" in flags.parts:
         ours, theirs = coco.seconds().values()

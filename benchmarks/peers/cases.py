@@ -1,6 +1,7 @@
 """What is measured: Model Garden's experiments, at sizes that two cores can take.
 
-hedgerow and Garden get the same name, the same keys and the same tfrecords.
+hedgerow and Garden get the same name, the same keys and the same tfrecords. The mobile starters
+race against PyTorch, on folders.
 """
 
 import dataclasses
@@ -11,6 +12,8 @@ CLASSIFIER_SIDE, CLASSIFIER_BATCH = 128, 32
 DENSE_SIDE, DENSE_BATCH = 256, 4
 STEPS_PER_LOOP = 2
 BATCHES_PER_LINE = 4
+# Long enough that the run is still warming up its learning rate when it is stopped.
+_ENDLESS = {"train_steps": 10**7}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +30,22 @@ class Case:
         task["validation_data"] = {"input_path": ""}
         if self.data == "bccd.tfrecord":
             task["annotation_file"] = None
-        # Long enough that the run is still warming up its learning rate when it is stopped.
-        return {"task": task, "trainer": {"train_steps": 10**7}}
+        return {"task": task, "trainer": _ENDLESS}
+
+
+@dataclasses.dataclass(frozen=True)
+class Starter:
+    name: str
+    data: str
+    size: tuple[int, int]
+    """The width and height that the starter chooses for this data."""
+    batch_size: int
+    task: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def keys(self, folder: Path) -> dict[str, Any]:
+        data = {"input_path": str(folder), "global_batch_size": self.batch_size}
+        task = {"train_data": data, "model": {"input_size": [*self.size[::-1], 3]}, **self.task}
+        return {"task": task, "trainer": _ENDLESS}
 
 
 def _classifier(experiment: str, timm_name: str, **model: Any) -> Case:
@@ -57,4 +74,12 @@ CASES = {
         {"num_classes": 4, "input_size": _DENSE_SIZE},
         {"global_batch_size": DENSE_BATCH},
     ),
+}
+STARTERS = {
+    each.name: each
+    for each in (
+        Starter("mobile_classification", "flowers", (224, 224), 32),
+        Starter("mobile_segmentation", "camvid", (384, 288), 4, {"losses": {"ignore_label": 11}}),
+        Starter("mobile_detection", "bccd", (320, 256), 4),
+    )
 }

@@ -1,0 +1,1 @@
+"""PyTorch as a contender. These modules run in a Python that has no hedgerow."""

@@ -1,0 +1,61 @@
+"""Fine-tunes as a mobile starter does: the same frozen layers, AdamW, clipping and average."""
+
+import itertools
+import json
+import sys
+from pathlib import Path
+
+import torch
+
+from . import examples, networks
+
+_STARTERS = {
+    "mobile_classification": (examples.Flowers, networks.Classifier, True),
+    "mobile_segmentation": (examples.CamVid, networks.Segmenter, False),
+    "mobile_detection": (examples.BloodCells, networks.Detector, True),
+}
+
+
+def main(
+    name: str,
+    folder: str,
+    size: list[int],
+    batch_size: int,
+    *,
+    bfloat16: bool,
+    workers: int,
+    compiled: bool,
+) -> None:
+    read, build, is_averaged = _STARTERS[name]
+    loader = torch.utils.data.DataLoader(
+        read(Path(folder), tuple(size)),
+        batch_size,
+        True,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        drop_last=True,
+    )
+    network = build(read.classes).to(memory_format=torch.channels_last)
+    networks.frozen_part(network).eval().requires_grad_(False)
+    weights = [weight for weight in network.parameters() if weight.requires_grad]
+    averages = [weight.detach().clone() for weight in weights]
+    optimizer = torch.optim.AdamW(weights, 1e-4, weight_decay=0.05, fused=True)
+
+    def loss_of(pixels: torch.Tensor, *targets: torch.Tensor) -> torch.Tensor:
+        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+            return network((pixels.permute(0, 3, 1, 2).float() - 115) / 58, *targets)
+
+    loss_of = torch.compile(loss_of, fullgraph=True) if compiled else loss_of
+    for number, batch in enumerate(itertools.chain.from_iterable(itertools.repeat(loader))):
+        optimizer.zero_grad()
+        loss_of(*batch).backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        optimizer.step()
+        if is_averaged:
+            with torch.no_grad():
+                torch._foreach_lerp_(averages, weights, 0.01)
+        print(number * batch_size)
+
+
+if __name__ == "__main__":
+    main(**json.loads(sys.argv[1]))
