@@ -13,9 +13,10 @@ import tensorflow as tf
 import tf_keras
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 from tf_keras import layers
+from tf_keras.src.engine.base_layer_utils import call_context
 
 from hedgerow import processor
-from hedgerow.graph import flat, kinds
+from hedgerow.graph import flat, kinds, winograd
 
 # With a larger output, oneDNN's own filter gradient has earned back the reordering of its result.
 _SMALL_MAP = 64
@@ -58,6 +59,10 @@ def _faster_convolution(
     if max(layer.dilation_rate) > 1:
         # oneDNN leaves a type that the processor lacks to TensorFlow's own kernels.
         return _dilated if in_bfloat16 or layer.compute_dtype == "float32" else None
+    if layer.compute_dtype == "float32" and max(layer.strides) == 1:
+        if layer.kernel_size == (3, 3) and layer.padding == "same":
+            return _in_training(_tiled)
+        return _in_training(_pointwise) if layer.kernel_size == (1, 1) else None
     size = layer.kernel.shape.num_elements()
     if in_bfloat16 and size >= _WIDE_POINTWISE and max(*layer.kernel_size, *layer.strides) == 1:
         return _pointwise
@@ -75,11 +80,19 @@ def _faster_call(layer: layers.Layer, in_bfloat16: bool) -> Callable | None:
         if in_bfloat16:
             return _depthwise if is_wide or max(layer.strides) > 1 else None
         return _depthwise if is_wide and layer.compute_dtype == "float32" else None
-    if not in_bfloat16:
-        return None
-    if kind is layers.Activation and kinds.activation_name(layer.activation) == "relu6":
-        return _relu6
+    if in_bfloat16 and kind is layers.Activation:
+        return _relu6 if kinds.activation_name(layer.activation) == "relu6" else None
     return _rescaled if kind is layers.Rescaling else None
+
+
+def _in_training(faster: Callable) -> Callable:
+    """Without gradients, oneDNN fuses a convolution with its norm and activation, which wins."""
+
+    def convolve(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        trains = layer.trainable and call_context().training is True
+        return (faster if trains else layers.Conv2D.convolution_op)(layer, inputs, kernel)
+
+    return convolve
 
 
 def _geometry(layer: layers.Layer) -> dict[str, Any]:
@@ -94,6 +107,12 @@ def _dilated(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.T
 def _pointwise(_: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """A matrix product's gradients need no reordering of the kernel."""
     return tf.tensordot(inputs, tf.reshape(kernel, kernel.shape[2:]), 1)
+
+
+def _tiled(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    if winograd.pays(inputs.shape, layer.filters):
+        return winograd.convolve(inputs, kernel)
+    return layers.Conv2D.convolution_op(layer, inputs, kernel)
 
 
 def _on_small_map(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -159,6 +178,8 @@ def _depthwise_kernel_gradient(
 def _rescaled(layer: layers.Rescaling, inputs: tf.Tensor) -> tf.Tensor:
     """Along whole rows, since a broadcast over three channels is not vectorized."""
     row = inputs.shape[2:]
+    if call_context().training is not True or not row.is_fully_defined():
+        return layers.Rescaling.call(layer, inputs)
     scale, offset = (
         np.broadcast_to(each, row).astype("f").ravel() for each in (layer.scale, layer.offset)
     )

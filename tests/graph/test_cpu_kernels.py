@@ -8,7 +8,7 @@ from tf_keras import layers
 
 from hedgerow import processor
 from hedgerow.distributed import runtime
-from hedgerow.graph import cpu_kernels, rounding
+from hedgerow.graph import cpu_kernels, rounding, winograd
 
 LAYERS = {
     "dilated": ("float32", lambda: layers.Conv2D(8, 3, padding="same", dilation_rate=(6, 2))),
@@ -16,6 +16,9 @@ LAYERS = {
     "small map": ("bfloat16", lambda: layers.Conv2D(512, 3, 2, "same")),
     "small valid map": ("bfloat16", lambda: layers.Conv2D(1024, (3, 2))),
     "pointwise": ("bfloat16", lambda: layers.Conv2D(64, 1)),
+    "float pointwise": ("float32", lambda: layers.Conv2D(64, 1)),
+    "tiled": ("float32", lambda: layers.Conv2D(128, 3, padding="same")),
+    "float rescaling": ("float32", lambda: layers.Rescaling(np.linspace(1, 2, 264).tolist(), 2.0)),
     "rescaling": ("bfloat16", lambda: layers.Rescaling(np.linspace(1, 2, 264).tolist(), -3.0)),
     "depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(3, 2, "same", activation="relu")),
     "wider depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(5, 2, depth_multiplier=2)),
@@ -58,6 +61,34 @@ def test_a_chosen_kernel_equals_the_plain_one(name):
         is_weight = number >= len(expected) - len(start)
         tolerance = 1e-5 if dtype == "float32" or is_weight else 2e-2
         np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 4, 8, 3), (3, 5, 11, 7), (1, 14, 3, 2)])
+def test_winograd_equals_the_sum_over_a_window_at_any_size(shape):
+    random = np.random.default_rng(0)
+    inputs, kernel = random.normal(size=shape), random.normal(size=(3, 3, shape[-1], 5))
+    padded = np.pad(inputs, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), axis=(1, 2))
+
+    found = winograd.convolve(tf.constant(inputs, tf.float32), tf.constant(kernel, tf.float32))
+
+    np.testing.assert_allclose(found, np.einsum("nyxcij,ijck->nyxk", windows, kernel), atol=1e-4)
+
+
+def test_only_a_training_step_leaves_the_standard_convolution():
+    if not cpu_kernels.serve():
+        pytest.skip("they are for oneDNN on x86")
+    image = tf_keras.Input((16, 16, 128))
+    model = tf_keras.Model(image, layers.Conv2D(8, 1)(layers.Conv2D(128, 3, padding="same")(image)))
+    cpu_kernels.choose(model)
+
+    def convolutions(training):
+        traced = tf.function(lambda: model(tf.zeros([8, 16, 16, 128]), training=training))
+        return [op.type for op in traced.get_concrete_function().graph.get_operations()].count(
+            "Conv2D"
+        )
+
+    assert (convolutions(training=False), convolutions(training=True)) == (2, 0)
 
 
 @pytest.mark.parametrize("dtype", [tf.float32, tf.bfloat16])
