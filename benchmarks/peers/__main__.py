@@ -35,12 +35,9 @@ def _dtypes() -> list[str]:
 
 
 def training(case: Case, records: Path, flags: argparse.Namespace) -> dict[str, Contender]:
-    dtype = _dtypes()[-1]
-    found = {
-        "hedgerow": _job("ours", "train", case, records),
-        "Garden as it comes": _job("garden", "train", case, records),
-        f"Garden, oneDNN and {dtype}": _job("garden", "train", case, records, dtype=dtype),
-    }
+    found = {"hedgerow": _job("ours", "train", case, records)}
+    for dtype in _dtypes():
+        found[f"Garden, oneDNN and {dtype}"] = _job("garden", "train", case, records, dtype=dtype)
     ways = itertools.product(_dtypes(), (0, 1))
     for each, workers in ways if case.timm_name and flags.torch else ():
         arguments = {"name": case.timm_name, "folder": str(flags.data / "flowers")}

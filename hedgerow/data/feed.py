@@ -153,7 +153,9 @@ class TrainingFeed(Feed):
         return self._readable(index, lambda record: self.augment(record, random)) | {"key": key}
 
     def _random(self, position: int, stream: int) -> Random:
-        return np.random.default_rng([self.seed, stream, position, 1])
+        seeds = [self.seed, stream, position, 1]
+        # An array of the same words gives the same generator, in a third of the time.
+        return np.random.default_rng(np.array(seeds, np.uint32) if max(seeds) < 2**32 else seeds)
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -143,7 +143,7 @@ class ImageClassificationTask(ImageTask):
         if params.aug_translate:
             pixels = images.pixels(augment.translate(_image(pixels), params.aug_translate, random))
         if _setting(params, "aug_rand_hflip") and random.random() < 0.5:
-            pixels = pixels[:, ::-1]
+            pixels = augment.mirrored(pixels)
         if params.color_jitter or params.aug_type.type or params.three_augment:
             pixels = images.pixels(_varied(params, _image(pixels), random))
         if params.random_erasing is not None:

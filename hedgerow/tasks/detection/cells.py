@@ -33,8 +33,10 @@ class Grid:
         and has the object -1. So the arrays have one size, however many objects there are.
         """
         classes = np.full(len(self._centres), BACKGROUND, np.int32)
-        for box in scene.ignored:
-            classes[((self._centres > box[:2]) & (self._centres < box[2:])).all(axis=1)] = IGNORED
+        x, y = self._centres.T
+        # A box beside the canvas has been clipped to no area, and a mosaic has dozens of them.
+        for left, top, right, bottom in scene.ignored[boxes.sides(boxes.shapes(scene.ignored)) > 0]:
+            classes[(x > left) & (x < right) & (y > top) & (y < bottom)] = IGNORED
         cells, owners = self._claims(scene.boxes)
         classes[cells] = scene.classes[owners]
         wanted, leaders = self.references.copy(), np.arange(len(classes), dtype=np.int32)
