@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import tensorflow as tf
 
+from hedgerow import processor
 from hedgerow.core.privacy import Privacy
 from hedgerow.data.lessons import Lessons
 from hedgerow.data.order import Order
@@ -27,6 +28,8 @@ logger = logging.getLogger(__name__)
 Example = dict[str, np.ndarray]
 Random = np.random.Generator
 
+# Part of each example's work holds Python's lock, so more would only wait for it.
+_MOST_THREADS = 16
 _PADDING = {"weight": np.zeros((), "f")}
 
 
@@ -89,7 +92,11 @@ class Feed(abc.ABC):
             }
 
         numbers = tf.data.Dataset.range(first * local, last * local)
-        return numbers.map(load, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        threads, options = min(processor.cores(), _MOST_THREADS), tf.data.Options()
+        # The tuner's thread can miss the call to stop, and freeing the iterator then waits out its
+        # sleep of up to a minute.
+        options.autotune.enabled = False
+        return numbers.map(load, threads, deterministic=True).with_options(options)
 
     def _share(self, step: int, replica: int, replicas: int) -> Example:
         size = self.batch_size // replicas
