@@ -7,6 +7,7 @@ from PIL import Image
 
 from hedgerow.configs.classification import MixupAndCutmix, RandAugment
 from hedgerow.data import augment
+from hedgerow.data.feed import TrainingFeed
 from hedgerow.data.order import Order
 from hedgerow.data.records import Dataset, Record
 from hedgerow.data.splits import hold_out
@@ -62,6 +63,28 @@ def test_a_batch_depends_only_on_the_seed_and_the_step(toy_data):
     contexts = [tf.distribute.InputContext(2, worker, 4) for worker in (0, 1)]
     parts = [part for context in contexts for part in _batches(path, 2, first=7, context=context)]
     np.testing.assert_equal({n: np.concatenate([part[n] for part in parts]) for n in whole}, whole)
+
+
+def test_no_tuner_thread_can_keep_a_finished_run_waiting(toy_data):
+    config, task = resolving.resolve_with_task(
+        toy.config("classification", toy_data["classification"])
+    )
+    for params in config.task.train_data, config.task.validation_data:
+        assert task.build_inputs(params).options().autotune.enabled is False
+
+
+@pytest.mark.parametrize("seed", [0, 2**32 - 1, 2**32 + 5])
+def test_an_example_draws_the_numbers_that_released_runs_drew(seed):
+    dataset = Dataset("", [Record("a", None)])
+    feed = TrainingFeed(dataset, 4, 0.0, seed, lambda *_: {})
+    expected = [np.random.default_rng([seed, 0, n, 1]).integers(2**31) for n in range(8, 12)]
+    assert feed.batch(2)["key"].tolist() == expected
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 3), (4, 2, 1), (1, 1, 3)])
+def test_mirroring_reverses_each_row(shape):
+    pixels = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    np.testing.assert_array_equal(augment.mirrored(pixels), pixels[:, ::-1], strict=True)
 
 
 @pytest.mark.parametrize("alphas", [{"mixup_alpha": 0.0}, {"cutmix_alpha": 0.0}])
