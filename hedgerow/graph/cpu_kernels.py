@@ -39,7 +39,7 @@ def is_worth_compiling(inputs: tf.Tensor) -> bool:
 
 def choose(model: tf_keras.Model) -> None:
     for layer, nodes in flat.Graph(model).calls().items() if serve() else ():
-        if not all(node.kind for node in nodes):
+        if not all(node.kind and len(node.shape) == 3 for node in nodes):
             continue
         in_bfloat16 = layer.compute_dtype == "bfloat16" and processor.has_bfloat16()
         if type(layer) is layers.Conv2D:
@@ -82,7 +82,9 @@ def _faster_call(layer: layers.Layer, in_bfloat16: bool) -> Callable | None:
         return _depthwise if is_wide and layer.compute_dtype == "float32" else None
     if in_bfloat16 and kind is layers.Activation:
         return _relu6 if kinds.activation_name(layer.activation) == "relu6" else None
-    return _rescaled if kind is layers.Rescaling else None
+    if kind is layers.Rescaling and max(np.ndim(layer.scale), np.ndim(layer.offset)) <= 1:
+        return _rescaled
+    return None
 
 
 def _in_training(faster: Callable) -> Callable:
