@@ -82,9 +82,7 @@ def _faster_call(layer: layers.Layer, in_bfloat16: bool) -> Callable | None:
         return _depthwise if is_wide and layer.compute_dtype == "float32" else None
     if in_bfloat16 and kind is layers.Activation:
         return _relu6 if kinds.activation_name(layer.activation) == "relu6" else None
-    if kind is layers.Rescaling and max(np.ndim(layer.scale), np.ndim(layer.offset)) <= 1:
-        return _rescaled
-    return None
+    return _rescaled if kind is layers.Rescaling else None
 
 
 def _in_training(faster: Callable) -> Callable:
