@@ -15,7 +15,7 @@ from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.graph import blocks, flat
 from hedgerow.workflows import accuracy_aware, resolving
 from hedgerow.workflows.accuracy_aware import Attempt
-from hedgerow.workflows.compress import candidates, command, journal, policy, student
+from hedgerow.workflows.compress import candidates, command, journal, measuring, policy, student
 from hedgerow.workflows.compress.budget import Budget
 from hedgerow.workflows.compress.policy import FLOAT, INT8, MIXED, OWN, STUDENT, TRAINED, Outcome
 from hedgerow.workflows.compress.recipes import Recipes
@@ -315,16 +315,23 @@ def test_int8_for_onnx_is_trained_with_seven_bit_kernels(digits, cli, tmp_path, 
     assert {int(abs(kernel.astype(int)).max()) for kernel in kernels} == {63}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("task", toy.TASKS)
-def test_a_student_is_taught_on_the_runs_own_data(task, trained, cli, tmp_path, monkeypatch):
+@pytest.fixture
+def brief_students(monkeypatch):
     def without_downloads(original, real=student.config_for):
         config = real(original)
-        config.task.init_checkpoint = None
+        config.task.override(
+            {"init_checkpoint": None, "freeze_to_level": None, "backbone_rate_factor": 1.0}
+        )
         return config
 
     monkeypatch.setattr(student, "config_for", without_downloads)
     monkeypatch.setattr(Recipes, "affordable_steps", lambda *_: 2)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("brief_students")
+@pytest.mark.parametrize("task", toy.TASKS)
+def test_a_student_is_taught_on_the_runs_own_data(task, trained, cli, tmp_path, monkeypatch):
     _only(monkeypatch, policy.Plan(1.0, INT8), policy.Plan(4.0, FLOAT, STUDENT))
     flags = f"--model_dir={trained(task)}", f"--output={tmp_path / 'out'}", "--max_drop=20"
     rows = cli("compress", *flags, "--json").json()["compression"]["candidates"]
@@ -334,6 +341,24 @@ def test_a_student_is_taught_on_the_runs_own_data(task, trained, cli, tmp_path, 
     theirs, ours = (loading.load(files=[each / "params.yaml"]) for each in (trained(task), run))
     assert (ours.experiment, ours.task.class_names) == (f"mobile_{task}", theirs.task.class_names)
     assert ours.stages[0].task["techniques"][0]["teacher"] == str(trained(task))
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("brief_students")
+def test_a_smaller_student_goes_on_from_the_first_and_its_config_trains_both(
+    trained, cli, tmp_path, monkeypatch
+):
+    students = (policy.Plan(reduction, FLOAT, STUDENT) for reduction in (4.0, 16.0))
+    _only(monkeypatch, policy.Plan(1.0, INT8), *students)
+    falling = iter(range(9, 0, -1))
+    monkeypatch.setattr(measuring, "latency_ms", lambda *_: next(falling))
+    flags = f"--model_dir={trained('detection')}", f"--output={tmp_path / 'out'}"
+    rows = cli("compress", *flags, "--max_drop=200", "--json").json()["compression"]["candidates"]
+    assert [row["input_size"] for row in rows[2:]] == ["64x64", "32x32"]
+    config = loading.load(files=[tmp_path / "out" / "reproduce.yaml"])
+    again = run_experiment(config, tmp_path / "again", "train")
+    searched = json.loads((tmp_path / "out.candidates" / "3-run" / "results.json").read_text())
+    assert again["weights_sha256"] == searched["weights_sha256"]
 
 
 @pytest.mark.slow

@@ -53,12 +53,16 @@ class Recipes:
         return cls(config, config.task.init_checkpoint, run.path.absolute(), length)
 
     def teaching(self, count: int) -> list[Stage]:
-        """The run answers once for each image, since it costs more than its student's whole step.
+        return [self._stage("teach", [self._lessons()], count, 1.0)]
 
-        A student may outdo its teacher, so the labels weigh more than in a recovery.
-        """
-        keys = {"teacher": str(self.teacher), "store_answers": True, "hardness": 0.3}
-        return [self._stage("teach", [{"type": "distillation", **keys}], count, 1.0)]
+    def shrinking(self, count: int) -> list[Stage]:
+        """For a student that has been taught, and has only to get used to a smaller input."""
+        return [self._stage("shrink", [self._lessons()], count, _RECOVERY_RATE)]
+
+    def at_full_size(self, stages: list[Stage]) -> list[Stage]:
+        """`stages`, so that they keep their input in a config that has a smaller one."""
+        size = {"model": {"input_size": self.base.task.model.input_size}}
+        return [stage | {"task": stage["task"] | size} for stage in stages]
 
     def cutting(self, ratios: dict[str, float], count: int) -> list[Stage]:
         """Pruning is a stage of its own, so that the recovery trains the narrow model, faster."""
@@ -118,6 +122,14 @@ class Recipes:
                 left = deadline - time.monotonic() - (first_seen[0] - started)
                 return int(np.clip(left / timed.args[0], _LEAST_STEPS, most))
         return most
+
+    def _lessons(self) -> Stage:
+        """The run answers once for each image, since it costs more than its student's whole step.
+
+        A student may outdo its teacher, so the labels weigh more than in a recovery.
+        """
+        keys = {"teacher": str(self.teacher), "store_answers": True, "hardness": 0.3}
+        return {"type": "distillation", **keys}
 
     def _distillation(self) -> Stage:
         keys = {"teacher": str(self.teacher), "temperature": 1, "hardness": 0.7}

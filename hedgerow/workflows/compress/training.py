@@ -25,7 +25,7 @@ from hedgerow.workflows.train import run_experiment
 
 logger = logging.getLogger(__name__)
 
-# Of a candidate's time. A student has everything to learn, and int8 next to nothing.
+# Of a candidate's time. A new student has everything to learn, and int8 next to nothing.
 _CUT_SHARE, _STUDENT_SHARE, _INT8_SHARE = 1.0, 2.0, 0.5
 # Below this the run is as good as mobile already, and cutting it is the shorter way.
 _LEAST_GAIN = 1.5
@@ -74,7 +74,7 @@ class Training:
         if earlier := self._made(plan):
             model = {key: earlier[key] for key in model}
         elif plan.family == policy.STUDENT:
-            model = self._trained(plan, model, self._recipes(plan).teaching, _STUDENT_SHARE)
+            model = self._student(plan, model)
         elif plan.cost_reduction > 1:
             cutting = functools.partial(self._recipes(plan).cutting, cut["ratios"])
             model = self._trained(plan, model, cutting, _CUT_SHARE)
@@ -100,6 +100,15 @@ class Training:
     def _made(self, plan: Plan) -> Row | None:
         rows = (row for row in self.journal.rows if not row["error"])
         return next((row for row in rows if plan_of(row).has_model_of(plan)), None)
+
+    def _student(self, plan: Plan, model: Row) -> Row:
+        """Only the first starts afresh: the minutes that are left would not teach another."""
+        recipes = self._students_recipes
+        taught = (r for r in self.journal.rows if r["family"] == policy.STUDENT and not r["error"])
+        if (first := next(taught, None)) is None:
+            return self._trained(plan, model, recipes.teaching, _STUDENT_SHARE)
+        begun = model | {"run": first["run"], "stages": recipes.at_full_size(first["stages"])}
+        return self._trained(plan, begun, recipes.shrinking, _CUT_SHARE)
 
     def _trained(
         self, plan: Plan, model: Row, stages: Callable[[int], list[Stage]], share: float
