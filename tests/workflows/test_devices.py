@@ -21,6 +21,9 @@ PRUNING = "{type: magnitude_pruning, start: 1, end: 4, final_sparsity: 0.5}"
 QUANTIZATION = "{type: quantization, calibration_batches: 1}"
 EMA = "trainer.optimizer_config.ema={}"
 MIRRORED = "runtime={distribution_strategy: mirrored, num_cpu_devices: 2}"
+# In float32, the fused norm's variance and the synchronized one's are each up to 3.4e-5 of their
+# value from float64's, on the first layer's 24,576 pixels.
+VARIANCE_ERROR = 7e-5
 # One process for all the tasks, since starting one takes longer than its training.
 TRAIN_EACH = f"""
 import sys, hedgerow
@@ -33,7 +36,8 @@ for path in sys.argv[1:]:
 def _assert_weights_close(run, expected_run, tolerance):
     found, expected = (checkpoints.read_weights(each / "ckpt-5") for each in (run, expected_run))
     for name, value in expected.items():
-        np.testing.assert_allclose(found[name], value, tolerance, tolerance, err_msg=name)
+        relative = max(tolerance, VARIANCE_ERROR) if name.endswith("variance") else tolerance
+        np.testing.assert_allclose(found[name], value, relative, tolerance, err_msg=name)
 
 
 def _assert_close(run, expected_run):
