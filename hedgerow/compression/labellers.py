@@ -18,6 +18,7 @@ from hedgerow.data.lessons import GradedSegmentation, Student
 from hedgerow.data.order import Order
 from hedgerow.data.records import Record
 from hedgerow.errors import UserError, some
+from hedgerow.graph import folding
 from hedgerow.inference import exports, outside
 from hedgerow.inference.codecs import Codec
 from hedgerow.inference.geometry import PADDING
@@ -121,7 +122,7 @@ def _own_model(path: Path) -> Model:
     own: Any = get_task(run.config().task)
     if not hasattr(own, "codec"):
         raise UserError(f"the teacher {path} is of another task. Give a run of the same task.")
-    network = opening.load_model(own, run.find_checkpoint()[1])
+    network = folding.fold(opening.load_model(own, run.find_checkpoint()[1]))
     stored = exports.read_any_report(path) or run.read_results()
     codec = own.codec.tuned(stored.get("validation", {}))
     return _in_graph(codec, lambda pixels: own.decode(network(pixels, training=False)))

@@ -19,6 +19,9 @@ def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
     A shared convolution has another batch norm at each call, so its later calls become `NAME.2`,
     `NAME.3`. With `all_kernels`, every other scale and offset becomes a 1x1 depthwise convolution,
     which int8 runtimes can quantize channel by channel.
+
+    A model that TensorFlow runs on single images needs this too. For a batch of one, oneDNN joins
+    a convolution and its norm in a kernel that is ten times as slow on AVX2.
     """
     graph = flat.Graph(model)
     names = graph.call_names()

@@ -17,6 +17,7 @@ from hedgerow.data.feed import EvaluationFeed
 from hedgerow.errors import UserError
 from hedgerow.export.saved_model import TensorFlowRuntime
 from hedgerow.export.serving import Serving
+from hedgerow.graph import folding
 from hedgerow.inference import exports
 from hedgerow.inference.codecs import Codec, Prediction
 from hedgerow.inference.model import Model
@@ -77,9 +78,11 @@ def of_model(task: ImageTask, model: tf_keras.Model) -> Predictor:
 
 def open_run(path: Path, checkpoint: str | None = None) -> Model:
     """Any of a run's checkpoints gets the thresholds that were chosen for the last one scored."""
-    _, predictor = open_model(path, checkpoint=checkpoint)
-    stored = exports.read_any_report(path) or RunDirectory.finished(path).read_results()
-    return Model(predictor.task.codec.tuned(stored.get("validation", {})), predictor.runtime)
+    run = RunDirectory.finished(path)
+    task = resolving.as_image_task(resolving.task_of(run.config()))
+    network = folding.fold(opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
+    stored = exports.read_any_report(path) or run.read_results()
+    return Model(task.codec.tuned(stored.get("validation", {})), of_model(task, network).runtime)
 
 
 def open_model(
