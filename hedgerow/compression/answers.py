@@ -1,12 +1,14 @@
 """Asks a teacher about every image once, and keeps its answers in the run's folder."""
 
+import contextlib
+import contextvars
 import dataclasses
 import io
 import itertools
 import logging
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +89,24 @@ class Answers:
             )
         sequential = task.dataset(task.config.train_data).sequential
         return Dataset("the teacher's images", [*taught], sequential=sequential)
+
+
+_shared = contextvars.ContextVar[dict[str, Answers]]("answers")
+
+
+@contextlib.contextmanager
+def shared() -> Iterator[None]:
+    """The runs inside ask each teacher once. They must agree in images and `min_confidence`."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def given_so_far() -> dict[str, Answers]:
+    """By teacher. Outside `shared`, nothing that is put here is kept."""
+    return _shared.get({})
 
 
 def _images(task: Student) -> list[Record]:

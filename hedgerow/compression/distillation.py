@@ -80,8 +80,12 @@ class StoringDistiller(Technique):
         if self._teacher is None:
             assert file is not None
             return answers.Answers.read(file)
-        given = answers.Answers.ask(self._teacher, self._student, self.config.min_confidence)
-        self._teacher = None
+        keys, known = self.config, answers.given_so_far()
+        if keys.teacher not in known:
+            known[keys.teacher] = answers.Answers.ask(
+                self._teacher, self._student, keys.min_confidence
+            )
+        given, self._teacher = known[keys.teacher], None
         if file and cluster.is_chief():
             given.write(file)
         return given

@@ -95,6 +95,18 @@ def test_a_foundation_teachers_run_resumes_exactly_without_it(student, dinov2, t
     assert again["techniques"] == whole["techniques"]
 
 
+def test_a_teacher_is_asked_once_by_runs_that_share_its_answers(student, trained, caplog):
+    def lessons():
+        task = _started(student("classification", trained("classification")))
+        return [(record.name, record.answer) for record in task.lessons().dataset.records]
+
+    with answers.shared():
+        first, second = lessons(), lessons()
+    assert caplog.text.count("The teacher is sure of") == 1
+    assert first == second == lessons()
+    assert caplog.text.count("The teacher is sure of") == 2
+
+
 def test_a_foundation_teacher_gives_masks_and_is_compared_with_its_student(student, dinov2, caplog):
     task = _started(student("segmentation", dinov2, min_confidence=0.8))
     for record, _, _ in _new_records(task):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hedgerow.compression import answers
 from hedgerow.configs.compress import CompressOptions
 from hedgerow.configs.export import ExportOptions
 from hedgerow.data import unlabelled
@@ -72,7 +73,7 @@ def compress(
         training = Training(config, run, macs, options, journal, budget, on_progress)
         evidence = Evidence(journal.export_of(0), further)
         candidates = Candidates(options, overrides, journal, training, evidence)
-        with journal.keeping_time():
+        with journal.keeping_time(), answers.shared():
             _Search(candidates, journal, budget, is_private).run(output)
         return account.publish(journal, output, _test_figures(journal))
 
