@@ -6,6 +6,7 @@ import dataclasses
 import io
 import itertools
 import logging
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -32,9 +33,12 @@ class Answers:
     """Only of the images that the teacher was sure of."""
     score: float
     """The teacher's main metric on validation data, or `UNSCORED` if there is none."""
+    seconds: float = 0.0
+    """How long the teacher took, if it was asked in this process."""
 
     @classmethod
     def ask(cls, teacher: Labeller, task: Student, min_confidence: float | None) -> "Answers":
+        started = time.monotonic()
         score, records, form = _score(teacher, task), _images(task), task.answer_format
         results = teacher.results(records)
         answers = ((r.name, form.answer(r, result, min_confidence)) for r, result in results)
@@ -45,7 +49,7 @@ class Answers:
                 "distillation's min_confidence, or give a better teacher."
             )
         logger.info("The teacher is sure of %d of %d images.", len(sure), len(records))
-        return cls(sure, score)
+        return cls(sure, score, time.monotonic() - started)
 
     @classmethod
     def read(cls, path: Path) -> "Answers":

@@ -1,21 +1,31 @@
 import json
+import math
 import shutil
 import sys
 import time
+from types import SimpleNamespace
 
 import onnx
 import pytest
 import tf_keras
 
 from hedgerow import run_experiment
-from hedgerow.compression import allocation
+from hedgerow.compression import allocation, answers
 from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.configs import loading
 from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.graph import blocks, flat
 from hedgerow.workflows import accuracy_aware, resolving
 from hedgerow.workflows.accuracy_aware import Attempt
-from hedgerow.workflows.compress import candidates, command, journal, measuring, policy, student
+from hedgerow.workflows.compress import (
+    candidates,
+    command,
+    journal,
+    measuring,
+    policy,
+    recipes,
+    student,
+)
 from hedgerow.workflows.compress.budget import Budget
 from hedgerow.workflows.compress.policy import FLOAT, INT8, MIXED, OWN, STUDENT, TRAINED, Outcome
 from hedgerow.workflows.compress.recipes import Recipes
@@ -87,6 +97,7 @@ def test_the_time_is_shared_among_the_candidates_to_come(monkeypatch):
     rows = [{"cost_reduction": 1, "drop": 0, "export_seconds": seconds} for seconds in (20, 30)]
     # 10 s are kept for the test data, and 30 for each candidate's export.
     assert Budget(1010, rows, 1).end_of_training(1) == 100 + 900 / 3 - 30
+    assert Budget(1010, rows, 1).end_of_training(math.inf) == 1010 - 10 - 30
     rows += [{"cost_reduction": 2.5}, {"cost_reduction": 4}]
     assert Budget(1010, rows, 1).end_of_training(1) == 1010 - 10 - 30
     allowed = [
@@ -94,6 +105,23 @@ def test_the_time_is_shared_among_the_candidates_to_come(monkeypatch):
         for budget in (Budget(deadline, rows, 1) for deadline in (139, 140, 230))
     ]
     assert allowed == [(False, False), (True, False), (True, True)]
+
+
+def test_the_steps_allow_for_a_second_start_but_not_for_asking_the_teacher_again(monkeypatch):
+    clock = [0.0]
+
+    def run(*_, on_progress):
+        answers.given_so_far()["teacher"] = answers.Answers({}, 0.5, seconds=200)
+        for step in range(1, 100):
+            clock[0] = 230 + step
+            on_progress(SimpleNamespace(step=step, total=1000, seconds_left=1000 - step))
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(recipes, "run_experiment", run)
+    with answers.shared():
+        count = Recipes(None, None, None, 1000).affordable_steps(lambda _: None, deadline=600)
+    # The probe ends at 234 s. A start takes 31 s, and a step one.
+    assert count == 600 - 234 - 31
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hedgerow.compression import answers
 from hedgerow.compression.allocation import Cut
 from hedgerow.configs.experiment import ExperimentConfig, TrainerConfig
 from hedgerow.configs.times import steps
@@ -107,10 +108,10 @@ class Recipes:
 
     def affordable_steps(self, make: Callable[[int], ExperimentConfig], deadline: float) -> int:
         """How long `make`'s run may be, to end by `deadline`. It is started once, to be timed."""
-        started, first_seen = time.monotonic(), []
+        started, first_seen = _recurring_seconds(), []
 
         def watch(progress: Progress) -> None:
-            first_seen.append(time.monotonic())
+            first_seen.append(_recurring_seconds())
             if first_seen[-1] - first_seen[0] >= _PROBE_SECONDS or progress.step > most / 2:
                 raise _Timed(progress.seconds_left / (progress.total - progress.step))
 
@@ -150,6 +151,11 @@ class Recipes:
             "task": {"techniques": techniques},
             "trainer": {"train_steps": count, "optimizer_config": optimization},
         }
+
+
+def _recurring_seconds() -> float:
+    """A clock that stands still while a teacher gives the answers that later runs share."""
+    return time.monotonic() - sum(each.seconds for each in answers.given_so_far().values())
 
 
 class _Timed(Exception):

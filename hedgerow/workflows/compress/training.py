@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import math
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -25,8 +26,9 @@ from hedgerow.workflows.train import run_experiment
 
 logger = logging.getLogger(__name__)
 
-# Of a candidate's time. A new student has everything to learn, and int8 next to nothing.
-_CUT_SHARE, _STUDENT_SHARE, _INT8_SHARE = 1.0, 2.0, 0.5
+# Of a candidate's time. A half-taught student misses, which ends its family, so a new one may take
+# all that its starter's length needs. For int8 there is next to nothing to learn.
+_CUT_SHARE, _STUDENT_SHARE, _INT8_SHARE = 1.0, math.inf, 0.5
 # Below this the run is as good as mobile already, and cutting it is the shorter way.
 _LEAST_GAIN = 1.5
 
