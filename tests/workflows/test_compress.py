@@ -368,7 +368,8 @@ def test_a_student_is_taught_on_the_runs_own_data(task, trained, cli, tmp_path, 
     run = tmp_path / "out.candidates" / "2-run"
     theirs, ours = (loading.load(files=[each / "params.yaml"]) for each in (trained(task), run))
     assert (ours.experiment, ours.task.class_names) == (f"mobile_{task}", theirs.task.class_names)
-    assert ours.stages[0].task["techniques"][0]["teacher"] == str(trained(task))
+    teachers = [each["teacher"] for each in ours.stages[0].task["techniques"]]
+    assert teachers == [str(trained(task))] * (task == "classification")
 
 
 @pytest.mark.slow

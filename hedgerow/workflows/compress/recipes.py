@@ -11,6 +11,7 @@ import numpy as np
 
 from hedgerow.compression import answers
 from hedgerow.compression.allocation import Cut
+from hedgerow.configs.classification import ImageClassificationConfig
 from hedgerow.configs.experiment import ExperimentConfig, TrainerConfig
 from hedgerow.configs.times import steps
 from hedgerow.optimizers.schedules import Schedule
@@ -54,11 +55,11 @@ class Recipes:
         return cls(config, config.task.init_checkpoint, run.path.absolute(), length)
 
     def teaching(self, count: int) -> list[Stage]:
-        return [self._stage("teach", [self._lessons()], count, 1.0)]
+        return [self._stage("teach", self._lessons(), count, 1.0)]
 
     def shrinking(self, count: int) -> list[Stage]:
         """For a student that has been taught, and has only to get used to a smaller input."""
-        return [self._stage("shrink", [self._lessons()], count, _RECOVERY_RATE)]
+        return [self._stage("shrink", self._lessons(), count, _RECOVERY_RATE)]
 
     def at_full_size(self, stages: list[Stage]) -> list[Stage]:
         """`stages`, so that they keep their input in a config that has a smaller one."""
@@ -124,13 +125,16 @@ class Recipes:
                 return int(np.clip(left / timed.args[0], _LEAST_STEPS, most))
         return most
 
-    def _lessons(self) -> Stage:
+    def _lessons(self) -> list[Stage]:
         """The run answers once for each image, since it costs more than its student's whole step.
 
-        A student may outdo its teacher, so the labels weigh more than in a recovery.
+        A student may outdo its teacher, so the labels weigh more than in a recovery. Stored masks
+        and boxes have no scores, so for labelled images they would only be worse labels.
         """
+        if not isinstance(self.base.task, ImageClassificationConfig):
+            return []
         keys = {"teacher": str(self.teacher), "store_answers": True, "hardness": 0.3}
-        return {"type": "distillation", **keys}
+        return [{"type": "distillation", **keys}]
 
     def _distillation(self) -> Stage:
         keys = {"teacher": str(self.teacher), "temperature": 1, "hardness": 0.7}
