@@ -15,6 +15,7 @@ from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.configs import loading
 from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.graph import blocks, flat
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.workflows import accuracy_aware, resolving
 from hedgerow.workflows.accuracy_aware import Attempt
 from hedgerow.workflows.compress import (
@@ -341,6 +342,21 @@ def test_int8_for_onnx_is_trained_with_seven_bit_kernels(digits, cli, tmp_path, 
     stored = onnx.load(tmp_path / "out.candidates" / "2-export" / "model.onnx").graph.initializer
     kernels = [w for w in map(onnx.numpy_helper.to_array, stored) if w.dtype == "i1" and w.ndim > 1]
     assert {int(abs(kernel.astype(int)).max()) for kernel in kernels} == {63}
+
+
+def test_a_detector_teaches_its_student_only_where_it_has_unlabelled_images(
+    trained, toy_data, tmp_path
+):
+    for number in range(200, 212):
+        toy.save(tmp_path / "more" / f"{number}.png", toy.scene(number)[0])
+    base = resolving.resolve(toy.config("detection", toy_data["detection"]))
+    run = RunDirectory(trained("detection"))
+    assert Recipes.of_student(base, run, "").teaching(1)[0]["task"] == {"techniques": []}
+    made = Recipes.of_student(base, run, str(tmp_path / "more"))
+    config = made.config(allocation.Cut((48, 64)), made.teaching(1))
+    run_experiment(config, tmp_path / "student", "train")
+    given = answers.Answers.read(next(tmp_path.glob(f"student/stages/*/{answers.FILE}")))
+    assert sum(name.startswith(made.unlabelled) for name in given.by_image) >= 9
 
 
 @pytest.fixture

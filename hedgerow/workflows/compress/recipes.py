@@ -37,6 +37,8 @@ class Recipes:
     first_weights: str | None
     teacher: Path
     most_steps: int
+    unlabelled: str = ""
+    """The folder of further images that the run learned from, for its student."""
 
     @classmethod
     def of_run(cls, config: ExperimentConfig, run: RunDirectory) -> "Recipes":
@@ -50,16 +52,16 @@ class Recipes:
         return cls(config, prefix, run.path.absolute(), _MOST_LENGTHS * length)
 
     @classmethod
-    def of_student(cls, config: ExperimentConfig, run: RunDirectory) -> "Recipes":
+    def of_student(cls, config: ExperimentConfig, run: RunDirectory, unlabelled: str) -> "Recipes":
         length = max(steps(config.trainer.train_steps), _LEAST_STEPS)
-        return cls(config, config.task.init_checkpoint, run.path.absolute(), length)
+        return cls(config, config.task.init_checkpoint, run.path.absolute(), length, unlabelled)
 
     def teaching(self, count: int) -> list[Stage]:
-        return [self._stage("teach", self._lessons(), count, 1.0)]
+        return [self._lesson("teach", count, 1.0)]
 
     def shrinking(self, count: int) -> list[Stage]:
         """For a student that has been taught, and has only to get used to a smaller input."""
-        return [self._stage("shrink", self._lessons(), count, _RECOVERY_RATE)]
+        return [self._lesson("shrink", count, _RECOVERY_RATE)]
 
     def at_full_size(self, stages: list[Stage]) -> list[Stage]:
         """`stages`, so that they keep their input in a config that has a smaller one."""
@@ -125,16 +127,18 @@ class Recipes:
                 return int(np.clip(left / timed.args[0], _LEAST_STEPS, most))
         return most
 
-    def _lessons(self) -> list[Stage]:
+    def _lesson(self, name: str, count: int, share: float) -> Stage:
         """The run answers once for each image, since it costs more than its student's whole step.
 
         A student may outdo its teacher, so the labels weigh more than in a recovery. Stored masks
         and boxes have no scores, so for labelled images they would only be worse labels.
         """
-        if not isinstance(self.base.task, ImageClassificationConfig):
-            return []
+        if not (self.unlabelled or isinstance(self.base.task, ImageClassificationConfig)):
+            return self._stage(name, [], count, share)
         keys = {"teacher": str(self.teacher), "store_answers": True, "hardness": 0.3}
-        return [{"type": "distillation", **keys}]
+        stage = self._stage(name, [{"type": "distillation", **keys}], count, share)
+        stage["task"]["unlabelled_data"] = {"input_path": self.unlabelled}
+        return stage
 
     def _distillation(self) -> Stage:
         keys = {"teacher": str(self.teacher), "temperature": 1, "hardness": 0.7}

@@ -143,7 +143,8 @@ class Training:
     def _students_recipes(self) -> Recipes:
         config = student.config_for(self.config)
         assert config is not None
-        return Recipes.of_student(resolving.resolve(config), self.run)
+        unlabelled = self.config.task.unlabelled_data.input_path
+        return Recipes.of_student(resolving.resolve(config), self.run, unlabelled)
 
     @functools.cached_property
     def _survey(self) -> Survey:
