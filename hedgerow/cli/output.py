@@ -159,6 +159,12 @@ def print_compression(report: Mapping[str, Any]) -> None:
     if "test" in account:
         own, before = (account[key][metric] for key in ("test", "baseline_test"))
         print(f"Its test {metric} is {own:.4f}, and the baseline's {before:.4f}.")
+        if (drop := round(100 * (before - own), 2)) > account["max_drop"]:
+            print(
+                f"That is a drop of {drop:.2f} points, which is over the budget. It may be chance, "
+                "or the validation images may be more like the training images than the test "
+                "images are. If so, validate on scenes that training never sees."
+            )
     _print_privacy(report)
 
 
