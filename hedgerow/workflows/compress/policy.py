@@ -22,7 +22,7 @@ class Plan:
     """How many times cheaper than the original the model is to be, before any int8."""
     form: str
     family: str = OWN
-    """The run's own network with parts cut away, or a mobile network that the run teaches."""
+    """The run's own network with parts cut away, or a mobile network for the run's data."""
 
     def has_model_of(self, other: "Plan") -> bool:
         return (self.cost_reduction, self.family) == (other.cost_reduction, other.family)
