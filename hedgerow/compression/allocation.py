@@ -12,8 +12,10 @@ from hedgerow.graph import blocks, flat
 from hedgerow.graph.flat import Node
 
 PROBED_SHARE = 0.5
+# A kernel makes this many channels at once, so 40 take it as long as 48.
+TILE = 16
 # Of two cuts that save as much time, the one that also shrinks the file is better.
-_SIZE_BONUS = 0.5
+_SIZE_BONUS = 0.2
 _LEAST_HARM = 1e-9
 
 
@@ -70,12 +72,12 @@ def allocate(
         for group, lost in zip(plan.groups, state.losses, strict=True):
             alive[group[:lost]] = False
 
-        def share(costs: Mapping[Node, float]) -> float:
+        def share(costs: Mapping[Node, float], tile: int = 1) -> float:
             left = {node: cost for node, cost in costs.items() if node not in removed}
-            return plan.share_of(left, alive) * sum(left.values()) / sum(costs.values())
+            return plan.share_of(left, alive, tile) * sum(left.values()) / sum(costs.values())
 
         size, area = share(weights), math.prod(sizes[state.size]) / math.prod(sizes[0])
-        return (share(times) * area if times else size), size
+        return (share(times, TILE) * area if times else size), size
 
     def harm(state: _State) -> float:
         odds = (n / (len(group) - n) for group, n in zip(plan.groups, state.losses, strict=True))
@@ -93,8 +95,11 @@ def allocate(
         may_shrink = times and state.size + 1 < len(sizes)
         found = [state._replace(size=state.size + 1)] if may_shrink else []
         for place, group in enumerate(plan.groups):
-            losses = list(state.losses)
-            if more := plan.next_count(group, len(group) - losses[place]):
+            width = len(group) - state.losses[place]
+            # The small steps to the next tile would each look useless.
+            to_tile = (width % TILE or TILE) if times and width > TILE else 0
+            for more in sorted({plan.next_count(group, width), to_tile} - {0}):
+                losses = list(state.losses)
                 losses[place] += more
                 found.append(state._replace(losses=tuple(losses)))
         left = (name for name in harms.by_block if name not in state.blocks)
@@ -102,6 +107,8 @@ def allocate(
 
     def worth(move: _State) -> float:
         saved, shrunk = np.log(now) - np.log(shares(move))
+        # What a move saves beyond the aim does not make up for more harm.
+        saved = min(saved, math.log(now[0] * cost_reduction))
         return (saved + _SIZE_BONUS * shrunk) / max(harm(move) - so_far, _LEAST_HARM)
 
     state = _State(0, (0,) * len(plan.groups), ())

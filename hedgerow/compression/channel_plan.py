@@ -50,12 +50,13 @@ class ChannelPlan:
     def share_of_macs(self, alive: np.ndarray) -> float:
         return self.share_of(self.macs, alive)
 
-    def share_of(self, costs: Mapping[Node, float], alive: np.ndarray) -> float:
-        """What is left of costs that follow the size of each node's kernel."""
+    def share_of(self, costs: Mapping[Node, float], alive: np.ndarray, tile: int = 1) -> float:
+        """What is left of costs that follow each kernel's size, with its outputs in whole tiles."""
         ids, left = self.coupled.ids, 0.0
         for node, cost in costs.items():
             inputs = alive[ids[node.inputs[0]]].mean() if coupling.makes_channels(node.layer) else 1
-            left += cost * inputs * alive[ids[node]].mean()
+            outputs = math.ceil(alive[ids[node]].sum() / tile) / math.ceil(len(ids[node]) / tile)
+            left += cost * inputs * outputs
         return float(left / sum(costs.values()))
 
     def share_of_channels(self, alive: np.ndarray) -> float:

@@ -1,3 +1,4 @@
+import itertools
 import json
 import math
 import shutil
@@ -5,6 +6,7 @@ import sys
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import onnx
 import pytest
 import tf_keras
@@ -15,8 +17,9 @@ from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.configs import loading
 from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.graph import blocks, flat
+from hedgerow.runs import opening
 from hedgerow.runs.directory import RunDirectory
-from hedgerow.workflows import accuracy_aware, resolving
+from hedgerow.workflows import accuracy_aware, predictors, resolving
 from hedgerow.workflows.accuracy_aware import Attempt
 from hedgerow.workflows.compress import (
     candidates,
@@ -32,7 +35,7 @@ from hedgerow.workflows.compress.policy import FLOAT, INT8, MIXED, OWN, STUDENT,
 from hedgerow.workflows.compress.recipes import Recipes
 from tests import toy
 
-OWN_ONLY = {OWN: policy.FIRST_REDUCTION}
+OWN_ONLY = {OWN: 2.5}
 
 
 def _scripted(limit, int8_cost=0.3, int8_harms=(), families=OWN_ONLY, students_limit=0):
@@ -58,6 +61,21 @@ def test_the_policy_pushes_after_a_pass_and_backs_off_after_a_miss():
         5.2,
     ]
     assert (round(winner.cost_reduction, 1), winner.form) == (4.9, INT8)
+
+
+def test_the_first_cut_is_gentler_for_a_tighter_budget():
+    firsts = [policy.first_reduction(points, "latency") for points in (0, 1, 2, 100, math.inf)]
+    assert firsts == pytest.approx([1.25, 1.6, 1.94, 2.5, 2.5], abs=0.01)
+    assert policy.first_reduction(1, "size") == 2.5
+
+
+@pytest.mark.parametrize(("bound", "then"), [(-3, 2.72), (0.5, 2.36), (1, 2.0), (1.1, 1.265)])
+def test_the_next_cut_follows_what_is_left_of_the_budget(bound, then, tmp_path):
+    search = journal.Journal(tmp_path, {"objective": "latency"}, 1, time.monotonic())
+    for reduction, form, each, time_ms in (1, FLOAT, 0, 8), (1, INT8, 0, 9), (1.6, FLOAT, bound, 5):
+        row = {"cost_reduction": reduction, "form": form, "family": OWN, "latency_ms": time_ms}
+        search.rows.append(row | {"error": None, "drop_bound": each, "bound_in_float": each})
+    assert policy.next_plan(search.outcomes(), {OWN: 1.6}) == policy.Plan(then, FLOAT)
 
 
 def test_the_policy_keeps_float_where_int8_is_slower():
@@ -312,6 +330,23 @@ def test_the_time_of_a_killed_candidate_counts(tmp_path, monkeypatch):
     assert journal.Journal(tmp_path / "killed", {}, 1, time.monotonic()).seconds >= 600
 
 
+@pytest.mark.parametrize("reduction", [1.25, 1.6, 2.5])
+def test_a_cut_for_time_counts_channels_in_whole_tiles(reduction):
+    def cost(widths):
+        return sum(a * 16 * math.ceil(b / 16) for a, b in itertools.pairwise([3, *widths, 16]))
+
+    whole = {"a": 16, "b": 48, "c": 48}
+    tensor = image = tf_keras.Input((4, 4, 3))
+    for name, width in (whole | {"head": 16}).items():
+        tensor = tf_keras.layers.Conv2D(width, 1, name=name)(tensor)
+    graph = flat.Graph(tf_keras.Model(image, tensor))
+    plan = ChannelPlan(graph, graph.calls(), 16)
+    harms = allocation.Harms([1.0] * 3, {(4, 4): 0.0}, {})
+    ratios = allocation.allocate(plan, harms, plan.macs, reduction).ratios
+    left = [round(width * (1 - ratios.get(name, 0))) for name, width in whole.items()]
+    assert reduction <= cost(whole.values()) / cost(left) < 1.5 * reduction
+
+
 @pytest.mark.slow
 def test_the_block_that_matters_least_goes_with_its_channels():
     keys = "task.model={num_classes: 3, input_size: [32, 32, 3]}"
@@ -448,3 +483,22 @@ def test_compress_says_what_is_wrong(flag, status, message, digits, cli, tmp_pat
     )
     assert (outcome.status, message in outcome.err) == (status, True), outcome.err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("file_format", ["litert", "onnx"])
+def test_each_kernel_gets_its_own_operators_time(file_format, precision, digits, cli, tmp_path):
+    flags = f"--format={file_format}", f"--precision={precision}", "--max_drop=100"
+    assert (
+        cli("export", f"--model_dir={digits}", f"--output={tmp_path / 'out'}", *flags).status == 0
+    )
+    runtime = predictors.open_model(tmp_path / "out")[1].runtime
+    operators = runtime.profile(np.zeros([side or 1 for side in runtime.shape], runtime.dtype))
+    convolutions = [op for op in operators if "conv" in op.kind.lower() and "backbone" in op.name]
+    run = RunDirectory(digits)
+    graph = flat.Graph(
+        opening.load_model(resolving.task_of(run.config()), run.find_checkpoint()[1])
+    )
+    times = measuring.layer_times(ChannelPlan(graph, graph.calls(), 16), operators)
+    found = [time for node, time in times.items() if node.name.startswith("backbone/")]
+    assert found == [op.microseconds for op in convolutions] != []

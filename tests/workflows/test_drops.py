@@ -51,11 +51,11 @@ class World:
             )
         return self.candidate(kind, high, seed)
 
-    def passes(self, logits, sample, attempt, labelled=500, sharpness=0.6):
+    def passes(self, logits, sample, misses, labelled=500, sharpness=0.6):
         """`sharpness` is how far from calibrated both models' probabilities are."""
         pair = (special.softmax(sharpness * each[sample], 1) for each in (self.parent, logits))
         labels = self.labels[sample[:labelled]]
-        return drops.of_accuracy(*pair, labels, drops.risk_of(attempt)).bound <= BUDGET
+        return drops.of_accuracy(*pair, labels, drops.risk_of(misses)).bound <= BUDGET
 
     def samples(self, count, size):
         return np.random.default_rng(size).integers(POPULATION, size=(count, size))
@@ -79,8 +79,8 @@ def test_the_budget_holds_among_candidates_just_beyond_it(searches, images, shar
     fooled = fooled_by_the_measure = 0
     for sample in world.samples(searches, images):
         fooled += any(
-            world.passes(each, sample, attempt, sharpness=sharpness)
-            for attempt, each in enumerate(candidates, 1)
+            world.passes(each, sample, misses, sharpness=sharpness)
+            for misses, each in enumerate(candidates)
         )
         parent, *others = (
             np.mean(each[sample[:500]].argmax(1) == world.labels[sample[:500]])
@@ -96,7 +96,7 @@ def test_the_budget_holds_among_candidates_just_beyond_it(searches, images, shar
 def test_rounding_that_changes_one_answer_in_a_hundred_passes(images, least, world):
     int8 = world.candidate("noisy", 0.22)
     assert 0.009 < np.mean(int8.argmax(1) != world.parent.argmax(1)) < 0.012
-    passed = np.mean([world.passes(int8, sample, 1) for sample in world.samples(40, images)])
+    passed = np.mean([world.passes(int8, sample, 0) for sample in world.samples(40, images)])
     print(f"on {images} images it passed in {passed:.0%}")
     assert passed >= least
 
@@ -168,20 +168,29 @@ def test_the_budget_holds_for_metrics_that_are_no_mean_over_images(metric):
     parent, harmless, *candidates = (rows_at(harm) for harm in (0, 0, *[0.08] * 8))
     budget = 100 * min(score(parent) - score(each) for each in candidates) - 1e-6
 
-    def judged(candidate, sample, attempt):
+    def judged(candidate, sample, misses):
         pair = parent[sample], candidate[sample]
         folds = (
             [score(np.delete(rows, range(n, n + 5), 0)) for n in range(0, 100, 5)] for rows in pair
         )
-        return drops.of_folds(score(pair[0]) - score(pair[1]), *folds, drops.risk_of(attempt))
+        return drops.of_folds(score(pair[0]) - score(pair[1]), *folds, drops.risk_of(misses))
 
     samples = random.integers(20_000, size=(60, 100))
-    found = [[judged(each, s, n) for n, each in enumerate(candidates, 1)] for s in samples]
+    found = [[judged(each, s, n) for n, each in enumerate(candidates)] for s in samples]
     fooled = np.mean([any(drop.bound <= budget for drop in search) for search in found])
-    accepted = np.mean([judged(harmless, sample, 1).bound <= budget for sample in samples])
+    accepted = np.mean([judged(harmless, sample, 0).bound <= budget for sample in samples])
     print(f"{fooled:.0%} broke a budget of {budget:.2f}; a harmless one passed in {accepted:.0%}")
     assert fooled <= 0.1 and accepted > 0.3
     assert np.mean([min(drop.measured for drop in search) <= budget for search in found]) > 0.8
+
+
+def test_harmless_candidates_in_between_add_nothing_to_the_risk():
+    """A candidate at the very edge of the budget passes with just the chance that it is given."""
+    random = np.random.default_rng(0)
+    is_harmless = random.random((20_000, 60)) < 0.5
+    misses = np.cumsum(~is_harmless, 1) - ~is_harmless
+    fooled = (~is_harmless & (random.random(misses.shape) < drops.risk_of(misses))).any(1)
+    assert 0.8 * drops.RISK < fooled.mean() <= drops.RISK
 
 
 def test_the_images_needed_follow_from_the_square_of_the_margin():

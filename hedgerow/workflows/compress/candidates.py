@@ -85,7 +85,7 @@ class Candidates:
     def _drop(self, report: Report) -> Drop:
         rows = self.journal.rows
         measured = rows[0]["metric"] - report["validation"][report["main_metric"]]
-        risk = drops.risk_of(sum(not row["error"] for row in rows))
+        risk = drops.risk_of(sum(not (row["error"] or self.journal.passes(row)) for row in rows))
         return self.evidence.drop_of(self.journal.export_of(len(rows)), measured, risk)
 
     def _reproduction(self, plan: Plan, model: Row, flags: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from hedgerow.workflows import intervals
 from hedgerow.workflows.compress import confidence
 
 RISK = 0.1
-"""The chance that any candidate of a whole search drops more than its bound."""
+"""The chance that a whole search passes any candidate that is beyond its budget."""
 _TAIL = 0.025
 _DRAWS = 20_000
 
@@ -27,15 +27,16 @@ class Drop:
     high: float
     """The ends of a 95% interval."""
     bound: float
-    """The most that it can be, allowing for all the candidates that are tried."""
+    """The most that it can be, allowing for the candidates that have missed before it."""
 
 
-def risk_of(attempt: int) -> float:
-    """The share of `RISK` for a search's candidate, counted from 1. All shares add up to it.
+def risk_of(misses: int) -> float:
+    """The share of `RISK` for a candidate that comes after so many misses. They add up to `RISK`.
 
-    The first is largest, since there may be no second. No later try takes back an earlier pass.
+    A candidate beyond the budget either passes, and the search has erred, or is the next miss. So
+    each share is staked on one such candidate at most, and a pass uses none up.
     """
-    return RISK * 3 / ((attempt + 2) * (attempt + 3))
+    return RISK / ((misses + 1) * (misses + 2))
 
 
 def of_accuracy(parent: np.ndarray, candidate: np.ndarray, labels: np.ndarray, risk: float) -> Drop:

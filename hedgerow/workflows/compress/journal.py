@@ -37,12 +37,18 @@ class Journal(journal.Journal):
                 self.cost(row),
                 self.passes(row),
                 not row["error"] and row["bound_in_float"] <= self.max_drop,
+                self._room(row),
             )
             for row in self.rows
         ]
 
     def export_of(self, number: int) -> Path:
         return self.folder / f"{number}-export"
+
+    def _room(self, row: Row) -> float:
+        if not self.passes(row):
+            return 0.0
+        return 1 - row["drop_bound"] / self.max_drop if row["drop_bound"] > 0 else 1.0
 
     def _check_rows(self) -> None:
         self.outcomes()

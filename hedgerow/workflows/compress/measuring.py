@@ -1,18 +1,23 @@
-"""A candidate's latency."""
+"""A candidate's latency, and each of its layers'."""
 
 import functools
 import math
 import subprocess
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.configs.compress import CompressOptions
 from hedgerow.errors import RunError
 from hedgerow.export import formats
+from hedgerow.graph import flat
+from hedgerow.graph.flat import Node
 from hedgerow.inference.runtimes import timing
 
 _COMMAND_SECONDS = 600
+_KERNEL_KINDS = ("conv", "fully", "gemm")
 
 
 def latency_ms(
@@ -30,6 +35,29 @@ def latency_ms(
     ]
     own, beside = (latency.median_ms for latency in timing.latencies(calls))
     return own * (baseline_ms or beside) / beside
+
+
+def layer_times(plan: ChannelPlan, operators: Sequence[timing.OperatorTime]) -> dict[Node, float]:
+    """A kernel whose operator cannot be found gets the others' time per operation."""
+    names = plan.graph.call_names()
+    kernels = [op for op in operators if any(kind in op.kind.lower() for kind in _KERNEL_KINDS)]
+
+    def time_of(node: Node) -> float:
+        marks = [f"/{names[each]}/" for each in _fused_with(node)]
+        return sum(op.microseconds for op in kernels if any(m in f"/{op.name}/" for m in marks))
+
+    found = {node: time for node in plan.macs if (time := time_of(node))}
+    rate = sum(found.values()) / sum(plan.macs[node] for node in found) if found else 1.0
+    return {node: found.get(node, rate * count) for node, count in plan.macs.items()}
+
+
+def _fused_with(node: Node) -> Iterator[Node]:
+    """A kernel, its norm and its activation become one operator, often named after the last."""
+    yield node
+    if len(node.consumers) == 1:
+        (reader,) = node.consumers
+        if len(reader.inputs) == 1 and reader.kind not in flat.KERNEL_LAYERS:
+            yield from _fused_with(reader)
 
 
 def _on_device(words: list[str]) -> float:

@@ -4,8 +4,9 @@ import dataclasses
 import math
 from collections.abc import Mapping, Sequence
 
-FIRST_REDUCTION = 2.5
-_PUSH = 1.7
+_FIRST_AT_ONE_POINT, _MOST_FIRST = 1.6, 2.5
+# The next step, after a pass that used up the whole budget and after one that used none.
+_LEAST_PUSH, _MOST_PUSH = 1.25, 1.7
 _CLOSE_ENOUGH = 1.12
 _MOST_REDUCTION = 200.0
 # Where int8 gains less, as it does without VNNI, the minutes are better spent on another model.
@@ -35,6 +36,19 @@ class Outcome:
     """Infinite for a candidate that could not be made."""
     passed: bool
     passed_in_float: bool
+    room: float = 1.0
+    """The share of the budget that its bound leaves unused."""
+
+
+def first_reduction(max_drop: float, objective: str) -> float:
+    """For the run's own network. It is meant to pass, since a miss makes later tests stricter.
+
+    The drop grows about as the square of the reduction's logarithm. Bytes are far easier to save
+    than time, as most of them lie in the last layers, which see few pixels.
+    """
+    if objective == "size":
+        return _MOST_FIRST
+    return max(_LEAST_PUSH, min(_FIRST_AT_ONE_POINT ** math.sqrt(max_drop), _MOST_FIRST))
 
 
 def next_plan(done: Sequence[Outcome], families: Mapping[str, float]) -> Plan | None:
@@ -87,10 +101,13 @@ def _next_reduction(done: Sequence[Outcome], family: str, first: float) -> float
     After a miss, nothing of the family that is as cheap or cheaper is tried again.
     """
     own = [outcome for outcome in done if outcome.plan.family == family]
-    low = max((outcome.plan.cost_reduction for outcome in own if outcome.passed), default=None)
-    if low is None:
+    passes = [(outcome.plan.cost_reduction, outcome.room) for outcome in own if outcome.passed]
+    if not passes:
         return 0 if own else first
+    low, room = max(passes)
     high = min((o.plan.cost_reduction for o in own if o.plan.cost_reduction > low), default=None)
     if (high or _MOST_REDUCTION) / low < _CLOSE_ENOUGH:
         return 0
-    return math.sqrt(low * high) if high else max(FIRST_REDUCTION, low * _PUSH)
+    if high:
+        return math.sqrt(low * high)
+    return first if low == 1 else low * (_LEAST_PUSH + room * (_MOST_PUSH - _LEAST_PUSH))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.compression import answers
-from hedgerow.compression.allocation import Cut
+from hedgerow.compression.allocation import TILE, Cut
 from hedgerow.configs.classification import ImageClassificationConfig
 from hedgerow.configs.experiment import ExperimentConfig, TrainerConfig
 from hedgerow.configs.times import steps
@@ -18,10 +18,10 @@ from hedgerow.optimizers.schedules import Schedule
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.training.loop import Progress
 from hedgerow.workflows import resolving
-from hedgerow.workflows.compress.surveying import ROUND_TO
 from hedgerow.workflows.train import run_experiment
 
 _RECOVERY_RATE, _QUANTIZATION_RATE = 0.15, 0.02
+_RELEARNING_RATE, _RELEARNING_STEPS = 0.6, 500
 _PROBE_SECONDS, _LEAST_STEPS = 3.0, 10
 # A cut model has seldom more to gain after this many times the original's length.
 _MOST_LENGTHS = 2
@@ -74,13 +74,12 @@ class Recipes:
             "type": "filter_pruning",
             "ratios": ratios,
             "importance": "reconstruction",
-            "round_to": ROUND_TO,
+            "round_to": TILE,
             "start": 0,
             "rounds": 1,
         }
         first = {"name": "cut", "task": {"techniques": [pruning]}, "trainer": {"train_steps": 0}}
-        recovery = self._stage("recover", [self._distillation()], count, _RECOVERY_RATE)
-        return [first] * bool(ratios) + [recovery]
+        return [first] * bool(ratios) + [self._recovery(count)]
 
     def quantizing(self, format_name: str, count: int) -> list[Stage]:
         # ONNX Runtime's fast kernels overflow with 8-bit weights on x86 without VNNI.
@@ -126,6 +125,19 @@ class Recipes:
                 left = deadline - time.monotonic() - (first_seen[0] - started)
                 return int(np.clip(left / timed.args[0], _LEAST_STEPS, most))
         return most
+
+    def _recovery(self, count: int) -> Stage:
+        """A high rate brings a classifier closer to the run, given the steps to settle again.
+
+        But it wipes out what pretraining taught, which the run's few images cannot teach again.
+        """
+        task = self.base.task
+        is_pretrained = task.init_checkpoint or task.model.from_file
+        is_classifier = isinstance(task, ImageClassificationConfig)
+        if is_pretrained or not is_classifier or count < _RELEARNING_STEPS:
+            return self._stage("recover", [self._distillation()], count, _RECOVERY_RATE)
+        copying = self._distillation() | {"hardness": 1.0}
+        return self._stage("recover", [copying], count, _RELEARNING_RATE)
 
     def _lesson(self, name: str, count: int, share: float) -> Stage:
         """The run answers once for each image, since it costs more than its student's whole step.

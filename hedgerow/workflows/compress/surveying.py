@@ -1,7 +1,6 @@
 """Measures, once, where a model spends its time and where it can bear a cut."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,8 +24,9 @@ from hedgerow.runs import opening, weights
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import predictors, resolving
+from hedgerow.workflows.compress import measuring
 
-ROUND_TO, BATCHES = 16, 16
+BATCHES = 16
 _SCALES = (0.86, 0.72, 0.58, 0.44)
 _SAMPLE_PIXELS, _MOST_IMAGES = 1.6e6, 128
 
@@ -42,7 +42,7 @@ class Survey:
         self._pixels = self._sample(self._task)
         self._outputs = self._model(self._pixels)
         graph = flat.Graph(self._model)
-        self._plan = ChannelPlan(graph, graph.calls(), ROUND_TO)
+        self._plan = ChannelPlan(graph, graph.calls(), allocation.TILE)
         self._times = self._layer_times(timed) if timed else None
         self._harms = Harms(
             self._group_harms(), self._size_harms(timed is not None), self._block_harms()
@@ -119,23 +119,10 @@ class Survey:
         return task, model
 
     def _layer_times(self, export: Path) -> dict[Node, float]:
-        """A kernel whose operator is not named after it gets the others' time per operation."""
         runtime = predictors.open_model(export, threads=1)[1].runtime
         operators = runtime.profile(self._pixels[:1].astype(runtime.dtype))
-        names = self._plan.graph.call_names()
-        macs = {node: float(count) for node, count in self._plan.macs.items()}
-        named = functools.partial(_time_of, operators)
-        found = {node: time for node in macs if (time := named(names[node]))}
-        rate = sum(found.values()) / sum(macs[node] for node in found) if found else 1.0
-        return {node: found.get(node, rate * count) for node, count in macs.items()}
+        return measuring.layer_times(self._plan, operators)
 
 
 def _harm(divergence: Any, outputs: Any, taught: Any) -> float:
     return float(gradients.means({"": divergence(outputs, taught, 1.0)}, {})[""])
-
-
-def _time_of(operators: list[Any], layer: str) -> float:
-    kernels = (
-        op for op in operators if any(k in op.kind.lower() for k in ("conv", "fully", "gemm"))
-    )
-    return sum(op.microseconds for op in kernels if f"/{layer}/" in f"/{op.name}/")

@@ -48,7 +48,7 @@ class Training:
     @functools.cached_property
     def families(self) -> dict[str, float]:
         """The cost reduction that each starts at."""
-        first = {policy.OWN: policy.FIRST_REDUCTION}
+        first = {policy.OWN: policy.first_reduction(self.options.max_drop, self.options.objective)}
         try:
             gain = self._students_gain() or 0
         except Exception as error:  # Whatever is wrong with a student, the run can still be cut.
