@@ -39,9 +39,9 @@ def trained(seed: int, flags: argparse.Namespace) -> Path:
     return run
 
 
-def compressed(run: Path, flags: argparse.Namespace) -> dict[str, Any]:
+def compressed(run: Path, output: Path, flags: argparse.Namespace, *more: str) -> dict[str, Any]:
     report = hedgerow(
-        *("compress", f"--model_dir={run}", f"--output={flags.output / f'{run.name}-small'}"),
+        *("compress", f"--model_dir={run}", f"--output={output}", *more),
         *(f"--max_drop={flags.max_drop}", f"--budget_minutes={flags.budget_minutes}"),
     )
     account, metric = report["compression"], report["main_metric"]
@@ -54,8 +54,20 @@ def compressed(run: Path, flags: argparse.Namespace) -> dict[str, Any]:
         line += f"; test drop {account['test_drop']:.2f}"
     if unproven := account["unproven"]:
         line += "; {gain:.1f}x would take {images_needed} images".format(**unproven)
-    print(f"{run.name}, {report['validation']['examples']} validation images: {line}", flush=True)
+    images = report["validation"]["examples"]
+    print(f"{output.name}, {images} validation images: {line}", flush=True)
     return account
+
+
+def summarize(accounts: list[dict[str, Any]], max_drop: float) -> None:
+    tested = [each for each in accounts if "test_drop" in each]
+    held = sum(each["test_drop"] <= max_drop + 1e-9 for each in tested)
+    inside = sum(each["drop_low"] <= each["test_drop"] <= each["drop_high"] for each in tested)
+    speed = statistics.median(each["speed_up"] for each in accounts)
+    print(
+        f"Of {len(tested)} with test data, {held} kept the budget, and {inside} lay inside the "
+        f"stated interval. The median file is {speed:.2f}x as fast."
+    )
 
 
 def main() -> None:
@@ -72,15 +84,8 @@ def main() -> None:
         parser.error("give runs after `runs`, and none after `seeds`")
     print(processor.describe())
     runs = flags.runs or (trained(seed, flags) for seed in range(flags.seeds))
-    accounts = [compressed(run, flags) for run in runs]
-    tested = [each for each in accounts if "test_drop" in each]
-    held = sum(each["test_drop"] <= flags.max_drop + 1e-9 for each in tested)
-    inside = sum(each["drop_low"] <= each["test_drop"] <= each["drop_high"] for each in tested)
-    speed = statistics.median(each["speed_up"] for each in accounts)
-    print(
-        f"Of {len(tested)} with test data, {held} kept the budget, and {inside} lay inside the "
-        f"stated interval. The median file is {speed:.2f}x as fast."
-    )
+    accounts = [compressed(run, flags.output / f"{run.name}-small", flags) for run in runs]
+    summarize(accounts, flags.max_drop)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
-"""Whether the rule of `hedgerow compress` keeps its budget, whichever validation images it gets.
+"""Whether `hedgerow compress` keeps its budget, whichever validation images it gets.
 
 `python -m benchmarks.budget_draws` sets ten validation sets of 500 aside from Fashion-MNIST's
-training images. It trains one model on the rest and compresses it once, with the first set. Every
-set then judges that search's candidates in their order, and its choice is scored on the test
-images. That takes a tenth of the time of `budget.py seeds`, where each seed also has its own model
-and steers its own search.
+training images, and trains one model on the rest. Each set then steers a search of its own, with
+its own seed, and the winner is scored on the test images. That is quicker than `budget.py seeds`,
+where each seed also has its own model. The same command goes on after a stop.
 """
 
 import argparse
-import statistics
+import json
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,6 @@ import numpy as np
 import hedgerow
 from hedgerow import processor
 from hedgerow.data.readers import arrays, builtin
-from hedgerow.workflows.compress import drops
 
 from . import budget
 
@@ -30,29 +28,33 @@ def fashion(split: str) -> Labelled:
     return np.array([r.image.open() for r in records]), np.array([r.label for r in records])
 
 
-def search(training: Labelled, validation: Labelled, flags: argparse.Namespace) -> dict[str, Any]:
-    """The test images are in no file that the product reads."""
-    data, run = flags.output / "data.npz", flags.output / "run"
-    flags.output.mkdir(parents=True, exist_ok=True)
-    names = "x_train", "y_train", "x_validation", "y_validation"
-    np.savez(data, **dict(zip(names, (*training, *validation), strict=True)))
-    budget.hedgerow("train", "--experiment=fashion_mnist", f"--data={data}", f"--model_dir={run}")
-    return budget.compressed(run, flags)
+def save(file: Path, images: Labelled, **rows_by_split: np.ndarray) -> Path:
+    columns = {
+        f"{name}_{split}": column[rows]
+        for split, rows in rows_by_split.items()
+        for name, column in zip("xy", images, strict=True)
+    }
+    if not file.exists():
+        np.savez(file, **columns)
+    return file
 
 
-def probabilities(export: Path, pixels: np.ndarray) -> np.ndarray:
-    return np.array([result.scores for result in hedgerow.load(export).predict(list(pixels))])
+def accuracy(export: Path, images: Labelled) -> float:
+    results = hedgerow.load(export).predict(list(images[0]))
+    return 100 * float(np.mean(np.argmax([each.scores for each in results], 1) == images[1]))
 
 
-def choice(
-    candidates: list[dict[str, Any]], rows: np.ndarray, labels: np.ndarray, max_drop: float
+def search(
+    run: Path, seed: int, validation: Path, test: Labelled, flags: argparse.Namespace
 ) -> dict[str, Any]:
-    """The fastest that passes. Any `rows` of the pool beyond `labels` serve as unlabelled."""
-    parent, passed = candidates[0]["pool"][rows], [candidates[0]]
-    for attempt, each in enumerate(candidates[1:], 1):
-        drop = drops.of_accuracy(parent, each["pool"][rows], labels, drops.risk_of(attempt))
-        passed += [each] * (drop.bound <= max_drop)
-    return min(passed, key=lambda each: each["latency_ms"])
+    """The test images are in no file that the product reads."""
+    keys = {"runtime.seed": seed, "task.validation_data.input_path": str(validation)}
+    output = flags.output / f"set{seed}"
+    account = budget.compressed(run, output, flags, f"--params_override={json.dumps(keys)}")
+    before = accuracy(flags.output / f"set{seed}.candidates" / "0-export", test)
+    after = accuracy(output, test)
+    print(f"Its test accuracy goes from {before:.2f} to {after:.2f}.", flush=True)
+    return account | {"test_drop": before - after}
 
 
 def main() -> None:
@@ -62,29 +64,15 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("runs/budget_draws"))
     flags = parser.parse_args()
     print(processor.describe())
-    (pixels, labels), test = fashion("train"), fashion("test")
-    pool, kept = np.split(np.random.default_rng(0).permutation(len(labels)), [SETS * IMAGES])
-    first = pool[:IMAGES]
-    account = search((pixels[kept], labels[kept]), (pixels[first], labels[first]), flags)
-
-    candidates = [each for each in account["candidates"] if not each["error"]]
-    for each in candidates:
-        export = flags.output / "run-small.candidates" / f"{each['number']}-export"
-        each["pool"] = probabilities(export, pixels[pool])
-        each["test"] = 100 * np.mean(probabilities(export, test[0]).argmax(1) == test[1])
-        each["test_drop"] = round(candidates[0]["test"] - each["test"], 4)
-        each["gain"] = candidates[0]["latency_ms"] / each["latency_ms"]
-        print("{number}, {form}: {gain:.2f}x as fast, test accuracy {test:.2f}".format(**each))
-    for count in (IMAGES, len(pool)):
-        draws = (np.roll(np.arange(len(pool)), -n * IMAGES)[:count] for n in range(SETS))
-        chosen = [choice(candidates, d, labels[pool][d[:IMAGES]], flags.max_drop) for d in draws]
-        held = sum(each["test_drop"] <= flags.max_drop for each in chosen)
-        speed = statistics.median(each["gain"] for each in chosen)
-        print(
-            f"With {count - IMAGES} unlabelled images, the sets choose "
-            f"{[each['number'] for each in chosen]}. {held} of {SETS} keep the budget, and the "
-            f"median file is {speed:.2f}x as fast."
-        )
+    flags.output.mkdir(parents=True, exist_ok=True)
+    images, test, run = fashion("train"), fashion("test"), flags.output / "run"
+    pool, kept = np.split(np.random.default_rng(0).permutation(len(images[1])), [SETS * IMAGES])
+    sets = np.split(pool, SETS)
+    data = save(flags.output / "data.npz", images, train=kept, validation=sets[0])
+    budget.hedgerow("train", "--experiment=fashion_mnist", f"--data={data}", f"--model_dir={run}")
+    files = (save(flags.output / f"set{n}.npz", images, validation=s) for n, s in enumerate(sets))
+    accounts = [search(run, seed, file, test, flags) for seed, file in enumerate(files)]
+    budget.summarize(accounts, flags.max_drop)
 
 
 if __name__ == "__main__":
