@@ -137,8 +137,8 @@ def print_compression(report: Mapping[str, Any]) -> None:
         print(f"Candidate {row['number']} {_cell(row['error'])}")
     if not account["winner"]:
         print(
-            f"Nothing was shown to stay within {account['max_drop']:g} points, so the baseline is "
-            "the result."
+            f"Nothing that beats the baseline was shown to stay within {account['max_drop']:g} "
+            "points, so the baseline is the result."
         )
     else:
         text = (
