@@ -13,7 +13,7 @@ from hedgerow.configs.compression import Distillation
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.technique import Batches, Copies, Technique, register_technique
-from hedgerow.data.lessons import Lessons, Student
+from hedgerow.data.lessons import TEACHERS_IMAGE, Lessons, Student
 from hedgerow.distributed import cluster, runtime
 from hedgerow.errors import UserError
 from hedgerow.runs.directory import RunDirectory
@@ -126,7 +126,8 @@ class Distiller(Technique):
 
     def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
         config = self.config
-        taught = self._teacher.predict(tf.cast(batch["image"], tf.float32))
+        images = batch.get(TEACHERS_IMAGE, batch["image"])
+        taught = self._teacher.predict(tf.cast(images, tf.float32))
         taught = tf.nest.map_structure(lambda t: tf.stop_gradient(tf.cast(t, tf.float32)), taught)
         active = tf.cast(self._applies(self._step), tf.float32)
         hardness = active * config.hardness

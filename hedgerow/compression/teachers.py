@@ -4,7 +4,7 @@ import abc
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import tensorflow as tf
 import tf_keras
@@ -103,6 +103,13 @@ def find(source: str, task: Task) -> Teacher:
     return next(cls for cls in reversed(_TEACHERS) if cls.accepts(source))(source, task)
 
 
+@runtime_checkable
+class _KeepsDetail(Protocol):
+    """A task whose batches can hold their pictures at a teacher's size too."""
+
+    def keep_detail_for(self, teachers_size: tuple[int, int]) -> None: ...
+
+
 @register_teacher
 class RunTeacher(Teacher):
     """The finished model of a run of the same task and classes, at any input size."""
@@ -123,16 +130,21 @@ class RunTeacher(Teacher):
             raise UserError(f"the teacher {run.path} {error}") from None
         dtype = tf_keras.mixed_precision.global_policy().compute_dtype
         self._model = opening.load_model(own, run.find_checkpoint()[1], dtype)
+        # A small picture that is enlarged again is blurred, and draws worse answers from a teacher.
+        if isinstance(self.task, _KeepsDetail):
+            self.task.keep_detail_for(self._model.input_shape[1:3])
 
     def watch(self, names: Sequence[str]) -> dict[str, taps.Tap]:
         self._model, found = taps.added(self._model, names, "the teacher")
         return found
 
     def predict(self, images: tf.Tensor) -> Any:
-        # A batch of crops is smaller than the student's input, and is so for the teacher too.
-        students = self.task.config.model.input_size or images.shape[1:]
-        sides = zip(self._model.input_shape[1:3], images.shape[1:3], students[:2], strict=True)
-        size = tuple(round(theirs * batch / ours) for theirs, batch, ours in sides)
+        size = self._model.input_shape[1:3]
+        if not isinstance(self.task, _KeepsDetail):
+            # A batch of crops is smaller than the student's input, and is so for the teacher too.
+            students = self.task.config.model.input_size or images.shape[1:]
+            sides = zip(size, images.shape[1:3], students[:2], strict=True)
+            size = tuple(round(theirs * batch / ours) for theirs, batch, ours in sides)
         if size != tuple(images.shape[1:3]):
             images = tf.image.resize(images, size, antialias=True)
         return resizing.for_size(self._model, size)(images, training=False)

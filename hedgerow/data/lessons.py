@@ -24,6 +24,8 @@ from hedgerow.inference.results import Result, Segmentation
 
 logger = logging.getLogger(__name__)
 
+TEACHERS_IMAGE = "teachers_image"
+"""The key of a batch's pictures with more pixels than the student gets, for a live teacher."""
 _SECONDS_BETWEEN_NEWS = 30
 
 

@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert import interpreter as litert
+from PIL import Image
 from scipy import special
 
-from hedgerow import UserError, run_experiment
+from hedgerow import UserError, resolve, run_experiment
 from hedgerow.configs import loading
 from hedgerow.configs.export import ExportOptions
-from hedgerow.runs import checkpoints
+from hedgerow.core.task_factory import get_task
+from hedgerow.runs import checkpoints, opening
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks import divergences
 from hedgerow.training.interruption import Interrupted
 from hedgerow.workflows.analyze import analyze
@@ -127,6 +130,33 @@ def test_a_student_of_another_size_learns_from_the_teacher_alone(
     run_experiment(config, tmp_path / "run", "train")
     shutil.rmtree(teacher)
     assert run_experiment(config, tmp_path / "run", "eval")["validation"][metric] >= least
+
+
+def test_a_smaller_classifiers_teacher_sees_the_picture_unblurred(trained, toy_data):
+    teacher = trained("classification")
+    distillation = f"task.techniques=[{{type: distillation, teacher: {teacher}, temperature: 1}}]"
+
+    def task_at(side, *more):
+        keys = f"task.model.input_size=[{side},{side},3]"
+        config = toy.config("classification", toy_data["classification"], keys, *more)
+        return get_task(resolve(config).task)
+
+    def first_batch(task):
+        return next(iter(task.build_inputs(task.config.train_data)))
+
+    student = task_at(12, distillation)
+    model = student.start_training(student.build_model())
+    batch, sharp = first_batch(student), first_batch(task_at(32))
+    np.testing.assert_array_equal(batch["label"], sharp["label"])
+    small = [Image.fromarray(x).resize((12, 12), Image.BILINEAR) for x in sharp["image"].numpy()]
+    np.testing.assert_allclose(batch["image"], np.array(small, float), atol=1)
+
+    outputs, losses = student.forward(batch, model, training=False)
+    teachers_model = opening.load_model(task_at(32), RunDirectory(teacher).find_checkpoint()[1])
+    answers = teachers_model(sharp["image"])
+    expected = special.rel_entr(special.softmax(answers, 1), special.softmax(outputs, 1)).sum(1)
+    hardness = student.config.techniques[0].hardness
+    np.testing.assert_allclose(losses["distillation_loss"].values, hardness * expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

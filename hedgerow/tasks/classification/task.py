@@ -1,6 +1,7 @@
 """Image classification."""
 
 import collections
+import copy
 import functools
 import logging
 import math
@@ -26,7 +27,7 @@ from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import augment, cache
 from hedgerow.data.feed import Example, Random, TrainingFeed
-from hedgerow.data.lessons import Taught
+from hedgerow.data.lessons import TEACHERS_IMAGE, Taught
 from hedgerow.data.readers import classification as readers
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
@@ -81,6 +82,7 @@ class ImageClassificationTask(ImageTask):
         kind = ManyLabels if config.train_data.is_multilabel else OneLabel
         self._labels: OneLabel | ManyLabels = kind(self.config)
         self.main_metric = kind.main_metric
+        self._teachers_scale = 1.0
 
     @property
     def resizing(self) -> Resizing:
@@ -128,6 +130,27 @@ class ImageClassificationTask(ImageTask):
 
     def build_network(self, style: Style) -> tf_keras.Model:
         return networks.classifier(self.config.model, style)
+
+    def keep_detail_for(self, teachers_size: tuple[int, int]) -> None:
+        """Has training batches also hold each picture with as many pixels as a teacher takes."""
+        self._teachers_scale = math.sqrt(math.prod(teachers_size) / math.prod(self.canvas))
+
+    def build_inputs(
+        self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
+    ) -> tf.data.Dataset:
+        if not params.is_training or self._teachers_scale <= 1:
+            return super().build_inputs(params, input_context)
+        size, larger = self.canvas[::-1], copy.copy(self)
+        larger.config, larger._teachers_scale = self.config.replace(), 1.0
+        sides = (round(side * self._teachers_scale) for side in size)
+        larger.config.model.input_size = [*sides, self.channels]
+
+        @tf.autograph.experimental.do_not_convert
+        def shrunk(batch: Batch) -> Batch:
+            small = tf.round(tf.image.resize(batch["image"], size, antialias=True))
+            return batch | {"image": tf.cast(small, tf.uint8), TEACHERS_IMAGE: batch["image"]}
+
+        return larger.build_inputs(params, input_context).map(shrunk)
 
     def training_feed(self, params: ClassificationData) -> TrainingFeed:
         feed = super().training_feed(params)
