@@ -1,7 +1,9 @@
+import dataclasses
 import gc
 import json
 import logging
 import os
+import socket
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,7 +14,9 @@ import pytest
 
 import hedgerow
 from hedgerow.cli import main
+from hedgerow.models.zoo import fetching, registry
 from tests import toy
+from tests.models import seeded_yolox
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50
@@ -51,6 +55,25 @@ def brief_timing():
     from hedgerow.inference.runtimes import timing
 
     timing.latencies.__defaults__ = (0.01,)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_detector_to_be_had(tmp_path_factory):
+    """Whatever this machine holds or can reach: the cache is empty, and the address is closed."""
+    with pytest.MonkeyPatch.context() as patch, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        patch.delenv(fetching.VARIABLE, raising=False)
+        patch.setattr(fetching, "cache_folder", lambda: tmp_path_factory.getbasetemp() / "cache")
+        for name, detector in registry.DETECTORS.items():
+            url = f"http://127.0.0.1:{closed.getsockname()[1]}/{detector.file_name}"
+            patch.setitem(registry.DETECTORS, name, dataclasses.replace(detector, url=url))
+        yield
+
+
+@pytest.fixture(scope="session")
+def yolox_file(tmp_path_factory):
+    """Nano, with random weights."""
+    return seeded_yolox.write("yolox_nano", tmp_path_factory.mktemp("weights"))
 
 
 @pytest.fixture(scope="session")

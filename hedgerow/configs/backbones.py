@@ -344,6 +344,16 @@ class SqueezeNet(Config):
     """Scales the channels of every layer."""
 
 
+@config
+class CSPDarknet(Config):
+    """YOLOX's backbone. It has SiLU and no norm, as its published weights do."""
+
+    stem_filters: Count = 16
+    """Channels of the first layer, which each level doubles: 16 in Nano, 24 in Tiny, 32 in S."""
+    use_separable_conv: bool = True
+    """Whether to use depthwise-separable convolutions, as Nano does."""
+
+
 class Backbone(OneOf):
     """The network that turns pixels into features. `hedgerow.register_backbone` adds to it."""
 
@@ -364,4 +374,5 @@ class Backbone(OneOf):
         "vit": VisionTransformer,
         "efficientnet": EfficientNet,
         "squeezenet": SqueezeNet,
+        "csp_darknet": CSPDarknet,
     }

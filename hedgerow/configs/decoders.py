@@ -53,6 +53,14 @@ class PAN(Config):
 
 
 @config
+class CSPPAN(Config):
+    """YOLOX's neck, which passes features down and then up, at the backbone's widths."""
+
+    use_separable_conv: bool = True
+    """Whether to use depthwise-separable convolutions."""
+
+
+@config
 class Tapered(Config):
     """A light decoder for segmenters, which narrows towards `min_level` and gives only that."""
 
@@ -95,6 +103,7 @@ class Decoder(OneOf):
         "nasfpn": NASFPN,
         "bifpn": BiFPN,
         "pan": PAN,
+        "csp_pan": CSPPAN,
         "tapered": Tapered,
         "aspp": ASPP,
         "identity": NoDecoder,

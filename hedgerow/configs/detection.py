@@ -14,6 +14,7 @@ from hedgerow.configs.values import (
     Level,
     Location,
     NonNegative,
+    Pair,
     Positive,
     Unset,
     Whole,
@@ -35,6 +36,12 @@ class BoxJitter(Jitter):
     the objects lie in every direction."""
     color_cast: Fraction = 0.0
     """Largest relative change of red, green and blue, each on its own."""
+    crop_size: Pair | Literal["auto"] | None = None
+    """[height, width] of the windows of the input to train on, most of them around an object;
+    `auto` for a size that holds most objects whole, or null for the whole input."""
+    rare_class_share: Fraction | Literal["auto"] = 0.0
+    """Share of the examples that show an object of a class picked at random, so that rare classes
+    are seen more often. `auto` is 0.3, or 0 under differential privacy."""
 
 
 @config
@@ -173,11 +180,12 @@ class DetectionConfig(TaskConfig):
 
     def check(self) -> None:
         super().check()
-        if self.differential_privacy_config and self.train_data.parser.mosaic:
-            raise UserError(
-                "a mosaic puts one example into another's gradient, which voids the privacy "
-                "guarantee. Set train_data.parser.mosaic to 0."
-            )
+        for key in ("mosaic", "rare_class_share") if self.differential_privacy_config else ():
+            if getattr(self.train_data.parser, key) not in (0, "auto"):
+                raise UserError(
+                    f"{key} puts one example into another's gradient, which voids the privacy "
+                    f"guarantee. Set train_data.parser.{key} to 0."
+                )
 
 
 @config
@@ -205,11 +213,15 @@ class AnchorFreeHead(Config):
     """Their channels."""
     use_separable_conv: bool = False
     """Whether they are depthwise-separable."""
+    decoupled: bool = False
+    """Whether it is YOLOX's head: a tower for classes, and one for boxes and objectness."""
 
 
 @config
 class AnchorFree(Detector):
     """A detector that predicts one box at each position. There is no background class."""
+
+    follow_the_weights = (*Model.follow_the_weights, "decoder", "head")
 
     decoder: Decoder = Decoder("pan")
     head: AnchorFreeHead = AnchorFreeHead()

@@ -91,6 +91,8 @@ def get_exp_config(name: str) -> ExperimentConfig:
     experiment = experiments()[name]
     config = experiment.factory()
     config.experiment = name
-    open_keys.offer(config.task.model, config.task.init_checkpoint)
+    # An experiment with a fallback describes the fallback's model, and its detector brings its own.
+    task = config.task
+    open_keys.offer(task.model, task.fallback_checkpoint or task.init_checkpoint)
     config.derive_times(experiment.train_examples)
     return config

@@ -98,6 +98,10 @@ class RuntimeConfig(Config):
     """GPUs to use; by default those that TensorFlow sees."""
     num_cpu_devices: Count = 1
     """Replicas that `mirrored` makes of the CPU when it has no GPU."""
+    threads_per_operation: Count | Literal["auto"] | None = None
+    """CPU threads that share one operation: by default one for each core, or with `auto` half as
+    many, which suits a network of many small operations. It acts only in a process in which
+    TensorFlow has not run yet."""
     tpu: str | None = None
     """The TPU's name, for a pod; by default this machine's own."""
     worker_timeout: Positive = 600.0

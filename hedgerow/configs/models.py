@@ -1,7 +1,7 @@
 """What every model has."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, Field
 
@@ -53,6 +53,12 @@ class NormActivation(Config):
 @config
 class Model(Config):
     """The keys of every model."""
+
+    follow_the_weights: ClassVar[tuple[str, ...]] = (
+        *("backbone", "norm_activation.norm_epsilon"),
+        *("pixel_mean", "pixel_deviation"),
+    )
+    """The keys that `init_checkpoint` chooses, unless the user states them."""
 
     num_classes: Annotated[Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None, Unset] = None
     """From the data unless stated."""

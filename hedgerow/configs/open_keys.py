@@ -8,8 +8,6 @@ from typing import Any
 from hedgerow.configs import overrides
 from hedgerow.configs.base import Config
 
-KEYS = ("backbone", "norm_activation.norm_epsilon", "pixel_mean", "pixel_deviation")
-
 
 @dataclasses.dataclass
 class OpenKeys:
@@ -18,6 +16,8 @@ class OpenKeys:
     source: str | None = None
     """The weights that they were chosen for."""
     values: dict[str, Any] = dataclasses.field(default_factory=dict)
+    offered: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """The experiment's own, which hold wherever the weights call for nothing."""
 
 
 def of(model: Config) -> OpenKeys:
@@ -27,7 +27,7 @@ def of(model: Config) -> OpenKeys:
 def offer(model: Config, source: str | None) -> None:
     """Marks the values that `model` has now as an experiment's, unless it builds on another."""
     if "backbone" in model.schema() and not of(model).values:
-        vars(model)["_open_keys"] = OpenKeys(source, values(model))
+        vars(model)["_open_keys"] = OpenKeys(source, values(model), values(model))
 
 
 def close(model: Config, stated: Mapping[str, Any]) -> None:
@@ -44,13 +44,13 @@ def still_open(model: Config) -> list[str]:
 
 def fill(model: Config, source: str, wanted: Mapping[str, Any]) -> None:
     """Gives the open keys the values that the weights at `source` call for. They stay open."""
-    keys = still_open(model)
-    model.override(overrides.nest({key: wanted[key] for key in keys if key in wanted}))
-    vars(model)["_open_keys"] = OpenKeys(source, {key: _value(model, key) for key in keys})
+    keys, offered = still_open(model), of(model).offered
+    model.override(overrides.nest({key: wanted.get(key, offered[key]) for key in keys}))
+    vars(model)["_open_keys"] = OpenKeys(source, {key: _value(model, key) for key in keys}, offered)
 
 
-def values(model: Config) -> dict[str, Any]:
-    return {key: _value(model, key) for key in KEYS}
+def values(model: Any) -> dict[str, Any]:
+    return {key: _value(model, key) for key in model.follow_the_weights}
 
 
 def _value(model: Config, key: str) -> Any:

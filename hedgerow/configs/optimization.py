@@ -83,6 +83,14 @@ class AdamW(Adam):
 
 
 @config
+class Muon(AdamW):
+    """Momentum with nearly orthogonal updates for wide kernels, and AdamW for other variables."""
+
+    exclude_from_muon: VariablePatterns = None
+    """Regular expressions for wide kernels that AdamW updates, as suits a model's last layers."""
+
+
+@config
 class LAMB(Moments):
     """Adam with a trust ratio for each layer."""
 
@@ -147,6 +155,7 @@ class Optimizer(OneOf):
         "sgd": SGD,
         "adam": Adam,
         "adamw": AdamW,
+        "muon": Muon,
         "rmsprop": RMSprop,
         "adagrad": Adagrad,
         "lamb": LAMB,

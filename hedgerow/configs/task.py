@@ -177,8 +177,12 @@ class TaskConfig(Config):
     class_names: list[str] | None = None
     """The classes, in the order of the model's outputs. From the data unless stated."""
     init_checkpoint: Annotated[Location | None, Unset] = None
-    """Weights to start from: a run directory, a checkpoint, `hf://NAME`, `hf://NAME@REVISION`, or
-    a local copy's folder or safetensors file. Published weights choose the backbone."""
+    """Weights to start from: a run directory, a checkpoint, `hf://NAME`, `hf://NAME@REVISION`, a
+    local copy's folder or safetensors file, or a whole detector such as `yolox_nano`, by its name
+    or its ONNX file. Published weights choose the backbone."""
+    fallback_checkpoint: Annotated[Location | None, Unset] = None
+    """Weights to start from if the detector that `init_checkpoint` names cannot be downloaded, or
+    does not fit the stated model. Setting `init_checkpoint` unsets it."""
     init_checkpoint_modules: Module | list[Module] = "all"
     """The parts of the model to take from `init_checkpoint`."""
     freeze_backbone: bool = False
@@ -197,7 +201,8 @@ class TaskConfig(Config):
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
         # Last, since they add to `techniques`, and their checkpoint outranks `init_checkpoint`.
-        super().override(dict(sorted(values.items(), key=lambda x: x[0] in VIEWS)), at)
+        last = (*VIEWS, "fallback_checkpoint")
+        super().override(dict(sorted(values.items(), key=lambda x: x[0] in last)), at)
         if self.model.from_file and str(values.get("init_checkpoint")).startswith("hf://"):
             raise ConfigError(
                 "model.from_file has weights of its own. Remove init_checkpoint.",
@@ -217,6 +222,9 @@ class TaskConfig(Config):
             VIEWS[name](self).assign(value, (*at, name))
         else:
             super().assign(name, value, at)
+        if name == "init_checkpoint":
+            # A start that the user has named is never replaced.
+            self.fallback_checkpoint = None
 
     if not TYPE_CHECKING:
 

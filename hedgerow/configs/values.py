@@ -31,6 +31,10 @@ Location = Annotated[str, AfterValidator(PathText)]
 Patterns = Annotated[list[str], BeforeValidator(lambda one: [one] if isinstance(one, str) else one)]
 
 
+NAMES_OF_WEIGHTS: set[str] = set()
+"""Values of `init_checkpoint` that are no paths. The zoo of detectors adds to it."""
+
+
 def resolved(value: T | None, key: str) -> T:
     """`value`, which the data decides unless the user states it."""
     if value is None:
@@ -41,12 +45,14 @@ def resolved(value: T | None, key: str) -> T:
 def make_paths_absolute(config: Config) -> None:
     """Rewrites every path in `config` so that it holds in any working directory."""
 
-    def absolute(value: Any) -> Any:
+    def absolute(key: str, value: Any) -> Any:
         if isinstance(value, list):
-            return [absolute(item) for item in value]
+            return [absolute(key, item) for item in value]
+        if key == "init_checkpoint" and value in NAMES_OF_WEIGHTS:
+            return value
         if not isinstance(value, PathText) or not value or "://" in value:
             return value
         return PathText(os.path.abspath(os.path.expanduser(value)))
 
     for _, block in config.walk():
-        vars(block).update({name: absolute(value) for name, value in block.items()})
+        vars(block).update({name: absolute(name, value) for name, value in block.items()})

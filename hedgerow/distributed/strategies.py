@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from hedgerow import processor
 from hedgerow.configs.experiment import RuntimeConfig
 from hedgerow.distributed import gpus, workers
 from hedgerow.errors import UserError
@@ -47,6 +48,11 @@ def _read_from_first_replica(create: Callable[..., tf.Variable], **keys: Any) ->
 
 
 def _build_strategy(config: RuntimeConfig) -> tf.distribute.Strategy:
+    if threads := config.threads_per_operation:
+        # TensorFlow refuses once it has run anything. Only speed and the last bits are at stake.
+        with contextlib.suppress(RuntimeError):
+            count = max(1, processor.cores() // 2) if threads == "auto" else int(threads)
+            tf.config.threading.set_intra_op_parallelism_threads(count)
     if config.deterministic:
         tf.config.experimental.enable_op_determinism()
     if config.distribution_strategy == "tpu":

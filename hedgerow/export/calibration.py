@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
+from tf_keras import layers
 
 from hedgerow.export.statistics import graph_values
+from hedgerow.graph import kinds
 from hedgerow.graph.flat import Graph, Node
 
 Range = tuple[float, float]
@@ -13,6 +15,8 @@ Range = tuple[float, float]
 _VALUES_PER_IMAGE = 4096
 _PERCENTILE = 99.995
 _LEVELS = 255
+# Beyond this, the sigmoid is within a quarter of a step of 0 or of 1.
+_SATURATED = 7.0
 
 
 def ranges(
@@ -33,8 +37,23 @@ def ranges(
         # The rare extremes of a model's own outputs are its answers, so they are never clipped.
         if not node.is_output:
             low, high = _METHODS[method](np.concatenate(samples), low, high)
-        chosen[node] = min(low, 0.0), max(high, 0.0)
+        chosen[node] = _of_use(node, min(low, 0.0), max(high, 0.0))
     return chosen
+
+
+def _of_use(node: Node, low: float, high: float) -> Range:
+    """Leaves out the values that the activation after `node` cannot tell apart."""
+    if _is_sigmoid(node):
+        # LiteRT's int8 sigmoid has this range and no other.
+        return 0.0, _LEVELS / (_LEVELS + 1)
+    if (after := node.only_consumer) and (kinds.is_silu(after.layer) or _is_sigmoid(after)):
+        return max(low, -_SATURATED), min(high, _SATURATED) if _is_sigmoid(after) else high
+    return low, high
+
+
+def _is_sigmoid(node: Node) -> bool:
+    is_activation = node.kind is layers.Activation
+    return is_activation and kinds.activation_name(node.layer.activation) == "sigmoid"
 
 
 def _sample(values: tf.Tensor) -> tf.Tensor:

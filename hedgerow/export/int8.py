@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.export import calibration, equalization, hard_gates, kernel_rounding, statistics
+from hedgerow.export import calibration, equalization, gates, kernel_rounding, statistics
 from hedgerow.export.calibration import Range
 from hedgerow.graph import flat, folding, patterns, quantizers, rounding
 from hedgerow.graph.flat import Node
@@ -43,14 +43,16 @@ class Int8Model:
             # Training left this one out, so it has not learned to be rounded.
             if flat.has_kernel(layer) and quantizers.grid_bits(layer) is None:
                 in_float.add(layer.name)
-        self._graph = graph = flat.Graph(folded if trained else hard_gates.opened(folded, in_float))
+        if not trained:
+            folded = gates.opened(folded, in_float, images := list(images))
+        self._graph = graph = flat.Graph(folded)
         self._points = quantizers.place(graph, in_float)
         kernels = [node for node in graph.nodes if node.kind in flat.KERNEL_LAYERS]
         chosen = [node for node in kernels if quantizers.base_name(node.name) not in in_float]
         if trained:
             weights = {node: _nearest(node.layer) for node in chosen}
         else:
-            weights = self._fit(chosen, images := list(images), weight_limit)
+            weights = self._fit(chosen, list(images), weight_limit)
         self._rounded = {node: _convertible(node.layer, *weights[node]) for node in chosen}
         for node, layer in self._rounded.items():
             layer(tf_keras.Input(node.inputs[0].shape))

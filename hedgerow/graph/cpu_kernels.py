@@ -64,8 +64,11 @@ def _faster_convolution(
             return _in_training(_tiled)
         return _in_training(_pointwise) if layer.kernel_size == (1, 1) else None
     size = layer.kernel.shape.num_elements()
-    if in_bfloat16 and size >= _WIDE_POINTWISE and max(*layer.kernel_size, *layer.strides) == 1:
-        return _pointwise
+    if in_bfloat16 and max(*layer.kernel_size, *layer.strides) == 1:
+        if size >= _WIDE_POINTWISE:
+            return _pointwise
+        # oneDNN joins the gradients of a kernel and a bias in a slow kernel.
+        return _in_training(_pointwise) if layer.use_bias else None
     places = max(node.shape[0] * node.shape[1] for node in nodes)
     return _on_small_map if in_bfloat16 and size >= _LARGE_KERNEL and places <= _SMALL_MAP else None
 
@@ -80,6 +83,8 @@ def _faster_call(layer: layers.Layer, in_bfloat16: bool) -> Callable | None:
         if in_bfloat16:
             return _depthwise if is_wide or max(layer.strides) > 1 else None
         return _depthwise if is_wide and layer.compute_dtype == "float32" else None
+    if kinds.is_silu(layer):
+        return _silu if in_bfloat16 or layer.compute_dtype == "float32" else None
     if in_bfloat16 and kind is layers.Activation:
         return _relu6 if kinds.activation_name(layer.activation) == "relu6" else None
     return _rescaled if kind is layers.Rescaling else None
@@ -206,6 +211,24 @@ def _clipped(x: tf.Tensor) -> tf.Tensor:
 @tf.function(jit_compile=True, autograph=False)
 def _where_unclipped(dy: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return tf.raw_ops.Relu6Grad(gradients=dy, features=y)
+
+
+def _silu(layer: layers.Activation, inputs: tf.Tensor) -> tf.Tensor:
+    """TensorFlow's gradient computes the sigmoid again, which takes longer than a convolution."""
+
+    @tf.custom_gradient
+    def silu(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        y = x * tf.sigmoid(x)
+        return y, lambda dy: _silu_gradient(dy, x, y)
+
+    return silu(inputs) if call_context().training is True else layer.activation(inputs)
+
+
+@tf.function(jit_compile=True, autograph=False)
+def _silu_gradient(dy: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    wide, x, y = (tf.cast(each, tf.float32) for each in (dy, x, y))
+    sigmoid = tf.where(tf.abs(x) > 1e-20, y / x, 0.5)
+    return tf.cast(wide * (sigmoid + y - y * sigmoid), dy.dtype)
 
 
 def _is_ragged(layer: layers.BatchNormalization) -> bool:

@@ -53,6 +53,10 @@ def is_linear(function: Callable) -> bool:
     return activation_name(function) in ("linear", "identity")
 
 
+def is_silu(layer: layers.Layer) -> bool:
+    return type(layer) is layers.Activation and activation_name(layer.activation) in ("swish", "silu")
+
+
 @functools.cache
 def keeps_channels_apart(function: Callable) -> bool:
     """Whether an activation gives a channel the same values without the others, unlike softmax."""

@@ -55,10 +55,23 @@ class Placement:
         scaled = max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
         return cls(original, scaled, canvas)
 
-    def jittered(self, random: np.random.Generator, mirror: bool, upside_down: bool) -> Placement:
-        """At a random offset, and flipped half the time in each way that is allowed."""
+    def jittered(
+        self,
+        random: np.random.Generator,
+        mirror: bool,
+        upside_down: bool,
+        focus: np.ndarray | None = None,
+    ) -> Placement:
+        """At a random offset, and flipped half the time in each way that is allowed.
+
+        The canvas shows as much of the box `focus`, in the original's pixels, as it can hold.
+        """
         slack = np.subtract(self.canvas, self.scaled)
-        left, top = random.integers(slack.clip(max=0), slack.clip(min=0), endpoint=True).tolist()
+        ends = np.array([slack.clip(max=0), slack.clip(min=0)])
+        if focus is not None:
+            start, end = (focus * self._scale).round().astype(int).reshape(2, 2)
+            ends = np.sort([-start, self.canvas - end], axis=0).clip(*ends)
+        left, top = random.integers(*ends, endpoint=True).tolist()
         flips = (random.random(2) < 0.5).tolist()
         return dataclasses.replace(
             self,

@@ -13,6 +13,10 @@ MAX_BYTES = 4 * 2**30
 _WAIT_SECONDS = 60
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "hedgerow"
+
+
 class DiskCache:
     """Bytes by key, in one SQLite file that processes may share. The oldest entries make room.
 
@@ -23,8 +27,7 @@ class DiskCache:
     """
 
     def __init__(self, name: str) -> None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        self.path = home / "hedgerow" / f"{name}.sqlite"
+        self.path = cache_folder() / f"{name}.sqlite"
         self._warned = False
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:

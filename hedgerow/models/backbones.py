@@ -18,6 +18,7 @@ from hedgerow.models import (
     searchable,
     small_networks,
     timm_networks,
+    yolox,
 )
 from hedgerow.models.style import Style
 
@@ -58,6 +59,8 @@ def features(config: configs.Backbone, images: Tensor, style: Style) -> dict[str
     if config.type == "timm":
         # Flat as it is built, which saves making every layer twice.
         return timm_networks.features(config.get(), images, style)
+    if config.type == "csp_darknet":
+        return yolox.backbone(config.get(), images, style)
     shape = list(images.shape[1:])
     try:
         found = flatten.inline(lambda: _built(config, shape, style), images, "backbone")

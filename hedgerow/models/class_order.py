@@ -50,4 +50,6 @@ def _scoring_layers(model: tf_keras.Model) -> Iterator[str]:
         return [] if makes_classes(tensor) else tensor.node.keras_inputs
 
     for tensor in filter(makes_classes, flat.in_order(tf.nest.flatten(scores), sources)):
-        yield tensor.node.layer.name
+        # All classes share it, so it carries over whatever they are.
+        if not tensor.node.layer.name.startswith("head/objectness"):
+            yield tensor.node.layer.name

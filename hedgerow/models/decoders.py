@@ -8,7 +8,7 @@ from hedgerow.configs.values import resolved
 from hedgerow.errors import UserError
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
-from hedgerow.models import autoseg, garden, pyramids
+from hedgerow.models import autoseg, garden, pyramids, yolox
 from hedgerow.models.style import Style
 
 Features = dict[str, Tensor]
@@ -20,7 +20,7 @@ def decode(config: SegmentationModel | Detector, features: Features, style: Styl
             return features
         case "bifpn":
             return autoseg.bifpn(config, features, style)  # type: ignore[arg-type]
-        case "pan" | "tapered":
+        case "pan" | "csp_pan" | "tapered":
             return _light(config, features, style)
         case "aspp":
             return _atrous_pooling(config, features, style)
@@ -75,6 +75,8 @@ def _light(config: SegmentationModel | Detector, features: Features, style: Styl
     keys = config.decoder.get()
     if config.decoder.type == "tapered":
         maps = pyramids.tapered(keys, known, style)
+    elif config.decoder.type == "csp_pan":
+        maps = yolox.neck(keys, known, style)
     else:
         last = resolved(config.max_level, "task.model.max_level")
         maps = pyramids.two_way(keys, known, range(min(known), last + 1), style)

@@ -16,6 +16,7 @@ from hedgerow.errors import UserError
 from hedgerow.io import storage
 from hedgerow.models import published
 from hedgerow.models.published import Description
+from hedgerow.models.zoo import registry, starting
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +34,9 @@ _GARDEN_MOBILENETS = {
 def preview(task: TaskConfig) -> None:
     """Sets the open keys as far as that takes no download and no TensorFlow."""
     source = pending(task)
-    if source and source.startswith(published.HUB):
+    if source and registry.holds(source):
+        starting.follow(task)
+    elif source and source.startswith(published.HUB):
         if description := published.by_name(source):
             _follow(source, description, task.model)
             # The model's own config is still to be read.

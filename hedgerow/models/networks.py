@@ -19,13 +19,15 @@ from hedgerow.graph import blocks as residual
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout
-from hedgerow.models import autoseg, backbones, decoders, pyramids
+from hedgerow.models import autoseg, backbones, decoders, pyramids, yolox
 from hedgerow.models.imported import network as imported
 from hedgerow.models.style import Style
 
 # ImageNet's, which both Model Garden's and timm's weights expect.
 _MEAN = 255 * np.array([0.485, 0.456, 0.406])
 _DEVIATION = 255 * np.array([0.229, 0.224, 0.225])
+# First logits. Every class starts out unlikely, or the many empty cells would swamp the first steps.
+_UNLIKELY, _CLASS_OF_AN_OBJECT = -math.log(99), -2.0
 
 Features = dict[str, Tensor]
 
@@ -142,20 +144,31 @@ def _cell_outputs(
     """Each output has a layer of its own, and so in int8 a range of its own."""
     head, outputs = config.head, collections.defaultdict[str, Features](dict)
     blocks = pyramids.Blocks(style, head.use_separable_conv)
+
+    def last(x: Tensor, name: str, width: int, bias: float = 0.0) -> Tensor:
+        return layers.Conv2D(
+            width,
+            1,
+            kernel_initializer=_initializer("small_normal"),
+            bias_initializer=tf_keras.initializers.Constant(bias),
+            kernel_regularizer=style.regularizer,
+            name=f"head/{name}",
+        )(x)
+
     for level, x in levels.items():
-        for number in range(1, head.num_convs + 1):
-            x = blocks.conv(x, f"head/level{level}/block{number}", head.num_filters)
-        for name, width in {"scores": _classes(config), "boxes": 4, **widths}.items():
-            # Every class starts out unlikely, or the many empty cells would swamp the first steps.
-            bias = -math.log(99) if name == "scores" else 0.0
-            outputs[name][level] = layers.Conv2D(
-                width,
-                1,
-                kernel_initializer=_initializer("small_normal"),
-                bias_initializer=tf_keras.initializers.Constant(bias),
-                kernel_regularizer=style.regularizer,
-                name=f"head/{name}{level}",
-            )(x)
+        if head.decoupled:
+            of_classes, x = yolox.towers(head, x, level, style)
+            classes = last(of_classes, f"classes{level}", _classes(config), _CLASS_OF_AN_OBJECT)
+            # YOLOX multiplies the two probabilities. The sum of their logits ranks nearly alike,
+            # and leaves the one map of logits that every runtime's decoder expects.
+            both = [classes, last(x, f"objectness{level}", 1, _UNLIKELY)]
+            outputs["scores"][level] = layers.Add(name=f"head/scores{level}")(both)
+        else:
+            for number in range(1, head.num_convs + 1):
+                x = blocks.conv(x, f"head/level{level}/block{number}", head.num_filters)
+            outputs["scores"][level] = last(x, f"scores{level}", _classes(config), _UNLIKELY)
+        for name, width in {"boxes": 4, **widths}.items():
+            outputs[name][level] = last(x, f"{name}{level}", width)
     return dict(outputs)
 
 
@@ -193,7 +206,8 @@ def _trunk(config: Model, style: Style) -> tuple[Tensor, Features]:
     if shape[2] == 1:
         mean, deviation = mean.mean(), deviation.mean()
     scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
-    normalized = layers.Rescaling(scale, offset, name="normalize")(image)
+    is_needed = np.any(mean) or np.any(deviation != 1) or config.backbone.type != "csp_darknet"
+    normalized = layers.Rescaling(scale, offset, name="normalize")(image) if is_needed else image
     if "spinenet" in str(config.backbone.type):
         decoders.require_multiple(shape[:2], 2 ** config.backbone.get().max_level)
     features = backbones.features(config.backbone, normalized, style)

@@ -1,5 +1,7 @@
 """Starts a model from the weights that `task.init_checkpoint` names."""
 
+import glob
+import hashlib
 import logging
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -21,6 +23,7 @@ from hedgerow.io import storage
 from hedgerow.models import class_order, garden_checkpoints, matching, published, torch_weights
 from hedgerow.models.imported import network as imported
 from hedgerow.models.published import HUB, WITHOUT
+from hedgerow.models.zoo import fetching, registry, starting
 from hedgerow.runs import checkpoints, opening, weights
 from hedgerow.runs.directory import RunDirectory
 
@@ -33,7 +36,11 @@ def settle(config: TaskConfig) -> None:
     """Has the backbone and the pixels' normalization follow the weights, unless they are stated."""
     if config.model.from_file:
         imported.settle(config)
+    starting.choose(config)
     if not (source := matching.pending(config)):
+        return
+    if registry.holds(source):
+        starting.follow(config)
         return
     if published.is_published(source):
         matching.follow(config)
@@ -41,7 +48,7 @@ def settle(config: TaskConfig) -> None:
     if theirs := trained_with(source):
         _inherit(config.model, theirs.model)
     # Other backbones have keys, such as a stride, that may differ from the run's on purpose.
-    if theirs and "timm" in (theirs.model.backbone.type, config.model.backbone.type):
+    if theirs and {"timm", "csp_darknet"} & {each.model.backbone.type for each in (theirs, config)}:
         open_keys.fill(config.model, source, open_keys.values(theirs.model))
 
 
@@ -75,11 +82,12 @@ def for_run(config: ExperimentConfig, run: RunDirectory, mode: str) -> Experimen
         return config
     make_paths_absolute(absolute := config.task.replace())
     task, source = config.task, str(absolute.init_checkpoint)
-    task.init_checkpoint = source
+    starts = {source, absolute.fallback_checkpoint}
+    task.override({"init_checkpoint": source, "fallback_checkpoint": absolute.fallback_checkpoint})
     if run.is_ours() and RunDirectory.finished(run.path).checkpoints.steps():
         begun = run.config().task
         first = begun.init_checkpoint or ""
-        is_same = source == first or (source.startswith(HUB) and source == first.partition("@")[0])
+        is_same = first in starts or (first.startswith(HUB) and first.partition("@")[0] in starts)
         if is_same or published.pinned(source) == first:
             task.init_checkpoint = first
             make_paths_absolute(task.model)
@@ -87,9 +95,11 @@ def for_run(config: ExperimentConfig, run: RunDirectory, mode: str) -> Experimen
                 _inherit(task.model, begun.model)
             if open_keys.still_open(task.model):
                 open_keys.fill(task.model, first, open_keys.values(begun.model))
-    elif mode.startswith("train") and published.is_published(source):
-        settle(task)
-        task.init_checkpoint = open_keys.of(task.model).source = published.pinned(source)
+    elif mode.startswith("train"):
+        starting.choose(task)
+        if published.is_published(source := str(task.init_checkpoint)):
+            settle(task)
+            task.init_checkpoint = open_keys.of(task.model).source = published.pinned(source)
     return config
 
 
@@ -104,15 +114,45 @@ def initialize(
     `build` makes the model anew. A run's head loads by the names of its classes.
     """
     source, modules = str(config.init_checkpoint), tf.nest.flatten(config.init_checkpoint_modules)
-    values = read(source, config.model, model, build, modules)
-    run = trained_with(source)
-    theirs, added = run and run.class_names, []
+    if registry.holds(source):
+        starting.check(config, source)
+        detector = registry.find(source)
+        values = _for_channels(detector.read(fetching.file_of(source)), model)
+        theirs: list[str] | None = detector.classes_as(class_names or ())
+    else:
+        values, run = read(source, config.model, model, build, modules), trained_with(source)
+        theirs = run.class_names if run else None
+    added = []
     if theirs and class_names and theirs != class_names and weights.in_modules("head", modules):
         values = class_order.by_name(values, theirs, model, class_names)
         known = set(theirs)
         if added := [name for name in class_names if name not in known]:
             logger.info("%s was not trained on %s, so those start anew.", source, some(added))
     return not weights.restore(weights.named(model), values, source, modules) and not added
+
+
+def fingerprint(source: str) -> dict[str, str]:
+    """The name of the weights at `source`, and the SHA-256 of the file that holds them."""
+    if registry.holds(source):
+        paths, source = [fetching.file_of(source)], registry.find(source).name
+    elif published.is_published(source):
+        paths = [published.weights_file(source)]
+    elif source.endswith(KERAS_FILES):
+        paths = [storage.locate(source)]
+    else:
+        prefix = _prefix(source)
+        paths = sorted(prefix.parent.glob(f"{glob.escape(prefix.name)}.data-*"))
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(path.read_bytes())
+    return {"name": source, "sha256": digest.hexdigest()}
+
+
+def _for_channels(values: Values, model: tf_keras.Model) -> Values:
+    """A grey image is one whose three colours are equal, so the first kernel sums over them."""
+    first = next(iter(values))
+    is_grey = model.input_shape[-1] == 1
+    return values | {first: values[first].sum(2, keepdims=True)} if is_grey else values
 
 
 def read(
@@ -163,7 +203,8 @@ def widths(source: str) -> dict[str, int]:
 
 def _is_checkpoint(source: str) -> bool:
     """Whether `source` is meant as a run or a checkpoint."""
-    return not source.endswith(KERAS_FILES) and not published.is_published(source)
+    is_file = source.endswith(KERAS_FILES) or registry.holds(source)
+    return not is_file and not published.is_published(source)
 
 
 def _exists(source: str) -> bool:

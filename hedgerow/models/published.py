@@ -82,13 +82,13 @@ def pinned(source: str) -> str:
     if not source.startswith(HUB) or _COMMIT.fullmatch(revision):
         return source
     # The hub's client keeps each file in a folder that is named for its commit.
-    commit = _weights_file(source).parent.name
+    commit = weights_file(source).parent.name
     return f"{name}@{commit}" if _COMMIT.fullmatch(commit) else source
 
 
 def tensors(source: str) -> Values:
     """In float32, whatever they are stored in. Batch norm's integer counters are left out."""
-    path = _weights_file(source)
+    path = weights_file(source)
     try:
         stored = dict(safetensors.deserialize(path.read_bytes()))
     except (OSError, safetensors.SafetensorError) as error:
@@ -107,7 +107,7 @@ def tensors(source: str) -> Values:
     }
 
 
-def _weights_file(source: str) -> Path:
+def weights_file(source: str) -> Path:
     if source.startswith(HUB):
         return _download(source, _WEIGHTS)
     path = storage.locate(source)
@@ -133,7 +133,7 @@ def _config_file(source: str) -> Path | None:
             if isinstance(error.__context__, EntryNotFoundError):
                 return None
             raise
-    weights = _weights_file(source)
+    weights = weights_file(source)
     path = weights.with_name(_CONFIG)
     # In a folder of several models there is no telling whose config it is.
     is_own = weights.name == _WEIGHTS or len(list(weights.parent.glob("*.safetensors"))) == 1

@@ -12,6 +12,7 @@ from official.modeling.optimization import lamb, lars, legacy_adamw
 from hedgerow.configs.optimization import OptimizationConfig
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.optimizers.moving_average import ExponentialMovingAverage
+from hedgerow.optimizers.muon import Muon
 from hedgerow.optimizers.noise import GaussianNoise
 from hedgerow.optimizers.schedules import Schedule
 
@@ -23,6 +24,7 @@ _OPTIMIZERS = {
     "sgd": tf_keras.optimizers.legacy.SGD,
     "adam": tf_keras.optimizers.legacy.Adam,
     "adamw": legacy_adamw.AdamWeightDecay,
+    "muon": Muon,
     "rmsprop": tf_keras.optimizers.legacy.RMSprop,
     "adagrad": tf_keras.optimizers.legacy.Adagrad,
     "lamb": lamb.LAMB,

@@ -13,6 +13,7 @@ _HARMLESS = (
     "runtime.distribution_strategy",
     "runtime.num_gpus",
     "runtime.num_cpu_devices",
+    "runtime.threads_per_operation",
     "runtime.tpu",
     "runtime.worker_timeout",
     "runtime.deterministic",

@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import numpy as np
 from PIL import Image
 
 from hedgerow.configs.task import Jitter
@@ -27,14 +28,18 @@ class DenseTask(ImageTask):
         random: Random,
         crop: tuple[int, int] | None = None,
         turns: int = 0,
+        focus: np.ndarray | None = None,
     ) -> tuple[Image.Image, Placement]:
-        """A training image, and where it was put, so that its labels can follow."""
+        """A training image, and where it was put, so that its labels can follow.
+
+        `focus` is a box in the image's own pixels, which the window is to show.
+        """
         scale = random.uniform(keys.aug_scale_min, keys.aug_scale_max)
         placement = Placement.fit(record.size, self.canvas, scale)
         width, height = crop or self.canvas
         canvas = (height, width) if turns % 2 else (width, height)
         placement = dataclasses.replace(placement, canvas=canvas, turns=turns)
-        placement = placement.jittered(random, bool(keys.aug_rand_hflip), keys.aug_rand_vflip)
+        placement = placement.jittered(random, bool(keys.aug_rand_hflip), keys.aug_rand_vflip, focus)
         largest = Placement.fit(record.size, self.canvas, keys.aug_scale_max).scaled
         image = placement.place_image(self.training_image(record, min(largest)))
         return augment.color_jitter(image, keys.color_jitter, random), placement

@@ -41,7 +41,7 @@ from hedgerow.graph import cpu_kernels, flat, narrowing
 from hedgerow.inference import images
 from hedgerow.inference.codecs import Codec
 from hedgerow.inference.resizing import Resizing
-from hedgerow.models import normalization, pretrained
+from hedgerow.models import normalization, pretrained, yolox
 from hedgerow.models.style import Style
 from hedgerow.runs import weights
 from hedgerow.tasks import sizing
@@ -118,6 +118,10 @@ class ImageTask(Task):
     @property
     def channels(self) -> int:
         return resolved(self.config.model.input_size, "task.model.input_size")[2]
+
+    def training_window(self, canvas: images.Size) -> images.Size:
+        """The width and height of a training example, for an input of `canvas`."""
+        return canvas
 
     def resized_by(self, method: Any, crop_fraction: float = 1.0) -> Resizing:
         used = self.config.model.pixel_range
@@ -237,7 +241,7 @@ class ImageTask(Task):
         self.splits.review(self.unlabelled())
         count = sum(len(each.records) for each in (dataset, self.unlabelled()) if each)
         if not trainer.has_length:
-            trainer.train_epochs = sizing.epochs(count, self.canvas, config.sizing)
+            trainer.train_epochs = sizing.epochs(count, self.training_window(self.canvas), config.sizing)
         return count
 
     def build_model(self) -> tf_keras.Model:
@@ -259,6 +263,13 @@ class ImageTask(Task):
             return False
         names = self.class_names if self.leading_data().input_path else self.config.class_names
         return pretrained.initialize(self.config, names, model, self._plain_model)
+
+    def learning_rate_scales(
+        self, model: tf_keras.Model, step: tf.Tensor
+    ) -> list[tuple[tf.Variable, tf.Tensor]]:
+        is_folded = self.config.model.backbone.type == "csp_darknet"
+        own = yolox.rate_scales(model) if is_folded else ()
+        return [*super().learning_rate_scales(model, step), *own]
 
     def build_inputs(
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None

@@ -24,9 +24,9 @@ _RESIZING_KEYS = ("aug_crop", "center_crop_fraction")
 Figures = dict[str, Any]
 
 
-def usual_limit(examples: int) -> float:
-    """The points that a file may lose. On a small set, one example that flips is more than two."""
-    return max(DEFAULT_MAX_DROP, round(100 / examples + 0.005, 2))
+def usual_limit(examples: int, points: float = DEFAULT_MAX_DROP) -> float:
+    """The points that a file may lose. On a small set, one example that flips is more."""
+    return max(points, round(100 / examples + 0.005, 2))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -110,7 +110,10 @@ def _gather(
     """Gives the run's own directory the files that any other run has."""
     shown = ("step", "validation", "model")
     summaries = [{"name": name, **{k: r[k] for k in shown if k in r}} for name, r in done.items()]
-    results = {**list(done.values())[-1], "stages": summaries}
+    first, *_ = ends = list(done.values())
+    # A later stage starts from the stage before it, and the run from where the first one did.
+    results = {key: value for key, value in ends[-1].items() if key != "start"}
+    results |= {key: first[key] for key in ("start",) if key in first} | {"stages": summaries}
     lines = [
         json.dumps({"stage": name, **entry}) + "\n"
         for name, home in homes.items()

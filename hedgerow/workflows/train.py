@@ -22,9 +22,10 @@ from hedgerow.errors import UserError, suggest
 from hedgerow.io import files
 from hedgerow.models import pretrained
 from hedgerow.privacy import ledger
-from hedgerow.runs import continuing, opening
+from hedgerow.runs import continuing, notes, opening
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
+from hedgerow.tasks.image_task import ImageTask
 from hedgerow.training import saving
 from hedgerow.training.loop import Progress, TrainingLoop
 from hedgerow.training.trainer import Trainer
@@ -34,6 +35,7 @@ from hedgerow.workflows.report import command as reports
 logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
+_START = "start"
 
 Results = dict[str, Any]
 
@@ -147,7 +149,7 @@ class _Run:
             technique.after_training(results["validation"])
         environment = runtime.circumstances(self.config.runtime)
         return self._store(
-            {**results, **ledger.report(prefix), "train": figures, "environment": environment},
+            {**results, **_origin(prefix), "train": figures, "environment": environment},
             model,
         )
 
@@ -155,7 +157,7 @@ class _Run:
         if self.directory.checkpoints.steps():
             step, prefix = self.directory.find_checkpoint()
             continuing.check_same_model(self.directory, self.config)
-            return self._score(opening.load_model(self.task, prefix), step, ledger.report(prefix))
+            return self._score(opening.load_model(self.task, prefix), step, _origin(prefix))
         continuing.check_holds_no_others_files(self.directory)
         model = self.task.build_model()
         if not self.task.initialize(model):
@@ -163,7 +165,7 @@ class _Run:
                 f"{self.directory.path} has no checkpoint, and task.init_checkpoint leaves part of "
                 "the model untrained. Train there first."
             )
-        return self._score(self.task.finalize(model), 0, {})
+        return self._score(self.task.finalize(model), 0, {_START: self._start()})
 
     def follow(self) -> Results:
         """Scores each new checkpoint, until the last one or until none comes in time."""
@@ -214,14 +216,20 @@ class _Run:
                 task.initialize(model)
             model = task.start_training(model, fresh)
         trainer = Trainer(config, task, evaluate=validates, model=model)
+        # Kept in the checkpoints, since the weights may be gone or changed when the run goes on.
+        setattr(trainer.checkpoint, _START, notes.Notes(**(self._start() if fresh else {})))
         actions = self.train_actions, self.eval_actions
         return TrainingLoop(trainer, self.directory, saved_step, self.on_progress, *actions)
 
-    def _score(self, model: tf_keras.Model, step: int, privacy: Results) -> Results:
+    def _start(self) -> dict[str, str]:
+        source = self.config.task.init_checkpoint
+        return pretrained.fingerprint(source) if source and isinstance(self.task, ImageTask) else {}
+
+    def _score(self, model: tf_keras.Model, step: int, origin: Results) -> Results:
         results = trained.results(self.config, self.task, model, step, ["validation", "test"])
         for action in self.eval_actions:
             action(results["validation"])
-        return self._store(results | privacy, model)
+        return self._store(results | origin, model)
 
     def _store(self, results: Results, model: tf_keras.Model) -> Results:
         """Writes `results` and the report, keeping what is already known of the same weights."""
@@ -243,3 +251,9 @@ class _Run:
     def _validates_on_other_data(self) -> bool:
         own = self.directory.config() if self.directory.is_ours() else self.config
         return own.task.validation_data.input_path != self.config.task.validation_data.input_path
+
+
+def _origin(prefix: Path) -> Results:
+    """What a checkpoint tells of its training: the weights that it began from, and its privacy."""
+    start = notes.read(prefix, _START)
+    return ledger.report(prefix) | ({_START: start} if start else {})

@@ -85,22 +85,32 @@ def mobile_segmentation() -> ExperimentConfig:
 
 @register_config_factory("mobile_detection")
 def mobile_detection() -> ExperimentConfig:
-    """Fine-tunes an anchor-free detector on a pretrained MobileNetV4 on your images and boxes."""
+    """Fine-tunes YOLOX-Nano, which was trained on COCO, on your images and boxes."""
     generator = {"pre_nms_top_k": None, "max_num_detections": None, "nms_iou_threshold": 0.6}
     task = AnchorFreeConfig.parse(
         {
-            "model": {"detection_generator": generator},
-            "sizing": {"training_pixels": 9.5e8},
+            "model": {"detection_generator": generator | {"pre_nms_score_threshold": 0.01}},
+            "sizing": {"max_area": 512 * 640, "training_pixels": 2e9, "max_epochs": 120},
+            "losses": {"box_loss_weight": 2.5},
             "train_data": {
-                "global_batch_size": 4,
+                "global_batch_size": 8,
                 "parser": {
-                    "mosaic": 0.75,
-                    "aug_scale_min": 0.6,
-                    "aug_scale_max": 1.5,
+                    "crop_size": "auto",
+                    "rare_class_share": "auto",
+                    "aug_scale_min": 0.7,
+                    "aug_scale_max": 1.4,
                     "aug_rand_hflip": "auto",
                     "color_jitter": 0.3,
                 },
             },
         }
     )
-    return _on_mobilenet(task, _averaged(adamw(0.004, 0.05), 0.998))
+    trainer = _averaged(adamw(0.003, 0.05), 0.998)
+    optimizer = trainer.optimizer_config.optimizer
+    # The layers that give a level's outputs, such as `head/boxes3`.
+    last_layers = {"exclude_from_muon": [r"head/[a-z_]+\d/(kernel|bias)"]}
+    optimizer.override({"muon": optimizer.adamw.as_dict() | last_layers})
+    config = _on_mobilenet(task, trainer)
+    config.runtime.threads_per_operation = "auto"
+    task.override({"init_checkpoint": "yolox_nano", "fallback_checkpoint": task.init_checkpoint})
+    return config

@@ -42,6 +42,9 @@ class AnchorFreeHead(Head):
 
     def fit_to_data(self, dataset: Dataset, box_shapes: np.ndarray) -> None:
         model = self.config.model
+        if model.decoder.type == "csp_pan":
+            # The levels that its weights were trained for.
+            super().fit_to_data(dataset, box_shapes)
         if model.min_level is None:
             small = np.percentile(boxes.sides(box_shapes), 10)
             model.min_level = min(2 if small < _SMALL_SIDE else 3, model.max_level or 3)

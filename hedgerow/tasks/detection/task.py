@@ -1,6 +1,7 @@
 """Object detection, with whichever head the config describes."""
 
 import collections
+import contextlib
 import logging
 import math
 from collections.abc import Callable
@@ -24,6 +25,7 @@ from hedgerow.data.lessons import AnswerFormat
 from hedgerow.data.readers import detection as readers
 from hedgerow.data.records import Dataset, Parts, Record
 from hedgerow.errors import UserError
+from hedgerow.graph import resizing
 from hedgerow.inference import images
 from hedgerow.inference.codecs import DetectionCodec
 from hedgerow.inference.geometry import PADDING, Placement
@@ -31,15 +33,15 @@ from hedgerow.inference.raw_boxes import RawBoxes
 from hedgerow.inference.results import Detections
 from hedgerow.inference.thresholds import Thresholds
 from hedgerow.models.style import Style
-from hedgerow.tasks import divergences, sizing
+from hedgerow.tasks import divergences
 from hedgerow.tasks.dense_task import DenseTask
-from hedgerow.tasks.detection import answers, boxes, scenes, suppression
-from hedgerow.tasks.detection.head import HEADS, Outputs, Scene
+from hedgerow.tasks.detection import answers, boxes, framing, scenes, suppression
+from hedgerow.tasks.detection.head import HEADS, Head, Outputs, Scene
 from hedgerow.tasks.detection.scorer import DetectionScorer
 
 logger = logging.getLogger(__name__)
 
-_SMALL_BOX_PIXELS = 24
+_RARE_CLASS_SHARE = 0.3
 # A detector needs room for some false boxes, or they would crowd out true ones.
 _SPARE_DETECTIONS = 1.25
 
@@ -65,6 +67,8 @@ class DetectionTask(DenseTask):
     def __init__(self, config: DetectionConfig, context: RunContext | None = None) -> None:
         super().__init__(config, context)
         self.head = HEADS.find(self.config)(self.config)
+        self._other_heads: dict[images.Size, Head] = {}
+        self._by_class: dict[type[Record], framing.ByClass] = {}
 
     @property
     def codec(self) -> DetectionCodec:
@@ -95,31 +99,47 @@ class DetectionTask(DenseTask):
         if not any(len(scenes.learnable(record)) for record in dataset.records):
             raise UserError(f"{dataset.source} has no boxes. Give images with labelled objects.")
         if model.input_size is None:
-            # Large enough that the smaller objects can be seen, within what a CPU can train.
-            width, height = sizing.typical_size(dataset)
-            shapes = scenes.box_shapes(dataset, (round(width), round(height)))
-            wanted = (
-                width * height * (_SMALL_BOX_PIXELS / np.percentile(boxes.sides(shapes), 10)) ** 2
-            )
-            area = min(np.clip(wanted, keys.min_area, keys.max_area), 4 * width * height)
-            model.input_size = sizing.input_size(width, height, area)
+            model.input_size = framing.input_size(dataset, keys)
         self._fit_detection_limit(dataset)
         parser = self.config.train_data.parser
         self.settle_mirroring(parser, "task.train_data.parser")
         # Boxes alone cannot tell whether objects have an upright.
         parser.aug_rand_turn = parser.aug_rand_turn is True
-        self.head.fit_to_data(dataset, scenes.box_shapes(dataset, self.canvas))
+        shapes = scenes.box_shapes(dataset, self.canvas)
+        if parser.crop_size == "auto":
+            parser.crop_size = framing.crop_size(shapes, self.canvas)
+        if parser.rare_class_share == "auto":
+            is_private = self.config.differential_privacy_config is not None
+            parser.rare_class_share = 0.0 if is_private else _RARE_CLASS_SHARE
+        self.head.fit_to_data(dataset, shapes)
+
+    def training_window(self, canvas: images.Size) -> images.Size:
+        return framing.window(self.config.train_data.parser, canvas)
+
+    def head_for(self, canvas: images.Size) -> Head:
+        """The head for images of that size, such as training's crops."""
+        if canvas == self.canvas:
+            return self.head
+        if canvas not in self._other_heads:
+            config = self.config.replace(model={"input_size": [*canvas[::-1], self.channels]})
+            self._other_heads[canvas] = type(self.head)(config)
+        return self._other_heads[canvas]
+
+    def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> Outputs:
+        return resizing.for_size(model, images.shape[1:3])(images, training=training)
 
     def build_network(self, style: Style) -> tf_keras.Model:
         return self.head.build_network(style)
 
     def training_example(self, params: DetectionData, record: Record, random: Random) -> Example:
-        # No number is drawn without mosaics, so that such runs keep the batches that they had.
-        if params.parser.mosaic and random.random() < params.parser.mosaic:
-            image, scene = self._mosaic(params, record, random)
-        else:
-            image, scene = self._augmented(params, record, random, self.canvas)
-        return {"image": images.pixels(image), **self.head.targets(scene, params)}
+        keys, window = params.parser, framing.window(params.parser, self.canvas)
+        # A key that is off draws no number, so that it leaves the other keys' draws as they are.
+        if keys.rare_class_share and random.random() < float(keys.rare_class_share):
+            with contextlib.suppress(UnreadableImageError):
+                # Another's damage is reported when its own turn comes.
+                other, focus = self._of_any_class(params, record, random)
+                return self._example(params, other, random, window, focus)
+        return self._example(params, record, random, window, None)
 
     def evaluation_example(self, params: DetectionData, record: Record) -> Example:
         scene = self.scene(record, self.resizing.placement(record.size))
@@ -129,7 +149,7 @@ class DetectionTask(DenseTask):
         return scenes.placed(record, placement)
 
     def build_losses(self, batch: Batch, outputs: Outputs) -> dict[str, Loss]:
-        return self.head.all_losses(batch, outputs)
+        return self._head_of(outputs).all_losses(batch, outputs)
 
     def check_teacher(self, teacher: Task) -> None:
         super().check_teacher(teacher)
@@ -140,20 +160,22 @@ class DetectionTask(DenseTask):
     def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
         self.check_teacher(teacher)
         assert isinstance(teacher, DetectionTask)
-        # The teacher may have another input size or another head, and so other references.
-        theirs = teacher.head.references * np.tile(np.divide(self.canvas, teacher.canvas), 2)
-        nearest = divergences.nearest_anchors(self.head.references, theirs)
-        # A box's offsets from our reference are a linear function of those from the teacher's.
-        shift = boxes.encode(theirs[nearest], self.head.references).astype("f")
-        scale = np.pad(np.exp(shift[:, 2:]), [(0, 0), (0, 2)], constant_values=1)
 
         def divergence(outputs: Outputs, taught: Outputs, temperature: float) -> Loss:
-            logits, offsets = self.head.candidates(outputs)
-            scores, wanted = (
-                tf.gather(t, nearest, axis=1) for t in teacher.head.candidates(taught)
-            )
-            errors = self.head.box_errors(offsets, wanted * scale + shift)
-            errors += self.head.errors_beside_boxes(outputs, teacher.head, taught, nearest)
+            head = self._head_of(outputs)
+            sides = zip(teacher.canvas, head.canvas, self.canvas, strict=True)
+            width, height = (round(theirs * batch / ours) for theirs, batch, ours in sides)
+            other = teacher.head_for((width, height))
+            # The teacher may have another input size or another head, and so other references.
+            theirs = other.references * np.tile(np.divide(head.canvas, other.canvas), 2)
+            nearest = divergences.nearest_anchors(head.references, theirs)
+            # A box's offsets from our reference are a linear function of those from the teacher's.
+            shift = boxes.encode(theirs[nearest], head.references).astype("f")
+            scale = np.pad(np.exp(shift[:, 2:]), [(0, 0), (0, 2)], constant_values=1)
+            logits, offsets = head.candidates(outputs)
+            scores, wanted = (tf.gather(t, nearest, axis=1) for t in other.candidates(taught))
+            errors = head.box_errors(offsets, wanted * scale + shift)
+            errors += head.errors_beside_boxes(outputs, other, taught, nearest)
             return divergences.of_anchors(logits, scores, temperature, errors)
 
         return divergence
@@ -162,16 +184,14 @@ class DetectionTask(DenseTask):
         return [tf_keras.metrics.Mean(name) for name in self.head.loss_names]
 
     def decode(self, outputs: Outputs) -> dict[str, tf.Tensor]:
-        return self.decode_raw(self.raw_outputs(outputs))
+        head = self._head_of(outputs)
+        return self._detections(head, head.raw(outputs))
 
     def raw_outputs(self, outputs: Outputs) -> dict[str, tf.Tensor]:
         return self.head.raw(outputs)
 
     def decode_raw(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        generator = self.config.model.detection_generator
-        heads = raw["class_logits"], raw["box_offsets"]
-        kept = suppression.suppress(*heads, self.head.references, self.canvas, generator)
-        return self.head.detections(raw, kept)
+        return self._detections(self.head, raw)
 
     def raw_anchors(self) -> np.ndarray:
         return self.head.references
@@ -212,29 +232,74 @@ class DetectionTask(DenseTask):
             },
         }
 
+    def _head_of(self, outputs: Outputs) -> Head:
+        """The head for the images that gave `outputs`: whole inputs, or training's crops."""
+        window, level = self.training_window(self.canvas), self.head.levels[0]
+        cells = [math.ceil(side / 2**level) for side in window[::-1]]
+        is_crop = outputs["boxes"][str(level)].shape[1:3] == cells
+        return self.head_for(window) if is_crop else self.head
+
+    def _detections(self, head: Head, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        generator = self.config.model.detection_generator
+        candidates = raw["class_logits"], raw["box_offsets"]
+        kept = suppression.suppress(*candidates, head.references, head.canvas, generator)
+        return head.detections(raw, kept)
+
+    def _of_any_class(
+        self, params: DetectionData, record: Record, random: Random
+    ) -> tuple[Record, np.ndarray | None]:
+        if type(record) not in self._by_class:
+            self._by_class[type(record)] = framing.ByClass(self.peers(params, record))
+        return self._by_class[type(record)].draw(random) or (record, None)
+
+    def _example(
+        self,
+        params: DetectionData,
+        record: Record,
+        random: Random,
+        window: images.Size,
+        focus: np.ndarray | None,
+    ) -> Example:
+        if params.parser.mosaic and random.random() < params.parser.mosaic:
+            image, scene = self._mosaic(params, record, random, window, focus)
+        else:
+            image, scene = self._augmented(params, record, random, window, focus)
+        return {"image": images.pixels(image), **self.head_for(window).targets(scene, params)}
+
     def _augmented(
-        self, params: DetectionData, record: Record, random: Random, window: images.Size
+        self,
+        params: DetectionData,
+        record: Record,
+        random: Random,
+        window: images.Size,
+        focus: np.ndarray | None,
     ) -> tuple[Image.Image, Scene]:
         keys = params.parser
         turns = int(random.integers(4)) if keys.aug_rand_turn is True else 0
-        image, placement = self.jittered(record, keys, random, window, turns)
+        if keys.crop_size and focus is None:
+            focus = framing.any_object(record, random)
+        image, placement = self.jittered(record, keys, random, window, turns, focus)
         return augment.color_cast(image, keys.color_cast, random), self.scene(record, placement)
 
     def _mosaic(
-        self, params: DetectionData, record: Record, random: Random
+        self,
+        params: DetectionData,
+        record: Record,
+        random: Random,
+        window: images.Size,
+        focus: np.ndarray | None,
     ) -> tuple[Image.Image, Scene]:
         """Windows of four images that meet at a random point (Bochkovskiy et al., 2020)."""
-        records, (width, height) = self.peers(params, record), self.canvas
+        records, (width, height) = self.peers(params, record), window
         others = [records[index] for index in random.integers(len(records), size=3)]
-        x, y = (round(side * random.uniform(0.25, 0.75)) for side in self.canvas)
+        x, y = (round(side * random.uniform(0.25, 0.75)) for side in window)
         tiles = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]
-        whole = Image.new(
-            "RGB" if self.channels == 3 else "L", self.canvas, (PADDING,) * self.channels
-        )
+        whole = Image.new("RGB" if self.channels == 3 else "L", window, (PADDING,) * self.channels)
         parts = []
         for each, (left, top, right, bottom) in zip([record, *others], tiles, strict=True):
+            tile, own = (right - left, bottom - top), focus if each is record else None
             try:
-                image, scene = self._augmented(params, each, random, (right - left, bottom - top))
+                image, scene = self._augmented(params, each, random, tile, own)
             except UnreadableImageError:
                 # Another's damage is reported when its own turn comes.
                 if each is record:

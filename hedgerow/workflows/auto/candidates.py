@@ -30,14 +30,21 @@ _NEAR, _FURTHER_TIMINGS = 1.1, 4
 def make(
     plan: Row, starter: Starter, journal: Journal, on_progress: Callable[[Progress], None] | None
 ) -> Row:
-    """The plan's int8 file, or its float file if int8 loses too much and float fits too."""
+    """The plan's int8 file, or its float file if that measures better and fits too."""
     plan = plan | {"steps": _train(plan, starter, journal, on_progress)}
     row = _exported(plan, "int8", journal)
-    if row["drop"] > row["max_drop"]:
-        logger.info("int8 loses %.1f points, so float32 is tried.", row["drop"])
+    if _is_float_better(row, starter.counts["validation"]):
+        figures = row["drop"], row["latency_ms"], row["float32_latency_ms"]
+        logger.info("int8 loses %.1f points, in %.3g ms against %.3g. float32 is tried.", *figures)
         in_float = _exported(plan, "float32", journal)
         return in_float if journal.fits(in_float) else row
     return row
+
+
+def _is_float_better(int8: Row, examples: int) -> bool:
+    """A faster file may lose a point, which is within noise. One that is no faster may lose none."""
+    is_faster = int8["latency_ms"] < int8["float32_latency_ms"]
+    return int8["drop"] > (export_check.usual_limit(examples, 1.0) if is_faster else 0)
 
 
 def _train(

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from hedgerow.distributed import strategies
 from hedgerow.errors import UserError
 from hedgerow.models import dinov2
+from hedgerow.models.zoo import registry
 from hedgerow.workflows import pacing
 from hedgerow.workflows.auto import policy
 from hedgerow.workflows.auto.journal import Journal, design_of
@@ -87,6 +88,9 @@ class Planner:
         # It is never quicker to train than the best so far, so that settles most cases at once.
         has_time = pace.steps_within(self._seconds - 2 * pace.probe) >= 2 * least * best["steps"]
         if is_tried or not has_time or not self.starter.has_free_backbone:
+            return None
+        if registry.holds(design_of(best).weights or ""):
+            # A larger backbone does not make up for a neck and a head that start from nothing.
             return None
         design = self.survey.largest(LARGER)
         if design is None or design.area < design_of(best).area / 2:

@@ -110,7 +110,7 @@ class Starter:
             config.task.techniques = [*config.task.techniques, Distillation(teacher=teacher)]
             config.task.unlabelled_data.input_path = self.options.unlabelled or ""
             count += self.counts.get("unlabelled", 0)
-        canvas = design.width, design.height
+        canvas = self.task.training_window((design.width, design.height))
         config.trainer.train_epochs = sizing.epochs(count, canvas, config.task.sizing)
         config.derive_times(count)
         return config

@@ -24,7 +24,8 @@ _STARTERS = {
 _OF_THE_DATA = re.compile(
     r"(validation|test)_|class_names|mask_values|color_table|annotation_file|max_unreadable"
     r"|evaluation\.|losses\.ignore_|model\.(num_classes|input_size|pixel_range)"
-    r"|train_data\.(?!(global|micro)_batch_size|(parser\.)?(mosaic|aug_scale_))"
+    r"|train_data\.(?!(global|micro)_batch_size|parser\.(mosaic|crop_size|rare_class_share)"
+    r"|(parser\.)?aug_scale_)"
 )
 _STRIDE = 32
 

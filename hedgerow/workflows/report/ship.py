@@ -8,6 +8,7 @@ from typing import Any
 
 from hedgerow.export import formats
 from hedgerow.inference.model import Model
+from hedgerow.models.zoo import starting
 from hedgerow.workflows.audit import page as audit_page
 from hedgerow.workflows.audit import reading
 from hedgerow.workflows.audit.checks import Found
@@ -46,6 +47,7 @@ def render(
         report=report,
         account=account,
         metric=metric,
+        handicap=starting.handicap(task.config),
         file=formats.get(report["format"]).file,
         weakest=_weakest(scored["per_class"]),
         classes=len(scored["per_class"]),

@@ -1,26 +1,35 @@
-"""Writes MobileNetV3's hard sigmoid and hard swish as a ReLU6, a scale and a product.
+"""Writes an activation that is a gate, or a value times a gate, as those parts.
 
-Runtimes have fast int8 kernels for those, and would otherwise go through float. It also lets the
-channels before a hard swish be equalized.
+For MobileNetV3's hard sigmoid and hard swish, runtimes have fast int8 kernels for the parts, and
+would otherwise go through float. And a channel's scale passes through a product, so the channels
+around an opened hard swish or SiLU can be equalized.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
+from hedgerow.export.statistics import graph_values
 from hedgerow.graph import flat, kinds, quantizers
 from hedgerow.graph.flat import Node, Tensor
 
 _PROBE = np.linspace(-8, 8, 33, dtype=np.float32).reshape(1, 1, 1, -1)
 _SIGMOID = (_PROBE + 3).clip(0, 6) / 6
+# An opened SiLU is slower, so it is kept for layers where a quarter of the channels are this much
+# weaker than the strongest.
+_UNEVEN = 8.0
+_IMAGES = 4
 
 
-def opened(folded: tf_keras.Model, in_float: Collection[str]) -> tf_keras.Model:
+def opened(
+    folded: tf_keras.Model, in_float: Collection[str], images: Sequence[np.ndarray]
+) -> tf_keras.Model:
     """The same function. It takes over the layers of `folded`, and changes their weights."""
     graph = flat.Graph(folded)
+    uneven = _uneven_silus(graph, images[:_IMAGES])
     rules: dict[Node, Callable[[Node, Tensor], Tensor]] = {}
     for node in graph.nodes:
         source = node.inputs[0]
@@ -32,6 +41,7 @@ def opened(folded: tf_keras.Model, in_float: Collection[str]) -> tf_keras.Model:
             and source.only_consumer is node
             and not {node.name, quantizers.base_name(source.name)} & set(in_float)
         ):
+            rules |= {node: _silu} if node in uneven else {}
             # By what it computes, since Keras has a `hard_sigmoid` of another slope.
             found = node.layer.activation(tf.constant(_PROBE))
             for curve, opener in ((_SIGMOID, _sigmoid), (_PROBE * _SIGMOID, _swish)):
@@ -50,6 +60,21 @@ def opened(folded: tf_keras.Model, in_float: Collection[str]) -> tf_keras.Model:
         return rules[node](node, inputs[0]) if node in rules else node.apply(inputs)
 
     return graph.rewrite(rule) if rules else folded
+
+
+def _uneven_silus(graph: flat.Graph, images: Sequence[np.ndarray]) -> set[Node]:
+    peaks = dict.fromkeys((node for node in graph.nodes if kinds.is_silu(node.layer)), np.zeros(()))
+    for image in images if peaks else ():
+        values = graph_values(graph, tf.cast(image, tf.float32)[None])
+        for node, seen in peaks.items():
+            before = np.abs(values[node.inputs[0]]).reshape(-1, node.shape[-1])
+            peaks[node] = np.maximum(seen, before.max(0))
+    return {node for node, seen in peaks.items() if seen.max() > _UNEVEN * np.percentile(seen, 25)}
+
+
+def _silu(node: Node, x: Tensor) -> Tensor:
+    gate = layers.Activation("sigmoid", name=f"{node.name}/gate")(_affine(x, 1, 0, node.name))
+    return layers.Multiply(name=f"{node.name}/multiply")([x, gate])
 
 
 def _sigmoid(node: Node, x: Tensor) -> Tensor:

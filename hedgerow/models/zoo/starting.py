@@ -1,0 +1,84 @@
+"""Makes a task's config match the pretrained detector that it starts from, or falls back."""
+
+import logging
+
+from hedgerow.configs import open_keys
+from hedgerow.configs.detection import AnchorFree
+from hedgerow.configs.task import TaskConfig
+from hedgerow.errors import UserError, some
+from hedgerow.models import published
+from hedgerow.models.zoo import fetching, registry
+from hedgerow.models.zoo.registry import Pretrained
+
+logger = logging.getLogger(__name__)
+
+_USUAL = "yolox_nano"
+COST_OF_IMAGENET = (
+    "A detector whose neck and head start from nothing learns real scenes far worse than one that "
+    "starts from COCO: on the Aquarium photos it reaches about half the AP."
+)
+
+
+def choose(task: TaskConfig) -> None:
+    """Replaces the experiment's detector by its fallback, if the detector cannot serve."""
+    source, fallback = task.init_checkpoint, task.fallback_checkpoint
+    if not (source and fallback and registry.holds(source)):
+        return
+    detector = registry.find(source)
+    if stated := conflicts(task, detector):
+        why = f"{source} does not fit the stated {some(f'task.model.{key}' for key in stated)}."
+    else:
+        try:
+            fetching.file_of(source)
+        except fetching.UnavailableError as error:
+            is_stated = "backbone" not in open_keys.still_open(task.model)
+            if is_stated:
+                raise
+            why = str(error)
+        else:
+            task.fallback_checkpoint = None
+            return
+    logger.warning("%s This run starts from %s instead. %s", why, fallback, COST_OF_IMAGENET)
+    task.init_checkpoint = fallback
+
+
+def handicap(task: TaskConfig) -> str | None:
+    """What a report must say of a detector that began from a classifier's weights."""
+    source = task.init_checkpoint
+    if not (isinstance(task.model, AnchorFree) and source and published.is_published(source)):
+        return None
+    return (
+        f"This detector began from an ImageNet backbone. {COST_OF_IMAGENET} To start from "
+        f"{_USUAL}, train again with no stated model and with those weights at hand. "
+        f"{fetching.how_to_supply(registry.find(_USUAL))}"
+    )
+
+
+def follow(task: TaskConfig) -> None:
+    """Sets the open keys to what the detector at `task.init_checkpoint` calls for."""
+    source = str(task.init_checkpoint)
+    detector = registry.find(source)
+    if not (task.fallback_checkpoint and conflicts(task, detector)):
+        open_keys.fill(task.model, source, detector.keys)
+
+
+def check(task: TaskConfig, source: str) -> None:
+    """Refuses a model in which the detector's backbone would compute something else."""
+    detector, own = registry.find(source), open_keys.values(task.model)
+    needed = ("backbone", "pixel_mean", "pixel_deviation")
+    if wrong := [f"task.model.{key}" for key in needed if own[key] != detector.keys[key]]:
+        raise UserError(
+            f"{source} holds {detector.name}, which does not fit the stated {some(wrong)}. Leave "
+            "that out, and the weights choose it."
+        )
+
+
+def conflicts(task: TaskConfig, detector: Pretrained) -> list[str]:
+    """The keys of the model that the user has stated otherwise than `detector` has them."""
+    model = task.model
+    own, still_open = open_keys.values(model), open_keys.still_open(model)
+    stated = {key: value for key, value in own.items() if key not in still_open}
+    found = [key for key, value in stated.items() if detector.keys.get(key, value) != value]
+    if isinstance(model, AnchorFree) and (model.max_level or 0) > detector.max_level:
+        found.append("max_level")
+    return found
