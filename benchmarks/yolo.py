@@ -23,6 +23,7 @@ from hedgerow.configs import loading
 from hedgerow.export import onnx_format
 from hedgerow.export.serving import Serving
 from hedgerow.graph import folding
+from hedgerow.models.zoo import registry
 
 RUNS = 15
 PEERS = {
@@ -52,7 +53,7 @@ YOLO(sys.argv[1]).export(format="onnx", imgsz=list(map(int, sys.argv[2:])), simp
 
 def ours(starter: str, size: tuple[int, int], more: dict, folder: Path) -> Path:
     model = {"num_classes": 80, "input_size": [*size, 3], "min_level": 3, "max_level": 5}
-    keys = {"init_checkpoint": None, "model": model}, more
+    keys = {"init_checkpoint": None, "model": model | dict(registry.find("yolox_nano").keys)}, more
     config = loading.load(starter, [], [json.dumps({"task": each}) for each in keys])
     task = task_factory.get_task(config.task)
     serving = Serving(folding.fold(task.build_model()), task.decode, (1, *size, 3))

@@ -13,6 +13,10 @@ MOBILE = ("mobile_segmentation", "mobile_detection")
 """The starters that have a decoder or a head of their own. They go wherever a task's name does."""
 DETAILED = ("instance_segmentation", "keypoints")
 """The starters that give more than a box. They go there too."""
+YOLOX = "yolox"
+"""`mobile_detection` with a narrow YOLOX, which learns from crops. It goes there too."""
+EVERY = (*TASKS, *MOBILE, *DETAILED, YOLOX)
+CONSTANT_RATE = {"learning_rate": {"constant": {"learning_rate": 1e-3}}, "warmup": {"type": None}}
 POINTS = ["left_top", "right_top", "tip"]
 NAMES = ["blue", "green", "red"]
 COLORS = [(30, 30, 220), (30, 200, 30), (220, 30, 30)]
@@ -22,8 +26,7 @@ SIZES = [(96, 64), (64, 96), (80, 80)]
 
 def tasks(*quick):
     """Every kind of model as a test's parameter. Those not named run with the slow tests only."""
-    every = (*TASKS, *MOBILE, *DETAILED)
-    return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in every]
+    return [pytest.param(task, marks=() if task in quick else pytest.mark.slow) for task in EVERY]
 
 
 def scene(number):
@@ -97,7 +100,7 @@ def write_all(root):
         coco |= {"annotations": details, "categories": [c | named for c in coco["categories"]]}
         (root / "detailed" / f"instances_{split}.json").write_text(json.dumps(coco))
     paths = {task: root / task.removeprefix("mobile_") for task in (*TASKS, *MOBILE)}
-    return paths | dict.fromkeys(DETAILED, root / "detailed")
+    return paths | dict.fromkeys(DETAILED, root / "detailed") | {YOLOX: root / "detection"}
 
 
 _MODELS = {
@@ -130,12 +133,19 @@ _MODELS = {
         "max_level": 4,
         "head": {"num_filters": 16},
     },
+    YOLOX: {
+        "input_size": [64, 96, 3],
+        "backbone": {"csp_darknet": {"stem_filters": 8, "use_separable_conv": True}},
+        "decoder": {"csp_pan": {"use_separable_conv": True}},
+        "max_level": 4,
+        "head": {"num_convs": 1, "num_filters": 16, "decoupled": True},
+    },
 }
-# 200 steps on so small an input are too few for mosaics, and for classes beside a heavy box loss.
-_OTHER_KEYS = {"mobile_detection": {"train_data.parser.mosaic": 0, "losses.box_loss_weight": 2}}
-_OTHER_KEYS |= {
-    "instance_segmentation": _OTHER_KEYS["mobile_detection"] | {"losses.mask_loss_weight": 1},
-    "keypoints": _OTHER_KEYS["mobile_detection"] | {"losses.point_loss_weight": 0.5},
+# 200 steps on so small an input are too few to learn classes beside a heavy loss of another kind.
+_OTHER_KEYS = {
+    "instance_segmentation": {"losses.mask_loss_weight": 1},
+    "keypoints": {"losses.point_loss_weight": 0.5},
+    YOLOX: {"train_data.parser.crop_size": [64, 64]},
 }
 _MODELS |= dict.fromkeys(DETAILED, _MODELS["mobile_detection"])
 
@@ -174,7 +184,8 @@ def overrides_for_auto(task, epochs):
 
 def config(task, path, *more, steps=4):
     """The task's starter, with a tiny model."""
-    return loading.load(task, params_overrides=[overrides(task, path, steps), *more])
+    experiment = "mobile_detection" if task == YOLOX else task
+    return loading.load(experiment, params_overrides=[overrides(task, path, steps), *more])
 
 
 def history(run):

@@ -58,7 +58,7 @@ def with_validation_data(root: Path, copy: Path) -> Path:
     if SETS[root.name] is not _CLASSES or (root / "val").is_dir():
         return root
     training = "train" if (root / "train").is_dir() else ""
-    places = {path: "test" for path in truth.class_folders(root, "test")}
+    places = dict.fromkeys(truth.class_folders(root, "test"), "test")
     for number, path in enumerate(truth.class_folders(root, training)):
         places[path] = "train" if number % _HELD_OUT else "val"
     for path, split in places.items():

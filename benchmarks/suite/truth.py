@@ -34,8 +34,7 @@ def voc(root: Path, split: str) -> Coco:
         for each in ElementTree.parse(root / "Annotations" / f"{stem}.xml").iter("object"):
             corners = ("xmin", "ymin", "xmax", "ymax")
             left, top, right, bottom = (float(each.findtext(f"bndbox/{key}")) for key in corners)
-            # VOC counts pixels from 1, and includes the last.
-            yield each.findtext("name"), [left - 1, top - 1, right - left + 1, bottom - top + 1]
+            yield each.findtext("name"), [left, top, right - left, bottom - top]
 
     stems = (root / "ImageSets" / "Main" / f"{split}.txt").read_text().split()
     return _as_coco({root / "JPEGImages" / f"{stem}.jpg": boxes(stem) for stem in stems})

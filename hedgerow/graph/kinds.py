@@ -54,7 +54,10 @@ def is_linear(function: Callable) -> bool:
 
 
 def is_silu(layer: layers.Layer) -> bool:
-    return type(layer) is layers.Activation and activation_name(layer.activation) in ("swish", "silu")
+    return type(layer) is layers.Activation and activation_name(layer.activation) in (
+        "swish",
+        "silu",
+    )
 
 
 @functools.cache

@@ -26,7 +26,7 @@ from hedgerow.models.style import Style
 # ImageNet's, which both Model Garden's and timm's weights expect.
 _MEAN = 255 * np.array([0.485, 0.456, 0.406])
 _DEVIATION = 255 * np.array([0.229, 0.224, 0.225])
-# First logits. Every class starts out unlikely, or the many empty cells would swamp the first steps.
+# First logits. Every class starts out unlikely, or the many empty cells would swamp its loss.
 _UNLIKELY, _CLASS_OF_AN_OBJECT = -math.log(99), -2.0
 
 Features = dict[str, Tensor]

@@ -23,6 +23,7 @@ Levels = dict[int, Tensor]
 
 _BOTTLENECKS = {2: 1, 3: 3, 4: 3, 5: 1}
 _POOLS = 3
+# In learning rates. A bias has no size to go by, and a new class layer has far to go.
 _BIAS_RATE, _CLASS_RATE = 0.3, 2.0
 _FOLDED = re.compile(r"/(conv|depthwise|boxes\d|objectness\d)$")
 
@@ -56,7 +57,7 @@ class _Blocks:
         return self.conv(both, f"{name}/mix", width)
 
     def pooled(self, x: Tensor, name: str) -> Tensor:
-        """Windows of 5, 9 and 13 cells. Each is a window of 5 on the one before, which is faster."""
+        """Windows of 5, 9 and 13 cells. Each is one of 5 on the one before, which is faster."""
         width = x.shape[-1]
         maps = [self.conv(x, f"{name}/narrow", width // 2)]
         for number in range(1, _POOLS + 1):

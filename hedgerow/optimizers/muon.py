@@ -12,7 +12,8 @@ from hedgerow import processor
 
 # The paper's quintic, which takes every singular value that is not tiny to between 0.7 and 1.2.
 _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.7750, 2.0315
-_ITERATIONS = 5
+# The paper has five, which on a CPU would take a third of a small batch's step.
+_ITERATIONS = 3
 # A narrower matrix has too few directions to balance.
 _LEAST_SIDE = 16
 # The root mean square of an update, in learning rates. It is about Adam's, so one rate suits both.

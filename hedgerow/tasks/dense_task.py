@@ -39,7 +39,9 @@ class DenseTask(ImageTask):
         width, height = crop or self.canvas
         canvas = (height, width) if turns % 2 else (width, height)
         placement = dataclasses.replace(placement, canvas=canvas, turns=turns)
-        placement = placement.jittered(random, bool(keys.aug_rand_hflip), keys.aug_rand_vflip, focus)
+        placement = placement.jittered(
+            random, bool(keys.aug_rand_hflip), keys.aug_rand_vflip, focus
+        )
         largest = Placement.fit(record.size, self.canvas, keys.aug_scale_max).scaled
         image = placement.place_image(self.training_image(record, min(largest)))
         return augment.color_jitter(image, keys.color_jitter, random), placement

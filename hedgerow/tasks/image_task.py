@@ -241,7 +241,9 @@ class ImageTask(Task):
         self.splits.review(self.unlabelled())
         count = sum(len(each.records) for each in (dataset, self.unlabelled()) if each)
         if not trainer.has_length:
-            trainer.train_epochs = sizing.epochs(count, self.training_window(self.canvas), config.sizing)
+            trainer.train_epochs = sizing.epochs(
+                count, self.training_window(self.canvas), config.sizing
+            )
         return count
 
     def build_model(self) -> tf_keras.Model:

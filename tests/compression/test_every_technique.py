@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 
 import pytest
@@ -38,7 +39,7 @@ def test_no_technique_is_left_out():
 
 def _cases():
     """The quick tests cover each task and each stack once, and the slow ones the other pairs."""
-    tasks = enumerate((*toy.TASKS, *toy.MOBILE, *toy.DETAILED))
+    tasks = enumerate(toy.EVERY)
     for (row, task), (column, stack) in itertools.product(tasks, enumerate(STACKS)):
         marks = () if row == column else pytest.mark.slow
         yield pytest.param(task, stack, marks=marks, id=f"{task}-{'+'.join(stack)}")
@@ -47,6 +48,8 @@ def _cases():
 @pytest.mark.parametrize(("task", "stack"), list(_cases()))
 def test_it_trains_resumes_and_exports(task, stack, trained, toy_data, tmp_path):
     source = str(trained(task))
+    if task == toy.YOLOX:
+        stack = json.loads(re.sub(r"conv(\d)", r"level\1/mix/conv", json.dumps(stack)))
     techniques = [
         {"type": name, **keys, **({"teacher": source} if name == "distillation" else {})}
         for name, keys in stack.items()

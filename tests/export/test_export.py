@@ -35,6 +35,7 @@ OUTPUTS = {
     "segmentation": {"mask"},
     "detection": {"boxes", "scores", "classes", "num_detections"},
 }
+OUTPUTS[toy.YOLOX] = OUTPUTS["detection"]
 OUTPUTS["keypoints"] = OUTPUTS["detection"] | {"keypoints"}
 OUTPUTS["instance_segmentation"] = OUTPUTS["detection"] | {
     "prototypes",

@@ -54,7 +54,7 @@ def test_options_that_cannot_be_met_are_refused(options, message):
     [
         pytest.param(target, task, marks=() if task == "detection" else pytest.mark.slow)
         for target in TARGETS
-        for task in toy.TASKS
+        for task in (*toy.TASKS, toy.YOLOX)
     ],
 )
 def test_a_target_is_written_without_its_runtime_and_predicts_as_the_run(

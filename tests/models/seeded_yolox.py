@@ -59,7 +59,9 @@ class _Graph:
     def head(self, x, width):
         x = self.plain(x, width)
         classes, boxes = (self.wide(self.wide(x, width), width) for _ in range(2))
-        scores = (self.op("Sigmoid", self.linear(y, n, gain=2)) for y, n in ((boxes, 1), (classes, 80)))
+        scores = (
+            self.op("Sigmoid", self.linear(y, n, gain=2)) for y, n in ((boxes, 1), (classes, 80))
+        )
         rows = self.op("Concat", self.linear(boxes, 4), *scores, axis=1)
         return self.op("Reshape", rows, self.constant([1, 85, -1]))
 
@@ -72,7 +74,9 @@ class _Graph:
             x = self.wide(levels[-1], 2 * levels[-1][1], 2)
             levels.append(self.csp(x, x[1], depth, residual=True))
         x = self.plain(self.wide(levels[-1], 16 * width, 2), 8 * width)
-        pools = [self.op("MaxPool", x[0], kernel_shape=[n, n], pads=[n // 2] * 4) for n in (5, 9, 13)]
+        pools = [
+            self.op("MaxPool", x[0], kernel_shape=[n, n], pads=[n // 2] * 4) for n in (5, 9, 13)
+        ]
         x = self.plain(self.join(x, *((pool, x[1]) for pool in pools)), 16 * width)
         top = self.plain(self.csp(x, 16 * width), 8 * width)
         middle = self.plain(self.csp(self.join(self.doubled(top), levels[3]), 8 * width), 4 * width)

@@ -77,19 +77,21 @@ def _error(found, exact):
 @pytest.mark.parametrize("build", [_mobile, lambda: _mobile("hard_sigmoid"), _unusual])
 def test_opening_gates_and_equalizing_keep_the_outputs(build):
     model = build()
-    graph = flat.Graph(opened := gates.opened(folding.fold(model, all_kernels=True), ()))
+    graph = flat.Graph(opened := gates.opened(folding.fold(model, all_kernels=True), (), PIXELS))
     gains = equalization.equalize(graph, statistics.gather(graph, [], PIXELS).peaks, graph.nodes)
     assert sum(gain.max() > 2 for gain in gains.values()) >= 5
     assert _error(opened(PIXELS), model(PIXELS)) < 1e-5
 
 
-def test_a_weak_channel_that_matters_survives_int8():
+@pytest.mark.parametrize("activation", ["linear", "swish"])
+def test_a_weak_channel_that_matters_survives_int8(activation):
     image, x = _input()
     spread, gather = layers.Conv2D(3, 1), layers.DepthwiseConv2D(1)
-    model = tf_keras.Model(image, gather(spread(x)))
-    spread.kernel.assign(np.diag([1, 1, 0.002])[None, None])
-    gather.depthwise_kernel.assign(np.reshape([1, 1, 500], (1, 1, 3, 1)))
-    # With one range for all three, the last would be less than one step.
+    x = spread(x) if activation == "linear" else layers.Activation(activation)(spread(x))
+    model = tf_keras.Model(image, gather(x))
+    spread.kernel.assign(np.diag([1, 0.002, 0.002])[None, None])
+    gather.depthwise_kernel.assign(np.reshape([1, 500, 500], (1, 1, 3, 1)))
+    # With one range for all three, the weak ones would be less than one step.
     assert _error(Int8Model(model, PIXELS, "minmax")(np.float32(PIXELS)), model(PIXELS)) < 0.1
 
 

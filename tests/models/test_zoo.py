@@ -171,9 +171,13 @@ def test_a_cut_or_altered_download_is_refused_and_not_cached(harm, served, tmp_p
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
 
 
-def _resolved(toy_data, *keys):
+def _given(toy_data, *keys):
     data = f"task.train_data.input_path={toy_data['detection']}"
-    return hedgerow.resolve(loading.load("mobile_detection", [], [data, *keys])).task
+    return loading.load("mobile_detection", [], [data, *keys])
+
+
+def _resolved(toy_data, *keys):
+    return hedgerow.resolve(_given(toy_data, *keys)).task
 
 
 def test_the_default_start_falls_back_and_says_what_that_costs(toy_data, caplog):
@@ -202,12 +206,33 @@ def test_a_dry_run_shows_the_model_with_no_download(cli):
 
 def test_a_run_names_its_start_and_goes_on_without_the_file(toy_data, served, tmp_path):
     def train(steps):
-        keys = {"train_data.input_path": str(toy_data["detection"]), "model.input_size": [64, 64, 3]}
+        keys = {
+            "train_data.input_path": str(toy_data["detection"]),
+            "model.input_size": [64, 64, 3],
+        }
         trainer = {"train_steps": steps, "optimizer_config": toy.CONSTANT_RATE}
-        config = loading.load("mobile_detection", [], [json.dumps({"task": keys, "trainer": trainer})])
+        config = loading.load(
+            "mobile_detection", [], [json.dumps({"task": keys, "trainer": trainer})]
+        )
         return hedgerow.run_experiment(config, tmp_path / "run", "train")
 
     start = {"name": "yolox_nano", "sha256": hashlib.sha256(served.read_bytes()).hexdigest()}
     assert train(1)["start"] == start
     served.unlink(), fetching.file_of("yolox_nano").unlink()
     assert (train(2)["start"], toy.results(tmp_path / "run")["step"]) == (start, 2)
+
+
+def test_other_weights_bring_their_own_neck_and_head(toy_data, served):
+    """As `auto` swaps them in a resolved config, to meet a limit."""
+    config = hedgerow.resolve(_given(toy_data))
+    config.task.init_checkpoint = "hf://timm/mobilenetv3_small_100.lamb_in1k"
+    model = hedgerow.resolve(config).task.model
+    assert (model.backbone.type, model.decoder.type, model.head.decoupled) == ("timm", "pan", False)
+    assert model.pixel_deviation != 1
+
+
+def test_the_report_says_what_an_imagenet_start_costs(toy_data, tmp_path):
+    keys = "task.model.input_size=[64,64,3],trainer.train_steps=0"
+    hedgerow.run_experiment(_given(toy_data, keys), tmp_path)
+    assert toy.results(tmp_path)["start"]["name"].startswith("hf://timm/mobilenetv4_conv_small")
+    assert "set HEDGEROW_WEIGHTS to that folder" in (tmp_path / "report.html").read_text()

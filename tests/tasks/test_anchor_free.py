@@ -99,8 +99,12 @@ def test_an_image_with_no_object_has_a_finite_loss():
     assert losses["cls_loss"][0] == pytest.approx(2 * len(CENTRES) * np.log(2) / 4, rel=1e-4)
 
 
-def test_a_mosaics_boxes_lie_on_their_objects(toy_data):
-    keys = "task.train_data.parser={mosaic: 1, color_jitter: 0},task.model.input_size=[96,128,3]"
+@pytest.mark.parametrize(
+    ("parser", "shape", "most"),
+    [("mosaic: 1, crop_size: null", (96, 128), 3), ("mosaic: 0, crop_size: [32, 64]", (32, 64), 1)],
+)
+def test_the_boxes_of_mosaics_and_crops_lie_on_their_objects(parser, shape, most, toy_data):
+    keys = f"task.train_data.parser={{{parser}, color_jitter: 0}},task.model.input_size=[96,128,3]"
     task = task_factory.get_task(
         resolve(toy.config("mobile_detection", toy_data["detection"], keys)).task
     )
@@ -108,18 +112,20 @@ def test_a_mosaics_boxes_lie_on_their_objects(toy_data):
     examples = feed.rows(0, range(8))
     for example, again in zip(examples, feed.rows(0, range(8)), strict=True):
         np.testing.assert_array_equal(example["image"], again["image"])
-        found, classes = task.head.taught(example)
+        assert example["image"].shape[:2] == shape
+        found, classes = task.head_for(shape[::-1]).taught(example)
         counts.append(len(found))
         for (x0, y0, x1, y1), number in zip(found.round().astype(int), classes, strict=True):
             inside = example["image"][y0 + 2 : y1 - 2, x0 + 2 : x1 - 2].astype(int)
             assert np.abs(inside - toy.COLORS[number]).max() < 10
-    assert max(counts) >= 3
+    assert max(counts) >= most
 
 
-def test_a_private_run_refuses_mosaics(toy_data):
-    with pytest.raises(UserError, match="mosaic to 0"):
+@pytest.mark.parametrize("key", ["mosaic", "rare_class_share"])
+def test_a_private_run_refuses_an_example_in_anothers_place(key, toy_data):
+    with pytest.raises(UserError, match=f"{key} to 0"):
         toy.config(
             "mobile_detection",
             toy_data["detection"],
-            "task.differential_privacy_config.noise_multiplier=1,task.train_data.parser.mosaic=0.5",
+            f"task.differential_privacy_config.noise_multiplier=1,task.train_data.parser.{key}=0.5",
         )

@@ -60,8 +60,9 @@ def _written(config, path):
         (["classification"], PRUNING),
         pytest.param(["segmentation", "detection", *toy.MOBILE], PRUNING, marks=pytest.mark.slow),
         pytest.param(toy.DETAILED, PRUNING, marks=pytest.mark.slow),
+        pytest.param([toy.YOLOX], PRUNING, marks=pytest.mark.slow),
     ],
-    ids=["classification", "others", "detailed"],
+    ids=["classification", "others", "detailed", "yolox"],
 )
 def test_two_replicas_and_two_workers_match_one_device(
     tasks, techniques, trained, toy_data, tmp_path

@@ -96,6 +96,10 @@ def _as_our_offsets(kernel: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, n
     return kernel[..., order] * scale, (bias[order] - origin) * scale
 
 
-_register("yolox_nano", 16, True, "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d")
-_register("yolox_tiny", 24, False, "427cc366d34e27ff7a03e2899b5e3671425c262ea2291f88bb942bc1cc70b0f7")
+_register(
+    "yolox_nano", 16, True, "c789161ed43c8269fcd4e67c67eeeb4e80c622da2eb296a20bc6007bd18a0b7d"
+)
+_register(
+    "yolox_tiny", 24, False, "427cc366d34e27ff7a03e2899b5e3671425c262ea2291f88bb942bc1cc70b0f7"
+)
 _register("yolox_s", 32, False, "c5c2d13e59ae883e6af3b45daea64af4833a4951c92d116ec270d9ddbe998063")

@@ -42,7 +42,7 @@ def make(
 
 
 def _is_float_better(int8: Row, examples: int) -> bool:
-    """A faster file may lose a point, which is within noise. One that is no faster may lose none."""
+    """A faster file may lose a point, which is within noise. Any other may lose none."""
     is_faster = int8["latency_ms"] < int8["float32_latency_ms"]
     return int8["drop"] > (export_check.usual_limit(examples, 1.0) if is_faster else 0)
 
@@ -51,9 +51,12 @@ def _train(
     plan: Row, starter: Starter, journal: Journal, on_progress: Callable[[Progress], None] | None
 ) -> int:
     """Returns the steps taken, which are fewer than planned if the machine has slowed down."""
-    config, pace = starter.config_of(design_of(plan), plan["teacher"]), Pace(**plan["pace"])
-    config.trainer.train_steps = plan["steps"]
-    run = RunDirectory(journal.folder / plan["run"])
+    run, pace = RunDirectory(journal.folder / plan["run"]), Pace(**plan["pace"])
+    if run.checkpoints.steps():
+        config = run.config()
+    else:
+        config = starter.config_of(design_of(plan), plan["teacher"])
+        config.trainer.train_steps = plan["steps"]
 
     def keep_to_the_budget(progress: Progress) -> None:
         if on_progress is not None:

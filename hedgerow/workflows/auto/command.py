@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.auto import AutoOptions
-from hedgerow.distributed import strategies
 from hedgerow.errors import RunError, UserError
 from hedgerow.export import directory
 from hedgerow.io import locking, storage
@@ -33,7 +32,6 @@ def auto(
     """Returns the winner's `report.json`. The budget counts from `started`, a monotonic time."""
     _check_output(output, options)
     starter = Starter(options)
-    strategies.prepare_devices(starter.config.runtime)
     with _workplace(output) as folder:
         journal = Journal(folder, starter, started)
         planner = Planner(starter, journal, Survey(starter, journal))

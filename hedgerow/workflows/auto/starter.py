@@ -14,6 +14,7 @@ from hedgerow.configs.compression import Distillation
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.times import steps
 from hedgerow.data import unlabelled
+from hedgerow.distributed import strategies
 from hedgerow.errors import UserError, some
 from hedgerow.tasks import sizing
 from hedgerow.workflows import resolving, which_task
@@ -55,6 +56,7 @@ class Starter:
         name = self.task_name if self.task_name in _WITH_DETAILS else f"mobile_{self.task_name}"
         data = json.dumps({"task.train_data.input_path": options.data})
         given = loading.load(name, params_overrides=[data, *options.params_override])
+        strategies.prepare_devices(given.runtime)
         self.config, task = resolving.resolve_with_task(given)
         self.task = resolving.as_image_task(task)
         if not self.task.has_data(self.config.task.validation_data):
