@@ -14,7 +14,8 @@ from hedgerow.export import statistics
 from hedgerow.graph import flat, kinds
 from hedgerow.graph.flat import Graph, Node
 
-_MOST_GAIN = 32.0
+_WEAKEST = 2.0**-10
+_POWER, _POWER_AROUND_A_SIGMOID = 0.5, 0.85
 # Scaling a channel before these is the same as scaling it after them.
 _LINEAR = (
     *(layers.Add, layers.ZeroPadding2D, layers.Resizing, layers.Reshape),
@@ -35,9 +36,7 @@ def equalize(
         if not np.any(known):
             continue
         highest = np.max(known, 0)
-        # The root leaves room for images that stir a channel more than the samples did, and
-        # shares the burden with the kernels that read it.
-        gain = (highest / highest.max()).clip(_MOST_GAIN**-2) ** -0.5
+        gain = (highest / highest.max()).clip(_WEAKEST) ** -_power(group)
         for node in group:
             if _activation(node) == "relu6":
                 # It then clips only beyond the samples, as the range does too.
@@ -46,6 +45,17 @@ def equalize(
     for node in filter(_has_kernel, graph.nodes):
         _rescale(node.layer, gains.get(node.inputs[0]), gains.get(node))
     return gains
+
+
+def _power(group: set[Node]) -> float:
+    """How far to even out. Less than wholly leaves room for images that stir a channel more than
+    the samples did, and shares the burden with the kernels that read it.
+
+    A SiLU is opened only where its channels are very uneven, so those need more.
+    """
+    factors = (source for node in group if node.kind is layers.Multiply for source in node.inputs)
+    is_silu = any(_activation(gate) == "sigmoid" and gate.shape[0] != 1 for gate in factors)
+    return _POWER_AROUND_A_SIGMOID if is_silu else _POWER
 
 
 def _groups(graph: Graph) -> Iterator[set[Node]]:

@@ -11,9 +11,7 @@ def instance_segmentation() -> ExperimentConfig:
     """Fine-tunes the mobile detector, with a mask for each object, on your images and outlines."""
     config = mobile_detection()
     config.task = InstanceSegmentationConfig.parse(config.task.as_dict()).replace(
-        model={"decoder": {"pan": {"num_filters": 48}}, "head": {"num_filters": 48}},
-        sizing={"max_area": 384 * 384, "training_pixels": 5.6e8, "max_epochs": 150},
-        train_data={"parser": {"aug_scale_min": 0.75, "aug_scale_max": 1.4}},
+        sizing={"max_area": 512 * 512},
     )
     return config
 
