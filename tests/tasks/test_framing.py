@@ -21,7 +21,7 @@ def _task(folder, size, labels, *keys):
 
 
 @pytest.mark.parametrize(
-    ("side", "canvas", "window"), [(20, (640, 512), (256, 256)), (200, (320, 256), (256, 256))]
+    ("side", "canvas", "window"), [(20, (640, 512), (384, 384)), (200, (320, 256), (320, 256))]
 )
 def test_small_objects_get_a_larger_input(side, canvas, window, tmp_path):
     task = _task(tmp_path, (1280, 1024), [(0, side), (1, side)] * 4)

@@ -90,14 +90,15 @@ def mobile_detection() -> ExperimentConfig:
     task = AnchorFreeConfig.parse(
         {
             "model": {"detection_generator": generator | {"pre_nms_score_threshold": 0.01}},
-            "sizing": {"max_area": 512 * 640, "training_pixels": 2e9, "max_epochs": 120},
+            "sizing": {"max_area": 512 * 640, "training_pixels": 2.6e9, "max_epochs": 50},
             "losses": {"box_loss_weight": 2.5},
             "train_data": {
-                "global_batch_size": 8,
+                "global_batch_size": 4,
                 "parser": {
+                    "mosaic": 0.6,
                     "crop_size": "auto",
                     "rare_class_share": "auto",
-                    "aug_scale_min": 0.7,
+                    "aug_scale_min": 0.6,
                     "aug_scale_max": 1.4,
                     "aug_rand_hflip": "auto",
                     "color_jitter": 0.3,
@@ -105,12 +106,14 @@ def mobile_detection() -> ExperimentConfig:
             },
         }
     )
-    trainer = _averaged(adamw(0.003, 0.05), 0.998)
+    trainer = _averaged(adamw(0.006, 0.05), 0.998)
+    trainer.optimizer_config.override({"warmup": {"linear": {"warmup_steps": "5%"}}})
     optimizer = trainer.optimizer_config.optimizer
     # The layers that give a level's outputs, such as `head/boxes3`.
     last_layers = {"exclude_from_muon": [r"head/[a-z_]+\d/(kernel|bias)"]}
     optimizer.override({"muon": optimizer.adamw.as_dict() | last_layers})
     config = _on_mobilenet(task, trainer)
+    task.backbone_rate_factor = 0.5
     config.runtime.threads_per_operation = "auto"
     task.override({"init_checkpoint": "yolox_nano", "fallback_checkpoint": task.init_checkpoint})
     return config

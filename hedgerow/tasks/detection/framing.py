@@ -15,7 +15,9 @@ from hedgerow.tasks import sizing
 from hedgerow.tasks.detection import boxes, scenes
 
 _SMALL_BOX_PIXELS = 24
-_STRIDE, _LEAST_CROP = 32, 256
+_STRIDE = 32
+# In a smaller crop the coarse levels see too little around an object, and learn worse.
+_LEAST_CROP = 384
 # The other crops lie anywhere, so that the model learns plain background too.
 _SHARE_AROUND_AN_OBJECT = 0.8
 
