@@ -15,6 +15,7 @@ from tf_keras import layers
 from hedgerow.configs.backbones import CSPDarknet
 from hedgerow.configs.decoders import CSPPAN
 from hedgerow.configs.detection import AnchorFreeHead
+from hedgerow.distributed import runtime
 from hedgerow.graph import flat
 from hedgerow.graph.flat import Tensor
 from hedgerow.models.style import Style
@@ -68,15 +69,23 @@ class _Blocks:
 def backbone(config: CSPDarknet, images: Tensor, style: Style) -> dict[str, Tensor]:
     """Levels 1 to 5."""
     blocks = _Blocks(style, config.use_separable_conv)
-    # The paper's "focus" stacks each 2x2 pixels before a 3x3 kernel, which is one 6x6 kernel.
-    found = {"1": (x := blocks.conv(images, "backbone/stem", config.stem_filters, 6, 2))}
-    for level, depth in _BOTTLENECKS.items():
+
+    def stage(x: Tensor, level: int) -> Tensor:
         name, width = f"backbone/level{level}", 2 * x.shape[-1]
         x = blocks.conv(x, f"{name}/shrink", width, 3, 2)
         if is_last := level == max(_BOTTLENECKS):
             x = blocks.pooled(x, f"{name}/pyramid")
-        found[str(level)] = x = blocks.cross_stage(x, name, width, depth, residual=not is_last)
-    return found
+        return blocks.cross_stage(x, name, width, _BOTTLENECKS[level], residual=not is_last)
+
+    # The first levels amplify small changes of large values. In 16 bits the rest would learn their
+    # rounding errors, which the exported file does not make.
+    with runtime.precision("float32"):
+        # The paper's "focus" stacks each 2x2 pixels before a 3x3 kernel, which is one 6x6 kernel.
+        maps = [blocks.conv(images, "backbone/stem", config.stem_filters, 6, 2)]
+        maps.append(stage(maps[-1], 2))
+    for level in range(3, 6):
+        maps.append(stage(maps[-1], level))
+    return {str(level): x for level, x in enumerate(maps, 1)}
 
 
 def neck(config: CSPPAN, features: Levels, style: Style) -> Levels:

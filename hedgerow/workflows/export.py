@@ -31,6 +31,7 @@ from hedgerow.inference.codecs import Description, DetectionCodec
 from hedgerow.inference.runtimes import timing
 from hedgerow.inference.runtimes.runtime import Runtime
 from hedgerow.io import files
+from hedgerow.models.zoo import starting
 from hedgerow.privacy import ledger
 from hedgerow.runs import checkpoints, notes, opening, weights
 from hedgerow.runs.directory import RunDirectory
@@ -105,7 +106,7 @@ def export(
             **baseline.compare(figures, options.max_drop, job.advice),
             "target_checks": job.check_in_target(stored[0], runtime),
             **job.measure_speed(runtime),
-            "notes": job.notes,
+            "notes": [*job.notes, *filter(None, [starting.handicap(config.task)])],
             **job.write_samples(runtime, draft),
             "description": description,
             "files": directory.list_files(draft),

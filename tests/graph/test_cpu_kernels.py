@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
+from scipy import special
 from tf_keras import layers
 
 from hedgerow import processor
@@ -24,7 +25,6 @@ LAYERS = {
     "wider depthwise": ("bfloat16", lambda: layers.DepthwiseConv2D(5, 2, depth_multiplier=2)),
     "wide depthwise": ("float32", lambda: layers.DepthwiseConv2D(5, padding="same")),
     "wide strided depthwise": ("float32", lambda: layers.DepthwiseConv2D((5, 7), 2, "same")),
-    "silu": ("bfloat16", lambda: layers.Activation("swish")),
     "float silu": ("float32", lambda: layers.Activation("swish")),
     "narrow pointwise": ("bfloat16", lambda: layers.Conv2D(4, 1)),
     "relu6": ("bfloat16", lambda: layers.Activation(tf.nn.relu6)),
@@ -64,6 +64,17 @@ def test_a_chosen_kernel_equals_the_plain_one(name):
         is_weight = number >= len(expected) - len(start)
         tolerance = 1e-5 if dtype == "float32" or is_weight else 2e-2
         np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
+
+
+def test_silus_gradient_in_bfloat16_is_the_formulas_up_to_rounding():
+    x = tf.cast(np.linspace(-20, 20, 4001), tf.bfloat16)
+    exact = x.numpy().astype(float)
+    sigmoid = special.expit(exact)
+    y = tf.cast(exact * sigmoid, tf.bfloat16)
+    found = cpu_kernels._silu_gradient(tf.ones_like(x), x, y).numpy().astype(float)
+    # Rounding changes y by up to one part in 256, and the gradient by as much of about y + 2.
+    error = np.abs(found - sigmoid * (1 + exact * (1 - sigmoid)))
+    assert (error <= (np.abs(exact * sigmoid) + 2) / 256).all()
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1, 1), (2, 4, 8, 3), (3, 5, 11, 7), (1, 14, 3, 2)])

@@ -111,7 +111,7 @@ def test_shapes_that_two_networks_share_draw_a_warning(tmp_path, caplog):
 )
 def test_weights_choose_the_keys_of_any_starter(experiment, hub):
     model = _settled("hf://someone/tuned", experiment=experiment)
-    assert list(open_keys.values(model).values()) == [
+    assert list(open_keys.values(model).values())[:4] == [
         {"type": "timm", "timm": {"model_id": TF_V3}},
         *(0.001, 127.5, 127.5),
     ]

@@ -100,7 +100,7 @@ def _without_silu(model):
 
 
 def _with_an_outside_tensor(model):
-    tensor = model.graph.initializer[-1]
+    tensor = [each for each in model.graph.initializer if len(each.dims) == 4][-1]
     onnx.external_data_helper.set_external_data(tensor, "elsewhere.bin")
     tensor.ClearField("raw_data")
 

@@ -127,5 +127,6 @@ def test_a_private_run_refuses_an_example_in_anothers_place(key, toy_data):
         toy.config(
             "mobile_detection",
             toy_data["detection"],
+            "task.train_data.parser.mosaic=0",
             f"task.differential_privacy_config.noise_multiplier=1,task.train_data.parser.{key}=0.5",
         )
