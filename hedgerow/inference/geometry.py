@@ -71,7 +71,7 @@ class Placement:
         if focus is not None:
             start, end = (focus * self._scale).round().astype(int).reshape(2, 2)
             ends = np.sort([-start, self.canvas - end], axis=0).clip(*ends)
-        left, top = random.integers(*ends, endpoint=True).tolist()
+        left, top = random.integers(ends[0], ends[1], endpoint=True).tolist()
         flips = (random.random(2) < 0.5).tolist()
         return dataclasses.replace(
             self,

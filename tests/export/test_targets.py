@@ -166,7 +166,7 @@ def test_vela_leaves_nothing_of_the_awkward_model_on_the_cpu(awkward, targets_py
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("task", toy.TASKS)
+@pytest.mark.parametrize("task", [*toy.TASKS, toy.YOLOX])
 def test_int8_is_checked_in_each_targets_runtime(task, target, exported, targets_python, chromium):
     checks = exported(task, "", "int8", target=target)[1]["target_checks"]
     assert len(checks) == (2 if target == "opencv" else 1)

@@ -91,8 +91,8 @@ def _on_rgb_pixels(kernel: np.ndarray) -> np.ndarray:
 
 def _as_our_offsets(kernel: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Theirs are x, y, log width and log height, in strides from the cell's corner."""
-    order, scale = [1, 0, 3, 2], np.float32([1 / _REFERENCE] * 2 + [1] * 2)
-    origin = np.float32([0.5] * 2 + [math.log(_REFERENCE)] * 2)
+    order, scale = [1, 0, 3, 2], np.repeat([1 / _REFERENCE, 1], 2).astype("f")
+    origin = np.repeat([0.5, math.log(_REFERENCE)], 2).astype("f")
     return kernel[..., order] * scale, (bias[order] - origin) * scale
 
 
