@@ -111,3 +111,6 @@ def test_a_study_keeps_the_defaults_that_it_began_under(stored):
         study.opened(folder, None, searched, other),
     ):
         pass
+    offered = loading.load(files=[folder / "trials" / "config.yaml"])
+    with study.opened(folder, None, searched, offered) as (_, agreed):
+        assert agreed == begun

@@ -442,6 +442,31 @@ def test_a_smaller_student_goes_on_from_the_first_and_its_config_trains_both(
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("brief_students")
+def test_students_keep_the_first_ones_network_when_the_starter_has_changed(
+    trained, cli, tmp_path, monkeypatch
+):
+    def of_another_width(original, real=student.config_for):
+        return real(original).replace(task={"model": {"head": {"num_filters": 24}}})
+
+    def stop_at_the_second(self, plan, real=candidates.Candidates.make):
+        if plan.cost_reduction == 16:
+            raise KeyboardInterrupt
+        return real(self, plan)
+
+    students = (policy.Plan(reduction, FLOAT, STUDENT) for reduction in (4.0, 16.0))
+    _only(monkeypatch, policy.Plan(1.0, INT8), *students)
+    flags = f"--model_dir={trained('detection')}", f"--output={tmp_path / 'out'}", "--max_drop=200"
+    with monkeypatch.context() as earlier:
+        earlier.setattr(student, "config_for", of_another_width)
+        earlier.setattr(candidates.Candidates, "make", stop_at_the_second)
+        assert cli("compress", *flags).status != 0
+    assert cli("compress", *flags).status == 0
+    second = loading.load(files=[tmp_path / "out.candidates" / "3-run" / "params.yaml"])
+    assert second.task.model.head.num_filters == 24
+
+
+@pytest.mark.slow
 def test_a_users_model_is_compressed_with_no_training_of_its_own(
     toy_data, cli, tmp_path, monkeypatch
 ):

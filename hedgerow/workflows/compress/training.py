@@ -106,11 +106,14 @@ class Training:
     def _student(self, plan: Plan, model: Row) -> Row:
         """Only the first starts afresh: the minutes that are left would not teach another."""
         recipes = self._students_recipes
-        taught = (r for r in self.journal.rows if r["family"] == policy.STUDENT and not r["error"])
-        if (first := next(taught, None)) is None:
+        if (first := self._first_student()) is None:
             return self._trained(plan, model, recipes.teaching, _STUDENT_SHARE)
         begun = model | {"run": first["run"], "stages": recipes.at_full_size(first["stages"])}
         return self._trained(plan, begun, recipes.shrinking, _CUT_SHARE)
+
+    def _first_student(self) -> Row | None:
+        taught = (r for r in self.journal.rows if r["family"] == policy.STUDENT and not r["error"])
+        return next(taught, None)
 
     def _trained(
         self, plan: Plan, model: Row, stages: Callable[[int], list[Stage]], share: float
@@ -143,6 +146,11 @@ class Training:
     def _students_recipes(self) -> Recipes:
         config = student.config_for(self.config)
         assert config is not None
+        first = self._first_student()
+        begun = RunDirectory(self.journal.folder / first["run"] if first else self._next_run)
+        if begun.params.exists():
+            # The starter may have other weights by now, and later students go on from the first.
+            config.task = begun.config().task
         unlabelled = self.config.task.unlabelled_data.input_path
         return Recipes.of_student(resolving.resolve(config), self.run, unlabelled)
 

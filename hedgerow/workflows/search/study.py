@@ -16,10 +16,11 @@ from filelock import FileLock
 from optuna import distributions
 
 from hedgerow import versions
-from hedgerow.configs import overrides, stored
+from hedgerow.configs import overrides, stored, yaml_text
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.space import Range, Settings, Space
 from hedgerow.errors import RunError, UserError, some
+from hedgerow.io import files
 
 HEARTBEAT_SECONDS = 5
 _OPTUNAS: dict[str, Callable[..., optuna.samplers.BaseSampler]] = {
@@ -85,7 +86,7 @@ def opened(
             f"{shown} cannot be opened: {reason(error)}. Check the address, and that its driver "
             "is installed, as `pip install psycopg[binary]` does for PostgreSQL."
         ) from None
-    config = _agreed_config(study, shown, space, config)
+    config = _agreed_config(study, shown, folder, space, config)
     try:
         yield study, config
     except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
@@ -164,7 +165,7 @@ def _check_folder(folder: Path, study: optuna.Study) -> None:
 
 
 def _agreed_config(
-    study: optuna.Study, shown: str, space: Space, config: ExperimentConfig
+    study: optuna.Study, shown: str, folder: Path, space: Space, config: ExperimentConfig
 ) -> ExperimentConfig:
     """Refuses a study that searches another space or another config."""
     if "request" not in study.user_attrs:
@@ -182,7 +183,10 @@ def _agreed_config(
         new = overrides.unnest(space.as_dict() | {"config": config.as_dict()})
         changed = [key for key in old | new if old.get(key) != new.get(key)]
     if changed:
+        (copy := folder / "trials" / "config.yaml").parent.mkdir(exist_ok=True)
+        files.write_text(copy, yaml_text.dump(request["config"]))
         raise UserError(
-            f"{shown} holds a search with another {some(changed)}. Use another --model_dir."
+            f"{shown} holds a search with another {some(changed)}. Use another --model_dir, or go "
+            f"on with its own space and --config_file={copy}."
         )
     return config
