@@ -21,6 +21,7 @@ from hedgerow.distributed import cluster, runtime, strategies
 from hedgerow.errors import UserError, suggest
 from hedgerow.io import files
 from hedgerow.models import pretrained
+from hedgerow.models.zoo import starting
 from hedgerow.privacy import ledger
 from hedgerow.runs import continuing, notes, opening
 from hedgerow.runs.directory import RunDirectory
@@ -223,7 +224,10 @@ class _Run:
 
     def _start(self) -> dict[str, str]:
         source = self.config.task.init_checkpoint
-        return pretrained.fingerprint(source) if source and isinstance(self.task, ImageTask) else {}
+        if not (source and isinstance(self.task, ImageTask)):
+            return {}
+        handicap = starting.handicap(self.config.task)
+        return pretrained.fingerprint(source) | ({"handicap": handicap} if handicap else {})
 
     def _score(self, model: tf_keras.Model, step: int, origin: Results) -> Results:
         results = trained.results(self.config, self.task, model, step, ["validation", "test"])

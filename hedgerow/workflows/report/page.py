@@ -12,7 +12,6 @@ import numpy as np
 from hedgerow.configs import overrides
 from hedgerow.errors import UserError
 from hedgerow.io import files
-from hedgerow.models.zoo import starting
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History, scalars
 from hedgerow.workflows.report import charts, templates
@@ -41,7 +40,6 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
             {split: results[split] for split in ("validation", "test") if split in results}
         ),
         results=results,
-        handicap=starting.handicap(run.config().task) if run.is_ours() else None,
         charts=_curves({"": run}),
         per_class=table("class", per_class),
         precision=charts.line_chart("Precision by recall, at an IoU of 0.5", shown),
