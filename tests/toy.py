@@ -188,6 +188,13 @@ def config(task, path, *more, steps=4):
     return loading.load(experiment, params_overrides=[overrides(task, path, steps), *more])
 
 
+def convolutions(task):
+    """The names of two of the backbone's convolutions, of which the second has the coarser map."""
+    if task == YOLOX:
+        return "backbone/level3/mix/conv", "backbone/level4/mix/conv"
+    return "backbone/conv2", "backbone/conv3"
+
+
 def history(run):
     """What a run logged, without its speeds."""
     lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())

@@ -109,6 +109,9 @@ class DetectionGenerator(Config):
     """Least score of a detection."""
     nms_iou_threshold: Fraction = 0.5
     """A box that overlaps a better one of its class by more than this is dropped."""
+    box_voting: bool = False
+    """Whether a box moves to a weighted mean of itself and the boxes that it overlaps by more than
+    `nms_iou_threshold`, which evens out the errors of single positions."""
     max_num_detections: Count | None = COCO_LIMIT
     """Most detections in an image. With null: 100, or more if the data has fuller images."""
 

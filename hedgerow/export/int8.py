@@ -24,7 +24,8 @@ class Int8Model:
 
     What quantization-aware training has left is used as it is. Any other model is first fitted to
     the sample `images`: its channels are equalized, and its kernels rounded with the least harm, to
-    at most `weight_limit` steps. Depthwise kernels always have all 8 bits.
+    at most `weight_limit` steps, and its `delicate` layers stay in float. Depthwise kernels always
+    have all 8 bits.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Int8Model:
         method: str,
         float_patterns: Sequence[str] = (),
         weight_limit: int = quantizers.WEIGHT_LIMIT,
+        delicate: Sequence[str] = (),
     ) -> None:
         model, trained = rounding.strip(model)
         folded = folding.fold(model, all_kernels=True)
@@ -44,6 +46,7 @@ class Int8Model:
             if flat.has_kernel(layer) and quantizers.grid_bits(layer) is None:
                 in_float.add(layer.name)
         if not trained:
+            in_float.update(delicate)
             folded = gates.opened(folded, in_float, images := list(images))
         self._graph = graph = flat.Graph(folded)
         self._points = quantizers.place(graph, in_float)

@@ -105,7 +105,10 @@ def _layer_of(
     if code not in _KERNEL_OPS or tensors[operator.inputs[0]].type != _TYPES.INT8:
         return None
     nodes = tensors[operator.outputs[0]].name.decode()
-    found = re.search(r"(?:^|;)([^;]+)/BiasAdd", nodes)
+    # A bias of zeros leaves no node.
+    found = re.search(r"([^;]+)/BiasAdd", nodes) or re.search(
+        r"([^;]+)/(depthwise|Conv2D)\b", nodes
+    )
     if kernels and found is None:
         raise RunError(f"the layer of {nodes:.80} cannot be told, so --float_layers cannot be met.")
     return kernels.get(found[1]) if found else None

@@ -30,6 +30,10 @@ def choose(model: tf_keras.Model) -> None:
             vars(layer)["call"] = MethodType(_nearest, layer)
 
 
+def is_chosen(model: tf_keras.Model) -> bool:
+    return any(getattr(layer.call, "__func__", None) is _nearest for layer in model.layers)
+
+
 def check(step: tf.Graph) -> None:
     """Refuses a traced step that TensorFlow would stop on a GPU, with a less helpful message."""
     for node in nodes(step):

@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.graph import flat
+from hedgerow.graph import flat, repeatable
 from hedgerow.graph.flat import Node, Tensor
 
 _KEY = "_hedgerow_sizes"
@@ -39,6 +39,8 @@ def for_size(model: tf_keras.Model, size: Sequence[int]) -> tf_keras.Model:
     if size not in known.models:
         with tf.init_scope():
             known.models[size] = flat.Graph(model).rewrite(rule, size)
+    if repeatable.is_chosen(model):
+        repeatable.choose(known.models[size])
     return known.models[size]
 
 

@@ -1,7 +1,6 @@
 """Opens an export's folder, or a model's file that has left it."""
 
 import contextlib
-import dataclasses
 import json
 import re
 from collections.abc import Iterator
@@ -174,7 +173,7 @@ def _codec_of_first_release(folder: Path, report: Report) -> Codec:
         return SegmentationCodec(resizing, names)
     if not report["raw_outputs"]:
         return DetectionCodec(resizing, names)
-    keys = {field.name: stored(field.name) for field in dataclasses.fields(RawBoxes)[1:]}
-    keys["max_num_detections"] = keys["max_num_detections"] or 100
+    keys = {k: stored(k) for k in ("pre_nms_top_k", "pre_nms_score_threshold", "nms_iou_threshold")}
+    keys["max_num_detections"] = stored("max_num_detections") or 100
     with _reading(folder / "anchors.npy"):
         return DetectionCodec(resizing, names, RawBoxes(np.load(folder / "anchors.npy"), **keys))

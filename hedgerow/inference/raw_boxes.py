@@ -9,6 +9,10 @@ import numpy as np
 
 # An untrained head can ask for any growth, and its exponential would overflow.
 MOST_LOG_GROWTH = math.log(1000 / 16)
+# Only the best candidates vote, so that a crowded image's cost stays small.
+MOST_VOTERS = 1000
+# A box's vote for itself, which decides only where there is no other.
+OWN_VOTE = 1e-12
 _SAME_PIXELS = 1e-3
 
 
@@ -22,6 +26,7 @@ class RawBoxes:
     pre_nms_score_threshold: float
     nms_iou_threshold: float
     max_num_detections: int
+    box_voting: bool = False
 
     def detect(
         self, scores: np.ndarray, offsets: np.ndarray, canvas: tuple[int, int]
@@ -34,12 +39,23 @@ class RawBoxes:
         boxes = _moved(self.anchors[places], offsets[places]).clip(0, np.array(canvas * 2, "f"))
         kept = suppress(boxes, classes, self.nms_iou_threshold, self.max_num_detections)
         return {
-            "boxes": boxes[kept],
+            "boxes": self._voted(boxes, flat[found], classes, kept)
+            if self.box_voting
+            else boxes[kept],
             "scores": flat[found[kept]],
             "classes": classes[kept],
             "indices": places[kept],
             "num_detections": np.array(len(kept)),
         }
+
+    def _voted(
+        self, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, kept: np.ndarray
+    ) -> np.ndarray:
+        own, voters = boxes[kept], boxes[:MOST_VOTERS]
+        overlaps = ious(own[:, None], voters) * (classes[kept, None] == classes[:MOST_VOTERS])
+        nearness = np.maximum(overlaps - self.nms_iou_threshold, 0)
+        votes = nearness * (scores[:MOST_VOTERS] - self.pre_nms_score_threshold) ** 2
+        return (votes @ voters + OWN_VOTE * own) / (votes.sum(1, keepdims=True) + OWN_VOTE)
 
     def as_dict(self) -> dict[str, Any]:
         """The anchors are grids: for each of `y`, for each of `x`, a box of each of `shapes`."""
@@ -53,6 +69,7 @@ class RawBoxes:
             float(stored["pre_nms_score_threshold"]),
             float(stored["nms_iou_threshold"]),
             int(stored["max_num_detections"]),
+            bool(stored.get("box_voting")),
         )
 
 

@@ -269,9 +269,16 @@ class ImageTask(Task):
     def learning_rate_scales(
         self, model: tf_keras.Model, step: tf.Tensor
     ) -> list[tuple[tf.Variable, tf.Tensor]]:
-        is_folded = self.config.model.backbone.type == "csp_darknet"
-        own = yolox.rate_scales(model) if is_folded else ()
+        own = yolox.rate_scales(model) if self._is_yolox else ()
         return [*super().learning_rate_scales(model, step), *own]
+
+    def delicate_layers(self, model: tf_keras.Model) -> list[str]:
+        """The layers that an int8 file leaves in float, where its runtime allows."""
+        return yolox.delicate_layers(model) if self._is_yolox else []
+
+    @property
+    def _is_yolox(self) -> bool:
+        return self.config.model.backbone.type == "csp_darknet"
 
     def build_inputs(
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None

@@ -121,8 +121,9 @@ def write_int8_for_timing(
 ) -> Path:
     """A file as fast and as large as the export's, calibrated on one image and not checked."""
     file_format = formats.get(format_name)
+    limit, delicate = _weight_limit(format_name), task.delicate_layers(model)
     serving = Serving(
-        Int8Model(model, [pixels], "minmax", weight_limit=_weight_limit(format_name)),
+        Int8Model(model, [pixels], "minmax", (), limit, delicate),
         task.decode,
         (file_format.default_batch, *pixels.shape),
         "int8",
@@ -142,7 +143,9 @@ def worst_layers(
         run.find_checkpoint()[1],
     )
     images = ExportImages(task, options, is_private=bool(ledger.report(prefix)))
-    int8 = Int8Model(opening.load_model(task, prefix), images.calibration(), CALIBRATIONS[0])
+    model = opening.load_model(task, prefix)
+    delicate = task.delicate_layers(model)
+    int8 = Int8Model(model, images.calibration(), CALIBRATIONS[0], delicate=delicate)
     return [
         name
         for name, _ in int8.worst_layers(np.stack(list(itertools.islice(images.calibration(), 2))))
@@ -175,7 +178,8 @@ class _Export:
             method = options.calibration or CALIBRATIONS[0]
             model = self.target.rewrite(self.model)
             images, limit = self.images.calibration(), _weight_limit(options.format)
-            self.int8 = Int8Model(model, images, method, options.float_layers, limit)
+            delicate = [] if self.target.needs_integers else self.task.delicate_layers(model)
+            self.int8 = Int8Model(model, images, method, options.float_layers, limit, delicate)
             asked = options.calibration or options.calibration_images or options.calibration_data
             if asked and not self.int8.is_calibrated:
                 logger.warning("Training has set every range, so nothing is calibrated.")

@@ -150,13 +150,15 @@ def test_the_trainer_saves_checkpoint_items_and_calls_the_exporter(tmp_path):
 @pytest.mark.parametrize("task", toy.tasks(*toy.TASKS))
 def test_a_technique_works_on_every_task(task, toy_data, tmp_path):
     keys = "trainer.optimizer_config={ema: {}, learning_rate: {constant: {}}, warmup: {type: null}}"
-    config = toy.config(task, toy_data[task], "task.techniques=[{type: probe}]", keys)
+    layer = toy.convolutions(task)[0]
+    probe = f"task.techniques=[{{type: probe, layer: {layer}}}]"
+    config = toy.config(task, toy_data[task], probe, keys)
     train = hedgerow.run_experiment(config, tmp_path, "train")["train"]
     assert (train["probe_loss"], train["prepared"]) == (7, 8)
     saved = checkpoints.read_weights(tmp_path / "ckpt-4")
     assert saved["technique0/prepared"] == 8
-    assert np.abs(saved["backbone/conv2/kernel"]).sum(axis=(0, 1, 2)).argsort()[0] == 0
-    assert not saved["backbone/conv2/kernel"][..., 0].any()
+    assert np.abs(saved[f"{layer}/kernel"]).sum(axis=(0, 1, 2)).argsort()[0] == 0
+    assert not saved[f"{layer}/kernel"][..., 0].any()
 
 
 def test_dropout_follows_each_examples_key():

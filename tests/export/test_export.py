@@ -103,6 +103,15 @@ def test_chosen_layers_stay_in_float(exported):
     assert sorted(floats) == [[16, 8], [16, 16]]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("options", "in_float"), [({}, 2), ({"target": "npu"}, 0)])
+@pytest.mark.usefixtures("with_no_runtimes")
+def test_yoloxs_first_kernels_stay_in_float_where_they_may(options, in_float, exported):
+    operators = _operators(exported(toy.YOLOX, "litert", "int8", **options)[0])
+    kernels = [dtype for name, dtype in operators if name.endswith("CONV_2D")]
+    assert kernels.count(np.float32) == kernels[:3].count(np.float32) == in_float
+
+
 def test_raw_heads_with_anchors_and_a_fixed_batch(exported):
     folder, report = exported("detection", "litert", raw_outputs=True, batch_size=4)
     anchors = np.load(folder / "anchors.npy")

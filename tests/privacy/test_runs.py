@@ -85,18 +85,14 @@ def test_stages_share_one_budget_and_count_their_teacher_once(private, toy_data,
 def test_it_fine_tunes_with_every_technique_that_reads_no_data(
     task, trained, toy_data, tmp_path, caplog
 ):
-    source = str(trained(task))
+    source, (fine, coarse) = str(trained(task)), toy.convolutions(task)
     techniques = [
         {"type": "constant_sparsity"},
-        {"type": "magnitude_pruning", "final_sparsity": 0.5, "layers": "backbone/conv2"},
-        {"type": "learned_sparsity", "final_sparsity": 0.5, "layers": "backbone/conv3"},
+        {"type": "magnitude_pruning", "final_sparsity": 0.5, "layers": fine},
+        {"type": "learned_sparsity", "final_sparsity": 0.5, "layers": coarse},
         {"type": "filter_pruning", "keep_macs": 0.9, "rounds": 1},
-        {
-            "type": "distillation",
-            "teacher": source,
-            "features": {"backbone/conv2": "backbone/conv3"},
-        },
-        {"type": "freeze", "layers": "backbone/*1"},
+        {"type": "distillation", "teacher": source, "features": {fine: coarse}},
+        {"type": "freeze", "layers": "backbone/stem/*" if task == toy.YOLOX else "backbone/*1"},
         {"type": "learning_rate_multiplier"},
         {"type": "weight_decay"},
     ]
@@ -106,11 +102,14 @@ def test_it_fine_tunes_with_every_technique_that_reads_no_data(
         "task.differential_privacy_config": {"noise_multiplier": 5, "delta": 0.5, "test_key": 1},
         "trainer.optimizer_config.ema": {},
     }
+    if task in ("mobile_detection", *toy.DETAILED, toy.YOLOX):
+        keys["task.train_data.parser.mosaic"] = 0
     data = shutil.copytree(toy_data[task], tmp_path / "other")
     results = run_experiment(toy.config(task, data, json.dumps(keys)), tmp_path / "run", "train")
     assert (results["privacy"]["steps"], results["privacy"]["private"]) == (4, False)
     assert results["train"]["distillation_loss"] > 0
-    assert results["model"]["sparsity"] > 0.05
+    # The two pruned layers hold a smaller share of YOLOX's weights.
+    assert results["model"]["sparsity"] > (0.04 if task == toy.YOLOX else 0.05)
     assert all(text in caplog.text for text in ("publishing one whole", "task.class_names"))
 
 

@@ -5,6 +5,7 @@ from official.vision.ops import anchor as gardens_anchor
 from official.vision.ops import box_ops
 
 from hedgerow.configs.detection import DetectionGenerator, Parser, RetinaNet
+from hedgerow.inference.raw_boxes import RawBoxes
 from hedgerow.tasks.detection import anchors, suppression
 from hedgerow.tasks.detection import boxes as coding
 
@@ -84,3 +85,20 @@ def test_detections_equal_tensorflows_combined_nms(batch):
     np.testing.assert_allclose(
         boxes[ours["indices"][0, :count]], ours["boxes"][0, :count], atol=1e-4
     )
+
+
+def test_boxes_of_one_class_vote_by_overlap_and_score():
+    """The second overlaps the best by 0.8. The rest are too far, of another class or too weak."""
+    cells = np.float32(
+        [[0, 0, 10, 10], [0, 0, 10, 8], [0, 6, 10, 16], [0, 1, 10, 10], [1, 0, 9, 9]]
+    )
+    scores = np.float32([[0.9, 1e-6], [0.5, 1e-6], [0.4, 1e-6], [1e-6, 0.3], [0.05, 1e-6]])
+    own, other = (1 - 0.5) * (0.9 - 0.1) ** 2, (0.8 - 0.5) * (0.5 - 0.1) ** 2
+    expected = [[0, 0, 10, (10 * own + 8 * other) / (own + other)], cells[2], cells[3]]
+    keys = DetectionGenerator(pre_nms_score_threshold=0.1, box_voting=True, max_num_detections=4)
+    logits, offsets = np.log(scores / (1 - scores)), np.zeros_like(cells)
+    in_graph = suppression.suppress(logits[None], offsets[None], cells, (20, 20), keys)["boxes"]
+    np.testing.assert_allclose(in_graph[0], [*expected, [0] * 4], atol=1e-5)
+    stored = RawBoxes(cells, 10, 0.1, 0.5, 4, box_voting=True).as_dict()
+    in_numpy = RawBoxes.from_dict(stored).detect(scores, offsets, (20, 20))["boxes"]
+    np.testing.assert_allclose(in_numpy, expected, atol=1e-5)

@@ -86,10 +86,16 @@ def mobile_segmentation() -> ExperimentConfig:
 @register_config_factory("mobile_detection")
 def mobile_detection() -> ExperimentConfig:
     """Fine-tunes YOLOX-Nano, which was trained on COCO, on your images and boxes."""
-    generator = {"pre_nms_top_k": None, "max_num_detections": None, "nms_iou_threshold": 0.6}
+    generator = {
+        "pre_nms_top_k": None,
+        "pre_nms_score_threshold": 0.01,
+        "nms_iou_threshold": 0.6,
+        "box_voting": True,
+        "max_num_detections": None,
+    }
     task = AnchorFreeConfig.parse(
         {
-            "model": {"detection_generator": generator | {"pre_nms_score_threshold": 0.01}},
+            "model": {"detection_generator": generator},
             "sizing": {"max_area": 512 * 640, "training_pixels": 2.6e9, "max_epochs": 50},
             "losses": {"box_loss_weight": 2.5},
             "train_data": {

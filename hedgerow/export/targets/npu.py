@@ -26,7 +26,7 @@ _SMOOTHED_FACTORS = (4, 8)
 class Npu(Target):
     """The file ends at the network's int8 logits, and its caller decodes them."""
 
-    needs_raw_boxes = True
+    needs_raw_boxes = needs_integers = True
 
     def rewrite(self, model: tf_keras.Model) -> tf_keras.Model:
         """Spells out the layers that would run in float, or that Vela leaves to the CPU."""

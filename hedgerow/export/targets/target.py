@@ -22,6 +22,7 @@ class Target:
     default_batch: int | None = None
     """Takes the place of the format's."""
     needs_raw_boxes = False
+    needs_integers = False
 
     def __init__(self, codec: Codec) -> None:
         self.codec = codec

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from hedgerow.configs.detection import DetectionGenerator
+from hedgerow.inference.raw_boxes import MOST_VOTERS, OWN_VOTE
 from hedgerow.tasks.detection import boxes
 from hedgerow.tasks.detection.head import Tensors
 
@@ -50,8 +51,15 @@ def suppress(
         )
         real = tf.cast(tf.range(most) < count, tf.int32)
         kept, weight = tf.reshape(kept, [most]) * real, tf.cast(real, tf.float32)
+        chosen = tf.gather(found, kept)
+        if config.box_voting:
+            votes = _votes(
+                tf.gather(apart, kept), apart[:MOST_VOTERS], scores[:MOST_VOTERS], config
+            )
+            total = tf.reduce_sum(votes, 1, keepdims=True) + OWN_VOTE
+            chosen = (votes @ found[:MOST_VOTERS] + OWN_VOTE * chosen) / total
         return {
-            "boxes": tf.gather(found, kept) * weight[:, None],
+            "boxes": chosen * weight[:, None],
             "scores": tf.gather(scores, kept) * weight,
             "classes": tf.gather(labels, kept) * real,
             "indices": tf.gather(places, kept) * real,
@@ -65,3 +73,20 @@ def suppress(
     # Unrolled, a file with a fixed batch needs no control flow.
     each = [of_image((logits[row], offsets[row])) for row in range(logits.shape[0])]
     return tf.nest.map_structure(lambda *rows: tf.stack(rows), *each)
+
+
+def _votes(
+    kept: tf.Tensor, voters: tf.Tensor, scores: tf.Tensor, config: DetectionGenerator
+) -> tf.Tensor:
+    """Each voter's weight in each kept box (Gidaris and Komodakis, 2015).
+
+    It falls to zero at both thresholds, so a runtime's rounding cannot make a box jump.
+    """
+    # One coordinate at a time, since runtimes broadcast fast only along a long last axis.
+    x0, y0, x1, y1 = tf.split(kept, 4, 1)
+    left, top, right, bottom = tf.split(tf.transpose(voters), 4)
+    width = tf.nn.relu(tf.minimum(x1, right) - tf.maximum(x0, left))
+    shared = width * tf.nn.relu(tf.minimum(y1, bottom) - tf.maximum(y0, top))
+    union = (x1 - x0) * (y1 - y0) + 1e-6 + (right - left) * (bottom - top) - shared
+    nearness = tf.nn.relu(shared / union - config.nms_iou_threshold)
+    return nearness * tf.square(tf.nn.relu(scores - config.pre_nms_score_threshold))

@@ -81,7 +81,7 @@ class DetectionTask(DenseTask):
             keys.limits(),
             (keys.pre_nms_score_threshold, keys.nms_iou_threshold),
         )
-        return RawBoxes(self.head.references, entering, *thresholds, most)
+        return RawBoxes(self.head.references, entering, *thresholds, most, keys.box_voting)
 
     @property
     def answer_format(self) -> AnswerFormat:
