@@ -13,7 +13,6 @@ DOCS = Path(__file__).parents[1] / "docs"
 METRICS = {
     "classification": "flowers: validation accuracy",
     "segmentation": "CamVid: test mean IoU",
-    "detection": "BCCD: test AP",
 }
 
 
