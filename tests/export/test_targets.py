@@ -170,8 +170,28 @@ def test_vela_leaves_nothing_of_the_awkward_model_on_the_cpu(awkward, targets_py
 def test_int8_is_checked_in_each_targets_runtime(task, target, exported, targets_python, chromium):
     checks = exported(task, "", "int8", target=target)[1]["target_checks"]
     assert len(checks) == (2 if target == "opencv" else 1)
+    # From scratch the toy YOLOX is unsure, so cells with other boxes tie, and rounding picks one.
+    least = 0.9 if task == toy.YOLOX else 0.98
     for check in checks:
-        assert check["cpu_operators"] == 0 if target == "npu" else check["agreement"] >= 0.98
+        assert check["cpu_operators"] == 0 if target == "npu" else check["agreement"] >= least
+
+
+@pytest.mark.slow
+def test_opencv_computes_a_rounded_sigmoid(targets_python, tmp_path):
+    tf_keras.utils.set_random_seed(0)
+    image = tf_keras.Input([16, 16, 3])
+    x = layers.Conv2D(8, 1)(layers.Rescaling(1 / 32, -4)(image))
+    logits = layers.Dense(3)(layers.Flatten()(layers.Activation("sigmoid")(x)))
+    pixels = np.random.default_rng(0).integers(256, size=(8, 16, 16, 3), dtype=np.uint8)
+    network = Int8Model(tf_keras.Model(image, logits), pixels, "minmax")
+    target, path = builtin.TARGETS["opencv"](CLASSIFIER), tmp_path / "model.onnx"
+    serving = target.adapt(
+        Serving(network, lambda y: {"probabilities": tf.nn.softmax(y)}, (1, 16, 16, 3), "int8")
+    )
+    formats.get("onnx").write(serving, path)
+    target.complete(path, serving)
+    checks = target.check(path, pixels, formats.get("onnx").load(path, 1))
+    assert [check["agreement"] for check in checks] == [1, 1]
 
 
 @pytest.fixture(scope="module")

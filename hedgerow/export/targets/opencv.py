@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import numpy as np
+import onnx
 import tensorflow as tf
 
 from hedgerow.errors import RunError
@@ -25,6 +26,20 @@ class OpenCV(Target):
             network=lambda planes: serving.network(tf.transpose(planes, [0, 2, 3, 1])),
             shape=(batch, channels, height, width),
         )
+
+    def complete(self, path: Path, serving: Serving) -> list[str]:
+        """OpenCV 5.1 fuses a sigmoid with its rounding, and computes that wrongly. An operator that
+        changes nothing keeps the two apart."""
+        model = onnx.load(path)
+        nodes = model.graph.node
+        gates = {node.output[0] for node in nodes if node.op_type == "Sigmoid"}
+        for place, node in reversed(list(enumerate(nodes))):
+            if node.op_type == "QuantizeLinear" and node.input[0] in gates:
+                apart = onnx.helper.make_node("Abs", node.input[:1], [f"{node.name}/apart"])
+                node.input[0] = apart.output[0]
+                nodes.insert(place, apart)
+        onnx.save(model, path)
+        return []
 
     def check(self, path: Path, pixels: np.ndarray, ours: Runtime) -> list[Check]:
         batch = ours.shape[0] or 1
