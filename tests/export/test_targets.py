@@ -181,7 +181,8 @@ def test_opencv_computes_a_rounded_sigmoid(targets_python, tmp_path):
     tf_keras.utils.set_random_seed(0)
     image = tf_keras.Input([16, 16, 3])
     x = layers.Conv2D(8, 1)(layers.Rescaling(1 / 32, -4)(image))
-    logits = layers.Dense(3)(layers.Flatten()(layers.Activation("sigmoid")(x)))
+    gated = layers.Multiply()([x, layers.Activation("sigmoid")(layers.DepthwiseConv2D(1)(x))])
+    logits = layers.Dense(3)(layers.Flatten()(layers.Conv2D(8, 1)(gated)))
     pixels = np.random.default_rng(0).integers(256, size=(8, 16, 16, 3), dtype=np.uint8)
     network = Int8Model(tf_keras.Model(image, logits), pixels, "minmax")
     target, path = builtin.TARGETS["opencv"](CLASSIFIER), tmp_path / "model.onnx"
