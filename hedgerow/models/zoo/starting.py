@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 _USUAL = "yolox_nano"
 COST_OF_IMAGENET = (
     "A detector whose neck and head start from nothing learns real scenes far worse than one that "
-    "starts from COCO: on the Aquarium photos it reaches about half the AP."
+    "starts from COCO: on the Aquarium photos its AP is about 0.3, against 0.4."
 )
 
 
