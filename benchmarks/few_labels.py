@@ -28,7 +28,7 @@ def write_flower_lists(seed: int) -> None:
     config, task = resolving.resolve_with_task(
         loading.load(files=[EXPERIMENTS / "flowers_mobile.yaml"])
     )
-    splits = resolving.as_image_task(task).splits.every()
+    splits = resolving.as_image_task(task).data.every()
     by_class = collections.defaultdict(list)
     for record in splits["training"].records:
         by_class[record.label].append(record)

@@ -1,19 +1,20 @@
-"""Measures time and memory with 10,000 images and with ten times as many.
+"""Measures time and memory with 2,000 images and with ten times as many.
 
-`python -m benchmarks.scaling` measures `hedgerow data`, and fails if ten times the images need more
-than 12 times the time or the memory. It also shows what is left of each without loading TensorFlow.
-With `--train` it measures start-up and step time with a tiny model. The images are small JPEGs, so
-that the cost of each file shows. Memory is read from Linux's `/proc`.
+`python -m benchmarks.scaling` measures the whole `hedgerow data` command, grouping included, beside
+a floor: one process that decodes every image with Pillow. It fails if ten times the images need
+more than 12 times the time or the memory. With `--train` it measures start-up and step time with a
+tiny model. Memory is read from Linux's `/proc`.
 """
 
 import argparse
-import contextlib
+import functools
 import io
 import json
 import multiprocessing
 import os
 import re
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -24,7 +25,7 @@ from PIL import Image
 
 from tests import toy
 
-COUNTS = 10_000, 100_000
+COUNTS = 2_000, 20_000
 TASKS = {
     "folders": "classification",
     "CSV of ids": "classification",
@@ -38,15 +39,18 @@ _STEPS = 300
 def write(root: Path, count: int) -> dict[str, Path]:
     from hedgerow.data import tfexample_utils
 
-    encoded = []
     for number in range(3):
-        Image.fromarray(toy.scene(number)[0]).resize((32, 32)).save(file := io.BytesIO(), "JPEG")
-        encoded.append(file.getvalue())
         (root / "images" / str(number)).mkdir(parents=True)
 
+    @functools.cache
     def distinct(number: int) -> bytes:
-        """Decoders pass over what follows a JPEG's end. One size is the duplicate check's worst."""
-        return encoded[number % 3] + b"%08d" % number
+        """A 640x480 JPEG. Every tenth shows the scene before it, a little shifted."""
+        is_again = number % 10 == 9
+        blobs = np.random.default_rng(number - is_again).integers(256, size=(18, 24, 3), dtype="B")
+        window = 0.3 * is_again, 0, 23 + 0.3 * is_again, 18
+        picture = Image.fromarray(blobs).resize((640, 480), Image.Resampling.BILINEAR, window)
+        picture.save(file := io.BytesIO(), "JPEG", quality=85)
+        return file.getvalue()
 
     coco = {
         "images": [],
@@ -56,7 +60,7 @@ def write(root: Path, count: int) -> dict[str, Path]:
     for number in range(count):
         name = f"{number % 3}/{number}.jpg"
         (root / "images" / name).write_bytes(distinct(number))
-        coco["images"].append({"id": number, "file_name": name, "width": 32, "height": 32})
+        coco["images"].append({"id": number, "file_name": name, "width": 640, "height": 480})
         for place in range(3):
             box = {"bbox": [4 * place, 4, 16, 16], "category_id": number % 3}
             coco["annotations"].append({"id": 3 * number + place, "image_id": number, **box})
@@ -75,18 +79,18 @@ def write(root: Path, count: int) -> dict[str, Path]:
 
 
 def inspect(task: str, path: Path, output: str) -> dict[str, float]:
-    from hedgerow.cli.main import run
-    from hedgerow.workflows import inspect_data  # noqa: F401
-
-    flags = f"--experiment={task}", f"--data={path}", f"--output={output}"
-    start, loaded = time.process_time(), _peak_megabytes()
-    with contextlib.redirect_stdout(io.StringIO()):
-        assert run(["data", *flags]) == 0
+    start = time.perf_counter()
+    code = "import sys; from hedgerow.cli.main import run; assert not run(sys.argv[1:])"
+    code += "; print(open('/proc/self/status').read())"
+    command = [sys.executable, "-c", code, "data", f"--data={path}", f"--output={output}"]
+    status = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    seconds, start = time.perf_counter() - start, time.perf_counter()
+    for file in Path(output).parent.glob("images/*/*.jpg"):
+        Image.open(file).load()
     return {
-        "processor time (s)": time.process_time(),
-        "time after loading (s)": time.process_time() - start,
-        "peak memory (MB)": _peak_megabytes(),
-        "memory after loading (MB)": _peak_megabytes() - loaded,
+        "time (s)": seconds,
+        "over the floor": seconds / (time.perf_counter() - start),
+        "peak memory (MB)": _peak_megabytes(status),
     }
 
 
@@ -102,13 +106,13 @@ def train(task: str, path: Path, run: str) -> dict[str, float]:
     return {
         "start-up (s)": times[1] - times[0],
         "step (ms)": 1000 * statistics.median(np.diff(times[2:])),
-        "peak memory (MB)": _peak_megabytes(),
+        "peak memory (MB)": _peak_megabytes(Path("/proc/self/status").read_text()),
     }
 
 
-def _peak_megabytes() -> float:
+def _peak_megabytes(status: str) -> float:
     # Not `ru_maxrss`, which a child takes over from its parent.
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
 
 
 def main() -> None:
@@ -132,7 +136,7 @@ def main() -> None:
             f"{key} {few[key]:.1f} to {many[key]:.1f} ({many[key] / few[key]:.2f}x)" for key in few
         )
         print(f"{name}: {'; '.join(figures)}")
-    growths = (many[k] / few[k] for few, many in found.values() for k in few if "loading" not in k)
+    growths = (many[k] / few[k] for few, many in found.values() for k in few)
     if max(growths) > MOST_GROWTH:
         sys.exit(f"A figure grew more than {MOST_GROWTH} times.")
 

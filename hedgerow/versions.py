@@ -66,6 +66,12 @@ def _bound_the_drops(journal: Values) -> None:
         row |= {"family": "own", "error": None}
 
 
+def _mark_former_digest(journal: Values) -> None:
+    """The data was known by its path and by a checksum of names and labels."""
+    journal["former_digest"] = journal["request"].pop("data")[1]
+    journal["request"]["start_from"] = None
+
+
 def _version_the_config(request: Values) -> None:
     request["config"][KEY] = 1
 
@@ -75,6 +81,9 @@ CONFIG = Kind()
 
 RESULTS = Kind()
 """A run's `results.json`."""
+
+SPLIT = Kind()
+"""The `split.json` of a run, an export or the output of `data`."""
 
 LENGTH = Kind()
 """The `length.json` in which a run keeps the steps that it chose for its minutes."""
@@ -94,7 +103,7 @@ ANSWERS = Kind()
 JOURNAL = Kind((_rename_pressure, _bound_the_drops))
 """The `journal.json` from which `compress` goes on."""
 
-AUTO = Kind()
+AUTO = Kind((_mark_former_digest,))
 """The `runs/auto.json` from which `auto` goes on."""
 
 STUDY = Kind((_version_the_config,))

@@ -203,3 +203,9 @@ def history(run):
 
 def results(run):
     return json.loads((run / "results.json").read_text())
+
+
+def split_of(folder):
+    """Each file's split, as `split.json` has it."""
+    images = json.loads((folder / "split.json").read_text())["images"]
+    return {image["file"]: image["split"] for image in images}

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import operator
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -22,7 +23,15 @@ from hedgerow.io.storage import locate
 from hedgerow.workflows import functions
 
 Run = Callable[[FlagValues], None]
-_CONFIG_FLAGS = ("experiment", "data", "unlabelled", "config_file", "recipe", "params_override")
+_CONFIG_FLAGS = (
+    *("experiment", "data", "unlabelled", "start_from"),
+    *("config_file", "recipe", "params_override"),
+)
+_SHORT_FOR = {
+    "data": "task.train_data.input_path",
+    "unlabelled": "task.unlabelled_data.input_path",
+    "start_from": "task.init_checkpoint",
+}
 _EXPORT_FLAGS = [
     field.name for field in dataclasses.fields(ExportOptions) if field.name != "format"
 ]
@@ -50,7 +59,7 @@ def _command(*flags: str) -> Callable[[Run], Run]:
 
 
 @_command(
-    *("data!", "output!", "task", "unlabelled", "format", "max_latency_ms"),
+    *("data!", "output!", "task", "start_from", "unlabelled", "format", "max_latency_ms"),
     *("max_megabytes", "budget_minutes", "params_override", "json"),
 )
 def auto(flags: FlagValues) -> None:
@@ -61,7 +70,7 @@ def auto(flags: FlagValues) -> None:
     with (
         process.quiet_libraries(),
         process.stopping_in_order(),
-        process.only_logging("hedgerow.workflows.auto"),
+        process.only_logging("hedgerow.workflows.auto", "hedgerow.data.which_task"),
     ):
         from hedgerow.cli import progress
         from hedgerow.workflows.auto.command import auto
@@ -113,14 +122,27 @@ def experiments(flags: FlagValues) -> None:
         output.print_table(["experiment", "description"], described.items())
 
 
-@_command(*_CONFIG_FLAGS, "output", "json")
+@_command(*_CONFIG_FLAGS, "task", "output", "json")
 def data(flags: FlagValues) -> None:
-    """Count and check an experiment's data, and draw samples as the model will see them."""
-    config = _config(flags)
+    """Count, check and split your data, and draw samples of it."""
+    folder = Path(flags.output or "hedgerow-data")
+    has_config = flags.experiment or flags.config_file
+    if has_config and flags.task:
+        raise UserError("the experiment says what the task is. Remove --task.")
+    if not has_config and (not flags.data or flags.recipe or flags.unlabelled):
+        raise UserError("`data` needs --data, and for a recipe or --unlabelled an --experiment.")
     with process.quiet_libraries():
-        from hedgerow.workflows.inspect_data import inspect_data
+        if has_config:
+            from hedgerow.workflows.inspect_data import inspect_data
 
-        report = inspect_data(config, Path(flags.output or "hedgerow-data"))
+            report = inspect_data(_config(flags), folder)
+        else:
+            from hedgerow.workflows.describe_data import describe_path
+
+            start = [json.dumps({"task.init_checkpoint": flags.start_from})] * bool(
+                flags.start_from
+            )
+            report = describe_path(flags.data, flags.task, [*start, *flags.params_override], folder)
     (output.print_json if flags.json else output.print_data)(report)
 
 
@@ -164,12 +186,14 @@ def predict(flags: FlagValues) -> None:
         print(f"Wrote COCO JSON to {' and '.join(map(str, outcome.coco_files))}.")
 
 
-@_command("model!", "params_override", "checkpoint", "json")
+@_command("model!", "data", "params_override", "checkpoint", "json")
 def evaluate(flags: FlagValues) -> None:
     """Score a run, an export or another program's classifier on the validation and test data."""
     model = _one_model(flags)
     with process.quiet_libraries():
-        results = functions.evaluate(model, **_values(flags, "params_override", "checkpoint"))
+        results = functions.evaluate(
+            model, **_values(flags, "data", "params_override", "checkpoint")
+        )
     (output.print_json if flags.json else output.print_results)(results)
 
 
@@ -279,14 +303,17 @@ def report(flags: FlagValues) -> None:
 
 def _config(flags: FlagValues) -> ExperimentConfig:
     files = [locate(file) for file in flags.config_file]
+    given = {flag: flags[flag].value for flag in _SHORT_FOR if flags[flag].value}
+    if len(flags.data) == 1:
+        given["data"] = flags.data[0]
     # As JSON, so that no comma or bracket in the path is read as syntax.
-    paths = {"train_data": flags.data, "unlabelled_data": flags.unlabelled}
-    data = [json.dumps({f"task.{key}.input_path": path}) for key, path in paths.items() if path]
-    config = loading.load(flags.experiment, files, [*data, *flags.params_override], flags.recipe)
-    if flags.data and config.task.train_data.input_path != flags.data:
-        raise UserError("--data and --params_override both name the training data. Remove one.")
-    if flags.unlabelled and config.task.unlabelled_data.input_path != flags.unlabelled:
-        raise UserError("--unlabelled and --params_override both name a folder. Remove one.")
+    keys = [json.dumps({_SHORT_FOR[flag]: value}) for flag, value in given.items()]
+    config = loading.load(flags.experiment, files, [*keys, *flags.params_override], flags.recipe)
+    for flag, value in given.items():
+        if operator.attrgetter(_SHORT_FOR[flag])(config) != value:
+            raise UserError(
+                f"--{flag} and --params_override both set {_SHORT_FOR[flag]}. Remove one."
+            )
     return config
 
 

@@ -28,6 +28,7 @@ _PATHS = {
     "config_file",
     "recipe",
     "data",
+    "start_from",
     "unlabelled",
     "space",
     "model_dir",
@@ -41,7 +42,12 @@ _PATHS = {
 _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "experiment": (_TEXT, None, "The experiment to start from; see `hedgerow experiments`."),
     "config_file": (_MANY, [], "A YAML file of keys to override."),
-    "data": (_TEXT, None, "The training data: short for task.train_data.input_path."),
+    "data": (_MANY, [], "The labelled images. Repeat it for several sources, in any formats."),
+    "start_from": (
+        _TEXT,
+        None,
+        "An earlier run or output of `auto`, to go on from with this data.",
+    ),
     "unlabelled": (_TEXT, None, "A folder of images with no labels, to train or to compare on."),
     "params_override": (_MANY, [], "Keys to override last: a.b=1,c.d=[2,3], or YAML, or JSON."),
     "recipe": (_TEXT, None, "A SparseML recipe or an NNCF config, to turn into keys."),

@@ -55,6 +55,8 @@ def print_results(results: Mapping[str, Any]) -> None:
     if counts := results.get("validation", {}).get("at_thresholds"):
         text = "The best validation F1 is {F1:.4f}, from a score of {min_score:.2f}"
         print(f"{text}: {{false:,}} false, {{missed:,}} missed.".format(**counts["overall"]))
+    if "data" in results:
+        print(_groups_line(results["data"]))
     for technique in results.get("techniques", ()):
         _print_technique(technique)
     if "file" in results:
@@ -84,9 +86,19 @@ def print_data(report: Mapping[str, Any]) -> None:
         "\n".join(f"problem: {text}" for text in report["problems"])
         or "No unreadable image or absent class."
     )
-    length = f"{report['train_steps']:,} steps" if report["train_steps"] else "the minutes given"
-    print(f"Training would take {length} at {report['input_size']}.")
-    print(f"Samples as the model will see them: {report['sheet']}")
+    print(_groups_line(report))
+    if "input_size" in report:
+        steps = f"{report['train_steps']:,} steps" if report["train_steps"] else "the minutes given"
+        print(f"Training would take {steps} at {report['input_size']}.")
+    seen = "as the model will see them" if "input_size" in report else "with their labels"
+    print(f"Samples {seen}: {report['sheet']}")
+    print(f"The split: {report['split']}")
+
+
+def _groups_line(summary: Mapping[str, Any]) -> str:
+    copies = summary["copies_left_out"]
+    left_out = f" {copies:,} copies are left out." if copies else ""
+    return "The {images:,} images form {groups:,} groups.".format(**summary) + left_out
 
 
 def print_export(report: Mapping[str, Any]) -> None:
@@ -178,7 +190,7 @@ def print_auto(report: Mapping[str, Any]) -> None:
     for split, each in account["scores"].items():
         text = "{score:.4f} on {examples:,} images (95% interval: {low:.3f} to {high:.3f})"
         print(f"Its {split} {metric} is {text.format(**each)}.")
-    for note in report["notes"]:
+    for note in (*report.get("data", {}).get("notes", ()), *report["notes"]):
         print(note)
 
 

@@ -48,11 +48,12 @@ def set_up(verbosity: int, modules: Sequence[str]) -> None:
 
 
 @contextlib.contextmanager
-def only_logging(name: str) -> Iterator[None]:
+def only_logging(*names: str) -> Iterator[None]:
     """Hides what the parts of a long command have to say, apart from their warnings."""
-    whole, part = logging.getLogger("hedgerow"), logging.getLogger(name)
+    whole = logging.getLogger("hedgerow")
     level = whole.level
-    part.setLevel(level)
+    for name in names:
+        logging.getLogger(name).setLevel(level)
     whole.setLevel(level if level == logging.DEBUG else logging.WARNING)
     try:
         yield

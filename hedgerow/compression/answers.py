@@ -17,7 +17,7 @@ import numpy as np
 from hedgerow import versions
 from hedgerow.compression.labellers import Labeller
 from hedgerow.data.lessons import Student
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.io import files
 
@@ -81,7 +81,7 @@ class Answers:
         with files.writing(path), files.replacing(path) as draft:
             draft.write_bytes(packed.getvalue())
 
-    def dataset(self, task: Student) -> Dataset:
+    def dataset(self, task: Student) -> Subset:
         """The images with the teacher's labels."""
         records, form = {record.name: record for record in _images(task)}, task.answer_format
         if gone := [name for name in self.by_image if name not in records]:
@@ -92,7 +92,7 @@ class Answers:
                 f"{FILE} is of other images. Delete it, and the teacher is asked again."
             )
         sequential = task.dataset(task.config.train_data).sequential
-        return Dataset("the teacher's images", [*taught], sequential=sequential)
+        return Subset("the teacher's images", [*taught], sequential=sequential)
 
 
 _shared = contextvars.ContextVar[dict[str, Answers]]("answers")

@@ -13,7 +13,7 @@ from hedgerow.compression.image_head import ImageHead
 from hedgerow.compression.patch_head import PatchHead
 from hedgerow.data.lessons import GradedSegmentation, Student, readable
 from hedgerow.data.order import Order
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.inference.codecs import ClassificationCodec, SegmentationCodec
 from hedgerow.inference.images import Size
@@ -114,7 +114,7 @@ def _input_size(features: Features, task: Student, pixels_a_patch: int) -> Size:
     return features.input_size((width, height), most, _SMALLEST_GRID)
 
 
-def _some(dataset: Dataset | None, most: int) -> list[Record]:
+def _some(dataset: Subset | None, most: int) -> list[Record]:
     records = dataset.records if dataset else []
     order = Order(len(records), seed=0)
     return records if len(records) <= most else [records[order[n]] for n in range(most)]

@@ -19,8 +19,9 @@ _ITS_OWN_CHOICE = re.compile(
 class AutoOptions:
     """The flags of `hedgerow auto`, which document them."""
 
-    data: str
+    data: Sequence[str]
     task: str | None = None
+    start_from: str | None = None
     unlabelled: str | None = None
     format: str = "litert"
     max_latency_ms: float | None = None
@@ -38,6 +39,8 @@ class AutoOptions:
         given = overrides.keys_in(self.params_override)
         if taken := [key for key in given if _ITS_OWN_CHOICE.fullmatch(key)]:
             raise UserError(f"`auto` decides {some(taken)} itself. Remove that, or use `train`.")
+        if self.start_from and "task.init_checkpoint" in given:
+            raise UserError("--start_from gives the first weights. Remove task.init_checkpoint.")
 
     def export(self, precision: str) -> ExportOptions:
         """No drop stops the export: `auto` compares the files' own scores, and reports the drop."""

@@ -209,6 +209,8 @@ class ImageClassificationConfig(TaskConfig):
         ImageClassificationConfig.parse({"train_data": {"input_path": "photos"}})
     """
 
+    task_name = "classification"
+
     model: ClassificationModel = ClassificationModel()
     losses: ClassificationLosses = ClassificationLosses()
     train_data: ClassificationData = ClassificationData(global_batch_size=32)

@@ -171,6 +171,8 @@ class DetectionConfig(TaskConfig):
             box_weight: float = 0.1
     """
 
+    task_name = "detection"
+
     model: Detector = Detector()
     train_data: DetectionData = DetectionData(global_batch_size=8)
     validation_data: DetectionData = DetectionData(split="validation", is_training=False)

@@ -54,6 +54,8 @@ class MaskLosses(AnchorFreeLosses):
 class InstanceSegmentationConfig(AnchorFreeConfig):
     """A box, a class and a mask for each object."""
 
+    task_name = "instance_segmentation"
+
     model: MaskDetector = MaskDetector()
     losses: MaskLosses = MaskLosses()
     train_data: MaskData = MaskData(global_batch_size=8)
@@ -74,6 +76,8 @@ class KeypointLosses(AnchorFreeLosses):
 @config
 class KeypointConfig(AnchorFreeConfig):
     """A box, a class and named points for each object."""
+
+    task_name = "keypoints"
 
     losses: KeypointLosses = KeypointLosses()
     keypoint_names: Annotated[list[str], Field(min_length=1)] | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from hedgerow import versions
-from hedgerow.configs import exp_factory, overrides, recipes, stored, times, yaml_text
+from hedgerow.configs import exp_factory, overrides, recipes, stored, stored_paths, times, yaml_text
 from hedgerow.configs.base import ConfigError
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.garden import settling
@@ -22,7 +22,7 @@ def load(
 
     A stored config, such as a run's `params.yaml`, takes the place of all that comes before it.
     """
-    documents = [yaml_text.read(Path(file) if isinstance(file, str) else file) for file in files]
+    documents = [_read(Path(file) if isinstance(file, str) else file) for file in files]
     recipe_document = Document(str(recipe))
     documents += [recipe_document] if recipe else []
     documents += [overrides.parse(text) for text in params_overrides]
@@ -52,11 +52,24 @@ def load(
     return config
 
 
-def dump(config: ExperimentConfig, relative: bool = False) -> str:
-    """`config` as YAML that `load` turns back into it. `relative` keeps times such as `10%`."""
+def dump(config: ExperimentConfig, relative: bool = False, folder: Path | None = None) -> str:
+    """`config` as YAML that `load` turns back into it.
+
+    Args:
+        config: The experiment.
+        relative: Whether to keep times such as `10%`.
+        folder: Where the file will lie. Paths inside the same output are then stored from there.
+    """
     if relative:
         times.convert_times(config := config.replace(), None, None)
-    return yaml_text.dump(versions.CONFIG.stamp(config.as_dict()))
+    values = stored_paths.relative(config.as_dict(), folder) if folder else config.as_dict()
+    return yaml_text.dump(versions.CONFIG.stamp(values))
+
+
+def _read(path: Path) -> Document:
+    document = yaml_text.read(path)
+    document.value = stored_paths.absolute(document.value, path.parent)
+    return document
 
 
 def _apply(document: Document, config: ExperimentConfig) -> None:

@@ -118,6 +118,8 @@ class SemanticSegmentationConfig(TaskConfig):
         SemanticSegmentationConfig.parse({"losses": {"ignore_label": 255}})
     """
 
+    task_name = "segmentation"
+
     model: SegmentationModel = SegmentationModel()
     losses: SegmentationLosses = SegmentationLosses()
     train_data: SegmentationData = SegmentationData(global_batch_size=8)

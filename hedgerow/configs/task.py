@@ -74,8 +74,8 @@ class DataConfig(Config):
     """Where one split of the data lies, and how it is batched."""
 
     input_path: Annotated[Location | list[Location], BeforeValidator(lambda path: path or "")] = ""
-    """A folder, an annotation or list file, or a glob of tfrecords. Left empty, validation and
-    test data are looked for in the training data's path."""
+    """A folder, an annotation or list file, a glob of tfrecords, or a list of any of those. Left
+    empty, validation and test data are looked for in the training data's path."""
     image_dir: Location = ""
     """Where the images lie, if not beside the file that names them."""
     split: str = "train"
@@ -161,6 +161,9 @@ class TaskConfig(Config):
             slope: float = 2.0
     """
 
+    task_name: ClassVar[str] = ""
+    """The kind of task, by which its data is read."""
+
     model: Model = Model()
     losses: Losses = Losses()
     train_data: DataConfig = DataConfig(global_batch_size=32)
@@ -172,6 +175,13 @@ class TaskConfig(Config):
     """Share of the training data to hold out when there is no validation data."""
     validation_seed: Whole = 0
     """Picks the hold-out. Apart from `runtime.seed`, so that runs are scored on the same images."""
+    group_by: Annotated[str, BeforeValidator(lambda rule: rule or "none")] = "auto"
+    """Which images stay in one split. `auto` finds copies, augmented siblings, bursts and videos.
+    `folder`, a column's name or a regular expression on the file's name adds groups of your own,
+    such as patients. `none` compares no images."""
+    split_from: Annotated[Location | None, Unset] = None
+    """A run, or the output of `hedgerow data`, whose split to use as it is. Images that it does
+    not list are not used."""
     max_unreadable_fraction: ProperFraction = 0.01
     """Share of a split's images that may be skipped as unreadable. One image always may."""
     class_names: list[str] | None = None

@@ -98,7 +98,7 @@ class Task(abc.ABC):
         return ()
 
     def digest(self, params: DataConfig) -> str:
-        """A short text that changes when examples join or leave the split."""
+        """A short text that changes with the split's examples."""
         return ""
 
     def count_training_examples(self) -> int:

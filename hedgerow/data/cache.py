@@ -1,12 +1,19 @@
-"""Keeps decoded images in memory, up to a fixed size."""
+"""Keeps decoded images, and what was worked out from image files, in memory."""
 
+import functools
+import os
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
 
+from hedgerow.inference import images
+
+R = TypeVar("R")
+
 MAX_BYTES = 2**30
+_MOST_FILES = 2**17
 
 
 class ImageCache:
@@ -32,6 +39,24 @@ def can_hold(sizes: Iterable[tuple[int, int]], least_side: int) -> bool:
     """Whether colour images of these sizes fit, once they are shrunk towards `least_side`."""
     areas = (w * h / max(1, min(w, h) // least_side) ** 2 for w, h in sizes)
     return 4 * sum(areas) <= MAX_BYTES
+
+
+def until_changed(function: Callable[..., R]) -> Callable[..., R]:
+    """Remembers what `function` gave for a local file, since commands read data many times."""
+
+    @functools.lru_cache(maxsize=_MOST_FILES)
+    def remembered(source: images.File, stamp: Hashable, *arguments: Hashable) -> R:
+        return function(source, *arguments)
+
+    @functools.wraps(function)
+    def call(source: images.Source, *arguments: Hashable) -> R:
+        if not isinstance(source, images.File) or not os.path.isfile(source.path):
+            return function(source, *arguments)
+        # A program can put a file's time of modification back, but not its time of change.
+        stat = os.stat(source.path)
+        return remembered(source, (stat.st_ino, stat.st_size, stat.st_ctime_ns), *arguments)
+
+    return call
 
 
 def _bytes(value: Image.Image | np.ndarray) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from hedgerow.configs.models import MAX_CLASSES
-from hedgerow.data.records import Dataset, Naming, Record
+from hedgerow.data.records import Naming, Record, Subset
 from hedgerow.errors import UserError, nearest, some
 
 logger = logging.getLogger(__name__)
@@ -106,7 +106,7 @@ def check_count(count: int, source: object) -> None:
         )
 
 
-def choose_names(dataset: Dataset, count: int | None) -> list[str]:
+def choose_names(dataset: Subset, count: int | None) -> list[str]:
     """The classes of the training data. `count` is the stated `num_classes`."""
     if dataset.classes is None:
         highest = max((i for record in dataset.records for i in record.class_ids()), default=0)
@@ -134,7 +134,7 @@ def choose_names(dataset: Dataset, count: int | None) -> list[str]:
     return [classes.get(number, f"unused {number}") for number in range(count)]
 
 
-def renumbered(dataset: Dataset, names: Sequence[str]) -> Dataset:
+def renumbered(dataset: Subset, names: Sequence[str]) -> Subset:
     """`dataset`, with each label made an index into `names`."""
     users: dict[int, str] = {}
     for record in dataset.records:
@@ -146,7 +146,7 @@ def renumbered(dataset: Dataset, names: Sequence[str]) -> Dataset:
     return dataclasses.replace(dataset, records=records, classes=dict(enumerate(names)))
 
 
-def matched(dataset: Dataset, users: Mapping[int, str], names: Sequence[str]) -> dict[int, int]:
+def matched(dataset: Subset, users: Mapping[int, str], names: Sequence[str]) -> dict[int, int]:
     """The place in `names` of each of the dataset's ids. `users` names a file that has each."""
     mapping = _matched(dataset.classes, users, names)
     unknown = [old for old in users if old not in mapping]

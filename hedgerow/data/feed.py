@@ -19,7 +19,7 @@ from hedgerow import processor
 from hedgerow.core.privacy import Privacy
 from hedgerow.data.lessons import Lessons
 from hedgerow.data.order import Order
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 
@@ -52,7 +52,7 @@ def decoding() -> Iterator[None]:
 class Feed(abc.ABC):
     """What the feeds share: sharding, skipping and the bridge to `tf.data`."""
 
-    dataset: Dataset
+    dataset: Subset
     batch_size: int
     max_unreadable: float
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from hedgerow.data.records import Dataset, Record, Skeleton
+from hedgerow.data.records import Record, Skeleton, Subset
 from hedgerow.errors import UserError, some
 
 logger = logging.getLogger(__name__)
@@ -107,7 +107,7 @@ def flips_of(names: Sequence[str]) -> tuple[int, ...] | None:
     return tuple(flips)
 
 
-def reordered(dataset: Dataset, names: Sequence[str]) -> Dataset:
+def reordered(dataset: Subset, names: Sequence[str]) -> Subset:
     """`dataset` with the points of `names`, in that order. Points with no names go by place."""
     own = dataset.skeleton
     if own is None or own.names == tuple(names):

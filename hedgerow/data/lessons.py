@@ -15,7 +15,7 @@ from PIL import Image
 from hedgerow.configs.task import DataConfig, TaskConfig
 from hedgerow.core.scorer import Scorer
 from hedgerow.data import classes
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 from hedgerow.inference.codecs import Codec, Prediction
@@ -49,7 +49,7 @@ class GradedSegmentation(Segmentation):
 class Lessons:
     """The images that a teacher was sure of, labelled or not."""
 
-    dataset: Dataset
+    dataset: Subset
     hardness: float
     temperature: float
     steps: range
@@ -75,11 +75,11 @@ class Student(Protocol):
     @property
     def answer_format(self) -> "AnswerFormat": ...
 
-    def dataset(self, params: DataConfig) -> Dataset: ...
+    def dataset(self, params: DataConfig) -> Subset: ...
 
     def has_data(self, params: DataConfig) -> bool: ...
 
-    def unlabelled(self) -> Dataset | None: ...
+    def unlabelled(self) -> Subset | None: ...
 
     def build_scorer(self, params: DataConfig) -> Scorer | None: ...
 

@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from PIL import Image
 
-from hedgerow.data.records import Mask, Record
+from hedgerow.data.records import Mask, Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 
@@ -33,18 +33,13 @@ class Survey:
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Translated:
-    """A mask whose values are the model's class ids, where `source` has those of its format."""
+    """A mask whose values are class ids, where `read` gives those of its format."""
 
-    source: images.Source
+    read: Callable[[], np.ndarray]
     legend: "Legend"
 
     def open(self) -> Image.Image:
-        with self.source.open() as stored:
-            image = images.upright(stored)
-            values = np.asarray(image.getchannel(0) if len(image.getbands()) > 1 else image)
-        return Image.fromarray(
-            self.legend.translate((values > 0) * 1 if image.mode == "1" else values)
-        )
+        return Image.fromarray(self.legend.translate(self.read()))
 
 
 def pack(red: int, green: int, blue: int) -> int:
@@ -62,6 +57,11 @@ def show(value: int) -> str:
 def mask_of(record: Record) -> Mask:
     assert record.mask is not None
     return record.mask
+
+
+def are_drawn(subset: Subset) -> bool:
+    """Whether its masks are drawn from outlines, which have names of their own."""
+    return bool(subset.classes) and not subset.naming.former
 
 
 def read(record: Record, as_colors: bool = False) -> np.ndarray:

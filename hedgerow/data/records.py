@@ -1,6 +1,8 @@
 """The one form that every reader gives."""
 
 import dataclasses
+import logging
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,12 +10,21 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from hedgerow import processor
+from hedgerow.data.cache import until_changed
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 from hedgerow.inference.patches import PackedPatch, Patch
 
+logger = logging.getLogger(__name__)
+
 T = TypeVar("T")
 R = TypeVar("R")
+
+# Part of the work holds Python's lock, so more would only wait for it.
+_MOST_THREADS = 8
+
+_probe = until_changed(images.probe)
 
 
 class Outline(Protocol):
@@ -27,6 +38,9 @@ class Outline(Protocol):
 
     def patch(self, size: images.Size) -> Patch:
         """Its pixels in such an image."""
+
+    def as_bytes(self, size: images.Size) -> bytes:
+        """What goes into a record's digest, which is quicker to get than the pixels."""
 
 
 @dataclasses.dataclass(slots=True, eq=False)
@@ -151,8 +165,8 @@ class UnlabelledError(UserError):
 
 
 @dataclasses.dataclass
-class Dataset:
-    """One split."""
+class Subset:
+    """The records of one split, and what their format says of them."""
 
     source: str
     records: list[Record]
@@ -169,38 +183,52 @@ class Dataset:
     """If the task asked for keypoints."""
     category_ids: dict[str, int] | None = None
     """The format's own number for each class name, if it has any. `classes` may be renumbered."""
+    has_only_boxes: bool = False
+    """Whether the files that it was read from are known to hold no outline and no keypoint."""
 
     def check_unreadable(self, most: float) -> None:
         """Refuses a split that has lost more than the share `most`."""
         count = len(self.unreadable)
         if count > max(1, most * len(self.records)) or (count and not self.records):
             raise UserError(
-                f"{self.source}: {count} images cannot be read: {self.list_unreadable()}. "
+                f"{self.source}: {count} images cannot be read: {self._list_unreadable()}. "
                 "Mend or remove them, or raise task.max_unreadable_fraction."
             )
 
-    def list_unreadable(self) -> str:
+    def report_unreadable(self, most: float) -> None:
+        """The same, with a warning for a smaller loss."""
+        self.check_unreadable(most)
+        if self.unreadable:
+            count, listed = len(self.unreadable), self._list_unreadable()
+            logger.warning("Skipping %d unreadable image(s): %s.", count, listed)
+
+    def _list_unreadable(self) -> str:
         return some(f"{name} ({why})" for name, why in list(self.unreadable.items()))
 
 
 WHOLE = "whole"
-Parts = Mapping[str, Callable[[], Dataset]]
+Parts = Mapping[str, Callable[[], Subset]]
 """What a path holds: a reader for each split, or one under `WHOLE`."""
 
 
-def probed(
-    source: str, records: Sequence[Record], classes: dict[int, str] | None = None
-) -> Dataset:
+def typical_size(dataset: Subset) -> tuple[float, float]:
+    """The width and height of an image of median area and median shape."""
+    sizes = np.array([record.size for record in dataset.records], float)
+    area, ratio = np.median(sizes.prod(axis=1)), np.median(sizes[:, 0] / sizes[:, 1])
+    return math.sqrt(area * ratio), math.sqrt(area / ratio)
+
+
+def probed(source: str, records: Sequence[Record], classes: dict[int, str] | None = None) -> Subset:
     """A dataset of those `records` whose image has a readable header, each with its size."""
 
     def probe(record: Record) -> Record | str:
         try:
-            size, turn = images.probe(record.image)
+            size, turn = _probe(record.image)
         except images.UNREADABLE as error:
             return images.reason(error)
         return dataclasses.replace(record, size=size, turn=turn)
 
-    dataset = Dataset(source, [], classes)
+    dataset = Subset(source, [], classes)
     for record, outcome in zip(records, in_parallel(probe, records), strict=True):
         if isinstance(outcome, str):
             dataset.unreadable[record.name] = outcome
@@ -212,6 +240,6 @@ def probed(
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """`function` of each item, in order. Threads hide a slow disk's latency."""
     chunks = [items[start : start + 64] for start in range(0, len(items), 64)]
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(min(max(processor.cores(), 2), _MOST_THREADS)) as pool:
         results = pool.map(lambda chunk: [function(item) for item in chunk], chunks)
         return [result for chunk in results for result in chunk]

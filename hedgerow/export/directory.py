@@ -12,14 +12,16 @@ from typing import Any
 import filelock
 
 from hedgerow import versions
+from hedgerow.configs import loading
 from hedgerow.errors import UserError
-from hedgerow.io.files import write_json
+from hedgerow.io import outputs
+from hedgerow.io.files import write_json, write_text
 
 REPORT = "report.json"
 CANDIDATES = ".candidates"
 """Where `compress` keeps its work, when it cannot keep it beside the export."""
 
-RUNS, RUNS_MARK = "runs", ".hedgerow-auto"
+RUNS, RUNS_MARK = "runs", outputs.AUTO_MARK
 """Where `auto` keeps its work, and the file in there that tells it from a user's own folder."""
 
 _DRAFT = ".hedgerow-draft"
@@ -47,17 +49,13 @@ def list_files(path: Path) -> list[str]:
     return sorted(_files(path))
 
 
-def run_of(path: Path) -> Path:
-    """`path`, or if that is an output of `auto`, the run that its file came from."""
-    account = (read_report(path) or {}).get("auto")
-    return path / account["run"] if account else path
-
-
 @contextlib.contextmanager
 def publishing(export: Path, path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Makes `path` a copy of `export`, with what the block adds to its folder and its report."""
     with replacing(path) as draft:
         shutil.copytree(export, draft, dirs_exist_ok=True)
+        config = loading.load(files=[export.resolve() / outputs.PARAMS])
+        write_text(draft / outputs.PARAMS, loading.dump(config, folder=path.resolve()))
         report = read_report(draft) or {}
         yield draft, report
         report["files"] = [name for name in list_files(draft) if name != REPORT]

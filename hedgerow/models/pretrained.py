@@ -84,7 +84,7 @@ def for_run(config: ExperimentConfig, run: RunDirectory, mode: str) -> Experimen
     task, source = config.task, str(absolute.init_checkpoint)
     starts = {source, absolute.fallback_checkpoint}
     task.override({"init_checkpoint": source, "fallback_checkpoint": absolute.fallback_checkpoint})
-    if run.is_ours() and RunDirectory.finished(run.path).checkpoints.steps():
+    if run.has_begun():
         begun = run.config().task
         first = begun.init_checkpoint or ""
         is_same = first in starts or (first.startswith(HUB) and first.partition("@")[0] in starts)
@@ -214,7 +214,7 @@ def _exists(source: str) -> bool:
 def _prefix(source: str) -> Path:
     path = storage.locate(source.removesuffix(".index"))
     if path.is_dir():
-        run = RunDirectory.finished(path)
+        run = RunDirectory.of_model(path)
         # Model Garden's folders may name their checkpoints otherwise, as `best_ckpt-7`.
         if not run.checkpoints.steps() and (state := tf.train.get_checkpoint_state(str(path))):
             return _prefix(state.model_checkpoint_path)

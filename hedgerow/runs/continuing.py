@@ -6,6 +6,7 @@ from typing import Any
 from hedgerow.configs import overrides, stored
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError, some
+from hedgerow.inference import exports
 from hedgerow.runs.directory import GARDEN_HINT, RunDirectory
 
 # These change what is logged or kept or where the work is done, and the weights only by rounding.
@@ -27,13 +28,15 @@ _HARMLESS = (
     "task.max_unreadable_fraction",
     "task.validation_data.global_batch_size",
     "task.test_data.",
+    "task.split_from",
 )
+# Data may move, where a stored split has shown that it is the same.
+_PLACES = re.compile(r"task\.(train|validation)_data\.(input_path|image_dir|mask_path)")
 
 
 def as_begun(run: RunDirectory, config: ExperimentConfig) -> ExperimentConfig:
     """`config`, with the defaults of the release that began the run, if it has begun."""
-    has_begun = run.is_ours() and RunDirectory.finished(run.path).checkpoints.steps()
-    return stored.as_begun(config, run.config()) if has_begun else config
+    return stored.as_begun(config, run.config()) if run.has_begun() else config
 
 
 def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) -> None:
@@ -44,6 +47,11 @@ def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) 
             f"--model_dir. {GARDEN_HINT}"
         )
     check_holds_no_others_files(run)
+    if exports.read_any_report(run.path) and not run.checkpoints.steps():
+        raise UserError(
+            f"{run.path} is an export, which training would spoil. Give a new --model_dir, and "
+            "the run that it came from, or an output of `auto`, as --start_from."
+        )
     if not RunDirectory.finished(run.path).checkpoints.steps():
         if run.results.exists() and run.best.steps():
             raise UserError(
@@ -67,7 +75,11 @@ def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) 
     for key in old | new:
         shared = re.sub(r"^stages\.\d+\.", "", key)
         differs = _movable(run, old.get(key)) != _movable(run, new.get(key))
-        if differs and (key in passed or not shared.startswith(harmless)):
+        if (
+            differs
+            and not (run.split.exists() and _PLACES.match(shared))
+            and (key in passed or not shared.startswith(harmless))
+        ):
             changed.setdefault(shared, key)
     if changes := [
         f"{key} was {old.get(key)!r:.60} and is now {new.get(key)!r:.60}"
@@ -76,13 +88,13 @@ def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) 
         raise UserError(
             f"{run.path} holds a run with other settings: {some(changes, 8)}. To go on with "
             f"it, pass --config_file={run.params}. To train its weights further under new "
-            f"settings, use a new --model_dir and task.init_checkpoint={run.path}."
+            f"settings, use a new --model_dir and --start_from={run.path}."
         )
 
 
 def check_holds_no_others_files(run: RunDirectory) -> None:
     """Refuses a folder that is no run, and has files of the names that a run writes."""
-    names = run.results, run.metrics, run.bindings, run.length, run.path / "report.html"
+    names = run.results, run.metrics, run.bindings, run.length, run.split, run.path / "report.html"
     taken = [path for path in names if path.exists()]
     if taken and not run.is_ours() and not run.read_results():
         raise UserError(

@@ -2,21 +2,22 @@
 
 import contextlib
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from hedgerow import versions
-from hedgerow.configs import loading
+from hedgerow.configs import loading, overrides
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.distributed import cluster
 from hedgerow.errors import UserError, some
-from hedgerow.io import files, locking, storage
+from hedgerow.inference import exports
+from hedgerow.io import files, locking, outputs, storage
 from hedgerow.runs.checkpoints import Checkpoints
 
 GARDEN_HINT = "Model Garden's checkpoints load as task.init_checkpoint."
+_DRAW_THE_SPLIT = "validation_fraction", "validation_seed", "group_by"
 
 
 class RunDirectory:
@@ -27,9 +28,10 @@ class RunDirectory:
         if self.path.is_file():
             raise UserError(f"{path} is not a folder. Give the run's directory.")
         storage.check_literal(self.path)
-        self.params = self.path / "params.yaml"
+        self.params = self.path / outputs.PARAMS
+        self.split = self.path / outputs.SPLIT
         self.bindings = self.path / "bindings.gin"
-        self.results = self.path / "results.json"
+        self.results = self.path / outputs.RESULTS
         self.metrics = self.path / "metrics.jsonl"
         self.length = self.path / "length.json"
         self.checkpoints = Checkpoints(self.path)
@@ -42,6 +44,11 @@ class RunDirectory:
         return next((stage for stage in run.stages()[::-1] if stage.checkpoints.steps()), run)
 
     @classmethod
+    def of_model(cls, path: str | Path) -> "RunDirectory":
+        """The same, where `path` may also be an output of `auto`, whose best run is meant."""
+        return cls.finished(winning_run(storage.locate(path)))
+
+    @classmethod
     def of_checkpoint(cls, prefix: Path) -> "RunDirectory":
         return cls(prefix.parents[1] if prefix.parent.name == "best" else prefix.parent)
 
@@ -50,7 +57,20 @@ class RunDirectory:
         return RunDirectory(self.path / "stages" / f"{number:02}-{name}")
 
     def config(self, params_overrides: Sequence[str] = ()) -> ExperimentConfig:
-        """The config that the run was trained with."""
+        """The config that the run was trained with, which follows the run's own split."""
+        config = self.stored_config(params_overrides)
+        stated = overrides.keys_in(params_overrides)
+        for key in (key for key in _DRAW_THE_SPLIT if f"task.{key}" in stated):
+            if getattr(config.task, key) != getattr(self.stored_config().task, key):
+                raise UserError(
+                    f"{self.path} keeps the split that it was trained with. Remove task.{key}."
+                )
+        if "task.split_from" not in stated:
+            config.task.split_from = str(self.path.absolute())
+        return config
+
+    def stored_config(self, params_overrides: Sequence[str] = ()) -> ExperimentConfig:
+        """The config as it is stored, for a new run to start from."""
         if not self.params.exists():
             raise UserError(
                 f"{self.path} is not a run: it has no params.yaml and no checkpoint to use. "
@@ -70,9 +90,11 @@ class RunDirectory:
         return config
 
     def is_ours(self) -> bool:
-        """Model Garden's runs have a params.yaml too."""
-        text = self.params.read_bytes() if self.params.exists() else b""
-        return re.search(rb"(?m)^\W{0,3}format_version:", text) is not None
+        return outputs.has_params(self.path)
+
+    def has_begun(self) -> bool:
+        """Whether the run, or one of its stages, has a checkpoint."""
+        return self.is_ours() and bool(self.finished(self.path).checkpoints.steps())
 
     def read_results(self) -> dict[str, Any]:
         """The last results written, if any."""
@@ -109,7 +131,9 @@ class RunDirectory:
 
     def record(self, config: ExperimentConfig, bindings: str) -> None:
         """Stores what is needed to repeat the run."""
-        files.write_text(self.params, loading.dump(config))
+        if config.task.split_from == str(self.path.absolute()):
+            config = config.replace(task={"split_from": self.stored_config().task.split_from})
+        files.write_text(self.params, loading.dump(config, folder=self.path))
         if bindings:
             files.write_text(self.bindings, bindings)
         else:
@@ -119,3 +143,12 @@ class RunDirectory:
         return [
             RunDirectory(path.parent) for path in sorted(self.path.glob("stages/*/params.yaml"))
         ]
+
+
+def winning_run(path: Path) -> Path:
+    """`path`, or if that is an output of `auto`, the run that its file came from."""
+    if not (account := (exports.read_any_report(path) or {}).get("auto")):
+        return path
+    if not (path / account["run"]).is_dir():
+        raise UserError(f"{path} has lost {account['run']}, which holds its weights. Restore it.")
+    return path / account["run"]

@@ -3,9 +3,7 @@
 import abc
 import functools
 import logging
-import os
 import re
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -22,8 +20,9 @@ from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
 from hedgerow.core.context import RunContext
 from hedgerow.core.task import Task
-from hedgerow.data import classes, intensity, unlabelled
+from hedgerow.data import intensity, unlabelled
 from hedgerow.data.cache import ImageCache
+from hedgerow.data.dataset import DataSet
 from hedgerow.data.feed import (
     EvaluationFeed,
     Example,
@@ -34,8 +33,7 @@ from hedgerow.data.feed import (
     decoding,
 )
 from hedgerow.data.lessons import AnswerFormat, Lessons, Taught
-from hedgerow.data.records import Dataset, Parts, Record
-from hedgerow.data.splits import Splits
+from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.graph import cpu_kernels, flat, narrowing
 from hedgerow.inference import images
@@ -53,24 +51,20 @@ _SIDE = re.compile(r"((?<![A-Za-z])(left|right|LEFT|RIGHT)|Left|Right)(?![a-z])"
 
 
 class ImageTask(Task):
-    """A task on image files. A subclass says how its labels are read, augmented and shown."""
+    """A task on image files. A subclass says how its labels are augmented and shown."""
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
         super().__init__(config, context)
         self._as_given = config.replace()
         settling.settle_paths(self.config)
-        self.splits = Splits(self.config, self.find_data, self.adapt)
+        self.data = DataSet(self.config)
         self.cache = ImageCache()
         # Apart, since training would fill the one before the first validation.
         self._evaluation_cache = ImageCache()
         self.lessons: Callable[[], Lessons] | None = None
 
     @abc.abstractmethod
-    def find_data(self, params: Any) -> Parts:
-        """What lies at `params.input_path`."""
-
-    @abc.abstractmethod
-    def fit_to_data(self, dataset: Dataset) -> None:
+    def fit_to_data(self, dataset: Subset) -> None:
         """Fills in the keys that are still unset."""
 
     @abc.abstractmethod
@@ -99,15 +93,13 @@ class ImageTask(Task):
     def draw_example(self, example: Example) -> Image.Image:
         """A training example with its labels drawn on."""
 
-    @abc.abstractmethod
-    def statistics(self, dataset: Dataset) -> dict[str, Any]:
-        """At least `classes`, which has a count for each class."""
+    def statistics(self, dataset: Subset) -> dict[str, Any]:
+        """Figures of a split that depend on the model, for `hedgerow data`."""
+        return {}
 
-    @functools.cached_property
+    @property
     def class_names(self) -> list[str]:
-        if self.config.class_names is not None:
-            return self.config.class_names
-        return self.choose_class_names(self.splits.raw(self.leading_data()))
+        return self.data.class_names
 
     @property
     def canvas(self) -> images.Size:
@@ -176,7 +168,7 @@ class ImageTask(Task):
             self.lessons().dataset if self.lessons and is_taught else self.dataset(params)
         ).records
 
-    def unlabelled(self) -> Dataset | None:
+    def unlabelled(self) -> Subset | None:
         """The unlabelled images, without those that another split has."""
         return self._unlabelled if self.config.unlabelled_data.input_path else None
 
@@ -192,30 +184,20 @@ class ImageTask(Task):
         """The boxes that `raw_outputs` are relative to."""
         raise UserError("--raw_outputs is for detectors only. Remove it.")
 
-    def choose_class_names(self, dataset: Dataset) -> list[str]:
-        """The classes, when the config does not list them."""
-        return classes.choose_names(dataset, self.config.model.num_classes)
-
-    def adapt(self, dataset: Dataset) -> Dataset:
-        """Checks a split's labels, and puts them in the model's terms."""
-        return classes.renumbered(dataset, self.class_names)
-
-    def dataset(self, params: DataConfig) -> Dataset:
-        dataset = self.splits.get(params)
+    def dataset(self, params: DataConfig) -> Subset:
+        dataset = self.data.get(params)
         if dataset is None:
             raise UserError(f"there is no {params.split} data. Set its input_path under `task`.")
         return dataset
 
     def has_data(self, params: DataConfig) -> bool:
-        return self.splits.get(params) is not None
+        return self.data.get(params) is not None
 
     def unreadable(self, params: DataConfig) -> Collection[str]:
         return self.dataset(params).unreadable
 
     def digest(self, params: DataConfig) -> str:
-        records = self.dataset(params).records if self.has_data(params) else []
-        names = "/".join(os.path.basename(record.name) for record in records)
-        return f"{len(records)}/{zlib.crc32(os.fsencode(names)):08x}"
+        return self.data.digest(params)
 
     def count_training_examples(self) -> int:
         return len(self.dataset(self.config.train_data).records)
@@ -225,8 +207,8 @@ class ImageTask(Task):
 
     def resolve(self, trainer: TrainerConfig) -> int | None:
         config = self.config
-        config.class_names, config.model.num_classes = self.class_names, len(self.class_names)
-        dataset = self.dataset(self.leading_data())
+        self.data.settle()
+        dataset = self.dataset(self.data.leading_params())
         if config.model.pixel_range == "auto":
             config.model.pixel_range = self._pixel_range(dataset)
         pretrained.settle(config)
@@ -238,8 +220,9 @@ class ImageTask(Task):
                 name: w for name, w in narrowed if weights.in_modules(name, modules)
             }
         # This also reads every split, so that its faults show before training.
-        self.splits.review(self.unlabelled())
-        count = sum(len(each.records) for each in (dataset, self.unlabelled()) if each)
+        others = self.unlabelled()
+        self.data.review([record.name for record in others.records] if others else ())
+        count = sum(len(each.records) for each in (dataset, others) if each)
         if not trainer.has_length:
             trainer.train_epochs = sizing.epochs(
                 count, self.training_window(self.canvas), config.sizing
@@ -263,7 +246,9 @@ class ImageTask(Task):
     def initialize(self, model: tf_keras.Model) -> bool:
         if not self.config.init_checkpoint:
             return False
-        names = self.class_names if self.leading_data().input_path else self.config.class_names
+        names = (
+            self.class_names if self.data.leading_params().input_path else self.config.class_names
+        )
         return pretrained.initialize(self.config, names, model, self._plain_model)
 
     def learning_rate_scales(
@@ -315,18 +300,13 @@ class ImageTask(Task):
 
         return self._evaluation_cache.get(record, load)
 
-    def leading_data(self) -> DataConfig:
-        """Training data, unless there is only validation data, as when given weights are scored."""
-        training, validation = self.config.train_data, self.config.validation_data
-        return validation if validation.input_path and not training.input_path else training
-
     @functools.cached_property
-    def _unlabelled(self) -> Dataset:
+    def _unlabelled(self) -> Subset:
         path, most_lost = (
             self.config.unlabelled_data.input_path,
             self.config.max_unreadable_fraction,
         )
-        return unlabelled.read(path, self.splits.every(), self.resizing.pixel_range, most_lost)
+        return unlabelled.read(path, self.data.every(), self.resizing.pixel_range, most_lost)
 
     def _load(self, record: Record, least_side: int | None = None) -> Image.Image:
         resizing = self.resizing
@@ -345,15 +325,17 @@ class ImageTask(Task):
         changes = {key: value for key, value in now.items() if before.get(key) != value}
         return own.replace(**overrides.nest(changes)) if changes else own
 
-    def _pixel_range(self, dataset: Dataset) -> Any:
+    def _pixel_range(self, dataset: Subset) -> Any:
         """A run that this one starts from has learned its own range, so that comes first."""
         theirs = pretrained.trained_with(self.config.init_checkpoint)
         same_data = theirs and theirs.train_data.input_path == self.config.train_data.input_path
         if theirs and (
-            theirs.model.pixel_range or same_data or not self.leading_data().is_training
+            theirs.model.pixel_range or same_data or not self.data.leading_params().is_training
         ):
             return theirs.model.pixel_range
-        return intensity.used_range(dataset)
+        if used := intensity.used_range(dataset.records):
+            logger.info("The 16-bit images use %d to %d, which the model gets as 0 to 255.", *used)
+        return used
 
     def _plain_model(self) -> tf_keras.Model:
         decay = self.config.losses.l2_weight_decay * self.config.losses.loss_weight
@@ -362,7 +344,7 @@ class ImageTask(Task):
     def _resolve_if_needed(self) -> None:
         """Lets a config that leaves its classes or its size to the data be used as it is."""
         model = self.config.model
-        if not (model.num_classes and model.input_size) and self.leading_data().input_path:
+        if not (model.num_classes and model.input_size) and self.data.leading_params().input_path:
             self.resolve(TrainerConfig())
 
     def _frozen_layers(self, model: tf_keras.Model) -> Iterator[tf_keras.layers.Layer]:
@@ -382,6 +364,6 @@ class ImageTask(Task):
             ):
                 yield node.layer
 
-    def _feed_arguments(self, params: DataConfig) -> tuple[Dataset, int, float]:
+    def _feed_arguments(self, params: DataConfig) -> tuple[Subset, int, float]:
         batch_size = params.global_batch_size or self.config.train_data.global_batch_size
         return self.dataset(params), batch_size, self.config.max_unreadable_fraction

@@ -3,22 +3,12 @@
 import logging
 import math
 
-import numpy as np
-
 from hedgerow.configs.segmentation import SegmentationData, SemanticSegmentationConfig
 from hedgerow.configs.task import Sizing
-from hedgerow.data.records import Dataset
 
 logger = logging.getLogger(__name__)
 
 _LEAST_EPOCHS = 2
-
-
-def typical_size(dataset: Dataset) -> tuple[float, float]:
-    """The width and height of an image of median area and median shape."""
-    sizes = np.array([record.size for record in dataset.records], float)
-    area, ratio = np.median(sizes.prod(axis=1)), np.median(sizes[:, 0] / sizes[:, 1])
-    return math.sqrt(area * ratio), math.sqrt(area / ratio)
 
 
 def input_size(width: float, height: float, area: float) -> list[int]:

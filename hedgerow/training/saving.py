@@ -36,9 +36,6 @@ class Saver:
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self._circumstances = runtime.circumstances(trainer.config.runtime)
-        self._circumstances["the data's digest"] = trainer.task.digest(
-            trainer.task.config.train_data
-        )
         self._teachers = [
             hashlib.sha256(source.with_name(f"{source.name}.index").read_bytes()).hexdigest()
             for technique in trainer.task.techniques

@@ -22,7 +22,7 @@ from hedgerow.runs import checkpoints, continuing
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.training.evaluator import Evaluator
-from hedgerow.workflows import resolving
+from hedgerow.workflows import resolving, run_data
 from hedgerow.workflows.report import page
 
 logger = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def run(
     with directory.claimed():
         bindings = gin.config_str().strip()
         cluster.on_chief(lambda: continuing.check_continues(directory, config, bindings))
-        cluster.on_chief(lambda: directory.record(config, bindings))
+        cluster.on_chief(lambda: run_data.record(directory, config, task, bindings))
         first = attempts.first()
         if keys.mode == "adaptive_compression_level":
             try:
@@ -184,7 +184,9 @@ class _Attempts:
                 ):
                     shutil.copyfileobj(a, b)
             scoring = {"score_test_data": self.config.trainer.score_test_data}
-            last.record(source.config().replace(trainer=scoring), "")
+            last.record(source.stored_config().replace(trainer=scoring), "")
+            if source.split.exists():
+                files.write_text(last.split, source.split.read_text())
             checkpoints.point_at(self.directory.path, [last.path / prefix.name])
 
         cluster.on_chief(copy)

@@ -22,7 +22,7 @@ def analyze(model_dir: Path, checkpoint: str | None = None) -> dict[str, Any]:
         if checkpoint:
             raise UserError(f"{model_dir} has one set of weights. Remove --checkpoint.")
         return _of_file(model_dir)
-    run = RunDirectory.finished(model_dir)
+    run = RunDirectory.of_model(model_dir)
     config = run.config()
     model = opening.load_model(resolving.task_of(config), run.find_checkpoint(checkpoint)[1])
     costs = cost.by_layer(model)

@@ -30,13 +30,13 @@ from hedgerow.graph import cost, folding, quantizers, rounding
 from hedgerow.inference.codecs import Description, DetectionCodec
 from hedgerow.inference.runtimes import timing
 from hedgerow.inference.runtimes.runtime import Runtime
-from hedgerow.io import files
+from hedgerow.io import files, outputs
 from hedgerow.models.zoo import starting
 from hedgerow.privacy import ledger
 from hedgerow.runs import checkpoints, notes, opening, weights
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks.image_task import ImageTask
-from hedgerow.workflows import predictors, resolving, trained
+from hedgerow.workflows import predictors, resolving, run_data, trained
 from hedgerow.workflows.export_check import Baseline
 from hedgerow.workflows.export_images import ExportImages
 from hedgerow.workflows.predictors import Predictor
@@ -58,7 +58,7 @@ def export(
     checkpoint: str | None = None,
 ) -> Report:
     """Writes the export's folder, and returns what its `report.json` holds."""
-    run = RunDirectory.finished(directory.run_of(model_dir))
+    run = RunDirectory.of_model(model_dir)
     config = run.config(overrides)
     step, prefix = run.find_checkpoint(checkpoint)
     directory.check_replaceable(output, model_dir)
@@ -77,7 +77,9 @@ def export(
     target = TARGETS[options.target](task.codec)
     job = _Export(task, opening.load_model(task, prefix), options, images, target)
     with directory.replacing(output) as draft:
-        files.write_text(draft / "params.yaml", loading.dump(config))
+        params = loading.dump(config.replace(task={"split_from": None}), folder=output.resolve())
+        files.write_text(draft / outputs.PARAMS, params)
+        run_data.copy_to_export(run, draft, is_private=bool(privacy))
         files.write_text(draft / "labels.txt", directory.label_lines(task.class_names))
         if options.raw_outputs or job.ends_before_boxes:
             np.save(draft / "anchors.npy", task.raw_anchors())
@@ -101,6 +103,7 @@ def export(
             "step": step,
             "weights_sha256": weights.sha256(job.model),
             **privacy,
+            **run_data.summary(draft),
             **trained.category_ids(task, run.read_results()),
             **_sizes(stored),
             **baseline.compare(figures, options.max_drop, job.advice),

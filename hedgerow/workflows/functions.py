@@ -24,6 +24,7 @@ Options = TypeVar("Options", ExportOptions, CompressOptions)
 def evaluate(
     model: Location,
     *,
+    data: Location | Sequence[Location] = (),
     params_override: Override | Sequence[Override] = (),
     checkpoint: str | int | None = None,
 ) -> dict[str, Any]:
@@ -31,6 +32,7 @@ def evaluate(
 
     Args:
         model: A run's or an export's directory, or another program's ONNX or LiteRT classifier.
+        data: Other images to score on, or a list of such sources.
         params_override: As the flag, or a dictionary of keys.
         checkpoint: `best` or a step; by default the latest.
 
@@ -38,9 +40,10 @@ def evaluate(
         What `hedgerow evaluate --json` prints.
 
     Example:
-        hedgerow.evaluate("run", params_override={"task.test_data.input_path": "new_photos"})
+        hedgerow.evaluate("run", data="new_photos")
     """
-    arguments = _located(model), _texts(params_override), _text(checkpoint)
+    paths = [str(each) for each in ([data] if isinstance(data, str | os.PathLike) else data)]
+    arguments = _located(model), _texts(params_override), _text(checkpoint), paths
     from hedgerow.workflows.evaluate import evaluate
 
     return evaluate(*arguments)

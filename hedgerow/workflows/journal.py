@@ -73,7 +73,7 @@ class Journal:
             self.unfinished = None
             self._write()
 
-    def _check_rows(self) -> None:
+    def _check(self, stored: Row) -> None:
         """Raises `KeyError` or `TypeError` if a stored row lacks what is needed of it."""
 
     def _read(self) -> None:
@@ -83,7 +83,7 @@ class Journal:
             if not changed:
                 self.rows, self.unfinished = stored["candidates"], stored["unfinished"]
                 self._since -= stored["unfinished_seconds"]
-                self._check_rows()
+                self._check(stored)
         except UserError:
             raise
         except (ValueError, KeyError, TypeError, AttributeError):

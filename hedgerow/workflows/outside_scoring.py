@@ -47,7 +47,7 @@ def open_classifier(path: Path, overrides: Sequence[str]) -> tuple[Predictor, st
     }
     config = loading.load("classification", [], [json.dumps({"task": keys}), *overrides])
     task = resolving.as_image_task(resolving.task_of(config))
-    if not task.leading_data().input_path:
+    if not task.data.leading_params().input_path:
         raise UserError(
             f"{path} does not say where its data lies. Pass "
             "--params_override=task.validation_data.input_path=PATH."
@@ -65,7 +65,7 @@ def open_classifier(path: Path, overrides: Sequence[str]) -> tuple[Predictor, st
 
 def _likeliest_scaling(model: Model, task: ImageTask) -> str:
     """On training images if there are any, and never on test images."""
-    feed = task.evaluation_feed(task.leading_data())
+    feed = task.evaluation_feed(task.data.leading_params())
     records = feed.dataset.records
     order = Order(len(records), seed=0)
     chosen = (order[position] for position in range(min(len(records), _IMAGES_FOR_SCALING)))

@@ -17,8 +17,9 @@ from hedgerow.errors import RunError, UserError
 from hedgerow.inference import video
 from hedgerow.inference.results import Classification, Result, Segmentation
 from hedgerow.inference.sources import Given, UnreadableError
+from hedgerow.io.outputs import PREDICTIONS
 from hedgerow.workflows import coco_ids, coco_output, loading
-from hedgerow.workflows.prediction_folder import PICTURES, PREDICTIONS, PredictionFolder
+from hedgerow.workflows.prediction_folder import PICTURES, PredictionFolder
 
 logger = logging.getLogger(__name__)
 
@@ -154,7 +155,6 @@ def _find_images(source: Path, folder: PredictionFolder) -> dict[Path, Path]:
     """Each image, and its name relative to `source`."""
     if source.is_file():
         return {source: Path(source.name)}
-    # An earlier prediction's pictures may lie inside the input.
     found, videos = (
         [file for file in files if not _is_picture_of(folder, file)]
         for files in (layout.files_below(source), layout.files_below(source, video.SUFFIXES))

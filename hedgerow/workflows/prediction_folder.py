@@ -14,11 +14,11 @@ from PIL import Image
 from hedgerow.errors import UserError
 from hedgerow.inference.video import BrokenVideoError
 from hedgerow.io import files
+from hedgerow.io.outputs import PREDICTING, PREDICTIONS
 
-PREDICTIONS = "predictions.jsonl"
 PICTURES = ("masks", "overlays")
 # After a kill it also marks the pictures as ours. The next command clears it away.
-_DRAFTS = ".predicting"
+_DRAFTS = PREDICTING
 # These would fail every other picture too.
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 

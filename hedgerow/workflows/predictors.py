@@ -109,5 +109,6 @@ def open_model(
     config = read(overrides)
     if config.task.model != own.task.model:
         raise UserError(f"the model in {path} is fixed. Override task.model, and export again.")
+    config.task.split_from = config.task.split_from or str(path.absolute())
     task = resolving.as_image_task(resolving.task_of(config))
     return config, Predictor(task, model.runtime, codec=model.codec)

@@ -37,7 +37,7 @@ def sensitivity(
     checkpoint: str | None = None,
 ) -> dict[str, Any]:
     """Writes `sensitivity.csv`, `sensitivity.png` and `suggested.yaml`. Losses are in points."""
-    run = RunDirectory.finished(model_dir)
+    run = RunDirectory.of_model(model_dir)
     config = run.config(overrides)
     if output.is_file():
         raise UserError(f"{output} is a file. Give a folder as --output.")
@@ -101,6 +101,7 @@ def _suggestion(config: ExperimentConfig, prefix: Path, rows: list[Row], limit: 
     keys["task"] |= {
         "init_checkpoint": str(prefix.absolute()),
         "init_checkpoint_modules": "all",
+        "split_from": None,
         "techniques": techniques,
     }
     keys["task"]["model"]["widths"] = {}

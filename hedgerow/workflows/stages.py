@@ -16,7 +16,7 @@ from hedgerow.privacy import ledger, staging
 from hedgerow.runs import checkpoints, continuing
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
-from hedgerow.workflows import resolving
+from hedgerow.workflows import resolving, run_data
 from hedgerow.workflows.report import page
 
 logger = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ def run(
     with directory.claimed():
         bindings = gin.config_str().strip()
         cluster.on_chief(lambda: continuing.check_continues(directory, config, bindings))
-        cluster.on_chief(lambda: directory.record(config, bindings))
+        cluster.on_chief(lambda: run_data.record(directory, config, task, bindings))
         done = {}
         for number, (name, own) in enumerate(zip(names, own_configs, strict=True)):
             logger.info("Stage %d of %d: %s.", number + 1, len(names), name)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hedgerow import versions
-from hedgerow.configs import exp_factory, loading, overrides, yaml_text
+from hedgerow.configs import exp_factory, loading, overrides, stored_paths, yaml_text
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.values import make_paths_absolute
 
@@ -18,7 +18,7 @@ _OF_THE_NETWORK = re.compile(r"task\.(model\.(backbone|decoder)|techniques|init_
 
 def config_for(params: Path, task: str, params_overrides: Sequence[str]) -> ExperimentConfig:
     """The starter of `task` that knows most of the keys in the file `params`, with their values."""
-    values = yaml_text.read(params).value
+    values = stored_paths.absolute(yaml_text.read(params).value, params.parent)
     values = versions.CONFIG.upgrade(values if isinstance(values, dict) else {}, params)
     stored = overrides.unnest({"task": values.get("task"), "runtime": values.get("runtime")})
     known = {

@@ -30,7 +30,7 @@ from hedgerow.tasks.image_task import ImageTask
 from hedgerow.training import saving
 from hedgerow.training.loop import Progress, TrainingLoop
 from hedgerow.training.trainer import Trainer
-from hedgerow.workflows import accuracy_aware, pacing, resolving, stages, trained
+from hedgerow.workflows import accuracy_aware, pacing, resolving, run_data, stages, trained
 from hedgerow.workflows.report import command as reports
 
 logger = logging.getLogger(__name__)
@@ -100,6 +100,7 @@ def run_experiment(
         devices.distribution_strategy = "mirrored"
     with strategies.distributed(devices):
         config = pretrained.for_run(config, directory, mode)
+        config = run_data.with_own_split(config, directory, trains=mode.startswith("train"))
         if config.accuracy_aware and mode.startswith("train"):
             return accuracy_aware.run(config, directory, run_one)
         if config.stages or config.accuracy_aware:
@@ -131,7 +132,7 @@ class _Run:
             logger.warning("There is no validation data, so nothing will measure this model.")
         runtime.warn_of_lost_speed(self.config.runtime)
         loop = self._build_loop(validates=mode == "train_and_eval")
-        cluster.on_chief(lambda: self.directory.record(self.config, bindings))
+        cluster.on_chief(lambda: run_data.record(self.directory, self.config, self.task, bindings))
         cluster.on_chief(lambda: pacing.record(self.directory, minutes))
         with cluster.failing_together():
             if not self.directory.params.exists():
@@ -240,7 +241,7 @@ class _Run:
         known = self.directory.read_results()
         same = known.get("weights_sha256") == results["weights_sha256"]
         results = versions.RESULTS.stamp((known if same else {}) | results)
-        results |= trained.category_ids(self.task, results)
+        results |= trained.category_ids(self.task, results) | run_data.summary(self.directory.path)
         if same and "validation" in known and self._validates_on_other_data():
             logger.info("%s keeps its figures: these are of other data.", self.directory.results)
             return results

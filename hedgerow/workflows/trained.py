@@ -47,7 +47,6 @@ def category_ids(task: Task, known: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(task, DenseTask):
         return {}
     try:
-        own = task.splits.raw(task.leading_data()).category_ids or {}
+        return {coco_ids.KEY: task.data.category_ids()}
     except UserError:  # A model may be scored and exported away from its training data.
         return {}
-    return {coco_ids.KEY: {name: own[name] for name in task.class_names if name in own}}

@@ -1,13 +1,8 @@
 """The audit's parts, against brute force and on cases made by hand."""
 
-import io
-
 import numpy as np
 import pytest
-from PIL import Image, ImageEnhance
-from scipy import ndimage
 from sklearn.linear_model import Ridge
-from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hedgerow.data.readers.outlines import polygons
@@ -16,58 +11,8 @@ from hedgerow.inference import images
 from hedgerow.inference.patches import Patch
 from hedgerow.inference.results import Detections
 from hedgerow.inference.thresholds import Thresholds
-from hedgerow.workflows.audit import boxes, duplicates, labels, neighbours, outlines
+from hedgerow.workflows.audit import boxes, labels, outlines
 from hedgerow.workflows.audit.findings import Item
-
-
-@pytest.mark.parametrize(("count", "least"), [(2, 1), (6, 1), (300, 1), (3000, 0.97)])
-def test_neighbours_agree_with_brute_force(count, least):
-    random = np.random.default_rng(0)
-    vectors = random.normal(size=(count, 8)) @ random.normal(size=(8, 64))
-    rows, similarities = neighbours.nearest(vectors, 5)
-    search = NearestNeighbors(n_neighbors=min(5, count - 1), metric="cosine").fit(vectors)
-    distances, expected = search.kneighbors()
-    assert np.mean(rows == expected) >= least
-    np.testing.assert_allclose(
-        similarities[rows == expected], 1 - distances[rows == expected], atol=1e-5
-    )
-
-
-def _texture(seed):
-    noise = ndimage.gaussian_filter(
-        np.random.default_rng(seed).normal(size=(240, 330, 3)), (4, 4, 1)
-    )
-    return Image.fromarray((128 + 40 * noise / noise.std()).clip(0, 255).astype(np.uint8))
-
-
-def _recompressed(image):
-    image.save(file := io.BytesIO(), "JPEG", quality=25)
-    return Image.open(file)
-
-
-def _with_a_small_object(image):
-    image.paste("black", (100, 100, 120, 120))
-    return image
-
-
-@pytest.mark.parametrize(
-    ("change", "is_copy"),
-    [
-        (lambda image: image.resize((100, 100)), True),
-        (_recompressed, True),
-        (lambda image: ImageEnhance.Brightness(image).enhance(0.85), True),
-        *((lambda image, turn=turn: image.transpose(turn), True) for turn in Image.Transpose),
-        (lambda image: Image.fromarray(np.roll(image, 6, axis=1)), False),
-        (lambda image: Image.fromarray(np.asarray(image)[..., ::-1]), False),
-        (_with_a_small_object, False),
-    ],
-)
-def test_a_copy_is_told_from_a_next_frame(change, is_copy):
-    pictures = _texture(0), _texture(1), change(_texture(0))
-    sources = (images.Row(np.asarray(picture)[None], 0) for picture in pictures)
-    items = [Item("", "train", Record("", source)) for source in sources]
-    found = duplicates.pairs(items, np.stack([*map(duplicates.signature, items)]))
-    assert [pair[:2] for pair in found] == [(0, 2)] * is_copy
 
 
 def test_scores_are_those_of_a_fit_without_the_image_and_its_copies():

@@ -19,7 +19,6 @@ from hedgerow.workflows import pacing
 from hedgerow.workflows.auto import account
 from hedgerow.workflows.auto.command import auto
 from hedgerow.workflows.auto.journal import Journal
-from hedgerow.workflows.auto.starter import Starter
 from tests import toy
 
 STARTERS = {"classification": "classification", "segmentation": "mobile_segmentation"}
@@ -45,7 +44,7 @@ def test_a_stopped_command_goes_on_and_its_config_repeats_the_winner(
 ):
     monkeypatch.setattr(account, "_doubts", lambda *_: None)
     data, output = toy_data["classification"], tmp_path / "out"
-    options = AutoOptions(data=str(data), params_override=[tiny("classification")])
+    options = AutoOptions(data=[str(data)], params_override=[tiny("classification")])
 
     def stop_the_second(progress):
         if progress.total > 30 and progress.step > progress.total / 2:
@@ -87,7 +86,7 @@ def test_a_late_run_ends_early_and_its_config_still_repeats_it(toy_data, tmp_pat
     monkeypatch.setattr(account, "_doubts", lambda *_: None)
     monkeypatch.setattr(loop, "_SECONDS_PER_STRETCH", 0)
     data, output = toy_data["classification"], tmp_path / "out"
-    options = AutoOptions(data=str(data), params_override=[tiny("classification")])
+    options = AutoOptions(data=[str(data)], params_override=[tiny("classification")])
 
     def use_up_the_time(_):
         monkeypatch.setattr(Journal, "seconds_left", 0)
@@ -132,15 +131,33 @@ def test_a_hopeless_limit_is_refused_and_leaves_nothing(cli, toy_data, tmp_path)
     assert not any(tmp_path.iterdir())
 
 
-def test_corrected_labels_make_it_another_request(toy_data, tmp_path):
-    data = shutil.copytree(toy_data["detection"], tmp_path / "🌸 data")
-    options = AutoOptions(data=str(data), params_override=[tiny("detection")])
-    before = Starter(options).digest()
-    assert Starter(options).digest() == before
-    labels = json.loads((data / "instances_train.json").read_text())
-    labels["annotations"][0]["bbox"][0] += 1
-    (data / "instances_train.json").write_text(json.dumps(labels))
-    assert Starter(options).digest() != before
+def test_week_two(cli, toy_data, tmp_path, monkeypatch):
+    """Moved data is the same data, changed data is refused, and `--start_from` takes it."""
+    monkeypatch.setattr("hedgerow.workflows.auto.policy._LONGEST", 1)
+    monkeypatch.setattr(account, "_doubts", lambda *_: None)
+    data, first, second = tmp_path / "🌸 data", tmp_path / "first", tmp_path / "second"
+    shutil.copytree(toy_data["classification"] / "train", data)
+    red = (data / "red").rename(tmp_path / "red")
+    keys = f"--params_override={tiny('classification')}"
+    assert cli("auto", f"--data={data}", f"--output={tmp_path / 'a'}", keys).status == 0
+    (tmp_path / "a").rename(first)
+    data, before = data.rename(tmp_path / "moved"), rows(first)
+    again = cli("auto", f"--data={data}", f"--output={first}", keys)
+    assert (again.status, rows(first)) == (0, before), again.err
+    assert cli("report", f"--model_dir={first}").status == 0
+
+    red.rename(data / "red")
+    refused = cli("auto", f"--data={data}", f"--output={first}", keys)
+    assert refused.status == 2
+    assert "16 image(s) are new" in refused.err and f"--start_from={first}" in refused.err
+
+    done = cli("auto", f"--data={data}", f"--output={second}", f"--start_from={first}")
+    assert done.status == 0, done.err
+    old, new = (toy.split_of(output) for output in (first, second))
+    assert old.items() < new.items()
+    assert sum(new[file] == "validation" for file in new if file.startswith("red/")) in (3, 4)
+    assert hedgerow.load(second).names == toy.NAMES
+    assert toy.results(second / "runs" / "1")["start"]["name"] == str(first / "runs" / "1")
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "runs/mine/params.yaml", "report.html"])
@@ -179,11 +196,12 @@ def test_a_detector_learns_from_unlabelled_images_through_a_run(cli, toy_data, t
     done = cli("auto", *flags, f"--output={tmp_path / 'out'}", f"--unlabelled={tmp_path / 'more'}")
     assert done.status == 0, done.err
     first, second = rows(tmp_path / "out")[1:3]
-    assert (first["teacher"], second["teacher"]) == (
-        None,
-        str(tmp_path / "out" / "runs" / "1-int8"),
-    )
-    assert (tmp_path / "out" / "runs" / "2" / "teacher_answers.npz").exists()
+    assert (first["teacher"], second["teacher"]) == (None, "1-int8")
+    moved = (tmp_path / "out").rename(tmp_path / "moved")
+    assert (moved / "runs" / "2" / "teacher_answers.npz").exists()
+    (taught,) = loading.load(files=[moved / "runs" / "2" / "params.yaml"]).task.techniques
+    assert taught.teacher == str(moved / "runs" / "1-int8")
+    assert hedgerow.export_model(moved / "runs" / "2", tmp_path / "again", format="weights")
 
 
 @pytest.mark.slow

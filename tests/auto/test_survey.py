@@ -26,8 +26,10 @@ def survey(toy_data, tmp_path, monkeypatch):
 
     def make(**limits):
         large = ["task.sizing.min_area=50176"]
-        options = AutoOptions(data=str(toy_data["classification"]), params_override=large, **limits)
-        starter = Starter(options)
+        options = AutoOptions(
+            data=[str(toy_data["classification"])], params_override=large, **limits
+        )
+        starter = Starter(options, tmp_path)
         return Survey(starter, Journal(tmp_path, starter, time.monotonic()))
 
     monkeypatch.setattr(pretrained, "settle", lambda config: None)

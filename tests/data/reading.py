@@ -56,7 +56,7 @@ class Read:
         return [" ".join(split) for split in (self.train, self.validation, self.test)]
 
     def records(self, split):
-        dataset = self.task.splits.get(getattr(self.config.task, f"{split}_data"))
+        dataset = self.task.data.get(getattr(self.config.task, f"{split}_data"))
         return dataset.records if dataset else []
 
     def _labels(self, split):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hedgerow import UserError
 from hedgerow.configs import loading
 from hedgerow.data import tfexample_utils
-from hedgerow.data.readers import builtin, tfrecords
+from hedgerow.data.readers import builtin, tfrecord_index
 from hedgerow.inference import images
 from hedgerow.workflows import resolving
 from tests import toy
@@ -160,7 +160,7 @@ def test_cifar(tmp_path, name, coarse):
 )
 def test_npz(tmp_path, arrays):
     np.savez(tmp_path / "data.npz", **arrays)
-    labels, pixels = read(tmp_path / "data.npz")
+    labels, pixels = read(tmp_path / "data.npz", "task.group_by=none")
     assert labels == ["1", "0", "2", "1"]
     np.testing.assert_array_equal(pixels, PIXELS)
 
@@ -186,13 +186,13 @@ def _shards(root):
 
 def test_tfrecords_are_indexed_once(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setattr(tfrecords, "_CACHE_FROM_BYTES", 0)
+    monkeypatch.setattr(tfrecord_index, "_CACHE_FROM_BYTES", 0)
     pattern = _shards(tmp_path)
     for _ in range(2):
         labels, pixels = read(pattern)
         assert labels == ["1", "0", "2", "1"]
         np.testing.assert_array_equal(pixels, PIXELS)
-        monkeypatch.setattr(tfrecords, "_scan", None)
+        monkeypatch.setattr(tfrecord_index, "_scan", None)
 
 
 def test_faults_of_tfrecords_are_named(tmp_path):
@@ -307,5 +307,7 @@ def test_rare_classes_do_not_drain_another_into_the_hold_out(tmp_path):
         images=np.resize(PIXELS, (50, 32, 32, 3)),
         labels=np.arange(50).clip(max=40),
     )
-    held = read(tmp_path / "a.npz", "task.validation_fraction=0.2", split="validation")[0]
+    held = read(
+        tmp_path / "a.npz", "task.validation_fraction=0.2,task.group_by=none", split="validation"
+    )[0]
     assert held == ["40", "40"]

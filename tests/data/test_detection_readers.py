@@ -20,6 +20,8 @@ TRUTH = [[("dog", [10, 8, 40, 30]), ("cat", [50, 20, 90, 60])], [], [("cat", [1,
 
 def read(path, *overrides, split="train"):
     keys = f"task.train_data.input_path={path},task.validation_fraction=0"
+    # Every image here is the same photo.
+    keys += ",task.group_by=none"
     config, task = resolving.resolve_with_task(loading.load("detection", [], [keys, *overrides]))
     return [
         [

@@ -9,9 +9,7 @@ from hedgerow.configs.classification import MixupAndCutmix, RandAugment
 from hedgerow.data import augment
 from hedgerow.data.feed import TrainingFeed
 from hedgerow.data.order import Order
-from hedgerow.data.records import Dataset, Record
-from hedgerow.data.splits import hold_out
-from hedgerow.inference import images
+from hedgerow.data.records import Record, Subset
 from hedgerow.inference.geometry import Placement
 from hedgerow.workflows import resolving
 from tests import toy
@@ -29,23 +27,6 @@ def test_each_epoch_has_every_example_once(count, seed, epoch, sequential):
 def test_sequential_data_is_read_from_few_blocks_at_a_time():
     order = Order(102_400, 0, sequential=True)
     assert len({order[position] // 256 for position in range(8192)}) == 32
-
-
-def test_a_hold_out_takes_its_share_of_each_class():
-    labels = [0] * 100 + [1] * 20 + [2]
-    dataset = Dataset("", [Record(str(n), None, label=label) for n, label in enumerate(labels)])
-    kept, held = hold_out(dataset, 0.25, seed=0)
-    assert np.bincount([record.label for record in held.records]).tolist() == [25, 5]
-    assert sorted(kept.records + held.records, key=lambda r: int(r.name)) == dataset.records
-    assert held.records != hold_out(dataset, 0.25, seed=1)[1].records
-
-
-def test_a_hold_out_stays_when_a_file_is_added():
-    def held(numbers):
-        records = [Record(f"{n}.png", images.File(f"{n}.png"), label=0) for n in numbers]
-        return {record.name for record in hold_out(Dataset("", records), 0.2, 0)[1].records}
-
-    assert len(held(range(1, 101)) & held(range(101))) >= 19
 
 
 def _batches(path, count, *, first=0, seed=0, context=None):
@@ -75,7 +56,7 @@ def test_no_tuner_thread_can_keep_a_finished_run_waiting(toy_data):
 
 @pytest.mark.parametrize("seed", [0, 2**32 - 1, 2**32 + 5])
 def test_an_example_draws_the_numbers_that_released_runs_drew(seed):
-    dataset = Dataset("", [Record("a", None)])
+    dataset = Subset("", [Record("a", None)])
     feed = TrainingFeed(dataset, 4, 0.0, seed, lambda *_: {})
     expected = [np.random.default_rng([seed, 0, n, 1]).integers(2**31) for n in range(8, 12)]
     assert feed.batch(2)["key"].tolist() == expected

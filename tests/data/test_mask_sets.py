@@ -89,7 +89,7 @@ def test_a_colour_tables_broken_row_is_no_class(tmp_path, row):
 
 def roboflow(root, split, mask, *names):
     rows = "".join(f"\n{value}, {name}" for value, name in enumerate(names))
-    files = {"a_jpg.rf.1f.jpg": None, "a_jpg.rf.1f_mask.png": mask}
+    files = {f"{split}_jpg.rf.1f.jpg": None, f"{split}_jpg.rf.1f_mask.png": mask}
     write(
         root,
         {

@@ -11,8 +11,9 @@ from pycocotools.coco import COCO
 
 from hedgerow import Sample, UserError, register_reader
 from hedgerow.configs.detection import DetectionData
-from hedgerow.data import keypoints
-from hedgerow.data.readers import detection, registry
+from hedgerow.data import keypoints, sources
+from hedgerow.data.readers import registry
+from hedgerow.data.readers.request import Request
 from tests.data.reading import BOX, SIZE, YOLO_BOX, Read, coco, cvat, labelme, voc, warned, write
 
 TRIANGLE = [8, 6, 24, 6, 8, 18]
@@ -23,7 +24,8 @@ POSE = "train: .\nnames: [tube]\nkpt_shape: [2, 3]\n"
 def read(root, wants, files=None):
     if files:
         write(root, {"a.png": None} | files)
-    parts = detection.find(DetectionData(input_path=str(root)), wants=wants)
+    request = Request("detection", DetectionData(input_path=str(root)), wants=wants)
+    parts = sources.find_labelled(request)[0].parts
     return (parts.get("train") or next(iter(parts.values())))()
 
 

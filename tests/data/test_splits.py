@@ -242,15 +242,16 @@ def test_splits_given_apart_account_for_their_files_together(tmp_path, caplog):
     assert not warned(caplog)
 
 
-def test_the_same_bytes_in_two_splits_draw_a_warning(tmp_path, caplog):
+def test_the_same_bytes_in_two_splits_are_not_trained_on(tmp_path, caplog):
     write(tmp_path, "train/cat/0.png train/dog/0.png val/cat/0.png test/cat/0.png")
     Read("classification", tmp_path)
     assert not warned(caplog)
     shutil.copy(tmp_path / "train/dog/0.png", tmp_path / "val/cat/renamed.png")
     shutil.copy(tmp_path / "val/cat/0.png", tmp_path / "test/cat/1.png")
-    Read("classification", tmp_path)
+    write(tmp_path, "train/dog/1.png")
+    assert list(Read("classification", tmp_path).train) == ["train/cat/0.png", "train/dog/1.png"]
     first, second = warned(caplog).splitlines()
-    assert first.startswith("1 validation image(s) are also trained on")
+    assert first.startswith("1 training image(s) are copies of validation or test images")
     assert "renamed.png" in first and "dog/0.png" in first
     assert second.startswith("1 test image(s) are also in the validation data")
 
@@ -267,7 +268,7 @@ def test_the_same_bytes_are_found_in_arrays_and_tfrecords(tmp_path, caplog):
     tfexample_utils.dump_to_tfrecord(tmp_path / "train.tfrecord", examples[:2])
     tfexample_utils.dump_to_tfrecord(tmp_path / "val.tfrecord", examples[1:])
     Read("classification", tmp_path)
-    assert warned(caplog).count("1 validation image(s) are also trained on") == 2
+    assert warned(caplog).count("1 training image(s) are copies") == 2
 
 
 @pytest.mark.parametrize(
@@ -288,7 +289,7 @@ def test_the_same_bytes_are_found_in_arrays_and_tfrecords(tmp_path, caplog):
 def test_public_sets_draw_no_warning(shared, caplog, task, name, keys, counts):
     read = Read(task, shared / name, "", keys)
     assert [len(read.records(split)) for split in ("train", "validation", "test")] == counts
-    assert not warned(caplog)
+    assert ("share a video" in warned(caplog)) if name == "camvid" else not warned(caplog)
 
 
 @pytest.mark.parametrize(

@@ -6,14 +6,14 @@ from hedgerow import UserError
 from hedgerow.data import unlabelled
 from hedgerow.data.feed import TaughtFeed
 from hedgerow.data.lessons import Lessons
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.inference import images
 from tests import toy
 
 
 def _split(folder, pictures):
     files = [toy.save(folder / f"{n}.png", picture) for n, picture in enumerate(pictures)]
-    return Dataset(str(folder), [Record(str(file), images.File(str(file))) for file in files])
+    return Subset(str(folder), [Record(str(file), images.File(str(file))) for file in files])
 
 
 def _read(folder, **labelled):
@@ -65,7 +65,7 @@ def test_a_teachers_images_take_their_share_of_its_steps_and_each_comes_in_turn(
     taught, hardness, share
 ):
     def split(numbers):
-        return Dataset("", [Record("", None, label=number) for number in numbers])
+        return Subset("", [Record("", None, label=number) for number in numbers])
 
     lessons = Lessons(split(range(100, 100 + taught)), hardness, 1.0, range(2, 8))
     arguments = split(range(4)), 8, 0.0, 0, lambda record, _: {"label": np.array(record.label)}

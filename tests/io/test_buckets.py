@@ -51,7 +51,7 @@ def test_two_shuffled_epochs_open_each_shard_once_and_fetch_each_byte_once(monke
         examples = [tfexample_utils.create_classification_example(24, 24) for _ in range(16)]
         tfexample_utils.dump_to_tfrecord(shard, examples)
     config = toy.config("classification", "ram://counted/train-*", "task.model.num_classes=2")
-    config.task.validation_fraction = 0
+    config.task.override({"validation_fraction": 0, "group_by": "none"})
     records = task_factory.get_task(config.task).dataset(config.task.train_data).records
     openings, fetched = collections.Counter(), collections.Counter()
 

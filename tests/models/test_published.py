@@ -215,4 +215,4 @@ def test_a_run_that_began_with_no_revision_goes_on_as_it_began(monkeypatch, tmp_
     monkeypatch.setattr(type(run.checkpoints), "steps", lambda _: [1])
     resumed = pretrained.for_run(config, run, "train")
     pretrained.settle(resumed.task)
-    assert resumed == run.config()
+    assert resumed == run.stored_config()

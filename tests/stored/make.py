@@ -31,6 +31,18 @@ SEARCH = (
     "--params_override=trainer.train_steps=4",
     "--params_override=task.model.backbone.small_cnn.widths=[4]",
 )
+_TINY_DETECTOR = {
+    "init_checkpoint": None,
+    "validation_fraction": 0.3,
+    "sizing.max_epochs": 100,
+    "model": {"input_size": [32, 32, 3], "min_level": 2, "max_level": 3, "head.num_filters": 8},
+    "model.backbone.small_cnn": {"widths": [4, 8, 8], "convs_per_stage": 1},
+    "model.decoder.pan.num_filters": 8,
+}
+AUTO = (
+    *("auto", "--data=data/boxes.json", "--output=auto"),
+    f"--params_override={json.dumps({'task': _TINY_DETECTOR, 'trainer.max_to_keep': 1})}",
+)
 
 
 def write_data():
@@ -56,6 +68,14 @@ def write_data():
         coco["annotations"].append(ids | {"bbox": [x, y, side, side]})
     (ROOT / "data/labels.csv").write_text("\n".join(rows) + "\n")
     (ROOT / "data/boxes.json").write_text(json.dumps(coco))
+    for category in coco["categories"]:
+        category["keypoints"] = ["left", "right"]
+    for item in coco["annotations"]:
+        x, y, side, _ = item["bbox"]
+        item["segmentation"] = [[x, y, x + side, y, x + side, y + side, x, y + side]]
+        item["keypoints"] = [x, y, 2, x + side, y, 2]
+    (ROOT / "data/details").mkdir()
+    (ROOT / "data/details/all.json").write_text(json.dumps(coco))
 
 
 def hedgerow(*arguments):
@@ -106,6 +126,10 @@ def run_commands():
     stages = [{"name": "dense"}, {"name": "taught", "task": taught}]
     private = {"model.norm_activation.norm": "group"}
     private["differential_privacy_config"] = {"noise_multiplier": 0.5}
+    light = {"min_level": 2, "max_level": 3, "decoder.pan.num_filters": 8, "head.num_filters": 8}
+    light = {"task.model": light}
+    tapered = {"task.model": {"max_level": 3, "decoder.tapered.num_filters": 8}}
+    stored_answers = {"type": "distillation", "teacher": "classification", "store_answers": True}
     runs = {
         "classification": ("classification", keys("labels.csv")),
         "segmentation": ("segmentation", keys("", {"task.model": levels}, steps=400)),
@@ -113,6 +137,14 @@ def run_commands():
         "compressed": ("classification", keys("labels.csv", {"task": compressed}, steps=40)),
         "staged": ("classification", keys("labels.csv", {"stages": stages}, steps=40)),
         "private": ("classification", keys("labels.csv", {"task": private}, steps=10)),
+        "mobile_segmentation": ("mobile_segmentation", keys("", tapered, steps=200)),
+        "mobile_detection": ("mobile_detection", keys("boxes.json", light, steps=400)),
+        "masks": ("instance_segmentation", keys("details/all.json", light, steps=400)),
+        "keypoints": ("keypoints", keys("details/all.json", light, steps=400)),
+        "taught": (
+            "mobile_classification",
+            keys("labels.csv", {"task.techniques": [stored_answers]}, steps=40),
+        ),
     }
     return {
         name: [
@@ -136,18 +168,22 @@ def make_exports():
     export("segmentation", "segmentation_onnx", "--format=onnx")
     export("detection", "detection_litert", "--format=litert")
     export("detection", "detection_raw_onnx", "--format=onnx", "--raw_outputs")
+    export("masks", "masks_litert", "--format=litert")
+    export("keypoints", "keypoints_onnx", "--format=onnx")
 
 
 def make_searches():
     hedgerow(*COMPRESS, "--budget_minutes=0")
     (ROOT / "space.yaml").write_text("space: {task.model.dropout_rate: {low: 0.0, high: 0.5}}\n")
     hedgerow(*SEARCH, "--trials=1")
+    hedgerow(*AUTO, "--budget_minutes=3")
+    predict("auto")
 
 
 def record_next_losses():
     """What four more steps log. It depends on the batches, the augmentation and the losses."""
     losses = {}
-    for name in ("classification", "segmentation", "detection", "compressed"):
+    for name in run_commands().keys() - {"staged", "private"}:
         run = shutil.copytree(ROOT / name, ROOT / "scratch")
         step = json.loads((run / "results.json").read_text())["step"]
         more = f"--params_override=trainer.train_steps={step + 4}"

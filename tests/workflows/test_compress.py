@@ -496,7 +496,7 @@ def test_a_users_model_is_compressed_with_no_training_of_its_own(
     ("flag", "status", "message"),
     [
         ("--max_drop=-1", 2, "max_drop"),
-        ("--params_override=task.validation_fraction=0", 2, "this run has none"),
+        ("--params_override=task.validation_fraction=0", 2, "keeps the split"),
         ("--calibration_data=nosuchfolder", 2, "nosuchfolder"),
         ("--latency_command=nosuchprogram", 2, "no program"),
         (f"--latency_command={sys.executable} -c \"exit('no device')\"", 1, "no device"),

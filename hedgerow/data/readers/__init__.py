@@ -1,1 +1,1 @@
-"""One reader for each file format. All of them give a `Dataset`."""
+"""One reader for each file format. All of them give a `Subset`."""

@@ -13,7 +13,7 @@ from hedgerow.data import classes, masks, records
 from hedgerow.data.readers import boxes, details, outlines
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import Dataset, Mask, Naming, Parts, Record, Skeleton, UnlabelledError
+from hedgerow.data.records import Mask, Naming, Parts, Record, Skeleton, Subset, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -44,7 +44,7 @@ def parts(
         objects = [box._replace(class_id=final[box.class_id]) for box in annotation.boxes]
         return dataclasses.replace(annotation, boxes=objects)
 
-    def read(split: str) -> Dataset:
+    def read(split: str) -> Subset:
         members = [(image, renumbered(annotation)) for image, annotation in splits[split]]
         source = request.source(split)
         found = dataset(request, source, members, names.classes(), names.naming, skeleton)
@@ -60,7 +60,7 @@ def dataset(
     names: dict[int, str] | None,
     naming: Naming | None = None,
     skeleton: Skeleton | None = None,
-) -> Dataset:
+) -> Subset:
     by_file: dict[str, Annotation] = {}
     for image, annotation in entries:
         if (other := by_file.setdefault(str(image), annotation)) is not annotation:
@@ -73,6 +73,10 @@ def dataset(
     found.category_ids = {name: number for number, name in names.items()} if names else None
     annotations = [by_file[record.name] for record in found.records]
     _refuse_shares(source, annotations)
+    every = (box for each in annotations for box in each.boxes)
+    found.has_only_boxes = not any(
+        b.outline or b.keypoints is not None or b.has_more for b in every
+    )
     if request.task == "segmentation":
         return _with_masks(found, annotations)
     turned = [a.place for a in annotations for box in a.boxes if box.is_rotated]
@@ -133,7 +137,7 @@ def _height(box: Box) -> tuple[bool, float]:
     return box.outline is not None, -(x1 - x0) * (y1 - y0)
 
 
-def _with_masks(found: Dataset, annotations: Sequence[Annotation]) -> Dataset:
+def _with_masks(found: Subset, annotations: Sequence[Annotation]) -> Subset:
     objects = [(each.place, box) for each in annotations for box in each.boxes]
     bare = [place for place, box in objects if box.outline is None]
     if len(bare) == len(objects) and found.records:

@@ -17,7 +17,7 @@ from hedgerow.data.readers import user_files
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.split_names import split_name
-from hedgerow.data.records import WHOLE, Dataset, Parts, Record
+from hedgerow.data.records import WHOLE, Parts, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -43,7 +43,7 @@ def find(request: Request) -> Parts:
 
 def from_arrays(
     source: str, pixels: np.ndarray, labels: np.ndarray, names: list[str] | None = None
-) -> Dataset:
+) -> Subset:
     if pixels.ndim and len(pixels) > MAX_ROWS:
         raise UserError(f"{source} is over the limit of {MAX_ROWS:,} images. Use tfrecords.")
     pixels, (labels, found) = _as_images(source, pixels), _as_labels(source, labels)
@@ -58,7 +58,7 @@ def from_arrays(
     ]
     if names is not None and records and labels.max() >= len(names):
         raise UserError(f"{source} has the label {labels.max()}, but {len(names)} names. Mend one.")
-    return Dataset(source, records, dict(enumerate(map(classes.clean, names))) if names else found)
+    return Subset(source, records, dict(enumerate(map(classes.clean, names))) if names else found)
 
 
 def find_idx(files: list[Path]) -> Parts:
@@ -146,7 +146,7 @@ def _texts(source: object, array: np.ndarray) -> list[str]:
         raise UserError(f"{source} has names that are not UTF-8. Save them as text.") from None
 
 
-def _read_idx(path: Path) -> Dataset:
+def _read_idx(path: Path) -> Subset:
     stem = re.sub(r"(?i)images(.idx)[34](.ubyte).*", r"labels\g<1>1\2", path.name)
     labels = Tree().file(path.parent, stem, f"{stem}.gz")
     if labels is None:
@@ -170,7 +170,7 @@ def _idx_array(path: Path) -> np.ndarray:
     raise UserError(f"{path} is not a whole IDX file of bytes. Download it again.")
 
 
-def _read_cifar(files: list[Path]) -> Dataset:
+def _read_cifar(files: list[Path]) -> Subset:
     # CIFAR-100, whose files are `train.bin` and `test.bin`, has a coarse label before the fine one.
     user_files.check_size(some(files), sum(file.stat().st_size for file in files))
     content = b"".join(map(user_files.read_bytes, files))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hedgerow.data.readers import outlines
-from hedgerow.data.records import Dataset, Objects, Outline, Record
+from hedgerow.data.records import Objects, Outline, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -35,6 +35,8 @@ class Box(NamedTuple):
     """`[points, 3]`: x and y in the units of `corners`, and COCO's visibility."""
     place: str = ""
     """Where the object stands in its file, if the annotation's place does not tell."""
+    has_more: bool = False
+    """Whether its file gives it an outline or keypoints that were not asked for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,7 +102,7 @@ def attach(record: Record, annotation: Annotation) -> Record:
     return dataclasses.replace(record, objects=objects)
 
 
-def cleaned(dataset: Dataset) -> Dataset:
+def cleaned(dataset: Subset) -> Subset:
     """Clips boxes to their images and drops the empty ones, with one warning for both."""
     tidy, clipped, dropped, total = [], [], [], 0
     for record in dataset.records:

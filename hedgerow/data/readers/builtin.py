@@ -4,7 +4,7 @@ from pathlib import Path
 
 from hedgerow.data.readers import arrays
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import WHOLE, Dataset, Parts
+from hedgerow.data.records import WHOLE, Parts, Subset
 from hedgerow.errors import UserError, suggest
 
 SCHEME = "builtin://"
@@ -30,7 +30,7 @@ def find(request: Request) -> Parts:
     return arrays.find_idx(request.tree.files(FASHION_MNIST))
 
 
-def _digits() -> Dataset:
+def _digits() -> Subset:
     """Alpaydin and Kaynak's handwritten digits, which scikit-learn ships, in 17 shades."""
     from sklearn import datasets
 

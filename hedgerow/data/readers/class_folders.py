@@ -9,7 +9,7 @@ from hedgerow.data import classes, records
 from hedgerow.data.readers import split_names
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import WHOLE, Dataset, Parts, Record, UnlabelledError
+from hedgerow.data.records import WHOLE, Parts, Record, Subset, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -75,7 +75,7 @@ def _only_folder(tree: Tree, path: Path) -> Path | None:
     return filled[0] if is_wrapper and filled[0].resolve() != path.resolve() else None
 
 
-def _read(tree: Tree, path: Path, skipped: Collection[Path] = ()) -> Dataset:
+def _read(tree: Tree, path: Path, skipped: Collection[Path] = ()) -> Subset:
     inner = _only_folder(tree, path)
     if inner and inner.name.casefold() in (path.name.casefold(), "images"):
         path = inner

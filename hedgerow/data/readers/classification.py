@@ -16,16 +16,15 @@ from hedgerow.data.readers import (
 )
 from hedgerow.data.readers.registry import Reader
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.data.records import Parts, Record, Subset
 from hedgerow.errors import UserError
 
 
-def find(params: ClassificationData, is_multilabel: bool = False) -> Parts:
-    if parts := registry.find(Request("classification", params, is_multilabel)):
-        return parts
-    raise UserError(
-        f"{params.input_path} is in no format that classification reads. Give class folders, a CSV "
-        "of files and labels, tfrecords, IDX, CIFAR binary or npz."
+def refusal(request: Request) -> UserError:
+    """The error for a path that no reader knows."""
+    return UserError(
+        f"{request.params.input_path} is in no format that classification reads. Give class "
+        "folders, a CSV of files and labels, tfrecords, IDX, CIFAR binary or npz."
     )
 
 
@@ -36,7 +35,7 @@ def _find_tfrecords(request: Request) -> Parts:
 
 def _read_tfrecords(
     params: ClassificationData, is_multilabel: bool, source: str, shards: list[Path]
-) -> Dataset:
+) -> Subset:
     keys = params.image_field_key, params.label_field_key
     image_key, label_key = ("image", "label") if params.tfds_name else keys
 

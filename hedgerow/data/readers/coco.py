@@ -13,7 +13,7 @@ from hedgerow.data.readers import annotated, details, markup, outlines, split_na
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import Dataset, Parts, Skeleton, UnlabelledError
+from hedgerow.data.records import Parts, Skeleton, Subset, UnlabelledError
 from hedgerow.errors import UserError
 
 Id = Annotated[int | str, pydantic.Field(union_mode="left_to_right")]
@@ -123,7 +123,7 @@ def parse(path: Path, with_outlines: bool = False, with_keypoints: bool = False)
     return Content(files, annotations, categories, points.skeleton if points else None)
 
 
-def _read(request: Request, path: Path, split: str) -> Dataset:
+def _read(request: Request, path: Path, split: str) -> Subset:
     content = parse(path, request.wants_outlines, request.wants == "keypoints")
     finder = ImageFinder(request, path, split)
     entries = [
@@ -150,7 +150,8 @@ def _box(item: _Object, place: str, with_outline: bool, points: np.ndarray | Non
     else:
         raise UserError(f"{place} needs a `bbox` of x, y, width and height. Give it those four.")
     crowd, turned = bool(item.iscrowd), degrees % 180 != 0
-    return Box(corners, item.category_id, crowd, False, item.area, outline, turned, points, place)
+    box = Box(corners, item.category_id, crowd, False, item.area, outline, turned, points, place)
+    return box._replace(has_more=True) if item.segmentation or item.keypoints else box
 
 
 class _Points:

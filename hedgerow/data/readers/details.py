@@ -9,7 +9,7 @@ import numpy as np
 
 from hedgerow.data.readers import boxes, outlines
 from hedgerow.data.readers.boxes import Annotation
-from hedgerow.data.records import Dataset, ObjectMask, Outline, Record, Skeleton, UnlabelledError
+from hedgerow.data.records import ObjectMask, Outline, Record, Skeleton, Subset, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 _MARGIN = 0.1
 
 
-def with_masks(dataset: Dataset, annotations: Sequence[Annotation]) -> Dataset:
+def with_masks(dataset: Subset, annotations: Sequence[Annotation]) -> Subset:
     """An object with no outline among those that have one becomes a crowd region."""
     objects = [(box.place or each.place, box) for each in annotations for box in each.boxes]
     bare = [place for place, box in objects if box.outline is None and not box.crowd]
@@ -37,8 +37,8 @@ def with_masks(dataset: Dataset, annotations: Sequence[Annotation]) -> Dataset:
 
 
 def with_keypoints(
-    dataset: Dataset, annotations: Sequence[Annotation], skeleton: Skeleton | None
-) -> Dataset:
+    dataset: Subset, annotations: Sequence[Annotation], skeleton: Skeleton | None
+) -> Subset:
     objects = [(box.place or each.place, box) for each in annotations for box in each.boxes]
     has_any = any(box.keypoints is not None and box.keypoints[:, 2].any() for _, box in objects)
     if skeleton is None or not skeleton.names or (objects and not has_any):

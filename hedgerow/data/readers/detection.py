@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from hedgerow.configs.task import DataConfig
 from hedgerow.data import classes
 from hedgerow.data.readers import (
     box_table,
@@ -22,8 +21,8 @@ from hedgerow.data.readers import (
 )
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.registry import Reader
-from hedgerow.data.readers.request import Request, Wanted
-from hedgerow.data.records import Dataset, Parts, Record, UnlabelledError
+from hedgerow.data.readers.request import Request
+from hedgerow.data.records import Parts, Record, Subset, UnlabelledError
 from hedgerow.errors import UserError
 
 _LABELS = {"boxes": "labels that detection reads", "masks": "outlines", "keypoints": "keypoints"}
@@ -34,21 +33,20 @@ _FORMATS = {
 }
 
 
-def find(params: DataConfig, annotation_file: str | None = None, wants: Wanted = "boxes") -> Parts:
-    """`annotation_file` is COCO JSON whose boxes replace those in tfrecords."""
-    request = Request("detection", params, wants=wants)
-    if annotation_file:
-        if parts := _find_tfrecords(request, annotation_file):
-            registry.refuse_unused_keys(request)
-            return parts
-        raise UserError(
-            "task.annotation_file goes with validation tfrecords only. Remove it, and give the "
-            "COCO JSON in place of the validation data's path."
-        )
-    if parts := registry.find(request):
+def refusal(request: Request) -> UserError:
+    """The error for a path that no reader knows."""
+    path, wants = request.params.input_path, request.wants
+    return UserError(f"{path} holds no {_LABELS[wants]}.{request.seen()} Give {_FORMATS[wants]}.")
+
+
+def with_annotation_file(request: Request, annotation_file: str) -> Parts:
+    """Tfrecords whose boxes are replaced by those of a COCO file."""
+    if parts := _find_tfrecords(request, annotation_file):
+        registry.refuse_unused_keys(request)
         return parts
     raise UserError(
-        f"{params.input_path} holds no {_LABELS[wants]}.{request.seen()} Give {_FORMATS[wants]}."
+        "task.annotation_file goes with validation tfrecords only. Remove it, and give the "
+        "COCO JSON in place of the validation data's path."
     )
 
 
@@ -63,7 +61,7 @@ def _find_tfrecords(request: Request, annotation_file: str | None = None) -> Par
     return parts
 
 
-def _read_tfrecords(annotation_file: str | None, source: str, shards: list[Path]) -> Dataset:
+def _read_tfrecords(annotation_file: str | None, source: str, shards: list[Path]) -> Subset:
     stated, categories = {}, None
     if annotation_file:
         content = coco.parse(layout.existing(annotation_file, "annotation_file"))

@@ -12,7 +12,7 @@ from pathlib import Path
 from hedgerow.data.readers import samples, split_names, table, user_files
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import WHOLE, Dataset, Parts
+from hedgerow.data.records import WHOLE, Parts, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.io import storage
 
@@ -46,7 +46,7 @@ def divided(request: Request, parts: Parts) -> Parts:
     ):
         return kept
     # A validation list that repeats the training list shares its reader, and so gets a hold-out.
-    readers: dict[frozenset[str], Callable[[], Dataset]] = {
+    readers: dict[frozenset[str], Callable[[], Subset]] = {
         names: functools.partial(_subset, whole, names) for names in members.values()
     }
     return kept | {split: readers[names] for split, names in members.items()}
@@ -81,7 +81,7 @@ def listed_images(request: Request, listing: Path, *first: Path) -> Iterator[Pat
             yield finder.find(name or names[0], place)
 
 
-def _by_lists(request: Request, whole: Dataset, found: Mapping[str, Path]) -> _Members:
+def _by_lists(request: Request, whole: Subset, found: Mapping[str, Path]) -> _Members:
     home = _common_folder(whole)
     members = _members(whole, {s: listed_images(request, file, home) for s, file in found.items()})
     if empty := [file for split, file in found.items() if split not in (*members, "test")]:
@@ -89,7 +89,7 @@ def _by_lists(request: Request, whole: Dataset, found: Mapping[str, Path]) -> _M
     return members
 
 
-def _by_column(request: Request, whole: Dataset) -> _Members:
+def _by_column(request: Request, whole: Subset) -> _Members:
     """By a table beside the data that gives each image's split."""
     tree = request.tree
     for file in (
@@ -115,7 +115,7 @@ def _by_column(request: Request, whole: Dataset) -> _Members:
     return {}
 
 
-def _members(whole: Dataset, listed: Mapping[str, Iterable[Path]]) -> _Members:
+def _members(whole: Subset, listed: Mapping[str, Iterable[Path]]) -> _Members:
     """The listed images that have labels. With no training list, the rest is trained on."""
     names = {os.path.realpath(name): name for name in _names(whole)}
     members = {
@@ -126,7 +126,7 @@ def _members(whole: Dataset, listed: Mapping[str, Iterable[Path]]) -> _Members:
     return {split: each for split, each in members.items() if each}
 
 
-def _by_folders(request: Request, whole: Dataset) -> _Members:
+def _by_folders(request: Request, whole: Subset) -> _Members:
     """As for `cat/train/a.jpg`, or a table whose paths start with `train` and `val`."""
     folders = sorted({os.path.dirname(name) for name in _names(whole)})
     # What is itself named after a split has been divided by its author.
@@ -157,19 +157,19 @@ def _by_folders(request: Request, whole: Dataset) -> _Members:
     }
 
 
-def _common_folder(dataset: Dataset) -> Path:
+def _common_folder(dataset: Subset) -> Path:
     folders = [storage.locate(name) for name in {os.path.dirname(n) for n in _names(dataset)}]
     steps = zip(*(folder.parts for folder in folders), strict=False)
     shared = [same[0] for same in itertools.takewhile(lambda same: len(set(same)) == 1, steps)]
     return type(folders[0])(*shared) if folders else Path()
 
 
-def _names(dataset: Dataset) -> Iterator[str]:
+def _names(dataset: Subset) -> Iterator[str]:
     yield from (record.name for record in dataset.records)
     yield from dataset.unreadable
 
 
-def _subset(whole: Dataset, names: Collection[str]) -> Dataset:
+def _subset(whole: Subset, names: Collection[str]) -> Subset:
     return dataclasses.replace(
         whole,
         records=[record for record in whole.records if record.name in names],

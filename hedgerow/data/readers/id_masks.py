@@ -21,7 +21,7 @@ from hedgerow.data.readers import (
 )
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import Dataset, Mask, Naming, Parts, Record
+from hedgerow.data.records import Mask, Naming, Parts, Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 from hedgerow.inference.patches import Patch
@@ -68,7 +68,7 @@ def find_voc(request: Request) -> Parts:
     return {split: functools.partial(_read_voc, request, file) for split, file in lists.items()}
 
 
-def _read(request: Request, read: Callable[[], Dataset]) -> Dataset:
+def _read(request: Request, read: Callable[[], Subset]) -> Subset:
     paired = read()
     found = records.in_parallel(_objects, paired.records)
     if max(map(len, found), default=0) == 1:
@@ -84,7 +84,7 @@ def _read(request: Request, read: Callable[[], Dataset]) -> Dataset:
     return dataclasses.replace(dataset, naming=Naming(former={0: "0"}))
 
 
-def _divided(paired: Dataset, found: list[list[Box]]) -> list[list[Box]]:
+def _divided(paired: Subset, found: list[list[Box]]) -> list[list[Box]]:
     """Masks of one value say only what is foreground."""
     divided = records.in_parallel(lambda r: _boxes(r, _regions(_ids(r) > 0)[0]), paired.records)
     if sum(map(len, divided)) > sum(map(len, found)):
@@ -96,7 +96,7 @@ def _divided(paired: Dataset, found: list[list[Box]]) -> list[list[Box]]:
     return divided
 
 
-def _read_voc(request: Request, listing: Path) -> Dataset:
+def _read_voc(request: Request, listing: Path) -> Subset:
     tree, root = request.tree, voc_layout.root_of(listing)
     photos, of_objects, of_classes = (
         voc_layout.listed(listing, home, voc_layout.by_stem(home, tree.images_below(home)))
@@ -139,8 +139,8 @@ def _read_voc(request: Request, listing: Path) -> Dataset:
 
 
 def _dataset(
-    request: Request, paired: Dataset, found: list[list[Box]], names: dict[int, str]
-) -> Dataset:
+    request: Request, paired: Subset, found: list[list[Box]], names: dict[int, str]
+) -> Subset:
     entries = []
     for record, objects in zip(paired.records, found, strict=True):
         mask = request.tree.use(storage.locate(masks.mask_of(record).name))

@@ -1,14 +1,15 @@
 """The folders that a data set lies in: listed once each, with a note of the files that are used."""
 
+import copy
 import functools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hedgerow.data.readers import user_files
 from hedgerow.errors import UserError
-from hedgerow.io import storage
+from hedgerow.io import outputs, storage
 
 logger = logging.getLogger(__name__)
 
@@ -25,17 +26,29 @@ def files_below(folder: Path, suffixes: tuple[str, ...] = ()) -> list[Path]:
     return Tree().files_below(folder, *suffixes) if suffixes else Tree().images_below(folder)
 
 
-class Folder:
-    """The names in one folder, in order, without clutter."""
-
+class _Listing:
     def __init__(self, path: Path) -> None:
-        self.path = path
         found = next(storage.walk(path), None) if path.is_dir() else ("", [], [])
-        if found is None:
-            logger.warning("%s cannot be listed, so it is not used. Check its permissions.", path)
         _, folders, files = found or ("", [], [])
-        self.folders = sorted(filter(user_files.is_content, (name.rstrip("/") for name in folders)))
-        self.files = sorted(filter(user_files.is_content, files))
+        folders = [name.rstrip("/") for name in folders]
+        ours = outputs.own_entries(path, [*folders, *files])
+        self.folders, self.files = (
+            sorted(name for name in names if user_files.is_content(name) and name not in ours)
+            for names in (folders, files)
+        )
+        self.is_readable = found is not None
+        self.is_output = bool(ours) and not (self.folders or self.files)
+
+
+class Folder:
+    """The names in one folder, in order, without clutter and without hedgerow's own outputs."""
+
+    def __init__(self, path: Path, listing: Callable[[Path], "_Listing"]) -> None:
+        self.path, own = path, listing(path)
+        if not own.is_readable:
+            logger.warning("%s cannot be listed, so it is not used. Check its permissions.", path)
+        self.folders = [name for name in own.folders if not listing(path / name).is_output]
+        self.files = own.files
 
     @functools.cached_property
     def images(self) -> list[str]:
@@ -93,9 +106,16 @@ class Tree:
 
     def __init__(self) -> None:
         self._folders: dict[Path, Folder] = {}
+        self._listing = functools.cache(_Listing)
         self._indexes: dict[Path, Index] = {}
         self.used: set[Path] = set()
         """The annotation, list and class files that have been put to use."""
+
+    def unused(self) -> "Tree":
+        """One that shares these listings, and has used no file yet."""
+        tree = copy.copy(self)
+        tree.used = set()
+        return tree
 
     def use(self, file: Path) -> Path:
         self.used.add(file)
@@ -104,7 +124,7 @@ class Tree:
     def folder(self, path: Path) -> Folder:
         """Empty if `path` is no folder."""
         if path not in self._folders:
-            self._folders[path] = Folder(path)
+            self._folders[path] = Folder(path, self._listing)
         return self._folders[path]
 
     def index(self, top: Path) -> Index:

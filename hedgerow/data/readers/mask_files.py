@@ -11,7 +11,7 @@ from hedgerow.data.readers import samples, split_names, table, user_files, voc_l
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.samples import Sample
-from hedgerow.data.records import WHOLE, Dataset, Mask, Naming, Parts, Record, UnlabelledError
+from hedgerow.data.records import WHOLE, Mask, Naming, Parts, Record, Subset, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -94,7 +94,7 @@ def _with_splits_below(tree: Tree, image_folder: Path, mask_folder: Path) -> Par
     return {s: functools.partial(_read_folders, tree, ours[s], theirs.get(s)) for s in ours}
 
 
-def _read_folders(tree: Tree, image_folder: Path, mask_folder: Path | None) -> Dataset:
+def _read_folders(tree: Tree, image_folder: Path, mask_folder: Path | None) -> Subset:
     if mask_folder is None:
         raise UnlabelledError(f"{image_folder} has no masks", "Add them, or remove the folder.")
     mask_files, photos = tree.images_below(mask_folder), tree.images_below(image_folder)
@@ -143,7 +143,7 @@ def _pairs_in(path: Path, split: str) -> list[Sample]:
     return found
 
 
-def _read_voc(request: Request, listing: Path) -> Dataset:
+def _read_voc(request: Request, listing: Path) -> Subset:
     tree, root = request.tree, voc_layout.root_of(listing)
     mask_folder = request.folder("mask_path") or voc_layout.folder(tree, root, "SegmentationClass")
     photos, mask_files = (
@@ -155,7 +155,7 @@ def _read_voc(request: Request, listing: Path) -> Dataset:
 
 def dataset(
     tree: Tree, source: Path, pairs: Iterable[tuple[Path, Path]], mask_folder: Path | None = None
-) -> Dataset:
+) -> Subset:
     found = [
         Record(str(photo), images.File(str(photo)), mask=Mask(str(mask), images.File(str(mask))))
         for photo, mask in pairs

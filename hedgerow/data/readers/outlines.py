@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from hotcoco import mask as coco_mask
 
+from hedgerow.data import digests
 from hedgerow.data.records import Outline
 from hedgerow.errors import UserError
 from hedgerow.inference import images, patches
@@ -41,6 +42,9 @@ class Polygons:
         encoded = coco_mask.frPyObjects(rings, *size[::-1])
         return Patch.decode(coco_mask.merge(encoded) if len(encoded) > 1 else encoded[0])
 
+    def as_bytes(self, size: images.Size) -> bytes:
+        return b" ".join(digests.in_steps(ring).tobytes() for ring in self._in(size))
+
     def _in(self, size: images.Size) -> list[np.ndarray]:
         return [ring * size if self.relative else ring for ring in self.rings]
 
@@ -65,6 +69,10 @@ class RunLengths:
     def patch(self, size: images.Size) -> Patch:
         return Patch.decode(self.encoded).moved(*self.origin or (0, 0)).clipped(size)
 
+    def as_bytes(self, size: images.Size) -> bytes:
+        runs = self.encoded["counts"]
+        return b"%d %d " % (self.origin or (0, 0)) + (runs.encode() if type(runs) is str else runs)
+
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Pieces:
@@ -81,6 +89,9 @@ class Pieces:
 
     def patch(self, size: images.Size) -> Patch:
         return Patch.decode(coco_mask.merge([p.patch(size).encoded(size) for p in self.parts]))
+
+    def as_bytes(self, size: images.Size) -> bytes:
+        return b" ".join(part.as_bytes(size) for part in self.parts)
 
 
 def enclosing(boxes: Sequence[Sequence[float]]) -> Corners:

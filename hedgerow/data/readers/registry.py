@@ -10,7 +10,7 @@ from typing import TypeVar
 from hedgerow.data.readers import dividing, samples, user_files
 from hedgerow.data.readers.request import Request, TaskName
 from hedgerow.data.readers.samples import Sample
-from hedgerow.data.records import Dataset, Origin, Parts
+from hedgerow.data.records import Origin, Parts, Subset
 from hedgerow.errors import UserError, suggest
 from hedgerow.io import storage
 
@@ -29,6 +29,8 @@ class Reader:
     """Whether the images lie inside the format's own files, which need no further accounting."""
     has_only_boxes: bool = False
     """Such a format is tried last for masks or keypoints, which may lie beside it in another."""
+    draws_outlines: bool = False
+    """Whether it makes masks from the outlines of objects."""
 
 
 _READERS: dict[str, list[Reader]] = {task: [] for task in typing.get_args(TaskName)}
@@ -71,14 +73,22 @@ def add_built_in(task: TaskName, *readers: Reader) -> None:
 
 def find(request: Request) -> Parts:
     """What the first reader that knows the format finds; nothing if none does."""
+    found = match(request)
+    return found[1] if found else {}
+
+
+def match(request: Request) -> tuple[Reader, Parts] | None:
+    """The first reader that knows the format, and what it finds."""
     wants_more = request.wants != "boxes"
     for reader in sorted(_READERS[request.task], key=lambda r: wants_more and r.has_only_boxes):
+        if request.skips_outlines and reader.draws_outlines:
+            continue
         if parts := reader.find(request):
             refuse_unused_keys(request, reader.keys)
             if reader.is_packed:
-                return parts
-            return _accounted(request, dividing.divided(request, parts))
-    return {}
+                return reader, parts
+            return reader, _accounted(request, dividing.divided(request, parts))
+    return None
 
 
 def refuse_unused_keys(request: Request, obeyed: tuple[str, ...] = ()) -> None:
@@ -91,7 +101,7 @@ def refuse_unused_keys(request: Request, obeyed: tuple[str, ...] = ()) -> None:
 
 
 def _accounted(request: Request, parts: Parts) -> Parts:
-    def read(part: Callable[[], Dataset]) -> Dataset:
+    def read(part: Callable[[], Subset]) -> Subset:
         return dataclasses.replace(part(), origin=Origin(request.path, request.tree.used))
 
     # Splits that share a reader go on sharing one.

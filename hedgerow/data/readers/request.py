@@ -23,6 +23,8 @@ class Request:
     wants: Wanted = "boxes"
     """What detection needs to know of each object. Its box is always given."""
     tree: Tree = dataclasses.field(default_factory=Tree)
+    skips_outlines: bool = False
+    """Whether to look for mask files only, since the objects are known to have no outlines."""
 
     @functools.cached_property
     def path(self) -> Path:

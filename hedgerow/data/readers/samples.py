@@ -13,7 +13,7 @@ from hedgerow.data.readers import annotated, details, outlines, split_names
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import WHOLE, Dataset, Mask, Outline, Parts, Record
+from hedgerow.data.records import WHOLE, Mask, Outline, Parts, Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 
@@ -79,7 +79,7 @@ def parts(
     for split, record in made:
         splits.setdefault(split, []).append(record)
 
-    def read(split: str) -> Dataset:
+    def read(split: str) -> Subset:
         found = records.probed(request.source(split), splits[split], final)
         return dataclasses.replace(found, naming=names.naming)
 

@@ -19,6 +19,7 @@ T = TypeVar("T")
 SPLITS = ("train", "validation", "test")
 ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "xml", "json")
 
+_MOST_TEXT_FILES = 50
 _SPELLINGS = {
     "train": re.compile(r"train(ing)?|trn"),
     "validation": re.compile(r"(mini)?val|valid(ation|ate|ating)?|dev(el(opment)?)?|eval(uation)?"),
@@ -103,7 +104,7 @@ def annotation_files(
         file: split or split_in(file.stem) or WHOLE
         for top, split in tops.items()
         for home in filter(None, (top, tree.subfolder(top, *ANNOTATION_FOLDERS)))
-        for file in tree.files(home, *suffixes)
+        for file in _without_label_files(tree.files(home, *suffixes))
     }
     ours = list(filter(is_ours, splits))
     if not ours:
@@ -136,6 +137,13 @@ def read_labelled(files: Mapping[str, Path], read: Callable[[Path, str], T]) -> 
                 raise
             logger.warning("The test data is not used: %s.", error.cause)
     return found
+
+
+def _without_label_files(files: list[Path]) -> list[Path]:
+    """So many text files in one folder are YOLO's, and opening each would take long."""
+    if sum(file.suffix == ".txt" for file in files) <= _MOST_TEXT_FILES:
+        return files
+    return [file for file in files if file.suffix != ".txt" or split_name(file.stem)]
 
 
 def _only(split: str, paths: list[Path]) -> Path:

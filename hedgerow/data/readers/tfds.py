@@ -14,7 +14,7 @@ from hedgerow.data.readers import boxes, tfrecords
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.split_names import split_name
-from hedgerow.data.records import Dataset, Mask, Parts, Record
+from hedgerow.data.records import Mask, Parts, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 from hedgerow.io import storage
@@ -23,7 +23,7 @@ _INFO = "dataset_info.json"
 _SHARD = re.compile(r".*-(\w+)\.tfrecord-\d+-of-\d+")
 
 
-def find(params: DataConfig, read: Callable[[str, list[Path]], Dataset]) -> Parts:
+def find(params: DataConfig, read: Callable[[str, list[Path]], Subset]) -> Parts:
     """The splits of the newest version of `tfds_name`, if that is set."""
     if not params.tfds_name:
         return {}
@@ -53,7 +53,7 @@ def find(params: DataConfig, read: Callable[[str, list[Path]], Dataset]) -> Part
     return {split: functools.partial(read, str(newest), shards[split]) for split in wanted}
 
 
-def read_boxes(source: str, shards: list[Path]) -> Dataset:
+def read_boxes(source: str, shards: list[Path]) -> Subset:
     def label(entry: tfrecords.Entry) -> Record:
         entry.require("objects/label")
         corners = np.reshape(entry.values("objects/bbox"), (-1, 4))[:, [1, 0, 3, 2]].tolist()
@@ -68,7 +68,7 @@ def read_boxes(source: str, shards: list[Path]) -> Dataset:
     return boxes.cleaned(tfrecords.read(source, shards, "image", label))
 
 
-def read_cityscapes(source: str, shards: list[Path]) -> Dataset:
+def read_cityscapes(source: str, shards: list[Path]) -> Subset:
     def label(entry: tfrecords.Entry) -> Record:
         stored = _TrainingIds(entry.embedded("segmentation_label"))
         return dataclasses.replace(

@@ -1,40 +1,30 @@
-"""Random access to tfrecords, through a cached index of everything but their images."""
+"""Finds tfrecords, and gives random access to them. TensorFlow loads only if there are any."""
 
-import contextlib
 import dataclasses
 import functools
-import hashlib
+import importlib
 import io
 import logging
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-import tensorflow as tf
-from google.protobuf.message import DecodeError
 from PIL import Image
 
 from hedgerow.data.readers import layout, split_names, user_files
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import WHOLE, Dataset, Parts, Record
-from hedgerow.errors import UserError, some, suggest
+from hedgerow.data.records import WHOLE, Parts, Record, Subset
+from hedgerow.errors import some
 from hedgerow.inference import images
-from hedgerow.io import files, storage
+from hedgerow.io import storage
 from hedgerow.io.blocks import BlockReader
 
 logger = logging.getLogger(__name__)
 
 _SHARD = re.compile(r".*(\.tfrecords?|\.records?|\.tfrec|-\d+-of-\d+)([-.].*)?", re.IGNORECASE)
-# Each record has its length and a checksum before it, and a checksum after.
-_HEAD, _TAIL = 12, 4
-_PLACE, _FAULT = "hedgerow/place", "hedgerow/fault"
-_OTHER_IMAGES = "/encoded", "/mask", "segmentation_label"
-_INDEX_VERSION = 2
-# A smaller shard is indexed in an instant, and would only litter the cache.
-_CACHE_FROM_BYTES = 2**24
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -53,8 +43,7 @@ class Embedded:
         return images.open_encoded(io.BytesIO(self.encoded()))
 
     def encoded(self) -> bytes:
-        serialized = self.reader.read(self.path, self.offset, self.length)
-        return _encoded(tf.train.Example.FromString(serialized), self.key)
+        return _index().image_in(self.reader.read(self.path, self.offset, self.length), self.key)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,7 +59,7 @@ class Entry:
         return list(getattr(self.features[key], kind).value) if kind else []
 
     def require(self, key: str) -> None:
-        _require(self.record.name, self.features, key)
+        _index().require(self.record.name, self.features, key)
 
     def embedded(self, key: str) -> Embedded:
         """Another image of the same record."""
@@ -79,7 +68,7 @@ class Entry:
         return dataclasses.replace(self.record.image, key=key)
 
 
-def find(request: Request, read: Callable[[str, list[Path]], Dataset]) -> Parts:
+def find(request: Request, read: Callable[[str, list[Path]], Subset]) -> Parts:
     """Nothing, unless the path is a shard, a glob, a list of those, or a folder of shards."""
     path = request.params.input_path
     place = storage.locate(path) if isinstance(path, str) else None
@@ -94,18 +83,24 @@ def find(request: Request, read: Callable[[str, list[Path]], Dataset]) -> Parts:
     return {split: functools.partial(read, source, found) for split, found in groups.items()}
 
 
+def are_shards(paths: list[str]) -> bool:
+    """Whether a list of paths is one source of tfrecords, and not several sources."""
+    places = map(storage.locate, paths)
+    return all(_is_tfrecord(p) if p.is_file() else "*" in str(p) and not p.exists() for p in places)
+
+
 def read(
     source: str, shards: list[Path], image_key: str, label: Callable[[Entry], Record]
-) -> Dataset:
+) -> Subset:
     """Each record that has a readable image, as `label` completes it."""
-    dataset, reader = Dataset(source, [], sequential=True), BlockReader()
+    dataset, reader, index = Subset(source, [], sequential=True), BlockReader(), _index()
     for shard in shards:
-        for number, example in enumerate(_index(shard, image_key)):
+        for number, example in enumerate(index.entries(shard, image_key)):
             name, features = f"{shard} #{number}", example.features.feature
-            if _FAULT in features:
-                dataset.unreadable[name] = features[_FAULT].bytes_list.value[0].decode()
+            if index.FAULT in features:
+                dataset.unreadable[name] = features[index.FAULT].bytes_list.value[0].decode()
                 continue
-            offset, length, width, height, turn, checksum = features[_PLACE].int64_list.value
+            offset, length, width, height, turn, checksum = features[index.PLACE].int64_list.value
             image = Embedded(str(shard), offset, length, image_key, checksum, reader)
             dataset.records.append(
                 label(Entry(Record(name, image, (width, height), turn), features))
@@ -144,79 +139,8 @@ def _matches(pattern: str) -> list[Path]:
 def _is_tfrecord(path: Path) -> bool:
     if _SHARD.fullmatch(path.name):
         return True
-    if user_files.is_annotation_name(path.name):
-        return False
-    with contextlib.suppress(tf.errors.OpError):
-        return next(_serialized(path), None) is not None
-    return False
+    return not user_files.is_annotation_name(path.name) and _index().is_shard(path)
 
 
-def _serialized(path: Path) -> Iterator[bytes]:
-    return iter(tf.compat.v1.io.tf_record_iterator(str(path)))
-
-
-def _require(name: str, features: Any, key: str) -> None:
-    if key not in features:
-        present = sorted(known for known in features if known != _PLACE)
-        raise UserError(f"{name} has no feature {key}. {suggest(key, present)}")
-
-
-def _encoded(example: tf.train.Example, key: str) -> bytes:
-    return b"".join(example.features.feature[key].bytes_list.value)
-
-
-def _index(shard: Path, image_key: str) -> Iterator[tf.train.Example]:
-    stat = shard.stat()
-    if stat.st_size < _CACHE_FROM_BYTES:
-        return _scan(shard, image_key)
-    identity = (_INDEX_VERSION, str(shard.resolve()), stat.st_size, stat.st_mtime_ns, image_key)
-    home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    cached = home / "hedgerow" / f"{hashlib.sha256(repr(identity).encode()).hexdigest()}.index"
-    if cached.exists():
-        return map(tf.train.Example.FromString, _serialized(cached))
-    examples = list(_scan(shard, image_key))
-    # A cache that cannot be written only costs the next run some time.
-    with (
-        contextlib.suppress(OSError, tf.errors.OpError),
-        files.replacing(cached) as draft,
-        tf.io.TFRecordWriter(str(draft)) as writer,
-    ):
-        for example in examples:
-            writer.write(example.SerializeToString())
-    return iter(examples)
-
-
-def _scan(shard: Path, image_key: str) -> Iterator[tf.train.Example]:
-    offset = number = 0
-    try:
-        for serialized in _serialized(shard):
-            example = tf.train.Example.FromString(serialized)
-            _require(f"{shard} #{number}", example.features.feature, image_key)
-            yield _summary(example, image_key, offset + _HEAD, len(serialized))
-            offset += _HEAD + len(serialized) + _TAIL
-            number += 1
-    except (tf.errors.OpError, DecodeError):
-        raise UserError(
-            f"{shard} cannot be read from record {number} on. It is cut short, compressed, or no "
-            "tfrecord of tf.train.Example. Write it again, uncompressed."
-        ) from None
-
-
-def _summary(example: tf.train.Example, key: str, offset: int, length: int) -> tf.train.Example:
-    # A new message, since one that is emptied keeps its memory.
-    summary = tf.train.Example()
-    features = summary.features.feature
-    for name, feature in example.features.feature.items():
-        is_image = name == key or name.endswith(_OTHER_IMAGES)
-        features[name].CopyFrom(tf.train.Feature() if is_image else feature)
-    try:
-        with images.open_encoded(io.BytesIO(_encoded(example, key))) as image:
-            turn = images.orientation(image)
-            size = images.turned(image.size, turn)
-        digest = hashlib.blake2b(_encoded(example, key), digest_size=7).digest()
-        features[_PLACE].int64_list.value.extend(
-            [offset, length, *size, turn, int.from_bytes(digest)]
-        )
-    except images.UNREADABLE as error:
-        features[_FAULT].bytes_list.value.append(images.reason(error).encode())
-    return summary
+def _index() -> ModuleType:
+    return importlib.import_module("hedgerow.data.readers.tfrecord_index")

@@ -11,7 +11,7 @@ from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.yolo_classes import Classes
 from hedgerow.data.readers.yolo_description import Description
-from hedgerow.data.records import WHOLE, Dataset, Parts, UnlabelledError
+from hedgerow.data.records import WHOLE, Parts, Subset, UnlabelledError
 from hedgerow.errors import UserError, some
 
 logger = logging.getLogger(__name__)
@@ -78,7 +78,7 @@ def _parts(
 ) -> Parts:
     labels = functools.cache(functools.partial(_label_files, request))
 
-    def read(split: _Split) -> Dataset:
+    def read(split: _Split) -> Subset:
         # The training data's class list comes first, whichever split is read first.
         for each in (splits.get("train", split), *splits.values()):
             classes.learn(file.parent for file in labels(each).values() if file)
@@ -95,7 +95,7 @@ def _read(
     labels: dict[Path, Path | None],
     classes: Classes,
     described: Description | None,
-) -> Dataset:
+) -> Subset:
     source = some(split.places)
     if not labels:
         raise UnlabelledError(f"{source} holds no images", "Give the folder that does.")

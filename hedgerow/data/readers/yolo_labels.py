@@ -42,7 +42,7 @@ def entries(
 
     def box(row: _Row) -> Box:
         points = pose.points(row.values[4:], row.place) if pose else None
-        return _box(row, has_pose)._replace(keypoints=points, place=row.place)
+        return _box(row, has_pose)._replace(keypoints=points, place=row.place, has_more=has_pose)
 
     found = [
         (photo, Annotation(str(labels[photo] or photo), list(map(box, each)), relative=True))

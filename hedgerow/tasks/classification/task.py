@@ -1,6 +1,5 @@
 """Image classification."""
 
-import collections
 import copy
 import functools
 import logging
@@ -28,8 +27,7 @@ from hedgerow.core.task_factory import register_task_cls
 from hedgerow.data import augment, cache
 from hedgerow.data.feed import Example, Random, TrainingFeed
 from hedgerow.data.lessons import TEACHERS_IMAGE, Taught
-from hedgerow.data.readers import classification as readers
-from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.errors import UserError
 from hedgerow.inference import drawing, geometry, images
 from hedgerow.inference.codecs import ClassificationCodec
@@ -100,17 +98,14 @@ class ImageClassificationTask(ImageTask):
     def answer_format(self) -> answers.Probabilities:
         return answers.Probabilities(self.codec)
 
-    def find_data(self, params: ClassificationData) -> Parts:
-        return readers.find(params, self.config.train_data.is_multilabel)
-
-    def fit_to_data(self, dataset: Dataset) -> None:
+    def fit_to_data(self, dataset: Subset) -> None:
         config, count = self.config, len(dataset.records)
         if len(self.class_names) < 2:
             raise UserError(
                 f"{dataset.source} has one class, {self.class_names[0]}. Give a folder with a "
                 "folder for each class."
             )
-        short_side = min(sizing.typical_size(dataset))
+        short_side = min(typical_size(dataset))
         if config.model.input_size is None:
             # Pretrained features need some size to work with, even if it adds no detail.
             keys = config.sizing
@@ -206,10 +201,6 @@ class ImageClassificationTask(ImageTask):
         text = self._labels.caption(example, self.class_names)
         return drawing.with_caption(images.picture(example["image"]), text)
 
-    def statistics(self, dataset: Dataset) -> dict[str, Any]:
-        counts = collections.Counter(n for record in dataset.records for n in record.class_ids())
-        return {"classes": {name: counts[number] for number, name in enumerate(self.class_names)}}
-
     def _cropped(self, params: ClassificationData, record: Record, random: Random) -> np.ndarray:
         canvas = self.canvas
 
@@ -239,9 +230,9 @@ class ImageClassificationTask(ImageTask):
         sizes = (record.size for split in splits if split for record in split.records)
         return not cache.can_hold(sizes, self._least_side)
 
-    def _settle_cropping(self, dataset: Dataset) -> None:
+    def _settle_cropping(self, dataset: Subset) -> None:
         """Decides an `aug_crop` of `auto`, and warns of one that throws most of an image away."""
-        width, height = sizing.typical_size(dataset)
+        width, height = typical_size(dataset)
         ratio = width / height * self.canvas[1] / self.canvas[0]
         kept = min(ratio, 1 / ratio)
         for params in (self.config.train_data, self.config.validation_data):

@@ -18,7 +18,7 @@ from hedgerow.configs.detection import AnchorFreeConfig, DetectionData
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
 from hedgerow.data.feed import Example
-from hedgerow.data.records import Dataset
+from hedgerow.data.records import Subset
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks.detection import boxes, cells
@@ -40,7 +40,7 @@ class AnchorFreeHead(Head):
     def references(self) -> np.ndarray:
         return self._grid.references
 
-    def fit_to_data(self, dataset: Dataset, box_shapes: np.ndarray) -> None:
+    def fit_to_data(self, dataset: Subset, box_shapes: np.ndarray) -> None:
         model = self.config.model
         if model.decoder.type == "csp_pan":
             # The levels that its weights were trained for.

@@ -9,7 +9,7 @@ from hedgerow.configs.detection import BoxJitter
 from hedgerow.configs.task import Sizing
 from hedgerow.data.feed import Random
 from hedgerow.data.readers.boxes import objects_of
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.inference.images import Size
 from hedgerow.tasks import sizing
 from hedgerow.tasks.detection import boxes, scenes
@@ -22,9 +22,9 @@ _LEAST_CROP = 384
 _SHARE_AROUND_AN_OBJECT = 0.8
 
 
-def input_size(dataset: Dataset, keys: Sizing) -> list[int]:
+def input_size(dataset: Subset, keys: Sizing) -> list[int]:
     """Large enough that the smaller objects can be seen, within `keys`."""
-    width, height = sizing.typical_size(dataset)
+    width, height = typical_size(dataset)
     shapes = scenes.box_shapes(dataset, (round(width), round(height)))
     wanted = width * height * (_SMALL_BOX_PIXELS / np.percentile(boxes.sides(shapes), 10)) ** 2
     area = min(np.clip(wanted, keys.min_area, keys.max_area), 4 * width * height)

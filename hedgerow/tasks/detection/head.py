@@ -14,7 +14,7 @@ from hedgerow.core.loss import Loss
 from hedgerow.core.registry import Registry
 from hedgerow.core.task import Batch
 from hedgerow.data.feed import Example
-from hedgerow.data.records import Dataset
+from hedgerow.data.records import Subset
 from hedgerow.errors import UserError
 from hedgerow.models import networks
 from hedgerow.models.style import Style
@@ -73,7 +73,7 @@ class Head(abc.ABC):
     def references(self) -> np.ndarray:
         """`[count, 4]`: a box for each candidate, by level, row and column."""
 
-    def fit_to_data(self, dataset: Dataset, box_shapes: np.ndarray) -> None:
+    def fit_to_data(self, dataset: Subset, box_shapes: np.ndarray) -> None:
         """Fills in the keys that are still unset, from the boxes' sizes on the input."""
         model = self.config.model
         model.min_level = model.min_level or min(3, model.max_level or 3)

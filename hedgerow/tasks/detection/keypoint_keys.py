@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.configs.instances import DEFAULT_SIGMA, KeypointConfig
 from hedgerow.data.readers.boxes import objects_of
-from hedgerow.data.records import Dataset
+from hedgerow.data.records import Subset
 from hedgerow.errors import UserError
 from hedgerow.tasks.detection.scenes import VISIBLE
 
@@ -31,7 +31,7 @@ _COCO_SIGMAS = {"nose": 0.026} | {
 _MOST_AGREEMENT = 0.5
 
 
-def settle(config: KeypointConfig, dataset: Dataset) -> None:
+def settle(config: KeypointConfig, dataset: Subset) -> None:
     """Fills in the keys that are still unset. `dataset` has its points in the model's order."""
     skeleton, parser = dataset.skeleton, config.train_data.parser
     assert skeleton is not None

@@ -12,9 +12,8 @@ from hedgerow.configs.values import resolved
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data import keypoints
 from hedgerow.data.feed import Example
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.inference.codecs import KeypointCodec
 from hedgerow.inference.geometry import Placement
@@ -116,7 +115,6 @@ class KeypointTask(DetectionTask):
 
     config: KeypointConfig
     head: KeypointHead
-    wants = "keypoints"
 
     @property
     def codec(self) -> KeypointCodec:
@@ -124,14 +122,7 @@ class KeypointTask(DetectionTask):
         names = tuple(self.head.names)
         return KeypointCodec(self.resizing, self.class_names, self.raw_boxes, names, links)
 
-    def adapt(self, dataset: Dataset) -> Dataset:
-        if self.config.keypoint_names is None:
-            leading = self.splits.raw(self.leading_data()).skeleton
-            assert leading is not None
-            self.config.keypoint_names = list(leading.names)
-        return keypoints.reordered(super().adapt(dataset), self.config.keypoint_names)
-
-    def fit_to_data(self, dataset: Dataset) -> None:
+    def fit_to_data(self, dataset: Subset) -> None:
         keypoint_keys.settle(self.config, dataset)
         super().fit_to_data(dataset)
 

@@ -94,8 +94,6 @@ class MaskHead(DetailHead):
 class InstanceSegmentationTask(DetectionTask):
     """A box, a class and a mask for each object."""
 
-    wants = "masks"
-
     @property
     def codec(self) -> InstanceCodec:
         return InstanceCodec(self.resizing, self.class_names, self.raw_boxes)

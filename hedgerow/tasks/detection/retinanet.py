@@ -11,7 +11,7 @@ from hedgerow.configs.detection import RetinaNetConfig, RetinaNetData
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
 from hedgerow.data.feed import Example
-from hedgerow.data.records import Dataset
+from hedgerow.data.records import Subset
 from hedgerow.inference.geometry import Placement
 from hedgerow.models import networks
 from hedgerow.models.style import Style
@@ -31,7 +31,7 @@ class RetinaNetHead(Head):
     def references(self) -> np.ndarray:
         return anchors.generate(self.config.model)
 
-    def fit_to_data(self, dataset: Dataset, box_shapes: np.ndarray) -> None:
+    def fit_to_data(self, dataset: Subset, box_shapes: np.ndarray) -> None:
         anchors.fit(self.config.model, box_shapes)
         self._warn_of_unmatched(dataset)
 
@@ -80,7 +80,7 @@ class RetinaNetHead(Head):
     def _matcher(self) -> anchors.Matcher:
         return anchors.Matcher(self.references)
 
-    def _warn_of_unmatched(self, dataset: Dataset) -> None:
+    def _warn_of_unmatched(self, dataset: Subset) -> None:
         least = self.config.train_data.parser.unmatched_threshold
         sample = dataset.records[:: max(1, len(dataset.records) // _IMAGES_TO_TRY_ANCHORS_ON)]
         best = [

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hedgerow.data.readers.boxes import objects_of
-from hedgerow.data.records import Dataset, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.inference import images
 from hedgerow.inference.geometry import Placement
 from hedgerow.inference.patches import Patch
@@ -58,13 +58,13 @@ def learnable(record: Record) -> np.ndarray:
     return objects.boxes[~objects.crowd]
 
 
-def box_shapes(dataset: Dataset, canvas: images.Size) -> np.ndarray:
+def box_shapes(dataset: Subset, canvas: images.Size) -> np.ndarray:
     """Each box's width and height once its image is fitted to `canvas`."""
     fitted = [Placement.fit(r.size, canvas).place_boxes(learnable(r)) for r in dataset.records]
     return boxes.shapes(np.concatenate(fitted))
 
 
-def most_objects(dataset: Dataset) -> int:
+def most_objects(dataset: Subset) -> int:
     """How many the fullest image has."""
     return max((len(objects_of(record).boxes) for record in dataset.records), default=0)
 

@@ -1,11 +1,10 @@
 """Object detection, with whichever head the config describes."""
 
-import collections
 import contextlib
 import logging
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,11 +18,10 @@ from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Scorer
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data import augment
+from hedgerow.data import augment, sources
 from hedgerow.data.feed import Example, Random, UnreadableImageError
 from hedgerow.data.lessons import AnswerFormat
-from hedgerow.data.readers import detection as readers
-from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.graph import resizing
 from hedgerow.inference import images
@@ -61,14 +59,17 @@ class DetectionTask(DenseTask):
 
     config: DetectionConfig
     main_metric = "AP"
-    wants: Literal["boxes", "masks", "keypoints"] = "boxes"
-    """What the data must have for each object."""
 
     def __init__(self, config: DetectionConfig, context: RunContext | None = None) -> None:
         super().__init__(config, context)
         self.head = HEADS.find(self.config)(self.config)
         self._other_heads: dict[images.Size, Head] = {}
         self._by_class: dict[type[Record], framing.ByClass] = {}
+
+    @property
+    def wants(self) -> str:
+        """What the data must have for each object: `boxes`, `masks` or `keypoints`."""
+        return sources.TASKS[self.config.task_name][1]
 
     @property
     def codec(self) -> DetectionCodec:
@@ -87,14 +88,7 @@ class DetectionTask(DenseTask):
     def answer_format(self) -> AnswerFormat:
         return answers.Boxes(self.codec) if self.wants == "boxes" else super().answer_format
 
-    def find_data(self, params: DetectionData) -> Parts:
-        is_validation = params == self.config.validation_data
-        if self.config.annotation_file and not self.config.validation_data.input_path:
-            raise UserError("task.annotation_file needs task.validation_data.input_path. Set both.")
-        annotation_file = self.config.annotation_file if is_validation else None
-        return readers.find(params, annotation_file, self.wants)
-
-    def fit_to_data(self, dataset: Dataset) -> None:
+    def fit_to_data(self, dataset: Subset) -> None:
         model, keys = self.config.model, self.config.sizing
         if not any(len(scenes.learnable(record)) for record in dataset.records):
             raise UserError(f"{dataset.source} has no boxes. Give images with labelled objects.")
@@ -215,13 +209,10 @@ class DetectionTask(DenseTask):
         objects = self.taught(example)
         return objects.draw_all(objects.labels)
 
-    def statistics(self, dataset: Dataset) -> dict[str, Any]:
-        counts = collections.Counter(n for record in dataset.records for n in record.class_ids())
+    def statistics(self, dataset: Subset) -> dict[str, Any]:
         sides = boxes.sides(scenes.box_shapes(dataset, self.canvas))
         ranks = {"smallest": 0, "small (5%)": 5, "median": 50, "large (95%)": 95, "largest": 100}
         return {
-            "unit": "boxes",
-            "classes": {name: counts[number] for number, name in enumerate(self.class_names)},
             "images_with_no_object": sum(not record.class_ids() for record in dataset.records),
             "most_objects_in_an_image": scenes.most_objects(dataset),
             **{
@@ -309,9 +300,9 @@ class DetectionTask(DenseTask):
             parts.append(scenes.shifted(scene, left, top))
         return whole, scenes.joined(parts)
 
-    def _fit_detection_limit(self, dataset: Dataset) -> None:
+    def _fit_detection_limit(self, dataset: Subset) -> None:
         generator = self.config.model.detection_generator
-        validation = self.splits.get(self.config.validation_data)
+        validation = self.data.get(self.config.validation_data)
         most = max(map(scenes.most_objects, filter(None, (dataset, validation))))
         if generator.max_num_detections is None:
             hundreds = 1 if most <= COCO_LIMIT else math.ceil(_SPARE_DETECTIONS * most / 100)

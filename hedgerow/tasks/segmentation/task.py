@@ -1,6 +1,5 @@
 """Semantic segmentation."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -10,19 +9,17 @@ import tensorflow as tf
 import tf_keras
 from PIL import Image
 
-from hedgerow.configs.experiment import TrainerConfig
 from hedgerow.configs.segmentation import SegmentationData, SemanticSegmentationConfig
 from hedgerow.configs.task import DataConfig
 from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Metrics, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data import masks
 from hedgerow.data.feed import Example, Random
+from hedgerow.data.labels import MaskLabels
 from hedgerow.data.lessons import Taught
 from hedgerow.data.masks import IGNORED
-from hedgerow.data.readers import segmentation as readers
-from hedgerow.data.records import Dataset, Parts, Record
+from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.errors import UserError
 from hedgerow.graph import resizing
 from hedgerow.inference import drawing, images
@@ -33,7 +30,6 @@ from hedgerow.models.style import Style
 from hedgerow.tasks import divergences, sizing
 from hedgerow.tasks.dense_task import DenseTask
 from hedgerow.tasks.segmentation import answers
-from hedgerow.tasks.segmentation.mask_meaning import MaskMeaning
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
 
 # A class with a smaller share of the image than this counts for less in the Dice loss.
@@ -60,7 +56,6 @@ class SemanticSegmentationTask(DenseTask):
         self, config: SemanticSegmentationConfig, context: RunContext | None = None
     ) -> None:
         super().__init__(config, context)
-        self._meaning = MaskMeaning(self.config)
         sizing.fix_open_input(self.config)
 
     @property
@@ -71,22 +66,9 @@ class SemanticSegmentationTask(DenseTask):
     def answer_format(self) -> answers.Masks:
         return answers.Masks(self.codec, self.true_mask, self._scored)
 
-    def find_data(self, params: SegmentationData) -> Parts:
-        return readers.find(params)
-
-    def resolve(self, trainer: TrainerConfig) -> int | None:
-        self._meaning.settle(self.splits.raw(self.leading_data()))
-        return super().resolve(trainer)
-
-    def choose_class_names(self, dataset: Dataset) -> list[str]:
-        return self._meaning.names(dataset)
-
-    def adapt(self, dataset: Dataset) -> Dataset:
-        return self._meaning.adapted(dataset, self._legend, self.class_names)
-
-    def fit_to_data(self, dataset: Dataset) -> None:
+    def fit_to_data(self, dataset: Subset) -> None:
         model, losses = self.config.model, self.config.losses
-        pixels = self._class_pixels(dataset)
+        pixels = np.array([*self.data.statistics(dataset)["classes"].values()])
         if np.count_nonzero(pixels) < 2:
             raise UserError(
                 f"the masks of {dataset.source} have only one class that is not ignored. Check "
@@ -99,7 +81,7 @@ class SemanticSegmentationTask(DenseTask):
                 f"give task.losses.class_weights one for each of {len(pixels)} classes."
             )
         if model.input_size is None:
-            width, height = sizing.typical_size(dataset)
+            width, height = typical_size(dataset)
             area = np.clip(width * height, self.config.sizing.min_area, self.config.sizing.max_area)
             model.input_size = sizing.input_size(width, height, area)
         self.settle_mirroring(self.config.train_data, "task.train_data")
@@ -175,28 +157,21 @@ class SemanticSegmentationTask(DenseTask):
 
     def true_mask(self, record: Record) -> np.ndarray:
         """The labelled class ids, at the mask's own size."""
-        return self._legend.translate(self._meaning.read(record))
+        return self._labels.class_ids(record, self.class_names)
 
     def draw_example(self, example: Example) -> Image.Image:
         return drawing.with_mask(
             images.picture(example["image"]), example["mask"], self.class_names
         )
 
-    def statistics(self, dataset: Dataset) -> dict[str, Any]:
-        pixels = self._class_pixels(dataset).tolist()
-        return {
-            "unit": "pixels",
-            "classes": dict(zip(self.class_names, pixels, strict=True)),
-            "ignored_share": 1 - sum(pixels) / self._meaning.totals(dataset).total(),
-        }
-
-    @functools.cached_property
-    def _legend(self) -> masks.Legend:
-        return self._meaning.legend(self.class_names)
+    @property
+    def _labels(self) -> MaskLabels:
+        assert isinstance(self.data.labels, MaskLabels)
+        return self.data.labels
 
     @property
     def _scored(self) -> set[int]:
-        return set(self._legend.classes.values()) - {IGNORED}
+        return set(self._labels.legend(self.class_names).classes.values()) - {IGNORED}
 
     def _placed_mask(self, record: Record, placement: Placement) -> np.ndarray:
         if isinstance(record, Taught):
@@ -213,13 +188,6 @@ class SemanticSegmentationTask(DenseTask):
             return mask
 
         return placement.place_mask(self.cache.get(record.mask, load), IGNORED)
-
-    def _class_pixels(self, dataset: Dataset) -> np.ndarray:
-        pixels = np.zeros(len(self.class_names), np.int64)
-        for value, count in self._meaning.totals(dataset).items():
-            if (number := self._legend.classes[value]) != IGNORED:
-                pixels[number] += count
-        return pixels
 
 
 def _shrunk(mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -1,21 +1,22 @@
 """Runs the checks that suit the data and the model."""
 
 import dataclasses
+import functools
 import logging
 import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from hedgerow.data import copies, groups, neighbours
 from hedgerow.inference.model import Model
 from hedgerow.models.features import Features
 from hedgerow.workflows.audit import (
     boxes,
-    duplicates,
     labels,
     masks,
-    neighbours,
     outlines,
+    pictures,
     strangers,
 )
 from hedgerow.workflows.audit.findings import Finding, Item
@@ -33,8 +34,10 @@ _LEAST_PIXELS = 6e6
 
 
 def run(data: Data, model: Model | None, on_progress: OnProgress) -> Found:
-    pairs = duplicates.pairs(data.items, data.signatures)
-    originals = duplicates.originals(len(data.items), pairs)
+    pairs = copies.pairs(data.thumbnails)
+    # The first of each set of copies stands for them all.
+    sets = groups.components(len(data.items), (pair[:2] for pair in pairs))
+    originals = np.unique(sets, return_index=True)[1][sets]
     counted = _counted(data.items, on_progress)
     if data.task == "classification":
         found = _of_labels(data, _features_of(data, counted), originals, model)
@@ -45,13 +48,20 @@ def run(data: Data, model: Model | None, on_progress: OnProgress) -> Found:
         found = _of_masks(data, counted, model)
     else:
         found = _of_objects(counted, model)
-    found["duplicate"] = list(duplicates.findings(data.items, pairs))
+    found["duplicate"] = [_duplicate(data.items, pair) for pair in pairs]
     if data.task != "segmentation":
         found["lone_class"] = list(strangers.lone_classes(data.items, originals, data.names))
     found["unreadable"] = [
         Finding("unreadable", file, 1, {"reason": why}) for file, why in data.unreadable.items()
     ]
     return {kind: sorted(each, key=lambda f: -f.score) for kind, each in found.items()}
+
+
+def _duplicate(items: list[Item], pair: copies.Pair) -> Finding:
+    first, second = items[pair.first], items[pair.second]
+    details = {"other": second.file, "splits": [first.split, second.split]}
+    draw = functools.partial(pictures.whole, first, second)
+    return Finding("duplicate", first.file, pair.score, details, draw)
 
 
 def _features_of(data: Data, items: Iterable[Item]) -> np.ndarray:

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow import processor
+from hedgerow.data import which_task
 from hedgerow.errors import UserError
 from hedgerow.inference.model import Model
 from hedgerow.io import files, storage
-from hedgerow.workflows import loading, which_task
+from hedgerow.workflows import loading
 from hedgerow.workflows.audit import checks, page, reading
 from hedgerow.workflows.predict import OnProgress
 
@@ -21,7 +22,7 @@ FINDINGS = "findings.jsonl"
 
 
 def audit(
-    path: str,
+    paths: Sequence[str],
     output: Path,
     model_path: Path | None = None,
     task: str | None = None,
@@ -29,10 +30,10 @@ def audit(
     on_progress: OnProgress = lambda done, total: None,
 ) -> tuple[dict[str, Any], checks.Found]:
     """Writes `audit.html` and `findings.jsonl` into `output`. Returns the counts and findings."""
-    _check_output(output, path)
+    _check_output(output, paths)
     model = loading.open_path(model_path, None, processor.cores()) if model_path else None
-    task = _stated_task(task, model) or reading.task_of(path, overrides)
-    data = reading.read(path, task, overrides, model, model_path)
+    task = _stated_task(task, model) or reading.task_of(paths, overrides)
+    data = reading.read(paths, task, overrides, model, model_path)
     logger.info("Auditing %s images for %s.", f"{len(data.items):,}", task)
     found = checks.run(data, model, on_progress)
     summary = {
@@ -43,7 +44,7 @@ def audit(
     }
     every = [finding for each in found.values() for finding in each]
     # The page first, since it marks the folder as an audit's.
-    files.write_text(output / page.FILE, page.render(path, summary, every))
+    files.write_text(output / page.FILE, page.render(", ".join(paths), summary, every))
     files.write_text(output / FINDINGS, "".join(json.dumps(f.as_dict()) + "\n" for f in every))
     return summary, found
 
@@ -56,8 +57,8 @@ def _stated_task(task: str | None, model: Model | None) -> str | None:
     return model.task if model else task
 
 
-def _check_output(output: Path, path: str) -> None:
-    if "://" not in path and output.resolve().is_relative_to(storage.locate(path).resolve()):
+def _check_output(output: Path, paths: Sequence[str]) -> None:
+    if any(output.resolve().is_relative_to(storage.locate(path).resolve()) for path in paths):
         raise UserError(f"{output} lies in the data, which stays unchanged. Give another --output.")
     nearest = next(each for each in (output, *output.absolute().parents) if each.exists())
     taken = [file for file in (output / page.FILE, output / FINDINGS) if file.exists()]

@@ -21,7 +21,10 @@ _SECTIONS = {
     ),
     "stray_box": ("Stray boxes", "The model sees no such object in the red box."),
     "mask": ("Masks that disagree", "The labelled mask comes first, and then the model's."),
-    "leak": ("Copies across splits", "They flatter the scores. Keep each picture in one split."),
+    "leak": (
+        "Copies across splits",
+        "Training leaves its own out. Keep each picture in one split.",
+    ),
     "duplicate": ("Copies within a split", "They give one picture more weight than the others."),
     "outlier": ("Images that fit no class", "They are unlike all the other images."),
     "lone_class": ("Classes with one image", "Add images, or join the class with another."),

@@ -13,17 +13,15 @@ import numpy as np
 
 from hedgerow import versions
 from hedgerow.configs import loading, overrides, yaml_text
-from hedgerow.data import classes, intensity, records
-from hedgerow.data.readers import classification, detection, segmentation
-from hedgerow.data.records import Dataset, Record
-from hedgerow.data.splits import Splits
+from hedgerow.data import classes, intensity, sources, thumbnails, which_task
+from hedgerow.data.dataset import DataSet
+from hedgerow.data.labels import MaskLabels
+from hedgerow.data.members import SPLITS, TRAIN, Part, joined, members_of, relative
+from hedgerow.data.records import Record, Subset
+from hedgerow.data.thumbnails import Thumbnails
 from hedgerow.errors import UserError, some
-from hedgerow.inference import images
 from hedgerow.inference.model import Model
 from hedgerow.io import storage
-from hedgerow.tasks.segmentation.mask_meaning import MaskMeaning
-from hedgerow.workflows import which_task
-from hedgerow.workflows.audit import duplicates
 from hedgerow.workflows.audit.findings import Item
 
 _MASK_KEYS = (
@@ -42,21 +40,19 @@ class Data:
     names: Sequence[str]
     """The classes that the records' ids stand for."""
     items: list[Item]
-    signatures: np.ndarray
+    thumbnails: Thumbnails
     unreadable: dict[str, str]
     """Why each file was left out."""
     read_mask: Callable[[Record], np.ndarray] | None = None
     """Gives class ids."""
 
 
-def home_of(path: str) -> Path:
+def home_of(paths: Sequence[str]) -> Path:
     """The folder that findings name files from."""
-    place = storage.locate(path)
-    return place if place.is_dir() else place.parent
-
-
-def relative(name: str, home: Path) -> str:
-    return name.removeprefix(f"{home}/") if "://" in name else os.path.relpath(name, home)
+    first, *others = map(sources.home_of, paths)
+    if not others or any("://" in path for path in paths):
+        return first
+    return Path(os.path.commonpath([os.path.abspath(home) for home in (first, *others)]))
 
 
 def is_of_the_data(key: str) -> bool:
@@ -64,17 +60,17 @@ def is_of_the_data(key: str) -> bool:
     return key in _MASK_KEYS or bool(_OF_THE_DATA.fullmatch(key))
 
 
-def task_of(path: str, params_overrides: Sequence[str]) -> str:
-    tasks = which_task.fitting(path, _keys_in(params_overrides))
+def task_of(paths: Sequence[str], params_overrides: Sequence[str]) -> str:
+    tasks = which_task.fitting(paths, _keys_in(params_overrides))
     # With no model, boxes and masks are not judged, so only other images would change the audit.
     by_images: dict[frozenset[str], str] = {}
-    for task, dataset in tasks.items():
-        by_images.setdefault(frozenset(record.name for record in dataset.records), task)
-    return which_task.only(by_images.values(), path)
+    for task, reading in tasks.items():
+        by_images.setdefault(frozenset(record.name for record in reading.records), task)
+    return which_task.only(by_images.values(), some(paths))
 
 
 def read(
-    path: str,
+    paths: Sequence[str],
     task: str,
     params_overrides: Sequence[str],
     model: Model | None,
@@ -83,33 +79,27 @@ def read(
     """With a model, the classes are its own, and masks mean what they did in its training."""
     if "task.class_names" in _keys_in(params_overrides) and model:
         raise UserError("the classes are the model's own. Remove task.class_names.")
-    readers, wants = which_task.TASKS[task]
-    keys = {"task.train_data.input_path": path, "task.max_unreadable_fraction": 0.999}
+    keys: dict[str, Any] = {"task.train_data.input_path": which_task.as_key(paths)}
+    keys["task.max_unreadable_fraction"] = 0.999
     keys |= _mask_keys(model_path) if model_path and task == "segmentation" else {}
-    config: Any = loading.load(readers, params_overrides=[json.dumps(keys), *params_overrides]).task
-    config.validation_fraction = 0
-    several = getattr(config.train_data, "is_multilabel", False)
-    finders: dict[str, Any] = {
-        "classification": functools.partial(classification.find, is_multilabel=several),
-        "segmentation": segmentation.find,
-        "detection": functools.partial(detection.find, wants=wants),
-    }
-    splits = Splits(config, finders[readers], lambda dataset: dataset)
-    found = {
-        split: dataset
-        for split in ("train", "validation", "test")
-        if (dataset := splits.get(getattr(config, f"{split}_data")))
-    }
-    splits.review()
-    names, read_mask = model.names if model else config.class_names, None
+    config = loading.load(task, params_overrides=[json.dumps(keys), *params_overrides]).task
+    config.class_names = list(model.names) if model else config.class_names
+    data = DataSet(config)
+    given = {split: own for split in SPLITS if (own := members_of(data.given.parts(split)))}
+    parts = [part for split in SPLITS for part in data.given.parts(split)]
+    data.given.warn_of_unused_files(())
     if model:
-        _check_known(found, model, model_path)
-    if task != "segmentation":
-        names = names or _names_in(found)
-        found = {split: classes.renumbered(dataset, names) for split, dataset in found.items()}
-    elif model:
-        found, read_mask = _with_meaning(found, config.replace(class_names=names))
-    return Data(task, names or [], *_decoded(found, home_of(path)), read_mask)
+        _check_known(parts, model, model_path)
+    elif task == "segmentation":
+        return Data(task, [], *_decoded({s: joined(own) for s, own in given.items()}, paths))
+    else:
+        config.class_names = config.class_names or _names_in(parts)
+    data.settle()
+    found = {split: data.adapted(own) for split, own in given.items()}
+    labels, read_mask = data.labels, None
+    if isinstance(labels, MaskLabels):
+        read_mask = functools.partial(labels.class_ids, names=data.class_names)
+    return Data(task, data.class_names, *_decoded(found, paths), read_mask)
 
 
 def _keys_in(params_overrides: Sequence[str]) -> dict[str, Any]:
@@ -124,47 +114,35 @@ def _keys_in(params_overrides: Sequence[str]) -> dict[str, Any]:
 
 
 def _decoded(
-    found: Mapping[str, Dataset], home: Path
-) -> tuple[list[Item], np.ndarray, dict[str, str]]:
+    found: Mapping[str, Subset], paths: Sequence[str]
+) -> tuple[list[Item], Thumbnails, dict[str, str]]:
     """Decodes each image once, so that no later check meets a damaged one."""
-
-    def sign(item: Item) -> np.ndarray | None:
-        try:
-            return duplicates.signature(item)
-        except images.UNREADABLE as error:
-            unreadable[item.file] = images.reason(error)
-            return None
-
-    unreadable = {
-        relative(n, home): why for each in found.values() for n, why in each.unreadable.items()
-    }
-    low, high = intensity.used_range(found["train"]) or images.WHOLE_RANGE
-    items = [
-        Item(relative(record.name, home), split, record, (low, high))
-        for split, dataset in found.items()
-        for record in dataset.records
-    ]
-    signed = zip(items, records.in_parallel(sign, items), strict=True)
-    kept = {item: signature for item, signature in signed if signature is not None}
-    if not kept:
+    splits = {record: split for split, subset in found.items() for record in subset.records}
+    home, pixel_range = home_of(paths), intensity.range_of(found[TRAIN].records)
+    small, damaged = thumbnails.decode(list(splits), pixel_range)
+    reasons = {name: why for each in found.values() for name, why in each.unreadable.items()}
+    reasons |= {record.name: why for record, why in damaged.items()}
+    unreadable = dict(sorted((relative(name, home), why) for name, why in reasons.items()))
+    if not small.records:
         raise UserError(f"no image can be read: {some(unreadable, 3)}. Give whole images.")
-    return list(kept), np.stack(list(kept.values())), dict(sorted(unreadable.items()))
+    items = [Item(relative(r.name, home), splits[r], r, pixel_range) for r in small.records]
+    return items, small, unreadable
 
 
-def _names_in(found: Mapping[str, Dataset]) -> list[str]:
+def _names_in(parts: Sequence[Part]) -> list[str]:
     """Training would refuse a class that only another split has. Here it is one more class."""
-    every = (name for dataset in found.values() for name in classes.choose_names(dataset, None))
+    every = (name for part in parts for name in classes.choose_names(part.subset, None))
     return list(dict.fromkeys(every))
 
 
-def _check_known(found: Mapping[str, Dataset], model: Model, path: object) -> None:
-    for dataset in found.values():
-        used = {number for record in dataset.records for number in record.class_ids()}
-        named = {name for number, name in (dataset.classes or {}).items() if number in used}
+def _check_known(parts: Sequence[Part], model: Model, path: object) -> None:
+    for subset in (part.subset for part in parts):
+        used = {number for record in subset.records for number in record.class_ids()}
+        named = {name for number, name in (subset.classes or {}).items() if number in used}
         # Numbers may be ids, which are matched later.
         if unknown := sorted(name for name in named - set(model.names) if not name.isdecimal()):
             raise UserError(
-                f"{dataset.source} has {some(unknown)}, and {path} knows {some(model.names, 10)}. "
+                f"{subset.source} has {some(unknown)}, and {path} knows {some(model.names, 10)}. "
                 "Give a model that was trained on these classes."
             )
 
@@ -179,13 +157,3 @@ def _mask_keys(model: Path) -> dict[str, Any]:
     if (table := keys.get("task.color_table")) and not storage.locate(table).exists():
         del keys["task.color_table"]
     return keys
-
-
-def _with_meaning(
-    found: Mapping[str, Dataset], config: Any
-) -> tuple[dict[str, Dataset], Callable[[Record], np.ndarray]]:
-    meaning = MaskMeaning(config)
-    meaning.settle(found["train"])
-    legend = meaning.legend(config.class_names)
-    adapted = {s: meaning.adapted(each, legend, config.class_names) for s, each in found.items()}
-    return adapted, lambda record: legend.translate(meaning.read(record))

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from hedgerow.workflows.audit import neighbours, pictures
+from hedgerow.data import neighbours
+from hedgerow.workflows.audit import pictures
 from hedgerow.workflows.audit.findings import Finding, Item
 
 _NEIGHBOURS = 5

@@ -29,8 +29,9 @@ _NO_TIME = "there is no time left. Run `hedgerow audit`."
 
 def publish(journal: Journal, winner: Row, output: Path) -> None:
     """Makes `output` the export of the best candidate so far, in case no later one comes."""
-    with directory.publishing(journal.export_of(winner), output) as (_, report):
+    with directory.publishing(journal.export_of(winner), output) as (draft, report):
         report |= _account(journal, winner)
+        journal.starter.split.write(draft)
 
 
 def publish_with_page(journal: Journal, winner: Row, output: Path) -> dict[str, Any]:
@@ -40,6 +41,8 @@ def publish_with_page(journal: Journal, winner: Row, output: Path) -> dict[str, 
     doubts = _doubts(journal, winner)
     with directory.publishing(export, output) as (draft, report):
         report |= _account(journal, winner)
+        journal.starter.split.write(draft)
+        report["data"] = journal.starter.split.summary()
         if _has_unseen_test_data(predictor.task):
             report["test"] = predictor.score(config.task.test_data)
         splits = {"validation": config.task.validation_data, "test": config.task.test_data}
@@ -55,7 +58,7 @@ def publish_with_page(journal: Journal, winner: Row, output: Path) -> dict[str, 
 
 def _has_unseen_test_data(task: ImageTask) -> bool:
     """Test images that were also given as validation data have had a say."""
-    splits = task.splits.every()
+    splits = task.data.every()
     seen = {record.name for record in splits["validation"].records}
     return "test" in splits and seen.isdisjoint(record.name for record in splits["test"].records)
 

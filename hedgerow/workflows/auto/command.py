@@ -31,9 +31,10 @@ def auto(
 ) -> dict[str, Any]:
     """Returns the winner's `report.json`. The budget counts from `started`, a monotonic time."""
     _check_output(output, options)
-    starter = Starter(options)
+    starter = Starter(options, output.resolve() / directory.RUNS)
     with _workplace(output) as folder:
         journal = Journal(folder, starter, started)
+        starter.store_split()
         planner = Planner(starter, journal, Survey(starter, journal))
         if journal.rows:
             logger.info("Going on after %d finished candidates.", len(journal.rows))
@@ -52,7 +53,12 @@ def auto(
 
 
 def _check_output(output: Path, options: AutoOptions) -> None:
-    for flag, path in (("--data", options.data), ("--unlabelled", options.unlabelled)):
+    if options.start_from and output.resolve() == storage.locate(options.start_from).resolve():
+        raise UserError(f"{output} is the model to start from, and stays. Give a new --output.")
+    for flag, path in (
+        *(("--data", p) for p in options.data),
+        ("--unlabelled", options.unlabelled),
+    ):
         if path and output.resolve().is_relative_to(storage.locate(path).resolve()):
             raise UserError(f"{output} lies in {flag}, and would be read. Give another --output.")
     directory.check_replaceable(output)

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from hedgerow import versions
+from hedgerow.configs import overrides
 from hedgerow.workflows import journal
 from hedgerow.workflows.auto.starter import Design, Starter
 from hedgerow.workflows.journal import Row
@@ -24,12 +25,14 @@ class Journal(journal.Journal):
     def __init__(self, folder: Path, starter: Starter, started: float) -> None:
         self.starter, self.options = starter, starter.options
         request = dataclasses.asdict(self.options) | {
-            "data": [starter.config.task.train_data.input_path, starter.digest()],
+            # By its name, since it may have been moved.
+            "start_from": self.options.start_from and Path(self.options.start_from).resolve().name,
             "task": starter.task_name,
             "unlabelled": starter.counts.get("unlabelled"),
-            "params_override": json.dumps(starter.stated),
+            "params_override": json.dumps(overrides.keys_in(self.options.params_override)),
         }
-        del request["budget_minutes"]
+        # The stored split knows the data, wherever it lies.
+        del request["budget_minutes"], request["data"]
         super().__init__(folder / "auto.json", versions.AUTO, request, started)
 
     @property
@@ -59,6 +62,9 @@ class Journal(journal.Journal):
         fitting = filter(self.fits, self.trained())
         return max(fitting, key=lambda row: (row["score"], -row["latency_ms"]), default=None)
 
-    def _check_rows(self) -> None:
+    def _check(self, stored: Row) -> None:
+        former = stored.get("former_digest")
+        if self.trained() and former is not None and former != self.starter.former_digest():
+            raise self.starter.changed_data(["it has other files or labels"])
         for row in self.rows:
             design_of(row), self.fits(row)

@@ -60,7 +60,7 @@ class Planner:
     def _teacher(self) -> str | None:
         if self._needs_teacher_run:
             # The export, since it has the thresholds that were chosen on validation data.
-            return str(self.journal.export_of(self.journal.trained()[0]))
+            return self.journal.export_of(self.journal.trained()[0]).name
         return dinov2.SMALL if self.journal.options.unlabelled else None
 
     def _first(self, design: Design, teacher: str | None, share: float = 1.0) -> Row:

@@ -12,12 +12,17 @@ from hedgerow.configs import loading, overrides
 from hedgerow.configs.auto import AutoOptions
 from hedgerow.configs.compression import Distillation
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.task import TaskConfig
 from hedgerow.configs.times import steps
-from hedgerow.data import unlabelled
+from hedgerow.configs.values import make_paths_absolute
+from hedgerow.data import unlabelled, which_task
+from hedgerow.data.dataset import DataSet
 from hedgerow.distributed import strategies
 from hedgerow.errors import UserError, some
+from hedgerow.io import files, outputs
 from hedgerow.tasks import sizing
-from hedgerow.workflows import resolving, which_task
+from hedgerow.workflows import resolving
+from hedgerow.workflows.auto.start import Start
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +46,8 @@ class Design:
 
     @property
     def backbone(self) -> str:
+        if self.weights and outputs.has_params(folder := Path(self.weights)):
+            return outputs.top_of(folder).name
         return (self.weights or "own").rpartition("/")[2].partition(".")[0]
 
     def __str__(self) -> str:
@@ -50,25 +57,48 @@ class Design:
 class Starter:
     """Reads the data, so that its faults show before any long work."""
 
-    def __init__(self, options: AutoOptions) -> None:
-        self.options, self.stated = options, overrides.keys_in(options.params_override)
-        self.task_name = self._task_name()
-        name = self.task_name if self.task_name in _WITH_DETAILS else f"mobile_{self.task_name}"
-        data = json.dumps({"task.train_data.input_path": options.data})
-        given = loading.load(name, params_overrides=[data, *options.params_override])
+    def __init__(self, options: AutoOptions, folder: Path) -> None:
+        """`folder` holds the runs. If some have begun there, their split is used."""
+        self.options, self.folder = options, folder
+        start = Start.of(options)
+        stated = (
+            [json.dumps(start.keys), *options.params_override] if start else options.params_override
+        )
+        self.stated = overrides.keys_in(stated)
+        stated_task = start.task if start else options.task
+        self.task_name = which_task.choose(options.data, stated_task, self.stated).task
+        name = start.experiment if start else which_task.starter(self.task_name)
+        data = json.dumps({"task.train_data.input_path": which_task.as_key(options.data)})
+        given = loading.load(name, params_overrides=[data, *stated])
+        make_paths_absolute(given)
+        self._follow_earlier_split(given.task)
         strategies.prepare_devices(given.runtime)
         self.config, task = resolving.resolve_with_task(given)
         self.task = resolving.as_image_task(task)
         if not self.task.has_data(self.config.task.validation_data):
             raise UserError(
-                f"{options.data} leaves no images to score a model on. Add images, or set "
+                f"{some(options.data)} leaves no images to score a model on. Add images, or set "
                 "task.validation_data.input_path in --params_override."
             )
-        self.counts = {name: len(each.records) for name, each in self.task.splits.every().items()}
+        self.counts = {name: len(each.records) for name, each in self.task.data.every().items()}
         if options.unlabelled:
             self.counts["unlabelled"] = self._count_unlabelled(options.unlabelled)
         images = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
-        logger.info("Classes: %s. Images: %s.", some(self.task.class_names, 12), images)
+        self.split = self.task.data.split_file()
+        classes, groups = some(self.task.class_names, 12), f"{self.split.summary()['groups']:,}"
+        logger.info("Classes: %s. Images: %s, in %s groups.", classes, images, groups)
+
+    def store_split(self) -> None:
+        """Has every candidate use one split, and tells earlier ones where the data lies now."""
+        if self.config.task.split_from != str(self.folder):
+            self.split.write(self.folder)
+        self.config.task.split_from = str(self.folder)
+        place = self.config.task.train_data.input_path
+        for file in self.folder.glob(f"*/{outputs.PARAMS}"):
+            config = loading.load(files=[file])
+            if config.task.train_data.input_path != place:
+                config.task.train_data.input_path = place
+                files.write_text(file, loading.dump(config, folder=file.parent))
 
     @property
     def design(self) -> Design:
@@ -79,12 +109,14 @@ class Starter:
     def has_free_backbone(self) -> bool:
         return not any(map(_CHOOSES_THE_BACKBONE.fullmatch, self.stated))
 
-    def digest(self) -> int:
-        """Changes when an image is added or removed, or its labels are corrected."""
+    def former_digest(self) -> int:
+        """What a journal of version 1 knows its data by: the files' names and their labels."""
         task, value = self.task, 0
-        for dataset in task.splits.every().values():
-            # These count each class's pixels, which spares reading the masks again.
-            value = zlib.crc32(repr(task.statistics(dataset)).encode(), value)
+        for dataset in task.data.every().values():
+            figures = task.data.statistics(dataset) | task.statistics(dataset)
+            if self.task_name == "classification":
+                del figures["unit"]
+            value = zlib.crc32(repr(figures).encode(), value)
             for record in dataset.records:
                 labels = [Path(record.name).name, *record.class_ids()]
                 if objects := record.objects:
@@ -109,7 +141,8 @@ class Starter:
         config.task.init_checkpoint = design.weights
         config.task.model.input_size = [design.height, design.width, self.task.channels]
         if teacher:
-            config.task.techniques = [*config.task.techniques, Distillation(teacher=teacher)]
+            source = teacher if "://" in teacher else str(self.folder / teacher)
+            config.task.techniques = [*config.task.techniques, Distillation(teacher=source)]
             config.task.unlabelled_data.input_path = self.options.unlabelled or ""
             count += self.counts.get("unlabelled", 0)
         canvas = self.task.training_window((design.width, design.height))
@@ -120,20 +153,25 @@ class Starter:
     def usual_steps(self, design: Design, teacher: str | None = None) -> int:
         return steps(self.config_of(design, teacher).trainer.train_steps)
 
-    def _task_name(self) -> str:
-        if self.options.task:
-            which_task.check_name(self.options.task)
-            return self.options.task
-        fitting = which_task.fitting(self.options.data, self.stated)
-        meant = which_task.meant(fitting)
-        name = which_task.only(meant if len(meant) == 1 else fitting, self.options.data)
-        others = " or ".join(f"--task={each}" for each in fitting if each != name)
-        logger.info("The labels are for %s%s.", name, others and f". They also serve {others}")
-        return name
+    def changed_data(self, changes: list[str]) -> UserError:
+        output = self.folder.parent
+        return UserError(
+            f"the data has changed since {output} was begun: {'; '.join(changes)}. To go on from "
+            f"its model with this data, give a new --output and --start_from={output}."
+        )
+
+    def _follow_earlier_split(self, config: TaskConfig) -> None:
+        runs = sorted(filter(outputs.has_params, self.folder.glob("[0-9]")))
+        if runs and (self.folder / outputs.SPLIT).exists():
+            counts_new, config.split_from = not config.split_from, str(self.folder)
+            if changes := DataSet(config).changes(counts_new):
+                raise self.changed_data(changes)
+        elif runs:
+            config.split_from = str(runs[0])
 
     def _count_unlabelled(self, path: str) -> int:
         if self.task_name in _WITH_DETAILS:
             raise UserError(f"{self.task_name} cannot learn from --unlabelled. Remove it.")
         task, most_lost = self.task, self.config.task.max_unreadable_fraction
-        found = unlabelled.read(path, task.splits.every(), task.resizing.pixel_range, most_lost)
+        found = unlabelled.read(path, task.data.every(), task.resizing.pixel_range, most_lost)
         return len(found.records)

@@ -93,5 +93,7 @@ class Candidates:
             f"--{k}={','.join(v) if isinstance(v, list) else v}" for k, v in flags.items() if v
         )
         note = ascii(" ".join(given))[1:-1]
-        config = loading.dump(self.training.config_of(plan, model))
+        config = loading.dump(
+            self.training.config_of(plan, model).replace(task={"split_from": None})
+        )
         return f"# Train this, then export it with {note}\n{config}"

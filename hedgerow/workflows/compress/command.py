@@ -52,7 +52,7 @@ def compress(
 ) -> dict[str, Any]:
     """Returns the winner's `report.json`. The budget counts from `started`, a monotonic time."""
     started = started or time.monotonic()
-    run = RunDirectory.finished(directory.run_of(model_dir))
+    run = RunDirectory.of_model(model_dir)
     config, prefix = run.config(overrides), run.find_checkpoint()[1]
     directory.check_replaceable(output, model_dir)
     if config.runtime.distribution_strategy in ("multi_worker_mirrored", "tpu"):
@@ -94,7 +94,7 @@ def _further_images(task: ImageTask, folder: str) -> list[Record]:
     """None of the run's own: models agree more where both have trained, and tests must not sway."""
     if task.main_metric != "accuracy":
         raise UserError("--unlabelled serves only a classifier with one label an image. Remove it.")
-    own = dict(task.splits.every())
+    own = dict(task.data.every())
     if taught := task.unlabelled():
         own["run's unlabelled"] = taught
     most_lost = task.config.max_unreadable_fraction

@@ -50,5 +50,5 @@ class Journal(journal.Journal):
             return 0.0
         return 1 - row["drop_bound"] / self.max_drop if row["drop_bound"] > 0 else 1.0
 
-    def _check_rows(self) -> None:
+    def _check(self, stored: Row) -> None:
         self.outcomes()

@@ -22,8 +22,8 @@ _STARTERS = {
 }
 # The keys that say what the data is and what may be done to it. The rest are the starter's.
 _OF_THE_DATA = re.compile(
-    r"(validation|test)_|class_names|mask_values|color_table|annotation_file|max_unreadable"
-    r"|evaluation\.|losses\.ignore_|model\.(num_classes|input_size|pixel_range)"
+    r"(validation|test)_|group_by|split_from|class_names|mask_values|color_table|annotation_file"
+    r"|max_unreadable|evaluation\.|losses\.ignore_|model\.(num_classes|input_size|pixel_range)"
     r"|train_data\.(?!(global|micro)_batch_size|parser\.(mosaic|crop_size|rare_class_share)"
     r"|(parser\.)?aug_scale_)"
 )

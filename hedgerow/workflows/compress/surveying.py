@@ -110,7 +110,7 @@ class Survey:
         config.task.model.input_size = [height, width, self._task.channels]
         config.task.model.widths = {n.name: n.shape[-1] for n in self._plan.makers}
         task = resolving.as_image_task(resolving.task_of(config))
-        task.splits = self._task.splits
+        task.data = self._task.data
         model, values = task.build_model(), weights.named(self._model)
         for name, variable in weights.named(model).items():
             if variable.shape != values[name].shape:

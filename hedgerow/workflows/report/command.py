@@ -1,5 +1,6 @@
 """Writes a run's report, or compares several runs."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +9,10 @@ import tf_keras
 
 from hedgerow.core.task import Task
 from hedgerow.errors import UserError
+from hedgerow.inference import exports
+from hedgerow.io import files
 from hedgerow.runs import opening
-from hedgerow.runs.directory import RunDirectory
+from hedgerow.runs.directory import RunDirectory, winning_run
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.workflows import resolving
 from hedgerow.workflows.report import examples, page
@@ -19,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 def report(model_dirs: Sequence[Path], output: Path | None = None) -> Path:
     """Returns the page's path. A comparison goes into the folder `output`."""
-    runs = [RunDirectory(path) for path in dict.fromkeys(model_dirs)]
+    runs = [_scored_run(path) for path in dict.fromkeys(model_dirs)]
     if len(runs) > 1:
         return page.write_comparison(runs, (output or Path("hedgerow-report")) / page.FILE)
     if output is not None:
@@ -27,6 +30,18 @@ def report(model_dirs: Sequence[Path], output: Path | None = None) -> Path:
     last = RunDirectory.finished(runs[0].path)
     task = resolving.task_of(last.config())
     return write(runs[0], task, opening.load_model(task, last.find_checkpoint()[1]))
+
+
+def _scored_run(path: Path) -> RunDirectory:
+    """`auto` scores a run as it exports it, so the figures are brought back from the export."""
+    run = RunDirectory(winning_run(path))
+    if run.path != path and (results := run.read_results()) and "validation" not in results:
+        task = resolving.task_of(run.config())
+        results["validation"] = (exports.read_report(path) or {})["checkpoint_validation"]
+        with contextlib.suppress(UserError):  # Without its data, the page has no pictures.
+            results["validation_digest"] = task.digest(task.config.validation_data)
+        files.write_json(run.results, results)
+    return run
 
 
 def write(run: RunDirectory, task: Task, model: tf_keras.Model) -> Path:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hedgerow.configs import overrides
 from hedgerow.errors import UserError
-from hedgerow.io import files
+from hedgerow.io import files, outputs
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History, scalars
 from hedgerow.workflows.report import charts, templates
@@ -35,7 +35,7 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
     }
     text = templates.render(
         "page.html",
-        title=run.path.resolve().name,
+        title=_name(run),
         summary=_summary(
             {split: results[split] for split in ("validation", "test") if split in results}
         ),
@@ -57,7 +57,7 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
 
 
 def write_comparison(runs: Sequence[RunDirectory], path: Path) -> Path:
-    names = [run.path.resolve().name for run in runs]
+    names = list(map(_name, runs))
     named = dict(
         zip(
             names if len(set(names)) == len(names) else (str(r.path) for r in runs),
@@ -73,7 +73,7 @@ def write_comparison(runs: Sequence[RunDirectory], path: Path) -> Path:
         }
         for name, run in named.items()
     }
-    configs = {name: overrides.unnest(run.config().as_dict()) for name, run in named.items()}
+    configs = {name: overrides.unnest(run.stored_config().as_dict()) for name, run in named.items()}
     keys = dict.fromkeys(key for config in configs.values() for key in config)
     values = {
         key: {name: json.dumps(c[key]) for name, c in configs.items() if key in c} for key in keys
@@ -90,6 +90,12 @@ def write_comparison(runs: Sequence[RunDirectory], path: Path) -> Path:
     )
     files.write_text(path, text)
     return path
+
+
+def _name(run: RunDirectory) -> str:
+    """A run inside another output, such as `auto`'s, is named from there on."""
+    path = run.path.resolve()
+    return path.relative_to(outputs.top_of(path).parent).as_posix()
 
 
 def _results(run: RunDirectory) -> dict[str, Any]:

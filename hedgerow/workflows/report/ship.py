@@ -1,18 +1,18 @@
 """The page that `auto` leaves beside its file, to answer "can I ship this?"."""
 
-import dataclasses
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hedgerow.data.members import relative
 from hedgerow.export import formats
 from hedgerow.inference.model import Model
 from hedgerow.models.zoo import starting
 from hedgerow.workflows.audit import page as audit_page
 from hedgerow.workflows.audit import reading
 from hedgerow.workflows.audit.checks import Found
-from hedgerow.workflows.audit.findings import Finding, Item
+from hedgerow.workflows.audit.findings import Item
 from hedgerow.workflows.predictors import Predictor
 from hedgerow.workflows.report import charts, mistakes, templates
 from hedgerow.workflows.report.templates import Table, table
@@ -26,7 +26,7 @@ Report = Mapping[str, Any]
 
 
 def render(
-    report: Report, predictor: Predictor, output: Path, data: str, doubts: Found | None
+    report: Report, predictor: Predictor, output: Path, data: Sequence[str], doubts: Found | None
 ) -> str:
     """`report` is the export's, with its `auto` account. `doubts` are an audit's findings."""
     task, account, scored = predictor.task, report["auto"], report["validation"]
@@ -34,7 +34,7 @@ def render(
     model = Model(predictor.codec or task.codec, predictor.runtime)
     home, records = reading.home_of(data), task.dataset(task.config.validation_data).records
     items = [
-        Item(reading.relative(each.name, home), "validation", each, task.resizing.pixel_range)
+        Item(relative(each.name, home), "validation", each, task.resizing.pixel_range)
         for each in records
     ]
     # The file's thresholds were chosen on these figures.
@@ -57,11 +57,11 @@ def render(
         min_score=model.min_score,
         at_thresholds=in_float.get("at_thresholds"),
         thresholds=_thresholds(in_float),
-        doubts=None if doubts is None else _doubts(doubts, {item.file for item in items}),
+        doubts=None if doubts is None else _doubts(doubts),
         plot=_plot(account, metric),
         candidates=_candidates(account, metric),
         folder={"python": repr(str(output)), "shell": shlex.quote(str(output))},
-        data=shlex.quote(data),
+        data=shlex.join(f"--data={path}" for path in data),
     )
 
 
@@ -88,18 +88,8 @@ def _thresholds(scored: Report) -> Table:
     return table("class", rows, columns)
 
 
-def _doubts(found: Found, validation: Collection[str]) -> list[audit_page.Section]:
-    """The audit holds nothing out, so it cannot know which copies lie across that divide."""
-
-    def with_splits(finding: Finding) -> Finding:
-        details = finding.details
-        if finding.kind != "duplicate":
-            return finding
-        pair = zip((finding.file, details["other"]), details["splits"], strict=True)
-        splits = ["validation" if file in validation else split for file, split in pair]
-        return dataclasses.replace(finding, details={**details, "splits": splits})
-
-    every = [with_splits(finding) for each in found.values() for finding in each]
+def _doubts(found: Found) -> list[audit_page.Section]:
+    every = [finding for each in found.values() for finding in each]
     return [each for each in audit_page.sections(found, every, _MOST_DOUBTS) if each.count]
 
 

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from hedgerow.data import classes, mask_agreement, masks, records
 from hedgerow.data.masks import IGNORED, Legend, Survey
 from hedgerow.data.readers import color_table
 from hedgerow.data.readers.layout import Tree
-from hedgerow.data.records import Dataset, Mask, Naming, Record
+from hedgerow.data.records import Mask, Naming, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.io import storage
 
@@ -37,17 +37,21 @@ class MaskMeaning:
         """The stored values."""
         return masks.read(record, as_colors=bool(self._config.color_table))
 
-    def totals(self, dataset: Dataset) -> collections.Counter[int]:
+    def totals(self, dataset: Subset) -> collections.Counter[int]:
         """How many pixels of `dataset` have each stored value."""
-        new = [record for record in dataset.records if record not in self._surveys]
-        survey = functools.partial(masks.survey, as_colors=bool(self._config.color_table))
-        self._surveys.update(zip(new, records.in_parallel(survey, new), strict=True))
         totals: collections.Counter[int] = collections.Counter()
-        for record in dataset.records:
-            totals.update(self._surveys[record].counts)
+        for counts in self.values(dataset.records):
+            totals.update(counts)
         return totals
 
-    def settle(self, dataset: Dataset) -> None:
+    def values(self, every: Sequence[Record]) -> list[dict[int, int]]:
+        """The same for each record."""
+        new = [record for record in every if record not in self._surveys]
+        survey = functools.partial(masks.survey, as_colors=bool(self._config.color_table))
+        self._surveys.update(zip(new, records.in_parallel(survey, new), strict=True))
+        return [self._surveys[record].counts for record in every]
+
+    def settle(self, dataset: Subset) -> None:
         """Sets `mask_values` or `color_table` if the data tells, and refuses what is ambiguous."""
         config, totals = self._config, self.totals(dataset)
         found = sorted(totals)
@@ -90,7 +94,7 @@ class MaskMeaning:
                 "would each be a class. Threshold them, or set task.model.num_classes if they are."
             )
 
-    def names(self, dataset: Dataset) -> list[str]:
+    def names(self, dataset: Subset) -> list[str]:
         """The classes, when the config does not list them."""
         config = self._config
         if config.color_table:
@@ -137,18 +141,18 @@ class MaskMeaning:
             ids = dict.fromkeys(range(2**16), IGNORED) | ids | {0: IGNORED}
         return Legend(ids)
 
-    def adapted(self, dataset: Dataset, legend: Legend, names: list[str]) -> Dataset:
+    def adapted(self, dataset: Subset, legend: Legend, names: list[str]) -> Subset:
         """`dataset`, checked. If its format names the values, they are matched to `names`."""
         config = self._config
         if not (config.color_table or config.mask_values):
             dataset = self._by_name(dataset, dataset.classes, names) if dataset.classes else dataset
-        elif dataset.classes and not dataset.naming.former:
+        elif masks.are_drawn(dataset):
             key = "color_table" if config.color_table else "mask_values"
             raise UserError(f"{dataset.source} has outlines with class names. Remove task.{key}.")
         self.check(dataset, legend, len(names))
         return dataset
 
-    def check(self, dataset: Dataset, legend: Legend, count: int) -> None:
+    def check(self, dataset: Subset, legend: Legend, count: int) -> None:
         """Refuses a value that means nothing, and a split with nothing to learn."""
         totals = self.totals(dataset)
         for record in dataset.records:
@@ -190,7 +194,7 @@ class MaskMeaning:
         if message:
             logger.warning("%s", message)
 
-    def _by_name(self, dataset: Dataset, named: Mapping[int, str], names: list[str]) -> Dataset:
+    def _by_name(self, dataset: Subset, named: Mapping[int, str], names: list[str]) -> Subset:
         ignored = {IGNORED, *(value for value, name in named.items() if name == _LABELME_IGNORED)}
         ignored |= {self._config.losses.ignore_label or 0} - named.keys() - {0}
         self.totals(dataset)
@@ -212,13 +216,12 @@ class MaskMeaning:
         mask, counts = masks.mask_of(record), collections.Counter[int]()
         for value, count in self._surveys[record].counts.items():
             counts[legend.classes[value]] += count
-        new = dataclasses.replace(
-            record, mask=Mask(mask.name, masks.Translated(mask.source, legend))
-        )
+        ids = masks.Translated(functools.partial(self.read, record), legend)
+        new = dataclasses.replace(record, mask=Mask(mask.name, ids))
         self._surveys[new] = Survey(counts)
         return new
 
-    def _table_beside(self, dataset: Dataset, found: list[int]) -> str | None:
+    def _table_beside(self, dataset: Subset, found: list[int]) -> str | None:
         """A colour table near the masks, if they are in colour or it names all that they show."""
         tree, first = Tree(), storage.locate(masks.mask_of(dataset.records[0]).name)
         homes = first.parents[:3] if dataset.origin else ()

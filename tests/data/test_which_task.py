@@ -3,15 +3,14 @@ import random
 import pytest
 
 from hedgerow import UserError
-from hedgerow.data import tfexample_utils
-from hedgerow.workflows import which_task
+from hedgerow.data import tfexample_utils, which_task
 from tests import toy
 from tests.data import formats
 
 
 def _tasks(path, **keys):
     given = {f"task.train_data.{key}": value for key, value in keys.items()}
-    return [*which_task.fitting(str(path), given)]
+    return [*which_task.fitting([str(path)], given)]
 
 
 def _write(writer, root):
@@ -70,8 +69,8 @@ def test_images_alone_are_refused(tmp_path):
     ],
 )
 def test_the_richest_labels_are_the_ones_meant(folder, task, shared):
-    assert which_task.meant(which_task.fitting(str(shared / folder), {})) == [task]
+    assert which_task.meant(which_task.fitting([str(shared / folder)], {})) == [task]
 
 
 def test_outlines_of_single_objects_may_be_meant_either_way(tmp_path):
-    assert len(which_task.meant(which_task.fitting(str(_write(formats.coco, tmp_path)), {}))) > 1
+    assert len(which_task.meant(which_task.fitting([str(_write(formats.coco, tmp_path))], {}))) > 1

@@ -1,0 +1,125 @@
+"""Finds copies of one picture: resized, recompressed, mirrored, turned or a little brightened.
+
+Thumbnails propose a few pairs for each image. Those are then compared at a size that tells a copy
+from the next frame of a video.
+"""
+
+import collections
+import functools
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from hedgerow.data.thumbnails import Thumbnails
+from hedgerow.inference import images
+
+_LEAST_SIMILARITY = 0.95
+_LEAST_GRID, _MOST_GRID = 16, 96
+_MOST_BRIGHTENING = 1.3
+# Of the least and the largest grid. Small images look alike by chance, and so must agree better.
+_MOST_EDGE_GAPS = 0.02, 0.08
+_MOST_LOCAL_GAP = 0.33
+# In levels of 255. Recompression changes a flat patch by less than these.
+_LEAST_CONTRAST, _MOST_TINT = 16, 20
+
+
+class Pair(NamedTuple):
+    first: int
+    second: int
+    score: float
+
+
+def pairs(thumbnails: Thumbnails) -> list[Pair]:
+    """Every pair of copies. Of many copies of one picture, each is paired with a few."""
+    (candidates, similarities), compare = thumbnails.candidates, _comparer(thumbnails)
+    near = candidates[similarities >= _LEAST_SIMILARITY].tolist()
+    return [Pair(a, b, score) for a, b in near if (score := compare(a, b))]
+
+
+def of(wanted: Iterable[int], thumbnails: Thumbnails, links: np.ndarray) -> dict[int, int]:
+    """Each other row that is a copy of one of the rows `wanted`, and that row.
+
+    Only rows that the pairs in `links` lead to are compared.
+    """
+    compare, linked = _comparer(thumbnails), collections.defaultdict(list)
+    for first, second in links.tolist():
+        linked[first].append(second)
+        linked[second].append(first)
+    originals, found = dict.fromkeys(wanted), {}
+    for original in originals:
+        waiting, tried = list(linked[original]), set()
+        while waiting:
+            row = waiting.pop()
+            if row not in originals and row not in found and row not in tried:
+                tried.add(row)
+                # Always with the original, or a chain would lead through a whole video.
+                if compare(original, row):
+                    found[row] = original
+                    waiting += linked[row]
+    return found
+
+
+def have_like_colors(ours: list[int], theirs: list[int], thumbnails: Thumbnails) -> np.ndarray:
+    """For each pair of rows, whether its colours are nearer than nine in ten other images' are.
+
+    That is weak evidence, but it outlasts any crop or turn.
+    """
+
+    def palettes(rows: list[int] | slice) -> np.ndarray:
+        colors = thumbnails.colors[rows].reshape(-1, thumbnails.colors.shape[1] // 3, 3)
+        levels = np.sort(colors, axis=1).reshape(len(colors), -1) + 1.0
+        return levels / levels.mean(axis=1, keepdims=True)
+
+    own, sample = palettes(ours), palettes(slice(None, None, max(1, len(thumbnails.colors) // 100)))
+    usual = np.quantile(
+        np.stack([np.linalg.norm(own - each, axis=1) for each in sample]), 0.1, axis=0
+    )
+    return np.linalg.norm(own - palettes(theirs), axis=1) <= usual
+
+
+def likeness(first: Image.Image, second: Image.Image) -> float:
+    """Near 1 for a copy, and 0 for anything else."""
+    # Resampling and JPEG change the finest detail, and a third of the size is free of most of that.
+    grid = int(np.clip(min(*first.size, *second.size) // 3, _LEAST_GRID, _MOST_GRID))
+    ours, theirs = (
+        each.resize((grid, grid), Image.Resampling.BILINEAR) for each in (first, second)
+    )
+    a = np.asarray(ours, np.float32)
+    turns = [theirs, *map(theirs.transpose, images.TURNS.values())]
+    b = np.asarray(max(turns, key=lambda turn: np.vdot(a, np.asarray(turn))), np.float32)
+    b *= np.clip((a.mean() + 1) / (b.mean() + 1), 1 / _MOST_BRIGHTENING, _MOST_BRIGHTENING)
+    gap = _edge_gap(a, b)
+    if gap > np.interp(grid, (_LEAST_GRID, _MOST_GRID), _MOST_EDGE_GAPS):
+        return 0
+    return 0 if _differs_somewhere(a, b) else 1 - gap
+
+
+def _comparer(thumbnails: Thumbnails) -> Callable[[int, int], float]:
+    load = functools.lru_cache(maxsize=64)(lambda row: thumbnails.load(row, 4 * _MOST_GRID))
+    return lambda first, second: likeness(load(first), load(second))
+
+
+def _edge_gap(a: np.ndarray, b: np.ndarray) -> float:
+    """0 if the edges agree, and 1 if they are unrelated. A camera that has moved shows here."""
+    ours, theirs = (
+        np.append(np.diff(grey, axis=0), np.diff(grey, axis=1)) for grey in map(_grey, (a, b))
+    )
+    return float(np.mean((ours - theirs) ** 2) / (np.mean(ours**2 + theirs**2) + 1))
+
+
+def _differs_somewhere(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether any patch does, as where an object has moved or has another colour."""
+    around = functools.partial(ndimage.uniform_filter, size=max(8, len(a) // 8), axes=(0, 1))
+    grey = _grey(a + b) / 2
+    contrast = (around(grey**2) - around(grey) ** 2).clip(0) ** 0.5 + _LEAST_CONTRAST
+    errors = around(_grey(a - b) ** 2).clip(0) ** 0.5
+    # JPEG smears colours, so only their mean is compared.
+    return (errors / contrast).max() > _MOST_LOCAL_GAP or abs(around(a - b)).max() > _MOST_TINT
+
+
+def _grey(pixels: np.ndarray) -> np.ndarray:
+    """JPEG's own weights, since it keeps that mixture best."""
+    return pixels @ np.array([0.299, 0.587, 0.114], np.float32)

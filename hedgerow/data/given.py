@@ -1,0 +1,170 @@
+"""Reads the splits that the data has by itself, before anything is held out or left out."""
+
+import contextlib
+import json
+import logging
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from hedgerow.configs.task import DataConfig, TaskConfig
+from hedgerow.data import sources, unused_files
+from hedgerow.data.members import SPLITS, TEST, TRAIN, VALIDATION, Part
+from hedgerow.data.readers import detection
+from hedgerow.data.readers.request import Request
+from hedgerow.data.readers.split_names import split_name
+from hedgerow.data.records import WHOLE, Subset, UnlabelledError
+from hedgerow.data.sources import Source
+from hedgerow.data.which_task import Reading
+from hedgerow.errors import UserError, some
+from hedgerow.io import storage
+
+logger = logging.getLogger(__name__)
+
+_PLACE_KEYS = ("input_path", "image_dir", "mask_path", "file_column", "label_column")
+_FIELD_KEYS = ("tfds_split", "image_field_key", "label_field_key", "is_training")
+
+_Read = Callable[[], Subset]
+
+
+class GivenSplits:
+    """Reads each part of each source once, and only when it is asked for."""
+
+    def __init__(self, config: TaskConfig) -> None:
+        self._config = config
+        self._sources: dict[str, list[Source]] = {}
+        self._parts: dict[_Read, Part] = {}
+        self._unlabelled: set[_Read] = set()
+
+    def take_over(self, reading: Reading) -> None:
+        """Uses the training data as it was read to tell its task, and shows what was held back."""
+        if reading.sources:
+            self._sources[_source_key(self._config.train_data)] = reading.sources
+        for record in reading.log:
+            logger.handle(record)
+
+    def params(self, split: str) -> DataConfig:
+        return getattr(self._config, f"{split}_data")
+
+    def split_of(self, params: DataConfig) -> str | None:
+        """Which of the config's splits `params` describes, if any."""
+        own = (split for split in SPLITS if self.params(split) is params)
+        same = (split for split in SPLITS if _part_key(self.params(split)) == _part_key(params))
+        return next(own, None) or next(same, None)
+
+    def parts(self, split: str) -> list[Part]:
+        """What each source has of one of the config's splits."""
+        return self.parts_at(self.params(split))
+
+    def parts_at(self, params: DataConfig) -> list[Part]:
+        """The same for any block of keys. With no path, it is looked for in the training data's."""
+        wanted, training = split_name(params.split) or params.split, self._config.train_data
+        if params.input_path:
+            return [self._part(each, _chosen(each, params), params) for each in self._at(params)]
+        if params.is_training or not training.input_path:
+            return []
+        having = [source for source in self._at(training) if wanted in source.parts]
+        usual = VALIDATION if params == self._config.validation_data else TEST
+        if not having and wanted not in (usual, VALIDATION):
+            raise UserError(f"{_named(training)} has no {params.split} split. Remove `split`.")
+        # A split that only repeats the training data is none.
+        having = [each for each in having if each.parts[wanted] is not _chosen(each, training)]
+        read = self._if_labelled if wanted == TEST else self._part
+        return list(filter(None, (read(each, each.parts[wanted], training) for each in having)))
+
+    def has_several_sources(self) -> bool:
+        """Of the training data. A model may be scored on a machine that lacks those."""
+        training = self._config.train_data
+        with contextlib.suppress(UserError):
+            return bool(training.input_path) and len(self._at(training)) > 1
+        return not isinstance(training.input_path, str)
+
+    def warn_of_unused_files(self, also_used: Iterable[str]) -> None:
+        """Goes by the parts that have been read."""
+        stated = (getattr(self._config, key, None) for key in ("color_table", "annotation_file"))
+        subsets, path = (
+            [part.subset for part in self._parts.values()],
+            self.params(TRAIN).input_path,
+        )
+        is_parent = isinstance(path, str) and self.has_several_sources()
+        tops: list[Path] = [storage.locate(str(path))] if is_parent else []
+        unused_files.warn(subsets, tops, [*filter(None, stated), *also_used])
+
+    def _at(self, params: DataConfig) -> list[Source]:
+        key = _source_key(params)
+        if key not in self._sources:
+            self._sources[key] = self._find(params)
+        return self._sources[key]
+
+    def _find(self, params: DataConfig) -> list[Source]:
+        config, (readers, wants) = self._config, sources.TASKS[self._config.task_name]
+        request = Request(
+            readers, params, getattr(config.train_data, "is_multilabel", False), wants
+        )
+        if annotations := getattr(config, "annotation_file", None):
+            if not config.validation_data.input_path:
+                raise UserError(
+                    "task.annotation_file needs task.validation_data.input_path. Set both."
+                )
+            if params == config.validation_data:
+                parts = detection.with_annotation_file(request, annotations)
+                return [Source(_named(params), sources.home_of(annotations), parts)]
+        return sources.find_labelled(request, config.class_names)
+
+    def _part(self, source: Source, read: _Read, params: DataConfig) -> Part:
+        if read not in self._parts:
+            subset = read()
+            subset.report_unreadable(self._config.max_unreadable_fraction)
+            if not subset.records:
+                raise UserError(f"{subset.source} holds no examples. Give a path that does.")
+
+            def leading() -> Subset:
+                return self._part(source, _chosen(source, params), params).subset
+
+            self._parts[read] = Part(subset, self._number(source), source.home, leading)
+        return self._parts[read]
+
+    def _number(self, source: Source) -> int:
+        """Counts on through the sources that have been opened. Training's are opened first."""
+        every = [each for found in self._sources.values() for each in found]
+        return next(number for number, each in enumerate(every) if each is source)
+
+    def _if_labelled(self, source: Source, read: _Read, params: DataConfig) -> Part | None:
+        """For test data that nobody asked for, and that a contest gives without labels."""
+        if read in self._unlabelled:
+            return None
+        try:
+            part = self._part(source, read, params)
+            objects = [record.objects for record in part.subset.records]
+            if all(each is not None and not len(each.boxes) for each in objects):
+                raise UnlabelledError(f"{part.subset.source} has no boxes", "Label its images.")
+        except UnlabelledError as error:
+            logger.warning("The test data is not used: %s.", error.cause)
+            self._unlabelled.add(read)
+            return None
+        return part
+
+
+def _chosen(source: Source, params: DataConfig) -> _Read:
+    """The part of `source` that `params` names."""
+    wanted = split_name(params.split) or params.split
+    if len(source.parts) == 1 and wanted in SPLITS:
+        return next(iter(source.parts.values()))
+    if wanted not in source.parts:
+        raise UserError(
+            f"{source.path} has no {params.split} split; it has "
+            f"{some(name for name in source.parts if name != WHOLE) or 'no splits'}. "
+            "Name one in the `split` key beside that input_path."
+        )
+    return source.parts[wanted]
+
+
+def _named(params: DataConfig) -> str:
+    return params.input_path if isinstance(params.input_path, str) else some(params.input_path)
+
+
+def _source_key(params: DataConfig) -> str:
+    return json.dumps([getattr(params, name, None) for name in (*_PLACE_KEYS, *_FIELD_KEYS)])
+
+
+def _part_key(params: DataConfig) -> tuple[str, str]:
+    return _source_key(params), split_name(params.split) or params.split

@@ -1,0 +1,119 @@
+"""Joins the images that must stay in one split: copies, siblings, bursts and frames of a video."""
+
+import collections
+import dataclasses
+import itertools
+import os
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from hedgerow.data import file_names, scenes, videos
+from hedgerow.data.members import Member
+from hedgerow.data.thumbnails import Thumbnails
+from hedgerow.inference import images
+
+
+@dataclasses.dataclass(frozen=True)
+class Groups:
+    """Each array has a row for each member. Equal numbers mean together."""
+
+    numbers: np.ndarray
+    """The groups themselves."""
+    siblings: np.ndarray
+    """Finer: the same bytes, or named as made from one original."""
+    scenes: np.ndarray
+    """Between the two: siblings, and pictures that look alike."""
+    scene_pairs: np.ndarray
+    """The pairs of rows that look alike."""
+    order: np.ndarray
+    """Sorts a group so that images which are alike lie together, as in a video."""
+    is_stated: np.ndarray
+    """Whether `task.group_by` gave the member a group."""
+    is_frame: np.ndarray
+    """Whether it belongs to a video."""
+
+
+def singles(count: int) -> Groups:
+    """Each of so many members by itself."""
+    rows, no = np.arange(count), np.zeros(count, bool)
+    return Groups(rows, rows, rows, _array([]), rows, no, no)
+
+
+def find(
+    members: Sequence[Member], thumbnails: Thumbnails, stated: Mapping[Member, Hashable]
+) -> Groups:
+    """Groups `members`.
+
+    Args:
+        members: The images, with their digests.
+        thumbnails: Of the first members. Any others are compared by their digests alone.
+        stated: The user's own group of each member that has one.
+    """
+    count, names = len(members), _stems(members)
+    originals = {row: file_names.original(name) for row, name in names.items()}
+    copied = {name for row, name in originals.items() if name != names[row]}
+    same = _chains({row: member.image_digest for row, member in enumerate(members)})
+    same += _chains({row: name for row, name in originals.items() if name in copied})
+    siblings = components(count, same)
+
+    firsts = np.unique(siblings[: len(thumbnails.records)], return_index=True)[1].tolist()
+    frames = {row: f for row in firsts if (f := file_names.frame(originals.get(row, "")))}
+    series = videos.series_in(frames, [os.path.dirname(each.record.name) for each in members])
+    alike = scenes.pairs(thumbnails, _array(_neighbours(series))).tolist()
+    filmed = list(videos.among(series, thumbnails.colors))
+
+    is_stated = np.array([member in stated for member in members])
+    # Between two images that the user has placed, the user knows better than a guess.
+    guessed = [pair for pair in (*alike, *_neighbours(filmed)) if not is_stated[list(pair)].all()]
+    given = _chains({row: stated[each] for row, each in enumerate(members) if each in stated})
+    in_videos = [row for each in filmed for row in each.rows]
+    return Groups(
+        numbers=components(count, [*same, *guessed, *given]),
+        siblings=siblings,
+        scenes=components(count, [*same, *alike]),
+        scene_pairs=_array(alike),
+        order=_order(count, in_videos, [*same, *alike]),
+        is_stated=is_stated,
+        is_frame=np.isin(siblings, siblings[in_videos]),
+    )
+
+
+def components(count: int, pairs: Iterable[Sequence[int]]) -> np.ndarray:
+    """For each of so many rows, a number that it shares with all that `pairs` lead to."""
+    return csgraph.connected_components(_graph(count, pairs), directed=False)[1]
+
+
+def _stems(members: Sequence[Member]) -> dict[int, str]:
+    files = ((row, each.record.image) for row, each in enumerate(members))
+    return {row: file_names.stem(f.path) for row, f in files if isinstance(f, images.File)}
+
+
+def _chains(keys: Mapping[int, Hashable]) -> list[tuple[int, int]]:
+    """Pairs that join the rows of each key."""
+    rows = collections.defaultdict(list)
+    for row, key in keys.items():
+        rows[key].append(row)
+    return [pair for own in rows.values() for pair in itertools.pairwise(own)]
+
+
+def _neighbours(every: Iterable[videos.Series]) -> list[tuple[int, int]]:
+    return [pair for series in every for pair in itertools.pairwise(series.rows)]
+
+
+def _order(count: int, frames: list[int], links: list[Sequence[int]]) -> np.ndarray:
+    """Frames go by their numbers. Other images go along the chains of those that are alike."""
+    order = len(frames) + np.argsort(csgraph.reverse_cuthill_mckee(_graph(count, links)))
+    order[frames] = np.arange(len(frames))
+    return order
+
+
+def _graph(count: int, pairs: Iterable[Sequence[int]]) -> sparse.csr_array:
+    ends = _array(pairs).T
+    return sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), shape=(count, count))
+
+
+def _array(pairs: Iterable[Sequence[int]]) -> np.ndarray:
+    return np.array(list(pairs), np.int32).reshape(-1, 2)

@@ -1,0 +1,204 @@
+"""Tells the task from the data, for commands that are given no experiment."""
+
+import collections
+import contextlib
+import dataclasses
+import logging
+import logging.handlers
+import re
+import statistics
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from hedgerow.configs.classification import ClassificationData
+from hedgerow.configs.detection import DetectionData
+from hedgerow.configs.segmentation import SegmentationData
+from hedgerow.configs.task import DataConfig
+from hedgerow.data import sources
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.request import Request, TaskName
+from hedgerow.data.records import WHOLE, Record, Subset, UnlabelledError
+from hedgerow.data.sources import TASKS, Source
+from hedgerow.errors import UserError, some, suggest
+
+logger = logging.getLogger(__name__)
+
+_KEYS: dict[TaskName, type[DataConfig]] = {
+    "detection": DetectionData,
+    "segmentation": SegmentationData,
+    "classification": ClassificationData,
+}
+_TRAINING = "task.train_data."
+_OF_THE_FILES = re.compile(r"image_dir|mask_path|split|\w+_column|\w+_field_key|is_multilabel")
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """The data as one task reads it."""
+
+    task: str
+    sources: list[Source] = dataclasses.field(default_factory=list)
+    subsets: list[Subset] = dataclasses.field(default_factory=list)
+    """Each source's training data."""
+    log: list[logging.LogRecord] = dataclasses.field(default_factory=list)
+    """What its readers had to say, which was held back, since a wrong task's would mislead."""
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for subset in self.subsets for record in subset.records]
+
+
+def choose(paths: Sequence[str], stated: str | None, given: Mapping[str, Any]) -> Reading:
+    """The task that the labels were made for. If one is `stated`, nothing is read.
+
+    Args:
+        paths: The sources of the training data.
+        stated: The value of `--task`.
+        given: The user's config keys. Those of `task.train_data` may say where things lie.
+    """
+    if stated:
+        check_name(stated)
+        return Reading(stated)
+    tasks = fitting(paths, given)
+    likely = meant(tasks)
+    name = only(likely if len(likely) == 1 else tasks, some(paths))
+    others = " or ".join(f"--task={each}" for each in tasks if each != name)
+    logger.info("The labels are for %s%s.", name, others and f". They also serve {others}")
+    return tasks[name]
+
+
+def starter(task: str) -> str:
+    """The small experiment for a task."""
+    return f"mobile_{task}" if TASKS[task][1] == "boxes" else task
+
+
+def as_key(paths: Sequence[str]) -> str | list[str]:
+    """The `input_path` of these sources."""
+    return paths[0] if len(paths) == 1 else list(paths)
+
+
+def fitting(paths: Sequence[str], given: Mapping[str, Any]) -> dict[str, Reading]:
+    """Each task that all the sources have labels for. There is at least one."""
+    sources.refuse_repeats(paths)
+    found = [_fitting(path, given) for path in paths]
+    if not (shared := [task for task in found[0] if all(task in own for own in found)]):
+        tasks = (f"{path} for {' or '.join(own)}" for path, own in zip(paths, found, strict=True))
+        raise UserError(f"the sources are for different tasks: {some(tasks)}. Leave one out.")
+    return {task: _joined([own[task] for own in found]) for task in shared}
+
+
+def meant(tasks: Mapping[str, Reading]) -> list[str]:
+    """Of the `tasks` that fit, those that the labels were probably made for.
+
+    Points and outlines come with boxes unasked. Outlines may stand for regions or for objects, and
+    are taken for objects if a typical image has several of one class.
+    """
+    implied = {"detection"} if "keypoints" in tasks else set()
+    outlined = tasks.get("instance_segmentation")
+    if outlined and statistics.median(map(_most_of_one_class, outlined.records)) > 2:
+        implied = {"detection", "segmentation"}
+    return [task for task in tasks if task not in implied]
+
+
+def check_name(task: str) -> None:
+    if task not in TASKS:
+        raise UserError(f"--task is {task}. {suggest(task, TASKS)}")
+
+
+def only(tasks: Collection[str], path: object) -> str:
+    """The one of `tasks`. A guess among several could silently be of the wrong labels."""
+    if len(tasks) > 1:
+        choices = " or ".join(f"--task={task}" for task in tasks)
+        raise UserError(f"{path} has labels for more than one task. Give {choices}.")
+    return next(iter(tasks))
+
+
+def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
+    own = {key.removeprefix(_TRAINING): v for key, v in given.items() if key.startswith(_TRAINING)}
+    keys = {key: value for key, value in own.items() if _OF_THE_FILES.fullmatch(key)}
+    found: dict[str, Reading] = {}
+    faults: dict[str, UserError] = {}
+    tree = Tree()
+    for task, (readers, wants) in TASKS.items():
+        params = _KEYS[readers](input_path=path)
+        if not keys.keys() <= params.schema().keys() or not _is_worth_reading(task, found):
+            continue
+        several, are_bare = bool(keys.get("is_multilabel")), _has_only_boxes(found)
+        request = Request(readers, params.override(keys), several, wants, tree, are_bare)
+        try:
+            reading = _read(task, request, given.get("task.class_names"))
+            if reading.subsets and _has_labels(reading.records):
+                found[task] = reading
+        except UnlabelledError:
+            continue
+        except UserError as error:
+            faults[task] = error
+    # Almost any folder reads as class folders, so boxes and masks come first, even damaged ones.
+    labelled = found.get("classification")
+    if labelled and labelled.subsets[0].origin and (len(found) > 1 or faults):
+        del found["classification"]
+    if found:
+        return found
+    if len(set(map(str, faults.values()))) == 1 < len(faults) or list(faults) == ["classification"]:
+        raise next(iter(faults.values()))
+    for task, fault in faults.items():
+        raise UserError(f"{fault} If the task is not {task}, give --task.")
+    raise UserError(
+        f"{path} holds no labels that hedgerow reads. Give a folder for each class, "
+        "a table of files and labels, or images with masks or boxes."
+    )
+
+
+def _is_worth_reading(task: str, found: Mapping[str, Reading]) -> bool:
+    if task == "classification":
+        return not any(reading.subsets[0].origin for reading in found.values())
+    # Mask files do not say whether their values are classes or objects, and classes are usual.
+    may_have_more = "segmentation" in found or not _has_only_boxes(found)
+    return TASKS[task][1] == "boxes" or ("detection" in found and may_have_more)
+
+
+def _has_only_boxes(found: Mapping[str, Reading]) -> bool:
+    return "detection" in found and all(each.has_only_boxes for each in found["detection"].subsets)
+
+
+def _read(task: str, request: Request, names: list[str] | None) -> Reading:
+    with _held_back() as log:
+        found = [source for source in sources.find(request, names) if source.parts]
+        every = (source.parts for source in found)
+        subsets = [own.get("train", own.get(WHOLE, next(iter(own.values()))))() for own in every]
+    return Reading(task, found, subsets, log)
+
+
+def _joined(readings: Sequence[Reading]) -> Reading:
+    return Reading(
+        readings[0].task,
+        [source for each in readings for source in each.sources],
+        [subset for each in readings for subset in each.subsets],
+        [record for each in readings for record in each.log],
+    )
+
+
+def _most_of_one_class(record: Record) -> int:
+    return max(collections.Counter(record.class_ids()).values(), default=0)
+
+
+def _has_labels(records: Sequence[Record]) -> bool:
+    """Any tfrecord of images reads as one whose images have no objects."""
+    return not records or any(each.objects is None or each.class_ids() for each in records)
+
+
+@contextlib.contextmanager
+def _held_back() -> Iterator[list[logging.LogRecord]]:
+    """Collects what the readers log, in place of showing it."""
+    readers, held = (
+        logging.getLogger("hedgerow.data"),
+        logging.handlers.BufferingHandler(sys.maxsize),
+    )
+    readers.addHandler(held)
+    readers.propagate = False
+    try:
+        yield held.buffer
+    finally:
+        readers.removeHandler(held)
+        readers.propagate = True

@@ -1,0 +1,59 @@
+"""What `auto --start_from` takes over from an earlier output or run."""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from hedgerow.configs import overrides
+from hedgerow.configs.auto import AutoOptions
+from hedgerow.errors import UserError
+from hedgerow.io import storage
+from hedgerow.runs.directory import RunDirectory
+
+# These follow the classes and the objects, which the new data decides.
+_OF_THE_OLD_DATA = re.compile(
+    r"task\.(class_names|split_from|\w+_data\.(input_path|image_dir|mask_path)|annotation_file"
+    r"|model\.(num_classes|widths\..*|detection_generator\.(max_num_detections|pre_nms_top_k)))"
+)
+# Beside the network, these say what its labels meant and which images belong together.
+_KEPT = re.compile(
+    r"task\.(model\..*|group_by|losses\.ignore_\w+|keypoint_\w+|train_data\.is_multilabel)"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Start:
+    task: str
+    experiment: str
+    keys: dict[str, Any]
+    """They make the earlier network, and load its weights."""
+
+    @classmethod
+    def of(cls, options: AutoOptions) -> "Start | None":
+        if not options.start_from:
+            return None
+        path = storage.locate(options.start_from).absolute()
+        run = RunDirectory.of_model(path)
+        if not run.has_begun():
+            raise UserError(
+                f"{options.start_from} holds no trained run. Give the --output of an earlier "
+                "`auto`, or a run's folder, as --start_from."
+            )
+        config = run.stored_config()
+        task = config.task.task_name
+        if options.task not in (None, task):
+            raise UserError(f"--task is {options.task}, and {path} is for {task}. Remove --task.")
+        own = overrides.unnest(config.as_dict())
+        keys = _stated_in(path) | {key: own[key] for key in own if _KEPT.fullmatch(key)}
+        keys = {key: value for key, value in keys.items() if not _OF_THE_OLD_DATA.fullmatch(key)}
+        return cls(task, config.experiment, keys | {"task.init_checkpoint": str(run.path)})
+
+
+def _stated_in(output: Path) -> dict[str, Any]:
+    """The keys that the user gave an earlier `auto`."""
+    journal = output / "runs" / "auto.json"
+    if not journal.exists():
+        return {}
+    return json.loads(json.loads(journal.read_bytes())["request"]["params_override"])
