@@ -65,7 +65,7 @@ def earlier_splits(
     is known by its perceptual hash.
     """
     entries = sorted(entries, key=lambda entry: -SPLITS.index(entry.split))
-    by_digest = {entry.image_digest: entry.split for entry in entries}
+    by_digest: dict[str, str] = {entry.image_digest: entry.split for entry in entries}
     known = {m: by_digest[m.image_digest] for m in members if m.image_digest in by_digest}
     present = {member.image_digest for member in members}
     gone = [entry for entry in entries if entry.image_digest not in present]

@@ -28,7 +28,7 @@ _EDITS = st.lists(
 
 def _stored(data, folder, task="classification", **keys):
     opened(data, task, **keys).split_file().write(folder)
-    return folder
+    return write(folder, {"params.yaml": "format_version: 1"})
 
 
 def _scenes_in(data, split):
