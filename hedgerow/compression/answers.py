@@ -16,9 +16,10 @@ import numpy as np
 
 from hedgerow import versions
 from hedgerow.compression.labellers import Labeller
+from hedgerow.data import digests
 from hedgerow.data.lessons import Student
 from hedgerow.data.records import Record, Subset
-from hedgerow.errors import UserError, some
+from hedgerow.errors import UserError
 from hedgerow.io import files
 
 logger = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ UNSCORED = -1.0
 @dataclasses.dataclass(frozen=True)
 class Answers:
     by_image: dict[str, bytes]
-    """Only of the images that the teacher was sure of."""
+    """By digest, or in an earlier release's file by path. Only those that the teacher is sure of."""
     score: float
     """The teacher's main metric on validation data, or `UNSCORED` if there is none."""
     seconds: float = 0.0
@@ -41,7 +42,7 @@ class Answers:
         started = time.monotonic()
         score, records, form = _score(teacher, task), _images(task), task.answer_format
         results = teacher.results(records)
-        answers = ((r.name, form.answer(r, result, min_confidence)) for r, result in results)
+        answers = ((_key(r), form.answer(r, result, min_confidence)) for r, result in results)
         sure = {name: answer for name, answer in answers if answer is not None}
         if not sure:
             raise UserError(
@@ -83,10 +84,15 @@ class Answers:
 
     def dataset(self, task: Student) -> Subset:
         """The images with the teacher's labels."""
-        records, form = {record.name: record for record in _images(task)}, task.answer_format
-        if gone := [name for name in self.by_image if name not in records]:
-            logger.warning("Going on without %d image(s) that are gone: %s.", len(gone), some(gone))
-        taught = [form.taught(records[n], a) for n, a in self.by_image.items() if n in records]
+        form, taught, found = task.answer_format, [], set()
+        for record in _images(task):
+            if (
+                key := record.name if record.name in self.by_image else _key(record)
+            ) in self.by_image:
+                taught.append(form.taught(record, self.by_image[key]))
+                found.add(key)
+        if gone := len(self.by_image) - len(found):
+            logger.warning("Going on without %d image(s) that are gone.", gone)
         if not taught:
             raise UserError(
                 f"{FILE} is of other images. Delete it, and the teacher is asked again."
@@ -111,6 +117,10 @@ def shared() -> Iterator[None]:
 def given_so_far() -> dict[str, Answers]:
     """By teacher. Outside `shared`, nothing that is put here is kept."""
     return _shared.get({})
+
+
+def _key(record: Record) -> str:
+    return digests.of_image(record.image)
 
 
 def _images(task: Student) -> list[Record]:
