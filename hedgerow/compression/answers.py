@@ -31,7 +31,7 @@ UNSCORED = -1.0
 @dataclasses.dataclass(frozen=True)
 class Answers:
     by_image: dict[str, bytes]
-    """By digest, or in an earlier release's file by path. Only those that the teacher is sure of."""
+    """Only those that the teacher is sure of: by digest, or by path in an older file."""
     score: float
     """The teacher's main metric on validation data, or `UNSCORED` if there is none."""
     seconds: float = 0.0

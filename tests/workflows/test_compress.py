@@ -4,6 +4,7 @@ import math
 import shutil
 import sys
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +17,9 @@ from hedgerow.compression import allocation, answers
 from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.configs import loading
 from hedgerow.configs.accuracy_aware import AccuracyAware
+from hedgerow.data import digests
 from hedgerow.graph import blocks, flat
+from hedgerow.inference import images
 from hedgerow.runs import opening
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.workflows import accuracy_aware, predictors, resolving
@@ -391,7 +394,8 @@ def test_a_detector_teaches_its_student_only_where_it_has_unlabelled_images(
     config = made.config(allocation.Cut((48, 64)), made.teaching(1))
     run_experiment(config, tmp_path / "student", "train")
     given = answers.Answers.read(next(tmp_path.glob(f"student/stages/*/{answers.FILE}")))
-    assert sum(name.startswith(made.unlabelled) for name in given.by_image) >= 9
+    further = (images.File(str(file)) for file in Path(made.unlabelled).iterdir())
+    assert sum(digests.of_image(each) in given.by_image for each in further) >= 9
 
 
 @pytest.fixture
