@@ -30,7 +30,7 @@ test-all: install .venv-targets/installed
 
 # Needs PostgreSQL's programs on the PATH. The server lives for this test only.
 test-postgres: install
-	tests/search/with_postgres.sh $(BIN)/pytest -m slow -k postgres tests/search
+	tests/tuning/search/with_postgres.sh $(BIN)/pytest -m slow -k postgres tests/tuning/search
 
 # DATA is a folder that holds the flowers, CamVid and BCCD. docs/results.md has the method.
 bench: install .venv-peers/installed

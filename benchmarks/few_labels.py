@@ -15,9 +15,8 @@ import time
 from pathlib import Path
 
 import hedgerow
-from hedgerow import processor
-from hedgerow.configs import loading
-from hedgerow.workflows import resolving
+from hedgerow import loader, processor
+from hedgerow.tasks import resolving
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
 LISTS = Path("runs/few_labels")
@@ -26,7 +25,7 @@ LISTS = Path("runs/few_labels")
 def write_flower_lists(seed: int) -> None:
     """Ten training photos of each class, and the photos that the run on all labels holds out."""
     config, task = resolving.resolve_with_task(
-        loading.load(files=[EXPERIMENTS / "flowers_mobile.yaml"])
+        loader.load(files=[EXPERIMENTS / "flowers_mobile.yaml"])
     )
     splits = resolving.as_image_task(task).data.every()
     by_class = collections.defaultdict(list)
@@ -41,7 +40,7 @@ def write_flower_lists(seed: int) -> None:
 
 def write_camvid_list(seed: int) -> None:
     """Every tenth frame, since neighbours in a video are much alike."""
-    config = loading.load(files=[EXPERIMENTS / "camvid_mobile.yaml"])
+    config = loader.load(files=[EXPERIMENTS / "camvid_mobile.yaml"])
     home = Path(str(config.task.train_data.input_path)).absolute()
     pairs = (home / "train.txt").read_text().splitlines()[seed::10]
     rows = [" ".join(os.path.abspath(home / file) for file in pair.split()) for pair in pairs]
@@ -51,7 +50,7 @@ def write_camvid_list(seed: int) -> None:
 def measure(name: str, seed: int) -> dict[str, float]:
     LISTS.mkdir(parents=True, exist_ok=True)
     (write_flower_lists if name.startswith("flowers") else write_camvid_list)(seed)
-    config = loading.load(None, [EXPERIMENTS / f"{name}.yaml"], [f"runtime.seed={seed}"])
+    config = loader.load(None, [EXPERIMENTS / f"{name}.yaml"], [f"runtime.seed={seed}"])
     start = time.process_time()
     results = hedgerow.run_experiment(config, LISTS / f"{name}_{seed}")
     figures = results.get("test", results["validation"])

@@ -11,8 +11,7 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from hedgerow import processor, task_factory
-from hedgerow.configs import loading
+from hedgerow import loader, processor, task_factory
 from hedgerow.export import litert
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
@@ -38,7 +37,7 @@ def stock_int8(serving: Serving, path: Path) -> None:
 def milliseconds(backbone: str, folder: Path) -> list[float]:
     keys = ["task.model.num_classes=1000", "task.model.input_size=[224,224,3]"]
     keys.append(f"task.model.backbone.{backbone}")
-    task = task_factory.get_task(loading.load("classification", [], keys).task)
+    task = task_factory.get_task(loader.load("classification", [], keys).task)
     model = task.build_model()
     litert.write(Serving(folding.fold(model), task.decode, SHAPE), folder / "float32")
     litert.write(

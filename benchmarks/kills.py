@@ -24,7 +24,7 @@ _STEPS_PER_KILL = 12
 
 # Each start is a fork of a process that has only imported, which saves ten seconds of it.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["hedgerow.workflows.train", "official.vision"])
+_PROCESSES.set_forkserver_preload(["hedgerow.running.train", "official.vision"])
 
 
 def train(task: str, data: Path, run: Path, steps: int, stepped) -> None:

@@ -97,7 +97,7 @@ def inspect(task: str, path: Path, output: str) -> dict[str, float]:
 def train(task: str, path: Path, run: str) -> dict[str, float]:
     import official.vision  # noqa: F401
 
-    from hedgerow.workflows.train import run_experiment
+    from hedgerow import run_experiment
 
     keys = "task.validation_fraction=0,trainer={steps_per_loop: 1, summary_interval: 100%}"
     times = [time.perf_counter()]

@@ -20,7 +20,7 @@ from hedgerow.export import formats
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
 from hedgerow.graph import cost, folding
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 from tests import toy
 
 _SPINE = {"input_size": [128, 128, 3], "decoder.type": "identity", "max_level": 7}

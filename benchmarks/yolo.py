@@ -18,8 +18,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from hedgerow import processor, task_factory
-from hedgerow.configs import loading
+from hedgerow import loader, processor, task_factory
 from hedgerow.export import onnx_format
 from hedgerow.export.serving import Serving
 from hedgerow.graph import folding
@@ -54,7 +53,7 @@ YOLO(sys.argv[1]).export(format="onnx", imgsz=list(map(int, sys.argv[2:])), simp
 def ours(starter: str, size: tuple[int, int], more: dict, folder: Path) -> Path:
     model = {"num_classes": 80, "input_size": [*size, 3], "min_level": 3, "max_level": 5}
     keys = {"init_checkpoint": None, "model": model | dict(registry.find("yolox_nano").keys)}, more
-    config = loading.load(starter, [], [json.dumps({"task": each}) for each in keys])
+    config = loader.load(starter, [], [json.dumps({"task": each}) for each in keys])
     task = task_factory.get_task(config.task)
     serving = Serving(folding.fold(task.build_model()), task.decode, (1, *size, 3))
     onnx_format.write(serving, folder / "ours.onnx")

@@ -32,24 +32,24 @@ _HOMES = {
     "SemanticSegmentationTask": "hedgerow.task_factory",
     "Task": "hedgerow.core.task",
     "TaskConfig": "hedgerow.configs.task",
-    "Teacher": "hedgerow.compression.teachers",
+    "Teacher": "hedgerow.teaching.teachers",
     "Technique": "hedgerow.core.technique",
     "TechniqueConfig": "hedgerow.configs.task",
     "Trainer": "hedgerow.training.trainer",
     "UserError": "hedgerow.errors",
-    "compress": "hedgerow.workflows.functions",
-    "evaluate": "hedgerow.workflows.functions",
-    "export_model": "hedgerow.workflows.functions",
-    "load": "hedgerow.workflows.loading",
+    "compress": "hedgerow.commands.functions",
+    "evaluate": "hedgerow.commands.functions",
+    "export_model": "hedgerow.commands.functions",
+    "load": "hedgerow.inference.loading",
     "register_backbone": "hedgerow.models.backbones",
     "register_reader": "hedgerow.data.readers.registry",
     "register_detection_head": "hedgerow.tasks.detection.head",
     "register_export_format": "hedgerow.export.formats",
     "register_runtime": "hedgerow.inference.runtimes.registry",
-    "register_teacher": "hedgerow.compression.teachers",
+    "register_teacher": "hedgerow.teaching.teachers",
     "register_technique": "hedgerow.core.technique",
-    "resolve": "hedgerow.workflows.resolving",
-    "run_experiment": "hedgerow.workflows.train",
+    "resolve": "hedgerow.tasks.resolving",
+    "run_experiment": "hedgerow.commands.train",
 }
 __all__ = sorted(_HOMES)
 
@@ -57,4 +57,6 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'hedgerow' has no attribute {name!r}")
+    if _HOMES[name].startswith("hedgerow.configs"):
+        importlib.import_module("hedgerow.loader")  # So that a config takes Model Garden's keys.
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,7 +1,5 @@
 """Finds the task that a task config describes. Importing this registers all that is built in."""
 
-import hedgerow.compression.builtin
-import hedgerow.privacy.dp_sgd  # noqa: F401
 from hedgerow.core.task_factory import get_task, register_task_cls
 from hedgerow.tasks.builtin import (  # noqa: F401
     ImageClassificationTask,

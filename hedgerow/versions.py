@@ -72,11 +72,30 @@ def _mark_former_digest(journal: Values) -> None:
     journal["request"]["start_from"] = None
 
 
+def _state_former_defaults(config: Values) -> None:
+    """Classes got safer defaults, and a null `aug_rand_hflip` became `auto`."""
+    stages = config.get("stages") or ()
+    tasks = [each.get("task") for each in (config, *stages) if isinstance(each, dict)]
+    for task in (each for each in tasks if isinstance(each, dict)):
+        for split in ("train", "validation", "test"):
+            data = task.get(f"{split}_data") or {}
+            # It never acted outside training.
+            if "aug_rand_hflip" in data and (data["aug_rand_hflip"] is None or split != "train"):
+                data["aug_rand_hflip"] = "auto"
+    # The first release did not have these keys. A file of a few overrides is left as it is.
+    if {"experiment", "task", "trainer", "runtime"} <= config.keys():
+        task = config["task"]
+        task.setdefault("model", {}).setdefault("pixel_range", None)
+        for data in (each for each in task.values() if isinstance(each, dict)):
+            if "aug_crop" in data:
+                data.setdefault("quick_decoding", False)
+
+
 def _version_the_config(request: Values) -> None:
     request["config"][KEY] = 1
 
 
-CONFIG = Kind()
+CONFIG = Kind((_state_former_defaults,))
 """`params.yaml`, and the configs that `compress` and `search` leave."""
 
 RESULTS = Kind()

@@ -3,6 +3,7 @@ import gc
 import json
 import logging
 import os
+import shutil
 import socket
 from pathlib import Path
 from types import SimpleNamespace
@@ -128,3 +129,16 @@ def trained(toy_data, tmp_path_factory):
         return runs[task]
 
     return get
+
+
+@pytest.fixture
+def config(toy_data):
+    return lambda *keys, **more: toy.config(
+        "classification", toy_data["classification"], *keys, **more
+    )
+
+
+@pytest.fixture
+def finished(trained, tmp_path):
+    """A copy of a finished run."""
+    return shutil.copytree(trained("classification"), tmp_path / "run")

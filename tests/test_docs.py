@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 import hedgerow
-from hedgerow import exp_factory
-from hedgerow.configs import loading
+from hedgerow import exp_factory, loader
 from tests import key_reference, toy
 
 ROOT = Path(__file__).parents[1]
@@ -105,11 +104,11 @@ def test_the_api_pages_code_runs(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("text", _blocks("configs.md", "yaml"))
 def test_the_configs_pages_yaml_takes_effect(text):
-    assert loading.load("segmentation", [], [text]) != loading.load("segmentation")
+    assert loader.load("segmentation", [], [text]) != loader.load("segmentation")
 
 
 @pytest.mark.parametrize(
     "path", sorted((ROOT / "experiments").glob("*.yaml")), ids=lambda p: p.stem
 )
 def test_each_experiment_file_loads_alone(path):
-    assert loading.load(files=[path]).experiment
+    assert loader.load(files=[path]).experiment

@@ -54,8 +54,8 @@ def test_the_readme_leads_from_photos_to_a_prediction(cli, photos):
 
 
 def test_the_tutorial_leads_from_photos_to_a_web_page(cli, photos, monkeypatch, capsys):
-    monkeypatch.setattr("hedgerow.workflows.pacing._MOST_TIMED_SECONDS", 0)
-    monkeypatch.setattr("hedgerow.workflows.auto.policy._LONGEST", 1)
+    monkeypatch.setattr("hedgerow.running.pacing._MOST_TIMED_SECONDS", 0)
+    monkeypatch.setattr("hedgerow.tuning.auto.policy._LONGEST", 1)
     assert _follow(_commands(TUTORIAL), cli) == photos
     for page in (README, TUTORIAL):
         exec("".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})

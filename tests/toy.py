@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hedgerow.configs import loading
+from hedgerow import loader
 
 TASKS = ("classification", "segmentation", "detection")
 MOBILE = ("mobile_segmentation", "mobile_detection")
@@ -185,7 +185,7 @@ def overrides_for_auto(task, epochs):
 def config(task, path, *more, steps=4):
     """The task's starter, with a tiny model."""
     experiment = "mobile_detection" if task == YOLOX else task
-    return loading.load(experiment, params_overrides=[overrides(task, path, steps), *more])
+    return loader.load(experiment, params_overrides=[overrides(task, path, steps), *more])
 
 
 def convolutions(task):

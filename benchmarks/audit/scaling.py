@@ -44,7 +44,7 @@ def measure(data: Path) -> tuple[dict[str, float], list[dict]]:
 
     process.configure(0)
     with process.quiet_libraries():
-        from hedgerow.workflows.audit import command  # noqa: F401
+        from hedgerow.report import audit  # noqa: F401
     start, loaded = time.process_time(), _peak_megabytes()
     found = running.findings(data)
     return {

@@ -8,8 +8,8 @@ import tempfile
 from typing import Any
 
 import hedgerow
+from hedgerow import loader
 from hedgerow.cli import process
-from hedgerow.configs import loading
 
 from .cases import BATCHES_PER_LINE, STEPS_PER_LOOP
 
@@ -42,7 +42,7 @@ def main(
         # These few images then cost what those of a set too large for memory do.
         cache.MAX_BYTES = 0
     keys["task"]["validation_fraction"] = 0
-    {"train": train, "read": read}[job](loading.load(experiment, [], [json.dumps(keys)]))
+    {"train": train, "read": read}[job](loader.load(experiment, [], [json.dumps(keys)]))
 
 
 if __name__ == "__main__":

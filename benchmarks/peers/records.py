@@ -7,10 +7,10 @@ from typing import Any
 
 from PIL import Image
 
-from hedgerow.configs import loading
+from hedgerow import loader
 from hedgerow.data import tfexample_utils
 from hedgerow.data.readers.boxes import objects_of
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 
 Features = dict[str, Any]
 
@@ -43,7 +43,7 @@ def _camvid(root: Path) -> Iterator[Features]:
 
 
 def _bccd(root: Path) -> Iterator[Features]:
-    config = loading.load("detection")
+    config = loader.load("detection")
     config.task.train_data.input_path = str(root)
     task = resolving.as_image_task(resolving.task_of(config))
     for number, record in enumerate(task.dataset(config.task.train_data).records):

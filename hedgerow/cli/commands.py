@@ -11,8 +11,10 @@ from typing import Any
 
 from absl.flags import FlagValues
 
+from hedgerow import loader
 from hedgerow.cli import output, process
-from hedgerow.configs import exp_factory, loading
+from hedgerow.commands import functions
+from hedgerow.configs import exp_factory
 from hedgerow.configs import space as spaces
 from hedgerow.configs.auto import AutoOptions
 from hedgerow.configs.compress import CompressOptions
@@ -20,7 +22,6 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.export import ExportOptions
 from hedgerow.errors import UserError
 from hedgerow.io.storage import locate
-from hedgerow.workflows import functions
 
 Run = Callable[[FlagValues], None]
 _CONFIG_FLAGS = (
@@ -70,10 +71,10 @@ def auto(flags: FlagValues) -> None:
     with (
         process.quiet_libraries(),
         process.stopping_in_order(),
-        process.only_logging("hedgerow.workflows.auto", "hedgerow.data.which_task"),
+        process.only_logging("hedgerow.tuning.auto", "hedgerow.data.which_task"),
     ):
         from hedgerow.cli import progress
-        from hedgerow.workflows.auto.command import auto
+        from hedgerow.tuning.auto.command import auto
 
         with progress.display() as show:
             report = auto(options, Path(flags.output), started, show)
@@ -95,13 +96,14 @@ def train(flags: FlagValues) -> None:
         from hedgerow.models import matching
 
         matching.preview(config.task)
-        print(loading.dump(config), end="")
+        print(loader.dump(config), end="")
         return
     if not flags.model_dir:
         raise UserError("`train` needs --model_dir, the folder that the run is kept in.")
     with process.quiet_libraries():
         from hedgerow.cli import progress
-        from hedgerow.workflows import bindings, train
+        from hedgerow.commands import train
+        from hedgerow.running import bindings
 
         with bindings.applied(flags.gin_file, flags.gin_params), progress.display() as show:
             results = train.run_experiment(config, flags.model_dir, flags.mode, on_progress=show)
@@ -133,11 +135,11 @@ def data(flags: FlagValues) -> None:
         raise UserError("`data` needs --data, and for a recipe or --unlabelled an --experiment.")
     with process.quiet_libraries():
         if has_config:
-            from hedgerow.workflows.inspect_data import inspect_data
+            from hedgerow.tasks.inspect_data import inspect_data
 
             report = inspect_data(_config(flags), folder)
         else:
-            from hedgerow.workflows.describe_data import describe_path
+            from hedgerow.data.describe_data import describe_path
 
             start = [json.dumps({"task.init_checkpoint": flags.start_from})] * bool(
                 flags.start_from
@@ -152,7 +154,7 @@ def audit(flags: FlagValues) -> None:
     places = flags.data, Path(flags.output), _one_model(flags) if flags.model else None
     with process.quiet_libraries(), process.stopping_in_order():
         from hedgerow.cli import progress
-        from hedgerow.workflows.audit.command import audit
+        from hedgerow.report.audit import audit
 
         with progress.counter() as show:
             summary, _ = audit(*places, flags.task, flags.params_override, show)
@@ -173,7 +175,7 @@ def predict(flags: FlagValues) -> None:
         raise UserError(f"--format is {flags.format}. `predict` takes coco, or no --format.")
     with process.quiet_libraries(), process.stopping_in_order():
         from hedgerow.cli import progress
-        from hedgerow.workflows.predict import CocoOptions, predict
+        from hedgerow.predicting.predict import CocoOptions, predict
 
         annotations = locate(flags.annotations) if flags.annotations else None
         coco = CocoOptions(annotations) if flags.format or annotations else None
@@ -217,7 +219,7 @@ def benchmark(flags: FlagValues) -> None:
     """Time runs and exports side by side, and write traces of where the time goes."""
     counts = _counts(flags, "batch_sizes"), _counts(flags, "threads")
     with process.quiet_libraries():
-        from hedgerow.workflows.benchmark import benchmark
+        from hedgerow.evaluation.benchmark import benchmark
 
         models = list(dict.fromkeys(map(locate, flags.model)))
         report = benchmark(models, *counts, Path(flags.output or "hedgerow-benchmark"))
@@ -231,7 +233,7 @@ def analyze(flags: FlagValues) -> None:
         raise UserError("`analyze` needs --model_dir, a run, or else --model, a model's file.")
     path = _one_model(flags) if flags.model else locate(flags.model_dir)
     with process.quiet_libraries():
-        from hedgerow.workflows.analyze import analyze
+        from hedgerow.evaluation.analyze import analyze
 
         report = analyze(path, flags.checkpoint)
     (output.print_json if flags.json else output.print_analysis)(report)
@@ -241,7 +243,7 @@ def analyze(flags: FlagValues) -> None:
 def sensitivity(flags: FlagValues) -> None:
     """Measure what each layer loses under sparsity, filter pruning and int8."""
     with process.quiet_libraries():
-        from hedgerow.workflows.sensitivity import sensitivity
+        from hedgerow.tuning.sensitivity import sensitivity
 
         folders = locate(flags.model_dir), Path(flags.output)
         report = sensitivity(*folders, flags.max_drop, flags.params_override, flags.checkpoint)
@@ -261,7 +263,7 @@ def compress(flags: FlagValues) -> None:
     with (
         process.quiet_libraries(),
         process.stopping_in_order(),
-        process.only_logging("hedgerow.workflows.compress"),
+        process.only_logging("hedgerow.tuning.compress"),
         progress.display() as show,
     ):
         report = functions.compress(flags.model_dir, flags.output, on_progress=show, **options)
@@ -281,7 +283,7 @@ def search(flags: FlagValues) -> None:
         raise UserError("a search needs a local --model_dir. Share it by --storage.")
     set_up = functools.partial(process.set_up, flags.verbosity, flags.import_module)
     with process.quiet_libraries(), process.stopping_in_order():
-        from hedgerow.workflows.search.command import search
+        from hedgerow.tuning.search.command import search
 
         report = search(config, space, Path(flags.model_dir), flags.trials, flags.storage, set_up)
     if flags.json:
@@ -295,7 +297,7 @@ def search(flags: FlagValues) -> None:
 def report(flags: FlagValues) -> None:
     """Write a run's report.html again, or one that compares several runs."""
     with process.quiet_libraries():
-        from hedgerow.workflows.report.command import report
+        from hedgerow.report.command import report
 
         path = report([*map(locate, flags.model_dir)], flags.output and Path(flags.output))
     print(f"The report is {path}.")
@@ -308,7 +310,7 @@ def _config(flags: FlagValues) -> ExperimentConfig:
         given["data"] = flags.data[0]
     # As JSON, so that no comma or bracket in the path is read as syntax.
     keys = [json.dumps({_SHORT_FOR[flag]: value}) for flag, value in given.items()]
-    config = loading.load(flags.experiment, files, [*keys, *flags.params_override], flags.recipe)
+    config = loader.load(flags.experiment, files, [*keys, *flags.params_override], flags.recipe)
     for flag, value in given.items():
         if operator.attrgetter(_SHORT_FOR[flag])(config) != value:
             raise UserError(

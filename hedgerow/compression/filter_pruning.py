@@ -53,8 +53,8 @@ class FilterPruner(Technique):
                 f"filter_pruning cannot get below {least:.3f} of this model, and {self._target:g} "
                 "was asked for. Ask for less, lower round_to, or choose more layers."
             )
-        start = choosing.step_of(self, "start")
-        end = choosing.step_of(self, "end") if config.rounds > 1 else start
+        start = self.step_of("start")
+        end = self.step_of("end") if config.rounds > 1 else start
         self.events = sorted(
             set(np.linspace(start, end, config.rounds).round().astype(int).tolist())
         )

@@ -26,7 +26,7 @@ class Freezer(Technique):
 @register_technique(LearningRateMultiplier)
 class RateMultiplier(Technique):
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
-        self._applies = choosing.window(self)
+        self._applies = self.window()
         self._layers = choosing.chosen_layers(model, self.config, None)
         return model
 
@@ -40,7 +40,7 @@ class TimedDecay(Technique):
     loss_names = ("decay_loss",)
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
-        self._applies = choosing.window(self)
+        self._applies = self.window()
         self._layers = choosing.chosen_layers(model, self.config)
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
         return model

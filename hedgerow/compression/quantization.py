@@ -33,7 +33,7 @@ class Quantizer(Technique):
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         config, graph = self.config, flat.Graph(model)
         self.loss_names = ("pact_loss",) if config.ranges == "pact" else ()
-        self.events = [choosing.step_of(self, "start")]
+        self.events = [self.step_of("start")]
         self.settled_at = self.events[0]
         self._freeze_ranges = self._optional_step("freeze_ranges_at")
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
@@ -45,7 +45,7 @@ class Quantizer(Technique):
         if config.freeze_batch_norm_at is not None:
             for layer, nodes in graph.calls().items():
                 if all(node.kind is layers.BatchNormalization for node in nodes):
-                    self._freeze_later(layer, choosing.step_of(self, "freeze_batch_norm_at"))
+                    self._freeze_later(layer, self.step_of("freeze_batch_norm_at"))
         points = quantizers.place(graph, set(self._names) - {layer.name for layer in chosen})
         self._roundings = {
             node: self._rounding(point)
@@ -96,7 +96,7 @@ class Quantizer(Technique):
         return adjusting.bake(model)
 
     def _optional_step(self, key: str) -> int:
-        return _NEVER if getattr(self.config, key) is None else choosing.step_of(self, key)
+        return _NEVER if getattr(self.config, key) is None else self.step_of(key)
 
     def _setting(self, name: str, key: str) -> Any:
         value = getattr(self.config, key)

@@ -72,10 +72,10 @@ class Masking(Technique, abc.ABC):
 def _freeze_step(technique: Technique) -> int:
     """Checks the schedule against the run, and gives the last step at which masks change."""
     config: SparsitySchedule = technique.config
-    last = choosing.step_of(technique, "start" if config.schedule == "one_shot" else "end")
+    last = technique.step_of("start" if config.schedule == "one_shot" else "end")
     if config.initial_sparsity > config.final_sparsity:
         logger.warning("%s falls from initial_sparsity to final_sparsity.", config.type)
-    return last if config.freeze_at is None else choosing.step_of(technique, "freeze_at")
+    return last if config.freeze_at is None else technique.step_of("freeze_at")
 
 
 @register_technique(MagnitudePruning)

@@ -7,12 +7,11 @@ import logging
 import os
 import types
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import pydantic
 
-from hedgerow.configs.garden import keys as garden
 from hedgerow.errors import UserError, nearest, suggest
 
 logger = logging.getLogger(__name__)
@@ -27,6 +26,25 @@ class ConfigError(UserError):
     def __init__(self, message: str, key: Key = ()) -> None:
         super().__init__(message)
         self.key = key
+
+
+class Dialect:
+    """Lets blocks take another program's keys beside their own. This one knows none."""
+
+    def assign(self, block: "Config", name: str, value: Any, at: Key) -> bool:
+        """Takes or refuses a key or a value of the other program's. False if it is none."""
+        return False
+
+    def attribute(self, block: "Config", name: str) -> Any:
+        """What stands for a block that only the other program has."""
+        raise AttributeError(f"{type(block).__name__} has no key {name}.")
+
+    def refuse_experiment(self, name: str) -> None:
+        """Explains an experiment that only the other program has."""
+
+    def comes_last(self, name: str) -> bool:
+        """Whether a key must be set after those beside it."""
+        return False
 
 
 @dataclass_transform(kw_only_default=True)
@@ -60,6 +78,8 @@ class Config:
         wide.as_dict()  # {"width": 64}
     """
 
+    dialect: ClassVar[Dialect] = Dialect()
+
     @classmethod
     def schema(cls) -> Mapping[str, Any]:
         """The type of each key."""
@@ -72,7 +92,7 @@ class Config:
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
         """Sets the keys of the nested mapping `values` in place. `at` is this block's own key."""
-        for name, value in values.items():
+        for name, value in sorted(values.items(), key=lambda each: self._comes_last(each[0])):
             held = getattr(self, name) if name in self.schema() else None
             if isinstance(held, Config) and isinstance(value, Mapping):
                 held.override(value, (*at, name))
@@ -118,20 +138,14 @@ class Config:
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
         """Checks and stores one value."""
         key = (*at, name)
-        if value in garden.NO_SUCH_VALUE.get(name, ()):
-            raise ConfigError(f"{'.'.join(key)}={value} is not supported. Choose another.", key)
-        if name in self.schema():
-            vars(self)[name] = _checked(self.schema()[name], value, key)
-        elif garden.entry(garden.NO_MEANING, type(self), name):
-            # Kept until it has been reported.
-            vars(self)[name] = value
-        elif fixed := garden.entry(garden.ONLY_DEFAULT, type(self), name):
-            if not garden.asks_for_nothing(value, fixed[0]):
-                raise ConfigError(
-                    f"{'.'.join(key)}={value!r:.80} is not supported. {fixed[1]}.", key
-                )
-        else:
+        if self.dialect.assign(self, name, value, at):
+            return
+        if name not in self.schema():
             raise ConfigError(f"unknown key {'.'.join(key)}. {self._hint(name, at)}", key)
+        vars(self)[name] = _checked(self.schema()[name], value, key)
+
+    def _comes_last(self, name: str) -> bool:
+        return self.dialect.comes_last(name)
 
     def _hint(self, name: str, at: Key) -> str:
         below = (key for key, block in self.walk(at) if name in block.schema())
@@ -145,27 +159,10 @@ class Config:
     if not typing.TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if name not in garden.BLOCKS:
-                raise AttributeError(f"{type(self).__name__} has no key {name}.")
-            return _Forwarder(functools.partial(self.assign, name))
+            return self.dialect.attribute(self, name)
 
     def __eq__(self, other: Any) -> bool:
         return type(other) is type(self) and other.as_dict() == self.as_dict()
-
-
-class _Forwarder:
-    """Stands for one of Model Garden's blocks that is not kept, so that its keys can be set."""
-
-    def __init__(self, assign: Callable[[Any], None]) -> None:
-        vars(self)["_assign"] = assign
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._assign({name: value})
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in garden.INNER_BLOCKS:
-            raise AttributeError(name)
-        return _Forwarder(functools.partial(self.__setattr__, name))
 
 
 class OneOf(Config):
@@ -207,9 +204,6 @@ class OneOf(Config):
         return self
 
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
-        asked = str(value) if name == "type" else name
-        if cure := garden.entry(garden.NO_SUCH_TYPE, self.__class__, asked):
-            raise ConfigError(f"{'.'.join(at)}: {asked} is not supported. {cure}.", (*at, name))
         super().assign(name, value, at)
         if name == "type" and value is not None and value not in self.choices:
             key = (*at, name)

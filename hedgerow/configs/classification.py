@@ -131,19 +131,19 @@ class ClassificationData(DataConfig):
     """The tfrecord feature that holds the label."""
     is_multilabel: bool = False
     """Whether an image may have any number of labels. Every split follows `train_data`."""
-    aug_crop: bool | Literal["auto"] = True
+    aug_crop: bool | Literal["auto"] = "auto"
     """Whether to crop: at random in training, else the centre. If not, the image is stretched.
     `auto` crops unless the images are much longer than the input one way."""
     crop_area_range: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = None
     """Least and most of the image that a random crop covers. From the data unless stated."""
-    quick_decoding: bool = False
+    quick_decoding: bool = True
     """Whether to decode each JPEG no finer than its crop needs, if the images are too many to keep
     in memory. That is faster, and resizes a little more coarsely than evaluation does."""
     aug_translate: ProperFraction = 0.0
     """Largest random shift, as a share of the side."""
-    aug_rand_hflip: Mirroring | None = None
-    """Whether to mirror half the images. Unless stated: yes, but not for tiny images. `auto` also
-    leaves it off if a class is named left or right."""
+    aug_rand_hflip: Mirroring = "auto"
+    """Whether to mirror half the images; with `auto`, unless they are tiny, or a class is named
+    left or right."""
     color_jitter: Fraction = 0.0
     """Largest relative change of brightness, contrast and saturation."""
     aug_type: Augmentation = Augmentation()

@@ -103,7 +103,7 @@ class RetinaNetHead(Config):
 class DetectionGenerator(Config):
     """How scores become detections."""
 
-    pre_nms_top_k: Count | None = 5000
+    pre_nms_top_k: Count | None = None
     """Candidates that enter non-maximum suppression. With null: ten for each detection."""
     pre_nms_score_threshold: Fraction = 0.05
     """Least score of a detection."""
@@ -112,7 +112,7 @@ class DetectionGenerator(Config):
     box_voting: bool = False
     """Whether a box moves to a weighted mean of itself and the boxes that it overlaps by more than
     `nms_iou_threshold`, which evens out the errors of single positions."""
-    max_num_detections: Count | None = COCO_LIMIT
+    max_num_detections: Count | None = None
     """Most detections in an image. With null: 100, or more if the data has fuller images."""
 
     def limits(self) -> tuple[int, int]:

@@ -1,12 +1,11 @@
 """The registry of named experiments."""
 
 import dataclasses
-import importlib
 import inspect
-import re
 from collections.abc import Callable
 
 from hedgerow.configs import open_keys
+from hedgerow.configs.base import Config
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError, nearest
 
@@ -25,10 +24,6 @@ class Experiment:
         return (inspect.getdoc(self.factory) or "").partition("\n")[0]
 
 
-_GARDEN_ONLY = re.compile(
-    "rcnn|video|movinet|panoptic|yolo|detr|centernet|simclr|pix2seq|maxvit|mosaic|pointpillars|"
-    "unet3d|basnet|yt8m|assemblenet|edgetpu_search|bert|electra|wmt_|transformer|bigbird|longformer"
-)
 _EXPERIMENTS: dict[str, Experiment] = {}
 
 
@@ -60,8 +55,7 @@ def register_config_factory(
 
 
 def experiments() -> dict[str, Experiment]:
-    """Every experiment, the built-in ones first."""
-    importlib.import_module("hedgerow.configs.experiments")
+    """Every experiment. The built-in ones come first, since the loader registers them."""
     return _EXPERIMENTS
 
 
@@ -78,11 +72,7 @@ def get_exp_config(name: str) -> ExperimentConfig:
         config = exp_factory.get_exp_config("digits")
     """
     if name not in experiments():
-        if _GARDEN_ONLY.search(name):
-            raise UserError(
-                f"Model Garden's {name} is not supported: hedgerow does classification, semantic "
-                "segmentation and RetinaNet detection. `hedgerow experiments` lists what there is."
-            )
+        Config.dialect.refuse_experiment(name)
         match = nearest(name, experiments())
         raise UserError(
             f"unknown experiment {name!r}. {f'Did you mean {match}? ' if match else ''}"

@@ -145,11 +145,6 @@ class ExperimentConfig(Config):
     """Run in order, each with its own optimizer and techniques."""
     accuracy_aware: AccuracyAware | None = None
 
-    @property
-    def stated_keys(self) -> set[str]:
-        """The keys that files and flags gave a value, as opposed to the experiment."""
-        return vars(self).setdefault("_stated_keys", set())
-
     def stage_configs(self) -> list[Self]:
         """A config of its own for each stage."""
         configs = []

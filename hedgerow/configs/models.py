@@ -8,7 +8,6 @@ from pydantic import AfterValidator, Field
 from hedgerow.configs import open_keys
 from hedgerow.configs.backbones import Backbone
 from hedgerow.configs.base import Config, Key, config
-from hedgerow.configs.garden import edgetpu
 from hedgerow.configs.values import Count, Location, NonNegative, Positive, ProperFraction, Unset
 
 MAX_CLASSES = 100_000
@@ -72,7 +71,7 @@ class Model(Config):
     pixel_order: Literal["rgb", "bgr"] = "rgb"
     """The order of the channels that `from_file` was trained on. Images, `pixel_mean` and exports
     are RGB in any case."""
-    pixel_range: PixelRange | Literal["auto"] | None = None
+    pixel_range: PixelRange | Literal["auto"] | None = "auto"
     """The values of 16-bit images that become 0 and 255; `auto` to take them from the data, or
     null for all 16 bits."""
     widths: dict[str, Count] = {}
@@ -95,9 +94,4 @@ class Model(Config):
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
         if name == "from_file" and vars(self).get(name) not in (None, value):
             self.file_layers = []
-        if name == "model_params":
-            self.override(
-                edgetpu.model_keys(value, (*at, name), "dropout_rate" in self.schema()), at
-            )
-        else:
-            super().assign(name, value, at)
+        super().assign(name, value, at)

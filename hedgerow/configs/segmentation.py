@@ -33,7 +33,7 @@ class SegmentationData(Jitter, DataConfig):
     """[height, width] of the input, when `task.model.input_size` is null."""
     crop_size: Annotated[Pair | None, Unset] = None
     """Trains on windows of this size, out of images of `output_size`. Validation sees all."""
-    aug_rand_hflip: Mirroring = True
+    aug_rand_hflip: Mirroring = "auto"
     """Whether to mirror half the images; with `auto`, unless a class is named left or right."""
 
 

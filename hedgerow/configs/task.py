@@ -2,12 +2,11 @@
 
 import collections
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator
 
 from hedgerow.configs.base import Config, ConfigError, Key, config
-from hedgerow.configs.garden.compression import VIEWS
 from hedgerow.configs.models import Model
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.values import (
@@ -210,9 +209,7 @@ class TaskConfig(Config):
     differential_privacy_config: DifferentialPrivacy | None = None
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
-        # Last, since they add to `techniques`, and their checkpoint outranks `init_checkpoint`.
-        last = (*VIEWS, "fallback_checkpoint")
-        super().override(dict(sorted(values.items(), key=lambda x: x[0] in last)), at)
+        super().override(values, at)
         if self.model.from_file and str(values.get("init_checkpoint")).startswith("hf://"):
             raise ConfigError(
                 "model.from_file has weights of its own. Remove init_checkpoint.",
@@ -228,18 +225,13 @@ class TaskConfig(Config):
             self.init_checkpoint = self.model.from_file
 
     def assign(self, name: str, value: Any, at: Key = ()) -> None:
-        if name in VIEWS and name not in self.schema():
-            VIEWS[name](self).assign(value, (*at, name))
-        else:
-            super().assign(name, value, at)
+        super().assign(name, value, at)
         if name == "init_checkpoint":
             # A start that the user has named is never replaced.
             self.fallback_checkpoint = None
 
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            return VIEWS[name](self) if name in VIEWS else super().__getattr__(name)
+    def _comes_last(self, name: str) -> bool:
+        return name == "fallback_checkpoint" or super()._comes_last(name)
 
     def check(self) -> None:
         if self.model.pixel_order != "rgb" and not self.model.from_file:

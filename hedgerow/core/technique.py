@@ -8,8 +8,10 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.task import TechniqueConfig
+from hedgerow.configs.times import steps
 from hedgerow.core.loss import Loss
 from hedgerow.core.registry import Registry
+from hedgerow.errors import UserError
 
 if TYPE_CHECKING:
     from hedgerow.core.task import Batch, Task
@@ -54,6 +56,21 @@ class Technique:
         self.config = config
         self.task = task
         self.state: dict[str, tf.Variable] = {}
+
+    def step_of(self, key: str) -> int:
+        """The step that the config's time `key` stands for, which must lie within the run."""
+        step, length = steps(getattr(self.config, key)), self.task.context.train_steps
+        if length is not None and step > length:
+            raise UserError(
+                f"{self.config.type}.{key} is step {step}, beyond the run's {length}. "
+                "Lower it, or train for longer."
+            )
+        return step
+
+    def window(self) -> Callable[[tf.Tensor], tf.Tensor]:
+        """A function that tells whether a step lies from the config's `start` up to its `end`."""
+        start, end = self.step_of("start"), self.step_of("end")
+        return lambda step: (step >= start) & (step < end)
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         """The model to train. Runs whenever a model is built, so it must read no data."""

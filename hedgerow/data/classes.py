@@ -14,6 +14,8 @@ from hedgerow.errors import UserError, nearest, some
 
 logger = logging.getLogger(__name__)
 
+UNNAMED = "object"
+"""The one class of a format that tells objects apart, and has no classes."""
 IF_MEANT = "If that is as meant, list all the classes in task.class_names."
 # What spreadsheets, databases, R and pandas write into an empty cell.
 _MISSING = frozenset(
@@ -152,16 +154,16 @@ def matched(dataset: Subset, users: Mapping[int, str], names: Sequence[str]) -> 
     unknown = [old for old in users if old not in mapping]
     if not unknown:
         return mapping
-    if former := dataset.naming.former:
-        earlier = _matched(former, users, names)
-        # Bare ids must not contradict the names that do match.
-        agrees = mapping.items() <= earlier.items() or not all(map(_is_number, former.values()))
-        if len(earlier) == len(users) and agrees:
-            logger.warning(
-                "%s names its classes %s, but the model's are %s. They are matched by number.",
-                *(dataset.source, some((dataset.classes or {}).values()), some(names)),
-            )
-            return earlier
+    # Names on only one side cannot contradict each other.
+    is_unnamed = all(map(_is_number, names)) or dataset.classes == {0: UNNAMED}
+    by_id = _matched(None, users, names)
+    agrees = len(by_id) == len(users) and mapping.items() <= by_id.items()
+    if dataset.naming.has_ids and is_unnamed and agrees:
+        logger.warning(
+            "%s names its classes %s, but the model's are %s. They are matched by number.",
+            *(dataset.source, some((dataset.classes or {}).values()), some(names)),
+        )
+        return by_id
     old = unknown[0]
     name = (dataset.classes or {}).get(old, str(old))
     is_missing = name in _MISSING and name in dataset.naming.places

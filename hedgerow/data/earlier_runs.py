@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from hedgerow.configs import loading
+from hedgerow import loader
 from hedgerow.configs.compression import Distillation
 from hedgerow.configs.task import TaskConfig
 from hedgerow.errors import UserError
@@ -25,7 +25,7 @@ def folders(config: TaskConfig) -> list[Path]:
 
 def config_of(folder: Path) -> TaskConfig:
     """The keys that open the data of the run in `folder`, divided as the run had it."""
-    config = loading.load(files=[folder / outputs.PARAMS]).task
+    config = loader.load(files=[folder / outputs.PARAMS]).task
     config.split_from = str(folder)
     return config
 

@@ -61,7 +61,7 @@ def mask_of(record: Record) -> Mask:
 
 def are_drawn(subset: Subset) -> bool:
     """Whether its masks are drawn from outlines, which have names of their own."""
-    return bool(subset.classes) and not subset.naming.former
+    return bool(subset.classes) and not subset.naming.has_ids
 
 
 def read(record: Record, as_colors: bool = False) -> np.ndarray:

@@ -143,8 +143,8 @@ class Naming:
     """Where each name first stands."""
     doubts: list[str] = dataclasses.field(default_factory=list)
     """Why the names cannot be trusted. They are errors, unless the config states the classes."""
-    former: dict[int, str] | None = None
-    """What the first release called each id, if that differs: its runs know the classes so."""
+    has_ids: bool = False
+    """Whether the format numbers its classes, so that a model may know them by those numbers."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -93,6 +93,12 @@ def read(folder: Path) -> SplitFile | None:
         raise UserError(f"{path} is cut short or damaged. Restore it as it was written.") from None
 
 
+def summary(folder: Path) -> dict[str, object]:
+    """The `data` block of the results in `folder`, or nothing if the folder has no split."""
+    stored = read(folder)
+    return {"data": stored.summary()} if stored and stored.images else {}
+
+
 def _line(entry: Entry) -> str:
     values = ((name, getattr(entry, name)) for name in Entry.__annotations__)
     return json.dumps({name: value for name, value in values if value not in ("", None)})

@@ -11,8 +11,7 @@ from typing import Any
 
 import filelock
 
-from hedgerow import versions
-from hedgerow.configs import loading
+from hedgerow import loader, versions
 from hedgerow.errors import UserError
 from hedgerow.io import outputs
 from hedgerow.io.files import write_json, write_text
@@ -54,8 +53,8 @@ def publishing(export: Path, path: Path) -> Iterator[tuple[Path, dict[str, Any]]
     """Makes `path` a copy of `export`, with what the block adds to its folder and its report."""
     with replacing(path) as draft:
         shutil.copytree(export, draft, dirs_exist_ok=True)
-        config = loading.load(files=[export.resolve() / outputs.PARAMS])
-        write_text(draft / outputs.PARAMS, loading.dump(config, folder=path.resolve()))
+        config = loader.load(files=[export.resolve() / outputs.PARAMS])
+        write_text(draft / outputs.PARAMS, loader.dump(config, folder=path.resolve()))
         report = read_report(draft) or {}
         yield draft, report
         report["files"] = [name for name in list_files(draft) if name != REPORT]

@@ -159,8 +159,7 @@ class DetectionCodec(Codec):
             return {**outputs, "boxes": boxes, "classes": outputs["classes"].astype(np.int32)}
         if self.raw is None or "boxes" in outputs:
             return outputs
-        has_logits = "class_logits" in outputs
-        scores = _sigmoid(outputs["class_logits"]) if has_logits else outputs["class_scores"]
+        scores = _sigmoid(outputs["class_logits"])
         found = self.raw.detect(scores, outputs["box_offsets"], self.resizing.canvas)
         return found | self._details(outputs, found["indices"])
 

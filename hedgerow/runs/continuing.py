@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from hedgerow.configs import overrides, stored
+from hedgerow.configs import overrides
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError, some
 from hedgerow.inference import exports
@@ -32,11 +32,6 @@ _HARMLESS = (
 )
 # Data may move, where a stored split has shown that it is the same.
 _PLACES = re.compile(r"task\.(train|validation)_data\.(input_path|image_dir|mask_path)")
-
-
-def as_begun(run: RunDirectory, config: ExperimentConfig) -> ExperimentConfig:
-    """`config`, with the defaults of the release that began the run, if it has begun."""
-    return stored.as_begun(config, run.config()) if run.has_begun() else config
 
 
 def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) -> None:

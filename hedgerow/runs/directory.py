@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from hedgerow import versions
-from hedgerow.configs import loading, overrides
+from hedgerow import loader, versions
+from hedgerow.configs import overrides
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.distributed import cluster
@@ -78,7 +78,7 @@ class RunDirectory:
             )
         if not self.is_ours():
             raise UserError(f"{self.params} is not a hedgerow run's. {GARDEN_HINT}")
-        config = loading.load(files=[self.params], params_overrides=params_overrides)
+        config = loader.load(files=[self.params], params_overrides=params_overrides)
         make_paths_absolute(config)
         if params_overrides:
             old, new = (each.task.class_names or [] for each in (self.config(), config))
@@ -133,7 +133,7 @@ class RunDirectory:
         """Stores what is needed to repeat the run."""
         if config.task.split_from == str(self.path.absolute()):
             config = config.replace(task={"split_from": self.stored_config().task.split_from})
-        files.write_text(self.params, loading.dump(config, folder=self.path))
+        files.write_text(self.params, loader.dump(config, folder=self.path))
         if bindings:
             files.write_text(self.bindings, bindings)
         else:

@@ -1,11 +1,10 @@
-"""Importing this registers the built-in tasks and detection heads."""
+"""Importing this registers the built-in tasks, detection heads and techniques, and privacy."""
 
-import hedgerow.tasks.detection.anchor_free
-import hedgerow.tasks.detection.keypoints
-import hedgerow.tasks.detection.masks
-import hedgerow.tasks.detection.retinanet  # noqa: F401
+# ruff: noqa: F401
+from hedgerow.compression import filter_pruning, freezing, quantization, sparsity
+from hedgerow.privacy import dp_sgd
 from hedgerow.tasks.classification.task import ImageClassificationTask
+from hedgerow.tasks.detection import anchor_free, keypoints, masks, retinanet
 from hedgerow.tasks.detection.task import DetectionTask as RetinaNetTask
 from hedgerow.tasks.segmentation.task import SemanticSegmentationTask
-
-__all__ = ["ImageClassificationTask", "RetinaNetTask", "SemanticSegmentationTask"]
+from hedgerow.teaching import distillation

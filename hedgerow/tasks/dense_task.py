@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from hedgerow.configs.task import Jitter
-from hedgerow.data import augment
-from hedgerow.data.feed import Random
 from hedgerow.data.records import Record
+from hedgerow.feed import augment
+from hedgerow.feed.batches import Random
 from hedgerow.inference.geometry import Placement
 from hedgerow.inference.resizing import Resizing
 from hedgerow.tasks.image_task import ImageTask

@@ -13,9 +13,9 @@ import tensorflow as tf
 import tf_keras
 from PIL import Image
 
+from hedgerow import loader
 from hedgerow.configs import overrides
 from hedgerow.configs.experiment import TrainerConfig
-from hedgerow.configs.garden import settling
 from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
 from hedgerow.core.context import RunContext
@@ -23,7 +23,9 @@ from hedgerow.core.task import Task
 from hedgerow.data import intensity, unlabelled
 from hedgerow.data.cache import ImageCache
 from hedgerow.data.dataset import DataSet
-from hedgerow.data.feed import (
+from hedgerow.data.records import Record, Subset
+from hedgerow.errors import UserError, some
+from hedgerow.feed.batches import (
     EvaluationFeed,
     Example,
     PrivateFeed,
@@ -32,9 +34,7 @@ from hedgerow.data.feed import (
     TrainingFeed,
     decoding,
 )
-from hedgerow.data.lessons import AnswerFormat, Lessons, Taught
-from hedgerow.data.records import Record, Subset
-from hedgerow.errors import UserError, some
+from hedgerow.feed.lessons import AnswerFormat, Lessons, Taught
 from hedgerow.graph import cpu_kernels, flat, narrowing
 from hedgerow.inference import images
 from hedgerow.inference.codecs import Codec
@@ -55,8 +55,7 @@ class ImageTask(Task):
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
         super().__init__(config, context)
-        self._as_given = config.replace()
-        settling.settle_paths(self.config)
+        loader.settle_paths(self.config)
         self.data = DataSet(self.config)
         self.cache = ImageCache()
         # Apart, since training would fill the one before the first validation.
@@ -314,16 +313,18 @@ class ImageTask(Task):
             return resizing.load(record.image, least_side)
 
     def _own(self, params: DataConfig) -> DataConfig:
-        """The task's resolved copy of a caller's block, with the caller's later changes."""
+        """A caller's block of keys, with what the data has decided for those that it left open."""
         name = "train_data" if params.is_training else "validation_data"
-        if name == "validation_data" and params.split == self._as_given.test_data.split:
+        if name == "validation_data" and params.split == self.config.test_data.split:
             name = "test_data"
-        given, own = getattr(self._as_given, name), getattr(self.config, name)
-        if params is own or type(params) is not type(given):
+        own = getattr(self.config, name)
+        if params is own or type(params) is not type(own):
             return params
-        before, now = (overrides.unnest(each.as_dict()) for each in (given, params))
-        changes = {key: value for key, value in now.items() if before.get(key) != value}
-        return own.replace(**overrides.nest(changes)) if changes else own
+        given = overrides.unnest(params.as_dict()).items()
+        stated = overrides.nest({key: value for key, value in given if value not in (None, "auto")})
+        config = self.config.replace(**{name: stated})
+        loader.settle_paths(config)
+        return getattr(config, name) if getattr(config, name) != own else own
 
     def _pixel_range(self, dataset: Subset) -> Any:
         """A run that this one starts from has learned its own range, so that comes first."""

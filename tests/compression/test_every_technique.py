@@ -10,7 +10,7 @@ import pytest
 from hedgerow import run_experiment
 from hedgerow.configs.export import ExportOptions
 from hedgerow.configs.task import _TECHNIQUES
-from hedgerow.workflows.export import export
+from hedgerow.shipping.export import export
 from tests import toy
 
 # Several share a run, since nearly all of a run's time goes into tracing its graph.

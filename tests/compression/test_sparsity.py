@@ -8,7 +8,7 @@ from hedgerow.compression import masks
 from hedgerow.configs.compression import MagnitudePruning
 from hedgerow.configs.export import ExportOptions
 from hedgerow.runs import checkpoints
-from hedgerow.workflows.export import export
+from hedgerow.shipping.export import export
 from tests import toy
 
 KERNEL = np.random.default_rng(0).normal(size=(3, 3, 8, 6)).astype("f")

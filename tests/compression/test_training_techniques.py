@@ -10,16 +10,15 @@ from ai_edge_litert import interpreter as litert
 from PIL import Image
 from scipy import special
 
-from hedgerow import UserError, resolve, run_experiment
-from hedgerow.configs import loading
+from hedgerow import UserError, loader, resolve, run_experiment
 from hedgerow.configs.export import ExportOptions
 from hedgerow.core.task_factory import get_task
+from hedgerow.evaluation.analyze import analyze
 from hedgerow.runs import checkpoints, opening
 from hedgerow.runs.directory import RunDirectory
+from hedgerow.shipping.export import export
 from hedgerow.tasks import divergences
 from hedgerow.training.interruption import Interrupted
-from hedgerow.workflows.analyze import analyze
-from hedgerow.workflows.export import export
 from tests import toy
 
 INT8 = ExportOptions(format="litert", precision="int8")
@@ -228,7 +227,7 @@ def test_stages_chain_resume_and_repeat(toy_data, cli, tmp_path):
         0.01 * (1 + np.cos(np.pi * 5 / 6)) / 2, rel=1e-4
     )
 
-    stored, loops = loading.load(files=[tmp_path / "a" / "params.yaml"]), iter(range(1, 99))
+    stored, loops = loader.load(files=[tmp_path / "a" / "params.yaml"]), iter(range(1, 99))
     with pytest.raises(Interrupted):
         run_experiment(
             stored,
@@ -253,7 +252,7 @@ def test_sensitivity_measures_each_layer_and_suggests_a_config_that_trains(train
     assert rows["backbone/conv1"]["sparsity_0.9"] > 10 > abs(rows["backbone/conv1"]["int8"])
     assert rows["head/output"]["filters_0.5"] is None
     assert (tmp_path / "sensitivity.png").stat().st_size > 10_000
-    suggested = loading.load(
+    suggested = loader.load(
         files=[tmp_path / "suggested.yaml"], params_overrides=["trainer.train_steps=4"]
     )
     assert run_experiment(suggested, tmp_path / "run", "train")["model"]["sparsity"] > 0.1

@@ -1,7 +1,7 @@
 import pytest
 
-from hedgerow import UserError, exp_factory
-from hedgerow.configs import loading, overrides
+from hedgerow import UserError, exp_factory, loader
+from hedgerow.configs import overrides
 from hedgerow.configs.exp_factory import experiments
 
 BUILT_IN = list(experiments())
@@ -16,7 +16,7 @@ def test_defaults_match_golden(golden):
     """The first experiment of each task in full, and of each later one what it changes."""
     latest, lines = {}, []
     for name in BUILT_IN:
-        config = loading.load(name)
+        config = loader.load(name)
         keys, before = overrides.unnest(config.as_dict()), latest.get(type(config.task), {})
         lines += [
             f"{name}: {k} = {v}\n" for k, v in keys.items() if k not in before or before[k] != v
@@ -27,9 +27,9 @@ def test_defaults_match_golden(golden):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_dumped_config_loads_back(name, tmp_path):
-    config = loading.load(name)
-    (tmp_path / "params.yaml").write_text(loading.dump(config))
-    assert loading.load(files=[tmp_path / "params.yaml"]) == config
+    config = loader.load(name)
+    (tmp_path / "params.yaml").write_text(loader.dump(config))
+    assert loader.load(files=[tmp_path / "params.yaml"]) == config
 
 
 def test_assignment_is_checked(config):
@@ -71,7 +71,7 @@ def test_a_block_beside_another_type_draws_a_warning(config, caplog):
 
 
 def _times(override):
-    trainer = loading.load("resnet_imagenet", params_overrides=[override]).trainer
+    trainer = loader.load("resnet_imagenet", params_overrides=[override]).trainer
     keys = trainer.optimizer_config
     return trainer.train_steps, keys.warmup.get().warmup_steps, keys.learning_rate.get().boundaries
 

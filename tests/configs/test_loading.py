@@ -6,14 +6,14 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hedgerow import UserError
-from hedgerow.configs import loading, overrides, yaml_text
+from hedgerow import UserError, loader
+from hedgerow.configs import overrides, yaml_text
 
 
 def _load(tmp_path, text, *more):
     path = tmp_path / "run.yaml"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return loading.load("digits", [path], more)
+    return loader.load("digits", [path], more)
 
 
 def test_files_apply_in_order_and_overrides_last(tmp_path):
@@ -23,8 +23,8 @@ def test_files_apply_in_order_and_overrides_last(tmp_path):
     ):
         (tmp_path / name).write_text(text)
     files = [tmp_path / "a", tmp_path / "b"]
-    assert loading.load("digits", files).runtime.seed == 2
-    runtime = loading.load("digits", files, ["runtime.seed=3"]).runtime
+    assert loader.load("digits", files).runtime.seed == 2
+    runtime = loader.load("digits", files, ["runtime.seed=3"]).runtime
     assert (runtime.seed, runtime.deterministic) == (3, True)
 
 
@@ -38,7 +38,7 @@ def test_files_apply_in_order_and_overrides_last(tmp_path):
     ],
 )
 def test_every_form_of_override_means_the_same(text):
-    task = loading.load("digits", params_overrides=[text]).task
+    task = loader.load("digits", params_overrides=[text]).task
     assert (task.model.input_size, task.losses.l2_weight_decay) == ([9, 9, 1], 1e-5)
 
 
@@ -48,7 +48,7 @@ def test_every_form_of_override_means_the_same(text):
 )
 def test_a_path_stays_as_typed(path):
     text = f"task.train_data.input_path={path},runtime.seed=4"
-    config = loading.load("digits", params_overrides=[text])
+    config = loader.load("digits", params_overrides=[text])
     assert (config.task.train_data.input_path, config.runtime.seed) == (path, 4)
 
 
@@ -154,15 +154,15 @@ def test_early_exit_refuses_the_other_loops_keys(tmp_path):
 
 def test_one_override_may_give_a_list_and_change_an_item():
     keys = "task.techniques=[{type: magnitude_pruning}],task.techniques.0.start=5"
-    (technique,) = loading.load("digits", [], [keys]).task.techniques
+    (technique,) = loader.load("digits", [], [keys]).task.techniques
     assert (technique.type, technique.start) == ("magnitude_pruning", 5)
 
 
 def test_a_key_that_every_stage_replaces_is_refused():
     stages = "stages=[{name: a, trainer: {train_steps: 5}}]"
-    assert loading.load("digits", [], [stages, "trainer.max_to_keep=9"]).trainer.max_to_keep == 9
+    assert loader.load("digits", [], [stages, "trainer.max_to_keep=9"]).trainer.max_to_keep == 9
     with pytest.raises(UserError, match=r"as in stages\.0\.trainer\.train_steps"):
-        loading.load("digits", [], [stages, "trainer.train_steps=9"])
+        loader.load("digits", [], [stages, "trainer.train_steps=9"])
 
 
 @pytest.mark.parametrize(
@@ -175,5 +175,5 @@ def test_a_key_that_every_stage_replaces_is_refused():
     ],
 )
 def test_a_key_that_another_turns_off_is_reported(key, caplog):
-    assert loading.load("digits", [], [key]) == loading.load("digits")
+    assert loader.load("digits", [], [key]) == loader.load("digits")
     assert f"no meaning here (see the migration guide): {key.partition('=')[0]}." in caplog.text

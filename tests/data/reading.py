@@ -7,8 +7,8 @@ import zlib
 
 import numpy as np
 
-from hedgerow.configs import loading
-from hedgerow.workflows import resolving
+from hedgerow import loader
+from hedgerow.tasks import resolving
 from tests import toy
 
 SIZE = 32, 24
@@ -42,7 +42,7 @@ class Read:
         keys = {"train_data": {"input_path": str(root / path)}, "validation_fraction": fraction}
         given = json.dumps({"task": keys | {"init_checkpoint": None}})
         self.config, self.task = resolving.resolve_with_task(
-            loading.load(task, [], [given, *overrides])
+            loader.load(task, [], [given, *overrides])
         )
         self.names = self.config.task.class_names
         self._root = root

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from hedgerow.configs import loading
+from hedgerow import loader
 from hedgerow.data.dataset import DataSet
 from tests import toy
 
@@ -34,7 +34,7 @@ def opened(path, task="classification", **keys):
     paths = list(map(str, path)) if isinstance(path, list) else str(path)
     given = {"train_data.input_path": paths, "validation_fraction": 0.2, "init_checkpoint": None}
     override = json.dumps({"task": given | keys}, default=str)
-    data = DataSet(loading.load(task, [], [override]).task)
+    data = DataSet(loader.load(task, [], [override]).task)
     data.settle()
     return data
 

@@ -9,12 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow import UserError
-from hedgerow.configs import loading
+from hedgerow import UserError, loader
 from hedgerow.data import tfexample_utils
 from hedgerow.data.readers import builtin, tfrecord_index
 from hedgerow.inference import images
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 from tests import toy
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
@@ -25,7 +24,7 @@ def read(path, *overrides, split="train"):
     """Each example's class and pixels."""
     keys = f"task.train_data.input_path={path},task.validation_fraction=0"
     config, task = resolving.resolve_with_task(
-        loading.load("classification", [], [keys, *overrides])
+        loader.load("classification", [], [keys, *overrides])
     )
     records = task.dataset(getattr(config.task, f"{split}_data")).records
     return [task.class_names[r.label] for r in records], [

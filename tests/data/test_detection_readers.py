@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hedgerow import UserError
-from hedgerow.configs import loading
+from hedgerow import UserError, loader
 from hedgerow.data import tfexample_utils
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 from tests import toy
 
 PHOTO = toy.scene(0)[0]
@@ -22,7 +21,7 @@ def read(path, *overrides, split="train"):
     keys = f"task.train_data.input_path={path},task.validation_fraction=0"
     # Every image here is the same photo.
     keys += ",task.group_by=none"
-    config, task = resolving.resolve_with_task(loading.load("detection", [], [keys, *overrides]))
+    config, task = resolving.resolve_with_task(loader.load("detection", [], [keys, *overrides]))
     return [
         [
             (task.class_names[number], box.round(3).tolist())

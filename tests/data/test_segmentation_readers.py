@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hedgerow import UserError
-from hedgerow.configs import loading
+from hedgerow import UserError, loader
 from hedgerow.data import tfexample_utils
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 from tests import toy
 
 PHOTO = toy.scene(0)[0]
@@ -20,7 +19,7 @@ def read(path, *overrides):
     """The classes, and the first mask as the model is taught it."""
     keys = f"task.train_data.input_path={path},task.validation_fraction=0,"
     keys += "task.model.input_size=[64,96,3]"
-    config, task = resolving.resolve_with_task(loading.load("segmentation", [], [keys, *overrides]))
+    config, task = resolving.resolve_with_task(loader.load("segmentation", [], [keys, *overrides]))
     # As a later command would, from the stored config.
     task = resolving.task_of(config)
     return config.task.class_names, task.evaluation_feed(config.task.train_data).example(0)["mask"]

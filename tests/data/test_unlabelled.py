@@ -4,9 +4,9 @@ from PIL import Image
 
 from hedgerow import UserError
 from hedgerow.data import unlabelled
-from hedgerow.data.feed import TaughtFeed
-from hedgerow.data.lessons import Lessons
 from hedgerow.data.records import Record, Subset
+from hedgerow.feed.batches import TaughtFeed
+from hedgerow.feed.lessons import Lessons
 from hedgerow.inference import images
 from tests import toy
 

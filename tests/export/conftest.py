@@ -6,7 +6,7 @@ import pytest
 
 from hedgerow.configs.export import ExportOptions
 from hedgerow.export.targets import browser, probing
-from hedgerow.workflows.export import export
+from hedgerow.shipping.export import export
 
 
 @pytest.fixture(scope="session")

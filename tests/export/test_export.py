@@ -23,9 +23,9 @@ from hedgerow.graph import flat, quantizers
 from hedgerow.graph.layers import Opaque
 from hedgerow.inference.runtimes import timing
 from hedgerow.inference.runtimes.litert import LiteRTRuntime
-from hedgerow.workflows import resolving
-from hedgerow.workflows.export import export
-from hedgerow.workflows.export_images import ExportImages
+from hedgerow.shipping.export import export
+from hedgerow.shipping.export_images import ExportImages
+from hedgerow.tasks import resolving
 from tests import toy
 from tests.export import photos
 

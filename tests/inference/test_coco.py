@@ -14,7 +14,7 @@ from hedgerow.inference.codecs import KeypointCodec
 from hedgerow.inference.patches import Patch
 from hedgerow.inference.results import Detections
 from hedgerow.inference.thresholds import Thresholds
-from hedgerow.workflows import coco_ids, coco_output, prediction_folder
+from hedgerow.predicting import coco_ids, coco_output, prediction_folder
 from tests import toy
 
 # The red box scores 0.5, which is under that class's threshold.

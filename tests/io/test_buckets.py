@@ -9,7 +9,7 @@ import tensorflow as tf
 from hedgerow import run_experiment, task_factory
 from hedgerow.data import tfexample_utils
 from hedgerow.io import blocks, locking, storage
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 from tests import toy
 
 

@@ -5,8 +5,9 @@ import pytest
 from PIL import Image
 
 from hedgerow import UserError
+from hedgerow.features import extraction
 from hedgerow.io import cache
-from hedgerow.models import dinov2, features
+from hedgerow.models import dinov2
 from tests.models import seeded_dinov2
 
 
@@ -30,20 +31,20 @@ def test_features_equal_those_of_transformers_at_any_size(name, tiny):
 
 def test_an_image_is_computed_once_whatever_its_place(tiny, monkeypatch):
     pictures = _pictures(3)
-    first = list(features.Features(tiny).of_images(pictures, (42, 28)))
-    patches = list(features.Features(tiny).of_patches(pictures, (42, 28)))
+    first = list(extraction.Features(tiny).of_images(pictures, (42, 28)))
+    patches = list(extraction.Features(tiny).of_patches(pictures, (42, 28)))
     tokens = dinov2.Dinov2(tiny)(np.stack(pictures))
     np.testing.assert_allclose(np.array(first)[:, :16], tokens[:, 0], atol=1e-5)
     np.testing.assert_allclose(patches, tokens[:, 1:].reshape(3, 2, 3, 16), atol=2e-3)
     monkeypatch.setattr(dinov2.Dinov2, "__call__", lambda *_: pytest.fail("computed"))
-    again = features.Features(tiny).of_images([p.copy() for p in reversed(pictures)], (42, 28))
+    again = extraction.Features(tiny).of_images([p.copy() for p in reversed(pictures)], (42, 28))
     np.testing.assert_array_equal(list(again), first[::-1])
 
 
 def test_a_damaged_cache_only_costs_time(tiny, caplog):
-    first = list(features.Features(tiny).of_images(_pictures(2), (42, 28)))
+    first = list(extraction.Features(tiny).of_images(_pictures(2), (42, 28)))
     cache.DiskCache("features-1").path.write_bytes(b"no database" * 100)
-    again = list(features.Features(tiny).of_images(_pictures(2), (42, 28)))
+    again = list(extraction.Features(tiny).of_images(_pictures(2), (42, 28)))
     np.testing.assert_array_equal(again, first)
     assert caplog.text.count("cannot be used") == 1
 
@@ -62,7 +63,7 @@ def test_a_full_cache_drops_its_oldest_entries(tiny, monkeypatch):
     [((28, 28), (56, 56)), ((4000, 3000), (154, 126)), ((9000, 10), (1400, 14))],
 )
 def test_the_input_follows_the_images(typical, size, tiny):
-    assert features.Features(tiny).input_size(typical, most_patches=100) == size
+    assert extraction.Features(tiny).input_size(typical, most_patches=100) == size
 
 
 def test_another_model_is_refused(tiny, tmp_path):

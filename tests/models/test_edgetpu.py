@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
-from hedgerow import task_factory
-from hedgerow.configs import loading
+from hedgerow import loader, task_factory
 from hedgerow.export import litert
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
@@ -42,7 +41,7 @@ def _cases(names, *quick):
 
 
 def _built(experiment, keys=""):
-    task = task_factory.get_task(loading.load(experiment, [], [keys]).task)
+    task = task_factory.get_task(loader.load(experiment, [], [keys]).task)
     return task, task.build_model()
 
 

@@ -7,8 +7,7 @@ import pytest
 import tf_keras
 
 import hedgerow
-from hedgerow import task_factory
-from hedgerow.configs import loading
+from hedgerow import loader, task_factory
 from hedgerow.errors import UserError
 from tests import toy
 from tests.models import keras_files
@@ -28,7 +27,7 @@ def keras(request):
 
 def _opened(path, classes, experiment="classification", **keys):
     model = {"from_file": str(path), "num_classes": classes, **keys}
-    config = loading.load(experiment, [], [json.dumps({"task.model": model})])
+    config = loader.load(experiment, [], [json.dumps({"task.model": model})])
     task = task_factory.get_task(config.task)
     task.initialize(network := task.build_model())
     return network
@@ -79,7 +78,7 @@ def test_a_run_goes_on_and_predicts_once_the_file_is_gone(toy_data, cli, tmp_pat
     # As for any run, its weights are enough to name it.
     keys = f"task.init_checkpoint={run},task.train_data.input_path={data}"
     again = hedgerow.run_experiment(
-        loading.load("classification", [], [keys]), tmp_path / "b", "eval"
+        loader.load("classification", [], [keys]), tmp_path / "b", "eval"
     )
     assert again["weights_sha256"] == first.json()["weights_sha256"]
 
@@ -169,7 +168,7 @@ def test_a_registered_backbone_of_the_wrong_kind_gets_a_message(name, message, k
         return x if name == "tensor" else keras.Model(image, x if name == "bare" else {"1": x})
 
     try:
-        config = loading.load("digits", [], [f"task.model.backbone.type=wrong_{name}"])
+        config = loader.load("digits", [], [f"task.model.backbone.type=wrong_{name}"])
         with pytest.raises(UserError, match=message):
             task_factory.get_task(config.task).build_model()
     finally:
@@ -225,7 +224,7 @@ def test_an_application_is_pruned_quantized_and_exported(application, toy_data, 
         "trainer": {"train_steps": 10, "optimizer_config.ema": None},
         "runtime": {"mixed_precision_dtype": None},
     }
-    config = loading.load(experiment, [], [json.dumps(settings)])
+    config = loader.load(experiment, [], [json.dumps(settings)])
     results = hedgerow.run_experiment(config, tmp_path / "run", "train")
     assert results["model"]["parameters"] < 0.85 * theirs.count_params()
     report = hedgerow.export_model(

@@ -7,8 +7,7 @@ from official.vision.modeling.heads import dense_prediction_heads
 from tf_keras import layers
 
 import hedgerow
-from hedgerow import UserError
-from hedgerow.configs import loading
+from hedgerow import UserError, loader
 from hedgerow.graph import cost, flat, flatten, folding
 from hedgerow.graph.layers import Dropout, Opaque
 from hedgerow.models import networks
@@ -35,7 +34,7 @@ LEVELS = "min_level: 3, max_level: 6, anchor: {aspect_ratios: [1]}"
 
 def build(experiment, keys, classes=5, side=64):
     sized = f"task.model={{num_classes: {classes}, input_size: [{side}, {side}, 3], {keys}}}"
-    config = loading.load(experiment, params_overrides=[sized]).task.model
+    config = loader.load(experiment, params_overrides=[sized]).task.model
     return BUILDERS[experiment](config, Style(config.norm_activation))
 
 

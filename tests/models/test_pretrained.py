@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import hedgerow
-from hedgerow import UserError, task_factory
-from hedgerow.configs import loading
+from hedgerow import UserError, loader, task_factory
 from hedgerow.runs import checkpoints
 from tests import toy
 
@@ -14,7 +13,7 @@ SMALL = "task.model={num_classes: 3, input_size: [32, 32, 3]}"
 
 
 def _initialize(*overrides):
-    task = task_factory.get_task(loading.load("classification", [], [SMALL, *overrides]).task)
+    task = task_factory.get_task(loader.load("classification", [], [SMALL, *overrides]).task)
     return task.initialize(task.build_model())
 
 
@@ -42,7 +41,7 @@ def test_pretrained_weights_recognize_imagenet_photos(source, least, shared, tmp
     model = {"num_classes": 1000, "input_size": [224, 224, 3]}
     source = f"hf://{source}"
     keys = {"task": {"validation_data": data, "model": model, "init_checkpoint": source}}
-    config = loading.load("classification", [], [json.dumps(keys)])
+    config = loader.load("classification", [], [json.dumps(keys)])
     validation = hedgerow.run_experiment(config, tmp_path, "eval")["validation"]
     assert validation["examples"] == 100
     assert validation["accuracy"] >= least

@@ -9,8 +9,8 @@ import pytest
 import safetensors.numpy
 
 import hedgerow
-from hedgerow import UserError, exp_factory, task_factory
-from hedgerow.configs import loading, open_keys
+from hedgerow import UserError, exp_factory, loader, task_factory
+from hedgerow.configs import open_keys
 from hedgerow.models import matching, pretrained, published
 from hedgerow.runs.directory import RunDirectory
 from tests.models import seeded_weights
@@ -20,7 +20,7 @@ FIRST, SECOND = "a" * 40, "b" * 40
 
 
 def _config(source, *overrides, experiment="classification"):
-    return loading.load(experiment, [], [f"task.init_checkpoint={source}", *overrides])
+    return loader.load(experiment, [], [f"task.init_checkpoint={source}", *overrides])
 
 
 def _settled(*arguments, **keys):

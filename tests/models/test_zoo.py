@@ -16,8 +16,7 @@ import yaml
 from PIL import Image
 
 import hedgerow
-from hedgerow import UserError, task_factory
-from hedgerow.configs import loading
+from hedgerow import UserError, loader, task_factory
 from hedgerow.models.zoo import coco, fetching, registry
 from tests import toy
 from tests.models import seeded_yolox
@@ -29,7 +28,7 @@ def _started(source, size, names=coco.CLASSES, channels=3):
     model = {"input_size": [size, size, channels], "num_classes": len(names)}
     model |= {"min_level": 3, "max_level": 5}
     keys = {"init_checkpoint": str(source), "model": model, "class_names": list(names)}
-    config = loading.load("mobile_detection", [], [json.dumps({"task": keys})])
+    config = loader.load("mobile_detection", [], [json.dumps({"task": keys})])
     task = task_factory.get_task(config.task)
     task.initialize(model := task.build_model())
     return task, model
@@ -173,7 +172,7 @@ def test_a_cut_or_altered_download_is_refused_and_not_cached(harm, served, tmp_p
 
 def _given(toy_data, *keys):
     data = f"task.train_data.input_path={toy_data['detection']}"
-    return loading.load("mobile_detection", [], [data, *keys])
+    return loader.load("mobile_detection", [], [data, *keys])
 
 
 def _resolved(toy_data, *keys):
@@ -211,7 +210,7 @@ def test_a_run_names_its_start_and_goes_on_without_the_file(toy_data, served, tm
             "model.input_size": [64, 64, 3],
         }
         trainer = {"train_steps": steps, "optimizer_config": toy.CONSTANT_RATE}
-        config = loading.load(
+        config = loader.load(
             "mobile_detection", [], [json.dumps({"task": keys, "trainer": trainer})]
         )
         return hedgerow.run_experiment(config, tmp_path / "run", "train")

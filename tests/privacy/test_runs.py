@@ -9,7 +9,7 @@ from hedgerow import UserError, run_experiment
 from hedgerow.configs.export import ExportOptions
 from hedgerow.privacy.accounting import Stretch, epsilon
 from hedgerow.runs.directory import RunDirectory
-from hedgerow.workflows.export import export
+from hedgerow.shipping.export import export
 from tests import toy
 
 TARGET = "task={model.norm_activation.norm: group, differential_privacy_config.target_epsilon: 0.3}"

@@ -9,7 +9,7 @@ from scipy import stats
 from hedgerow import Trainer, UserError, optimization
 from hedgerow.distributed import strategies
 from hedgerow.privacy import clipping, layerwise
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 from tests import toy
 
 PRIVATE = (

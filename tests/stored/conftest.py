@@ -5,14 +5,20 @@ import pytest
 
 from tests.stored import make
 
-ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+FOLDER = Path(__file__).parent
+RELEASES = sorted(path.name.partition(".")[0] for path in FOLDER.glob("*.tar.xz"))
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda archive: archive.name.partition(".")[0])
-def stored(request, tmp_path, monkeypatch):
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def stored(release, tmp_path, monkeypatch):
     """What a release wrote, moved to the working directory."""
     root = tmp_path / "stored"
-    shutil.unpack_archive(request.param, root, filter="data")
+    shutil.unpack_archive(FOLDER / f"{release}.tar.xz", root, filter="data")
     for path in (*root.rglob("*.yaml"), *root.rglob("*.json")):
         path.write_text(path.read_text().replace(f" {make.ROOT}/", f" {root}/"))
     monkeypatch.chdir(root)

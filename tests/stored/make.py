@@ -17,8 +17,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hedgerow import Config, exp_factory
-from hedgerow.configs import loading
+from hedgerow import Config, exp_factory, loader
 from hedgerow.configs.exp_factory import experiments
 
 ROOT = Path("/stored")
@@ -207,7 +206,7 @@ def record_defaults():
 
 def record_experiments():
     """What each experiment's name stands for in a command."""
-    texts = {name: loading.dump(loading.load(name)) for name in experiments()}
+    texts = {name: loader.dump(loader.load(name)) for name in experiments()}
     (ROOT / "experiments.json").write_text(json.dumps(texts) + "\n")
 
 

@@ -10,16 +10,28 @@ from PIL import Image
 
 from tests import toy
 from tests.stored import make
+from tests.stored.conftest import RELEASES
 
 RUNS = list(make.run_commands())
 EXPORTS = [
     *("classification_litert", "classification_weights", "classification_saved_model"),
     *("segmentation_onnx", "detection_litert", "detection_raw_onnx"),
+    *("masks_litert", "keypoints_onnx", "auto"),
 ]
+FIRST = {*RUNS[:6], *EXPORTS[:6]}
+"""What the first release could make."""
 
 
 def _cases(names, *quick):
-    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+    """Each name with each release that stored it. `quick` are pairs of a release and a name."""
+    pairs = [(n, name) for n in RELEASES for name in names if n != "1" or name in FIRST]
+    cases = [pytest.param(*each, marks=() if each in quick else pytest.mark.slow) for each in pairs]
+    return pytest.mark.parametrize(("release", "name"), cases, indirect=["release"])
+
+
+def _go_on(cli, name, *flags):
+    mode = make.run_commands()[name][-1]
+    return cli("train", f"--model_dir={name}", mode, *flags)
 
 
 def _read(path):
@@ -31,7 +43,11 @@ def _succeeds(outcome):
     return outcome
 
 
-@pytest.mark.parametrize("name", _cases(RUNS + EXPORTS, "compressed", "detection", *EXPORTS[::3]))
+@_cases(
+    RUNS + EXPORTS,
+    *(("1", name) for name in ("compressed", "classification_litert", "segmentation_onnx")),
+    *(("2", name) for name in ("mobile_detection", "masks_litert", "keypoints_onnx", "auto")),
+)
 def test_a_model_predicts_what_it_did(name, stored, cli):
     _succeeds(cli("predict", f"--model={name}", "--input=data/images", "--output=out"))
     lines = map(json.loads, Path("out/predictions.jsonl").read_text().splitlines())
@@ -50,7 +66,7 @@ def test_a_model_predicts_what_it_did(name, stored, cli):
             assert new.get("box") == pytest.approx(old.get("box"), abs=0.02)
 
 
-@pytest.mark.parametrize("name", _cases(RUNS[:4], "classification"))
+@_cases(RUNS[:4] + RUNS[6:], ("1", "classification"), ("2", "mobile_detection"))
 def test_a_run_trains_on_as_it_would_have(name, stored, cli):
     step = toy.results(stored / name)["step"] + 4
     more = f"--params_override=trainer.train_steps={step}"
@@ -59,39 +75,50 @@ def test_a_run_trains_on_as_it_would_have(name, stored, cli):
     assert now["train"]["loss"] == pytest.approx(_read("next_losses.json")[name], rel=1e-3)
 
 
-@pytest.mark.parametrize("name", _cases(RUNS, "detection"))
-def test_the_command_that_began_a_run_still_finds_it_finished(name, stored, cli):
+@_cases(RUNS, ("1", "detection"))
+def test_a_finished_run_is_found_finished(name, stored, cli):
     then = toy.results(stored / name)
-    now = _succeeds(cli(*make.run_commands()[name], "--json")).json()
+    now = _succeeds(_go_on(cli, name, "--json")).json()
     assert (now["step"], now["weights_sha256"]) == (then["step"], then["weights_sha256"])
     assert now["validation"]["loss"] == pytest.approx(then["validation"]["loss"], rel=0.01)
     assert now.get("privacy") == pytest.approx(then.get("privacy"))
 
 
 @pytest.mark.slow
-def test_that_command_goes_on_inside_a_stage_and_again_after_that(stored, cli):
+def test_a_run_goes_on_inside_a_stage_and_again_after_that(stored, cli):
     then = toy.results(stored / "staged")
     for path in Path("staged/stages/02-taught").glob("ckpt-*"):
         path.unlink()
     for _ in range(2):
-        now = _succeeds(cli(*make.run_commands()["staged"], "--json")).json()
+        now = _succeeds(_go_on(cli, "staged", "--json")).json()
         assert now["validation"]["loss"] == pytest.approx(then["validation"]["loss"], rel=0.01)
 
 
 def test_other_settings_are_still_refused(stored, cli):
     key = "task.losses.label_smoothing"
-    outcome = cli(*make.run_commands()["classification"], f"--params_override={key}=0")
+    outcome = _go_on(cli, "classification", f"--params_override={key}=0")
     assert (outcome.status, f"{key} was 0.1" in outcome.err) == (2, True)
 
 
 @pytest.mark.slow
 def test_compress_goes_on_from_its_journal(stored, cli):
     then = _read("compress/report.json")["compression"]["candidates"]
-    header = Path("compress/candidates.csv").read_text().splitlines()[0]
     now = _succeeds(cli(*make.COMPRESS, "--budget_minutes=0", "--json")).json()
     candidates = now["compression"]["candidates"]
-    assert all(old.items() <= new.items() for old, new in zip(then, candidates, strict=True))
-    assert Path("compress/candidates.csv").read_text().startswith(header)
+    for old, new in zip(then, candidates, strict=True):
+        old["cost_reduction"] = old.pop("pressure")
+        assert old.items() <= new.items()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_auto_goes_on_from_its_journal(stored, cli):
+    then = _read("auto/report.json")
+    now = _succeeds(cli(*make.AUTO, "--budget_minutes=3", "--json")).json()
+    known = len(then["auto"]["candidates"])
+    for old, new in zip(then["auto"]["candidates"], now["auto"]["candidates"][:known], strict=True):
+        assert old.items() <= new.items()
+    assert now["validation"]["AP"] >= then["validation"]["AP"]
 
 
 @pytest.mark.slow

@@ -13,7 +13,7 @@ from PIL import Image
 from pycocotools import mask as coco_mask
 from scipy import ndimage
 
-from hedgerow.workflows import resolving
+from hedgerow.tasks import resolving
 from tests import toy
 
 # An arrowhead with one long barb, so that no flip or turn maps it to itself.

@@ -14,12 +14,12 @@ from hedgerow import UserError, resolve
 from hedgerow.configs.instances import InstanceSegmentationConfig, KeypointConfig
 from hedgerow.inference import instance_masks
 from hedgerow.inference.geometry import Placement
+from hedgerow.tasks import resolving
 from hedgerow.tasks.detection import keypoint_keys
 from hedgerow.tasks.detection.head import Scene
 from hedgerow.tasks.detection.keypoints import KeypointHead
 from hedgerow.tasks.detection.masks import MaskHead
 from hedgerow.tasks.detection.scenes import MASK_SAMPLES
-from hedgerow.workflows import resolving
 from tests import toy
 
 MODEL = {"input_size": [64, 96, 3], "num_classes": 1, "min_level": 3, "max_level": 3}

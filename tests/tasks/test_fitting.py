@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import hedgerow
-from hedgerow import exp_factory, task_factory
-from hedgerow.configs import loading
+from hedgerow import exp_factory, loader, task_factory
 from hedgerow.runs import checkpoints
 from tests import toy
 
@@ -124,7 +123,7 @@ def test_a_mobile_backbone_trains_at_its_share_of_the_rate_and_takes_every_rewri
         small = "task.model.input_size=[64,64,3],task.train_data.global_batch_size=8"
         plain = "trainer.optimizer_config={ema: null, warmup.type: null},trainer.train_steps=1"
         data = f"task.train_data.input_path={toy_data['classification']}"
-        config = loading.load("mobile_classification", [], [small, plain, data, *keys])
+        config = loader.load("mobile_classification", [], [small, plain, data, *keys])
         step = hedgerow.run_experiment(config, tmp_path / name, "train")["step"]
         return checkpoints.read_weights(tmp_path / name / f"ckpt-{step}")
 

@@ -12,12 +12,12 @@ from scipy import special
 from sklearn import metrics
 
 from hedgerow.data.records import Objects, Record
+from hedgerow.tasks import resolving
 from hedgerow.tasks.classification.label_kinds import ManyLabels
 from hedgerow.tasks.classification.scorer import ClassificationScorer
 from hedgerow.tasks.detection.boxes import encode
 from hedgerow.tasks.detection.scorer import FIGURES, DetectionScorer
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
-from hedgerow.workflows import resolving
 from tests import toy
 
 NAMES = ["a", "b", "c", "d"]

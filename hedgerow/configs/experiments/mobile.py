@@ -18,7 +18,6 @@ def _on_mobilenet(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
     task.validation_fraction = 0.2
     task.model.override(
         {
-            "pixel_range": "auto",
             "backbone": {"timm": {"model_id": "mobilenetv4_conv_small"}},
             "norm_activation": {"norm_momentum": 0.9, "norm_epsilon": 1e-5},
         }
@@ -42,13 +41,6 @@ def mobile_classification() -> ExperimentConfig:
             "model": {"dropout_rate": 0.2},
             "losses": {"label_smoothing": 0.1},
             "sizing": {"training_pixels": 7.2e8},
-            "train_data": {
-                "global_batch_size": 32,
-                "aug_crop": "auto",
-                "aug_rand_hflip": "auto",
-                "quick_decoding": True,
-            },
-            "validation_data": {"aug_crop": "auto"},
         }
     )
     return _on_mobilenet(task, _averaged(adamw(0.001, 0.05), 0.99))
@@ -75,7 +67,6 @@ def mobile_segmentation() -> ExperimentConfig:
                 "global_batch_size": 4,
                 "aug_scale_min": 0.75,
                 "aug_scale_max": 1.5,
-                "aug_rand_hflip": "auto",
                 "color_jitter": 0.3,
             },
         }
@@ -87,11 +78,9 @@ def mobile_segmentation() -> ExperimentConfig:
 def mobile_detection() -> ExperimentConfig:
     """Fine-tunes YOLOX-Nano, which was trained on COCO, on your images and boxes."""
     generator = {
-        "pre_nms_top_k": None,
         "pre_nms_score_threshold": 0.01,
         "nms_iou_threshold": 0.6,
         "box_voting": True,
-        "max_num_detections": None,
     }
     task = AnchorFreeConfig.parse(
         {

@@ -37,12 +37,17 @@ def _small_classifier(
         {
             "model": {
                 "input_size": [side, side, 1],
+                "pixel_range": None,
                 "backbone": {"small_cnn": {"widths": widths}},
                 "norm_activation": {"norm_momentum": 0.9},
             },
             "losses": {"label_smoothing": 0.1},
             "train_data": {"aug_crop": False, **train_data},
-            "validation_data": {"global_batch_size": 256, "center_crop_fraction": 1.0},
+            "validation_data": {
+                "global_batch_size": 256,
+                "aug_crop": True,
+                "center_crop_fraction": 1.0,
+            },
             **keys,
         }
     )
@@ -52,7 +57,6 @@ def _fine_tuning(task: TaskConfig, trainer: TrainerConfig) -> ExperimentConfig:
     task.init_checkpoint = "hf://timm/resnet18.a1_in1k"
     task.freeze_to_level = 2
     task.validation_fraction = 0.2
-    task.model.pixel_range = "auto"
     task.model.override(
         {
             "backbone": {"resnet": {"model_id": 18, "layout": "torch"}},
@@ -168,7 +172,6 @@ def detection() -> ExperimentConfig:
             "model": {
                 "decoder": {"fpn": {"num_filters": 64}},
                 "head": {"num_convs": 2, "num_filters": 64},
-                "detection_generator": {"pre_nms_top_k": None, "max_num_detections": None},
             },
             "train_data": {
                 "global_batch_size": 4,
@@ -176,7 +179,7 @@ def detection() -> ExperimentConfig:
                     "unmatched_threshold": 0.4,
                     "aug_scale_min": 0.7,
                     "aug_scale_max": 1.4,
-                    "aug_rand_hflip": True,
+                    "aug_rand_hflip": "auto",
                     "color_jitter": 0.2,
                 },
             },

@@ -158,7 +158,7 @@ def _with_masks(found: Subset, annotations: Sequence[Annotation]) -> Subset:
     value_of = {number: value for value, number in enumerate(sorted(names), 1)}
     own = (name for name in names.values() if name.strip("_").casefold() == _BACKGROUND)
     found.classes = {0: next(own, _BACKGROUND)} | {value: names[n] for n, value in value_of.items()}
-    found.naming = dataclasses.replace(found.naming, former=None)
+    found.naming = dataclasses.replace(found.naming, has_ids=False)
     found.records = [
         dataclasses.replace(
             record, mask=Mask(each.place, _Drawing(each, boxes.frame(record, each), value_of))

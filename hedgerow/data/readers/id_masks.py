@@ -29,7 +29,6 @@ from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
-_CLASS_NAME = "object"
 """For masks that tell objects apart, and not classes."""
 
 _VOC_FOLDER = "SegmentationObject"
@@ -79,9 +78,8 @@ def _read(request: Request, read: Callable[[], Subset]) -> Subset:
             "and not objects, train a segmentation model.",
             paired.source,
         )
-    dataset = _dataset(request, paired, found, {0: _CLASS_NAME})
-    # Known by its number too, the class takes whatever name the config gives it.
-    return dataclasses.replace(dataset, naming=Naming(former={0: "0"}))
+    dataset = _dataset(request, paired, found, {0: classes.UNNAMED})
+    return dataclasses.replace(dataset, naming=Naming(has_ids=True))
 
 
 def _divided(paired: Subset, found: list[list[Box]]) -> list[list[Box]]:

@@ -180,5 +180,5 @@ def _class_table(path: Path) -> tuple[dict[int, str], Naming]:
             raise UserError(f"{place}: write a value of its own and a class, as in `1,road`.")
         names[value] = name
         naming.places.setdefault(name, place)
-    naming.former = {value: str(value) for value in names}
+    naming.has_ids = True
     return dict(sorted(names.items())), naming

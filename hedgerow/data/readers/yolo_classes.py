@@ -83,7 +83,7 @@ class Classes:
                 f"{self._hashed[0]} may be a class or a comment. For a comment, put a space after "
                 f"the #. {classes.IF_MEANT}"
             )
-        return Naming(self._naming.places, doubts, None if self._is_fixed else self._former())
+        return Naming(self._naming.places, doubts, has_ids=not self._is_fixed)
 
     def _ids_in(self, folder: Path) -> dict[int, int] | None:
         above = (each for each in (folder, *folder.parents) if each.is_relative_to(self._root))
@@ -135,16 +135,6 @@ class Classes:
             if len(others := self._tree.files(folder, ".names")) == 1:
                 return others[0]
         return None
-
-    def _former(self) -> Names | None:
-        """The first release looked for fewer lists, at the top only, and knew no class with `#`."""
-        homes = self._root, self._root / "labels", self._root.parent
-        file = next(filter(None, (self._tree.file(home, *_NAME_LISTS[:3]) for home in homes)), None)
-        if file is None:
-            return {number: str(number) for number in self._names}
-        lines = [line for _, line in user_files.filled_lines(file) if not line.startswith("#")]
-        former = dict(enumerate(map(classes.clean, lines)))
-        return None if former == self._names else former
 
 
 def _count(file: Path | None, value: Any) -> int | None:

@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from hedgerow.data import lessons
 from hedgerow.data.records import Record
+from hedgerow.feed import lessons
 from hedgerow.inference import images
 from hedgerow.inference.codecs import ClassificationCodec, Prediction
 from hedgerow.inference.results import Classification, Result

@@ -11,8 +11,8 @@ from hedgerow.configs.classification import ImageClassificationConfig
 from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Scorer
 from hedgerow.core.task import Batch
-from hedgerow.data.feed import Example
 from hedgerow.data.records import Record
+from hedgerow.feed.batches import Example
 from hedgerow.tasks import divergences
 from hedgerow.tasks.classification.scorer import ClassificationScorer, MultiLabelScorer
 

@@ -24,11 +24,12 @@ from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Scorer
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data import augment, cache
-from hedgerow.data.feed import Example, Random, TrainingFeed
-from hedgerow.data.lessons import TEACHERS_IMAGE, Taught
+from hedgerow.data import cache
 from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.errors import UserError
+from hedgerow.feed import augment
+from hedgerow.feed.batches import Example, Random, TrainingFeed
+from hedgerow.feed.lessons import TEACHERS_IMAGE, Taught
 from hedgerow.inference import drawing, geometry, images
 from hedgerow.inference.codecs import ClassificationCodec
 from hedgerow.inference.resizing import Resizing
@@ -48,12 +49,10 @@ _LEAST_KEPT = 0.55
 _THREE_AUGMENT = AutoAugment(augmentation_name="deit3_three_augment", translate_const=20)
 _PHOTO_DEFAULTS = {
     "crop_area_range": [0.08, 1.0],
-    "aug_rand_hflip": True,
     "center_crop_fraction": 0.9,
 }
 _TINY_DEFAULTS = {
     "crop_area_range": [0.75, 1.0],
-    "aug_rand_hflip": False,
     "center_crop_fraction": 1.0,
 }
 
@@ -160,7 +159,7 @@ class ImageClassificationTask(ImageTask):
         pixels = self._cropped(params, record, random)
         if params.aug_translate:
             pixels = images.pixels(augment.translate(_image(pixels), params.aug_translate, random))
-        if _setting(params, "aug_rand_hflip") and random.random() < 0.5:
+        if params.aug_rand_hflip and random.random() < 0.5:
             pixels = augment.mirrored(pixels)
         if params.color_jitter or params.aug_type.type or params.three_augment:
             pixels = images.pixels(_varied(params, _image(pixels), random))
@@ -211,7 +210,7 @@ class ImageClassificationTask(ImageTask):
 
         if params.quick_decoding and self._outgrows_the_cache:
             # Imported late, since OpenCV takes a while to load.
-            from hedgerow.data import jpeg_crops
+            from hedgerow.feed import jpeg_crops
 
             pixels = jpeg_crops.resized(record, box(record.size), canvas, self.channels)
             if pixels is not None:

@@ -17,8 +17,8 @@ import tf_keras
 from hedgerow.configs.detection import AnchorFreeConfig, DetectionData
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
-from hedgerow.data.feed import Example
 from hedgerow.data.records import Subset
+from hedgerow.feed.batches import Example
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks.detection import boxes, cells

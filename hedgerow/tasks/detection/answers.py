@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from hedgerow.data import lessons
 from hedgerow.data.records import Objects, Record
+from hedgerow.feed import lessons
 from hedgerow.inference.codecs import Codec, Prediction
 from hedgerow.inference.results import Detections, Result
 

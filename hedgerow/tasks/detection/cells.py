@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hedgerow.data.feed import Example
+from hedgerow.feed.batches import Example
 from hedgerow.tasks.detection import boxes
 from hedgerow.tasks.detection.head import BACKGROUND, IGNORED, Scene
 

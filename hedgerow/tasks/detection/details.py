@@ -10,7 +10,7 @@ import tensorflow as tf
 from hedgerow.configs.detection import DetectionData
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
-from hedgerow.data.feed import Example
+from hedgerow.feed.batches import Example
 from hedgerow.tasks.detection.anchor_free import CELLS_PER_OBJECT, AnchorFreeHead
 from hedgerow.tasks.detection.head import Candidates, Head, Outputs, Scene, Tensors
 

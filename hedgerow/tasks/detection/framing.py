@@ -7,9 +7,9 @@ import numpy as np
 
 from hedgerow.configs.detection import BoxJitter
 from hedgerow.configs.task import Sizing
-from hedgerow.data.feed import Random
 from hedgerow.data.readers.boxes import objects_of
 from hedgerow.data.records import Record, Subset, typical_size
+from hedgerow.feed.batches import Random
 from hedgerow.inference.images import Size
 from hedgerow.tasks import sizing
 from hedgerow.tasks.detection import boxes, scenes

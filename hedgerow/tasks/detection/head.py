@@ -13,9 +13,9 @@ from hedgerow.configs.values import resolved
 from hedgerow.core.loss import Loss
 from hedgerow.core.registry import Registry
 from hedgerow.core.task import Batch
-from hedgerow.data.feed import Example
 from hedgerow.data.records import Subset
 from hedgerow.errors import UserError
+from hedgerow.feed.batches import Example
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks.detection import boxes

@@ -12,9 +12,9 @@ from hedgerow.configs.values import resolved
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data.feed import Example
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError, some
+from hedgerow.feed.batches import Example
 from hedgerow.inference.codecs import KeypointCodec
 from hedgerow.inference.geometry import Placement
 from hedgerow.inference.results import Detections

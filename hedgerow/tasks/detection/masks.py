@@ -11,7 +11,7 @@ from hedgerow.configs.task import DataConfig
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data.feed import Example
+from hedgerow.feed.batches import Example
 from hedgerow.inference.codecs import InstanceCodec
 from hedgerow.inference.patches import Patch
 from hedgerow.inference.results import Detections

@@ -10,8 +10,8 @@ import tf_keras
 from hedgerow.configs.detection import RetinaNetConfig, RetinaNetData
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch
-from hedgerow.data.feed import Example
 from hedgerow.data.records import Subset
+from hedgerow.feed.batches import Example
 from hedgerow.inference.geometry import Placement
 from hedgerow.models import networks
 from hedgerow.models.style import Style

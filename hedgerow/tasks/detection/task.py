@@ -18,11 +18,12 @@ from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Scorer
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data import augment, sources
-from hedgerow.data.feed import Example, Random, UnreadableImageError
-from hedgerow.data.lessons import AnswerFormat
+from hedgerow.data import sources
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
+from hedgerow.feed import augment
+from hedgerow.feed.batches import Example, Random, UnreadableImageError
+from hedgerow.feed.lessons import AnswerFormat
 from hedgerow.graph import resizing
 from hedgerow.inference import images
 from hedgerow.inference.codecs import DetectionCodec

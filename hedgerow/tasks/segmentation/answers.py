@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 import numpy as np
 from PIL import Image
 
-from hedgerow.data import lessons
 from hedgerow.data.masks import IGNORED
 from hedgerow.data.records import Record
+from hedgerow.feed import lessons
 from hedgerow.inference import images
 from hedgerow.inference.codecs import Prediction, SegmentationCodec
 from hedgerow.inference.geometry import Placement

@@ -15,12 +15,12 @@ from hedgerow.core.context import RunContext
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Metrics, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data.feed import Example, Random
 from hedgerow.data.labels import MaskLabels
-from hedgerow.data.lessons import Taught
 from hedgerow.data.masks import IGNORED
 from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.errors import UserError
+from hedgerow.feed.batches import Example, Random
+from hedgerow.feed.lessons import Taught
 from hedgerow.graph import resizing
 from hedgerow.inference import drawing, images
 from hedgerow.inference.codecs import Prediction, SegmentationCodec

@@ -1,0 +1,159 @@
+"""Reads every split of the data as training would, with nothing held out."""
+
+import dataclasses
+import functools
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hedgerow import loader, versions
+from hedgerow.auditing.findings import Item
+from hedgerow.configs import overrides, yaml_text
+from hedgerow.data import classes, intensity, sources, thumbnails, which_task
+from hedgerow.data.dataset import DataSet
+from hedgerow.data.labels import MaskLabels
+from hedgerow.data.members import SPLITS, TRAIN, Part, joined, members_of, relative
+from hedgerow.data.records import Record, Subset
+from hedgerow.data.thumbnails import Thumbnails
+from hedgerow.errors import UserError, some
+from hedgerow.inference.model import Model
+from hedgerow.io import storage
+
+_MASK_KEYS = (
+    *("task.mask_values", "task.color_table"),
+    *("task.losses.ignore_label", "task.losses.ignore_zero_and_unknown"),
+)
+_OF_THE_DATA = re.compile(
+    r"task\.(class_names|annotation_file|(validation|test)_data\.input_path|\w+_data\."
+    r"(image_dir|mask_path|split|\w+_column|\w+_field_key|is_multilabel))"
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    task: str
+    names: Sequence[str]
+    """The classes that the records' ids stand for."""
+    items: list[Item]
+    thumbnails: Thumbnails
+    unreadable: dict[str, str]
+    """Why each file was left out."""
+    read_mask: Callable[[Record], np.ndarray] | None = None
+    """Gives class ids."""
+
+
+def home_of(paths: Sequence[str]) -> Path:
+    """The folder that findings name files from."""
+    first, *others = map(sources.home_of, paths)
+    if not others or any("://" in path for path in paths):
+        return first
+    return Path(os.path.commonpath([os.path.abspath(home) for home in (first, *others)]))
+
+
+def is_of_the_data(key: str) -> bool:
+    """Whether a config key says how to read the data."""
+    return key in _MASK_KEYS or bool(_OF_THE_DATA.fullmatch(key))
+
+
+def task_of(paths: Sequence[str], params_overrides: Sequence[str]) -> str:
+    tasks = which_task.fitting(paths, _keys_in(params_overrides))
+    # With no model, boxes and masks are not judged, so only other images would change the audit.
+    by_images: dict[frozenset[str], str] = {}
+    for task, reading in tasks.items():
+        by_images.setdefault(frozenset(record.name for record in reading.records), task)
+    return which_task.only(by_images.values(), some(paths))
+
+
+def read(
+    paths: Sequence[str],
+    task: str,
+    params_overrides: Sequence[str],
+    model: Model | None,
+    model_path: Path | None,
+) -> Data:
+    """With a model, the classes are its own, and masks mean what they did in its training."""
+    if "task.class_names" in _keys_in(params_overrides) and model:
+        raise UserError("the classes are the model's own. Remove task.class_names.")
+    keys: dict[str, Any] = {"task.train_data.input_path": which_task.as_key(paths)}
+    keys["task.max_unreadable_fraction"] = 0.999
+    keys |= _mask_keys(model_path) if model_path and task == "segmentation" else {}
+    config = loader.load(task, params_overrides=[json.dumps(keys), *params_overrides]).task
+    config.class_names = list(model.names) if model else config.class_names
+    data = DataSet(config)
+    given = {split: own for split in SPLITS if (own := members_of(data.given.parts(split)))}
+    parts = [part for split in SPLITS for part in data.given.parts(split)]
+    data.given.warn_of_unused_files(())
+    if model:
+        _check_known(parts, model, model_path)
+    elif task == "segmentation":
+        return Data(task, [], *_decoded({s: joined(own) for s, own in given.items()}, paths))
+    else:
+        config.class_names = config.class_names or _names_in(parts)
+    data.settle()
+    found = {split: data.adapted(own) for split, own in given.items()}
+    labels, read_mask = data.labels, None
+    if isinstance(labels, MaskLabels):
+        read_mask = functools.partial(labels.class_ids, names=data.class_names)
+    return Data(task, data.class_names, *_decoded(found, paths), read_mask)
+
+
+def _keys_in(params_overrides: Sequence[str]) -> dict[str, Any]:
+    """Refuses the keys that would change nothing."""
+    given = overrides.keys_in(params_overrides)
+    if idle := [key for key in given if not is_of_the_data(key)]:
+        raise UserError(
+            f"`audit` has no use for {some(idle)}. Give only keys that say how to read --data, "
+            "such as task.train_data.image_dir."
+        )
+    return given
+
+
+def _decoded(
+    found: Mapping[str, Subset], paths: Sequence[str]
+) -> tuple[list[Item], Thumbnails, dict[str, str]]:
+    """Decodes each image once, so that no later check meets a damaged one."""
+    splits = {record: split for split, subset in found.items() for record in subset.records}
+    home, pixel_range = home_of(paths), intensity.range_of(found[TRAIN].records)
+    small, damaged = thumbnails.decode(list(splits), pixel_range)
+    reasons = {name: why for each in found.values() for name, why in each.unreadable.items()}
+    reasons |= {record.name: why for record, why in damaged.items()}
+    unreadable = dict(sorted((relative(name, home), why) for name, why in reasons.items()))
+    if not small.records:
+        raise UserError(f"no image can be read: {some(unreadable, 3)}. Give whole images.")
+    items = [Item(relative(r.name, home), splits[r], r, pixel_range) for r in small.records]
+    return items, small, unreadable
+
+
+def _names_in(parts: Sequence[Part]) -> list[str]:
+    """Training would refuse a class that only another split has. Here it is one more class."""
+    every = (name for part in parts for name in classes.choose_names(part.subset, None))
+    return list(dict.fromkeys(every))
+
+
+def _check_known(parts: Sequence[Part], model: Model, path: object) -> None:
+    for subset in (part.subset for part in parts):
+        used = {number for record in subset.records for number in record.class_ids()}
+        named = {name for number, name in (subset.classes or {}).items() if number in used}
+        # Numbers may be ids, which are matched later.
+        if unknown := sorted(name for name in named - set(model.names) if not name.isdecimal()):
+            raise UserError(
+                f"{subset.source} has {some(unknown)}, and {path} knows {some(model.names, 10)}. "
+                "Give a model that was trained on these classes."
+            )
+
+
+def _mask_keys(model: Path) -> dict[str, Any]:
+    file = model / "params.yaml"
+    if not model.is_dir() or not file.exists():
+        return {}
+    stored = overrides.unnest(versions.CONFIG.upgrade(yaml_text.read(file).value, file))
+    keys = {key: stored[key] for key in _MASK_KEYS if key in stored}
+    # On another machine, the table is looked for beside the masks.
+    if (table := keys.get("task.color_table")) and not storage.locate(table).exists():
+        del keys["task.color_table"]
+    return keys

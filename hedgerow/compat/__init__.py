@@ -1,0 +1,1 @@
+"""Translates the configs of Model Garden, SparseML and NNCF into our keys."""

@@ -1,0 +1,1 @@
+"""Scores and measures any model on any data."""

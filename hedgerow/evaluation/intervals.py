@@ -1,0 +1,52 @@
+"""How far a score may be from the one on all images of the same kind."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from hedgerow.configs.task import DataConfig
+from hedgerow.evaluation.predictors import Predictor
+
+_FOLDS = 20
+_TAIL = 0.025
+
+
+def of_score(predictor: Predictor, params: DataConfig, figures: dict[str, Any]) -> dict[str, Any]:
+    """The main metric among `figures`, which are the predictor's, and its 95% interval."""
+    metric, examples = predictor.task.main_metric, figures["examples"]
+    score, low, high = figures[metric], 0.0, 1.0
+    if metric == "accuracy":
+        low, high = stats.binomtest(round(score * examples), examples).proportion_ci(0.95, "wilson")
+    elif scores := without_each_fold(predictor, params):
+        reach = margin(np.array(scores), _TAIL)
+        low, high = max(score - reach, low), min(score + reach, high)
+    return {"score": score, "low": float(low), "high": float(high), "examples": examples}
+
+
+def margin(left_out: np.ndarray, tail: float) -> float:
+    """By the jackknife, the error that has the chance `tail` of being exceeded on one side."""
+    freedom = len(left_out) - 1
+    return math.sqrt(freedom * left_out.var()) * float(stats.t.ppf(1 - tail, freedom))
+
+
+def without_each_fold(predictor: Predictor, params: DataConfig) -> Sequence[float]:
+    """The main metric on a split, with each twentieth of it left out in turn.
+
+    A fold holds neighbours, since frames of one video are not independent of each other.
+    """
+    task = predictor.task
+    feed = task.evaluation_feed(params)
+    count = len(feed.dataset.records)
+    folds = [fold for _ in range(min(_FOLDS, count)) if (fold := task.build_scorer(params))]
+    if len(folds) < 2:
+        return []
+    for index, prediction in predictor.predictions(feed):
+        folds[index * len(folds) // count].add(index, prediction)
+    tables = [fold.rows() for fold in folds]
+    return [
+        fold.result(np.concatenate(tables[:number] + tables[number + 1 :]))[task.main_metric]
+        for number, fold in enumerate(folds)
+    ]

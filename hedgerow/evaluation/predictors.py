@@ -1,0 +1,114 @@
+"""Opens a run or an export as a function from pixels to predictions."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tf_keras
+
+from hedgerow import processor
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.task import DataConfig
+from hedgerow.errors import UserError
+from hedgerow.evaluation import stand_in
+from hedgerow.export.saved_model import TensorFlowRuntime
+from hedgerow.export.serving import Serving
+from hedgerow.feed.batches import EvaluationFeed
+from hedgerow.graph import folding
+from hedgerow.inference import exports
+from hedgerow.inference.codecs import Codec, Prediction
+from hedgerow.inference.model import Model
+from hedgerow.inference.runtimes.runtime import Outputs, Runtime
+from hedgerow.runs import opening
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.tasks import resolving, thresholds
+from hedgerow.tasks.image_task import ImageTask
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    task: ImageTask
+    runtime: Runtime
+    codec: Codec | None = None
+    """The file's own, if it is not the task's."""
+
+    def run(self, pixels: np.ndarray) -> Outputs:
+        return self.runtime.run(pixels)
+
+    def predictions(
+        self, feed: EvaluationFeed, batches: Sequence[int] = ()
+    ) -> Iterator[tuple[int, Prediction]]:
+        """Each readable image's number, and what the model makes of it."""
+        codec = self.codec or self.task.codec
+        for step in batches or range(feed.steps):
+            batch = feed.batch(step)
+            rows = np.flatnonzero(batch["weight"])
+            outputs = self.run(batch["image"][rows]) if len(rows) else {}
+            for row, index in enumerate(batch["index"][rows].tolist()):
+                yield index, codec.finish({name: values[row] for name, values in outputs.items()})
+
+    def score(self, params: DataConfig, batches: Sequence[int] = ()) -> dict[str, Any]:
+        """The task's own figures on a whole split, or on some of its `batches`."""
+        feed, counter = self.task.evaluation_feed(params), self.task.build_scorer(params)
+        assert counter is not None
+        examples = 0
+        for index, prediction in self.predictions(feed, batches):
+            counter.add(index, prediction)
+            examples += 1
+        unreadable = len(self.task.unreadable(params))
+        figures = counter.result(counter.rows())
+        is_test = params == self.task.config.test_data != self.task.config.validation_data
+        return {
+            **(thresholds.without_chosen(figures) if is_test else figures),
+            "examples": examples,
+            **({"unreadable": unreadable} if unreadable else {}),
+        }
+
+
+def of_model(task: ImageTask, model: tf_keras.Model) -> Predictor:
+    function = Serving(model, task.decode, model.input_shape).function()
+    return Predictor(task, TensorFlowRuntime(function.get_concrete_function(), function))
+
+
+def open_run(path: Path, checkpoint: str | None = None) -> Model:
+    """Any of a run's checkpoints gets the thresholds that were chosen for the last one scored."""
+    run = RunDirectory.finished(path)
+    task = resolving.as_image_task(resolving.task_of(run.config()))
+    network = folding.fold(opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
+    stored = exports.read_any_report(path) or run.read_results()
+    return Model(task.codec.tuned(stored.get("validation", {})), of_model(task, network).runtime)
+
+
+def open_model(
+    path: Path, overrides: Sequence[str] = (), checkpoint: str | None = None, threads: int = 0
+) -> tuple[ExperimentConfig, Predictor]:
+    """With `threads` at 0, a runtime uses every core."""
+    run = RunDirectory.finished(path)
+    if (report := exports.read_report(path)) is None:
+        config = run.config(overrides)
+        task = resolving.as_image_task(resolving.task_of(config))
+        return config, of_model(task, opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
+    if checkpoint:
+        raise UserError(f"{path} is an export, which has one set of weights. Remove --checkpoint.")
+    model = exports.open_folder(path, report, threads or processor.cores())
+    read: Callable[[Sequence[str]], ExperimentConfig] = run.config
+    try:
+        own = read(())
+    except UserError as error:
+        if not run.params.exists():
+            raise
+        read = functools.partial(stand_in.config_for, run.params, model.task)
+        own = read(())
+        logger.warning("The built-in %s task reads and scores the data: %s", model.task, error)
+    config = read(overrides)
+    if config.task.model != own.task.model:
+        raise UserError(f"the model in {path} is fixed. Override task.model, and export again.")
+    config.task.split_from = config.task.split_from or str(path.absolute())
+    task = resolving.as_image_task(resolving.task_of(config))
+    return config, Predictor(task, model.runtime, codec=model.codec)

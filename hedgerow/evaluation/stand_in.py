@@ -1,0 +1,33 @@
+"""A built-in config in place of an export's own, whose module has not been imported.
+
+An export's network is in its file. Scoring it takes only the keys that read and resize the data.
+"""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from hedgerow import loader, versions
+from hedgerow.configs import exp_factory, overrides, stored_paths, yaml_text
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.values import make_paths_absolute
+
+_OF_THE_NETWORK = re.compile(r"task\.(model\.(backbone|decoder)|techniques|init_checkpoint)")
+
+
+def config_for(params: Path, task: str, params_overrides: Sequence[str]) -> ExperimentConfig:
+    """The starter of `task` that knows most of the keys in the file `params`, with their values."""
+    values = stored_paths.absolute(yaml_text.read(params).value, params.parent)
+    values = versions.CONFIG.upgrade(values if isinstance(values, dict) else {}, params)
+    stored = overrides.unnest({"task": values.get("task"), "runtime": values.get("runtime")})
+    known = {
+        name: stored.keys() & overrides.unnest(exp_factory.get_exp_config(name).as_dict()).keys()
+        for name in (task, f"mobile_{task}")
+        if name in exp_factory.experiments()
+    }
+    name = max(known, key=lambda name: len(known[name]))
+    kept = {k: v for k, v in stored.items() if k in known[name] and not _OF_THE_NETWORK.match(k)}
+    config = loader.load(name, params_overrides=[json.dumps(kept), *params_overrides])
+    make_paths_absolute(config)
+    return config

@@ -1,0 +1,1 @@
+"""Frozen networks as feature extractors, and heads that are fitted on their features."""

@@ -1,0 +1,1 @@
+"""Turns records into batches: order, augmentation and pseudo-labels."""

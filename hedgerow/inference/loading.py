@@ -1,0 +1,73 @@
+"""Opens any trained model for prediction, and imports only what that model needs."""
+
+import logging
+import os
+from pathlib import Path
+
+from hedgerow import processor
+from hedgerow.errors import UserError
+from hedgerow.inference import exports
+from hedgerow.inference.model import Model
+from hedgerow.inference.optional import require
+from hedgerow.io import storage
+
+logger = logging.getLogger(__name__)
+
+
+def load(
+    path: str | os.PathLike[str], *, checkpoint: str | int | None = None, threads: int | None = None
+) -> Model:
+    """Opens a model for `predict`. A LiteRT or ONNX export loads no TensorFlow.
+
+    Args:
+        path: An export's folder, a `.tflite` or `.onnx` file of one, or a run's directory.
+        checkpoint: For a run, `best` or a step; by default the latest.
+        threads: For LiteRT and ONNX; by default one for each core that this process may use.
+
+    Returns:
+        The model.
+
+    Example:
+        hedgerow.load("export").predict("photo.jpg").draw().save("seen.jpg")
+    """
+    if threads is not None and (type(threads) is not int or threads < 1):
+        raise UserError(f"threads is {threads!r}. Give a whole number from 1.")
+    which = None if checkpoint is None else str(checkpoint)
+    model = open_path(storage.locate(os.fspath(path)), which, threads or processor.cores())
+    if threads and model.runtime.threads is None:
+        logger.warning("The runtime of %s chooses its own number of threads.", path)
+    return model
+
+
+def open_path(path: Path, checkpoint: str | None, threads: int) -> Model:
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Give a run's or an export's folder, or its file.")
+    report = exports.read_report(path)
+    if report is None and not path.is_file():
+        return _open_run(path, checkpoint)
+    if checkpoint:
+        raise UserError(f"{path} is an export, which has one set of weights. Remove --checkpoint.")
+    if report is None:
+        return exports.open_file(path, threads)
+    if report["format"] == "saved_model":
+        require("hedgerow.export.saved_model", "a saved_model", "tensorflow tf-keras")
+    return exports.open_folder(path, report, threads)
+
+
+def _open_run(path: Path, checkpoint: str | None) -> Model:
+    files = [*path.glob("*.tflite"), *path.glob("*.onnx")]
+    if files and not exports.has_checkpoints(path):
+        raise UserError(f"{path} has no {exports.REPORT}. Restore it, or give the file {files[0]}.")
+    if not (path / "params.yaml").exists() and not exports.has_checkpoints(path):
+        raise UserError(
+            f"{path} is not a run or an export: it has no params.yaml and no {exports.REPORT}. "
+            "Give the folder that `train` or `export` wrote."
+        )
+    try:
+        from hedgerow.evaluation import predictors
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"{path} is a run, which needs TensorFlow and hedgerow's other dependencies ({error}). "
+            "Install them, or give a LiteRT or ONNX export."
+        ) from None
+    return predictors.open_run(path, checkpoint)

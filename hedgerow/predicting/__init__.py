@@ -1,0 +1,1 @@
+"""The `predict` command: images and videos in, a folder of predictions out."""

@@ -1,0 +1,182 @@
+"""Runs a model on image files or on a video."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from hedgerow import processor
+from hedgerow.data.readers import layout
+from hedgerow.errors import RunError, UserError
+from hedgerow.inference import loading, video
+from hedgerow.inference.results import Classification, Result, Segmentation
+from hedgerow.inference.sources import Given, UnreadableError
+from hedgerow.io.outputs import PREDICTIONS
+from hedgerow.predicting import coco_ids, coco_output
+from hedgerow.predicting.prediction_folder import PICTURES, PredictionFolder
+
+logger = logging.getLogger(__name__)
+
+OnProgress = Callable[[int, int | None], None]
+"""Takes the number of images or frames that are done, and their total if that is known."""
+_LONGEST_JPEG_SIDE = 65_500
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    path: Path
+    predicted: int
+    skipped: int
+    coco_files: tuple[Path, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class CocoOptions:
+    annotations: Path | None = None
+    """The COCO JSON whose image and category ids to use."""
+
+
+def predict(
+    model: Path,
+    source: Path,
+    output: Path,
+    checkpoint: str | None = None,
+    min_score: float | None = None,
+    tile_size: int | None = None,
+    on_progress: OnProgress = lambda done, total: None,
+    coco: CocoOptions | None = None,
+) -> Outcome:
+    """Writes a line for each image or frame of `source`, and any pictures, into `output`."""
+    source, folder = layout.existing(source, "--input"), PredictionFolder(output)
+    is_video = source.is_file() and source.suffix.lower() in video.SUFFIXES
+    names = {} if is_video else _find_images(source, folder)
+    folder.check()
+    if coco and is_video:
+        raise UserError(f"COCO JSON names image files, and {source} is a video. Give its frames.")
+    if coco:
+        coco_output.check(folder)
+    if source.is_file() and _is_picture_of(folder, source):
+        raise UserError(f"{source} would be drawn over. Give another --output.")
+    with video.reading(source) if is_video else contextlib.nullcontext() as frames:
+        loaded = loading.open_path(model, checkpoint, processor.cores())
+        loaded.check(min_score, tile_size)
+        run = functools.partial(loaded.predict, min_score=min_score, tile_size=tile_size)
+        ids = coco_ids.choose(loaded, model, names, coco.annotations) if coco else None
+        writing = (
+            coco_output.writing(folder, ids, loaded.codec) if ids else contextlib.nullcontext()
+        )
+        with folder.filling(), writing as writer:
+            job = _Job(run, folder, on_progress, writer)
+            job.on_video(frames, source) if frames else job.on_images(names, source)
+    skipped = 0 if is_video else len(names) - folder.lines
+    written = tuple(output / name for name in coco_output.files_for(ids)) if ids else ()
+    return Outcome(output / PREDICTIONS, folder.lines, skipped, written)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    run: Callable[[Given], Result]
+    folder: PredictionFolder
+    on_progress: OnProgress
+    coco: coco_output.CocoWriter | None
+
+    def on_images(self, names: dict[Path, Path], source: Path) -> None:
+        stems, unreadable = _picture_names(list(names.values())), 0
+        for done, (file, name) in enumerate(names.items(), 1):
+            try:
+                result = self.run(file)
+            except UnreadableError as error:
+                if source.is_file():
+                    raise
+                logger.warning("Skipping %s: %s.", file, error.reason)
+                unreadable += 1
+            else:
+                self._store(result, {"file": name.as_posix()}, stems[name])
+                if self.coco:
+                    self.coco.add(name, result)
+                if not isinstance(result, Classification):
+                    self._store_overlay(result, Path("overlays", f"{stems[name]}.jpg"))
+            self.on_progress(done, len(names))
+        if unreadable == len(names):
+            raise UserError(f"no image in {source} can be read. Give JPEG or PNG files.")
+        self._check_stored()
+
+    def on_video(self, frames: video.Reader, source: Path) -> None:
+        draft, name = self.folder.draft("video.mp4"), Path("overlays", f"{source.stem}.mp4")
+        try:
+            with contextlib.closing(video.Writer(draft, frames.rate)) as drawn:
+                for frame in frames:
+                    result = self.run(frame.pixels)
+                    place = {"frame": frame.number, "seconds": round(frame.seconds, 6)}
+                    stem = Path(source.stem, f"{frame.number:06}")
+                    self._store(result, {"file": source.name, **place}, stem)
+                    drawn.add(result.draw(), frame.seconds)
+                    self.on_progress(frame.number + 1, frames.length)
+        except video.BrokenVideoError:
+            self._store_video(draft, name)
+            raise
+        self._check_stored()
+        self._store_video(draft, name)
+
+    def _store(self, result: Result, line: dict[str, Any], stem: Path) -> None:
+        if not isinstance(result, Segmentation):
+            self.folder.add_line(line | result.as_dict())
+            return
+        name, depth = Path("masks", f"{stem}.png"), "u1" if len(result.names) <= 256 else "u2"
+        if why := self.folder.save(Image.fromarray(result.mask.astype(depth)), name):
+            logger.warning("Skipping %s: its mask cannot be written (%s).", line["file"], why)
+        else:
+            self.folder.add_line(line | {"mask": name.as_posix()})
+
+    def _store_overlay(self, result: Result, name: Path) -> None:
+        picture = result.draw()
+        picture.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
+        if why := self.folder.save(picture, name):
+            logger.warning("%s cannot be written: %s.", self.folder.path / name, why)
+
+    def _store_video(self, draft: Path, name: Path) -> None:
+        if self.folder.lines and (why := self.folder.publish(draft, name)):
+            logger.warning("%s cannot be written: %s.", self.folder.path / name, why)
+
+    def _check_stored(self) -> None:
+        if not self.folder.lines:
+            raise RunError(
+                f"no mask could be written to {self.folder.path}. Give another --output."
+            )
+
+
+def _find_images(source: Path, folder: PredictionFolder) -> dict[Path, Path]:
+    """Each image, and its name relative to `source`."""
+    if source.is_file():
+        return {source: Path(source.name)}
+    found, videos = (
+        [file for file in files if not _is_picture_of(folder, file)]
+        for files in (layout.files_below(source), layout.files_below(source, video.SUFFIXES))
+    )
+    if not found:
+        cure = f"one video, such as {videos[0]}," if videos else "an image or a folder of them"
+        raise UserError(f"{source} holds no images. Give {cure} as --input.")
+    if videos:
+        logger.warning(
+            "Skipping %d video(s), such as %s. Give each as --input.", len(videos), videos[0]
+        )
+    return {file: file.relative_to(source) for file in found}
+
+
+def _is_picture_of(folder: PredictionFolder, file: Path) -> bool:
+    homes = ((folder.path / name).resolve() for name in PICTURES)
+    return folder.is_ours and any(map(file.resolve().is_relative_to, homes))
+
+
+def _picture_names(names: list[Path]) -> dict[Path, Path]:
+    """Each name without its suffix, unless another, such as a.png beside a.jpg, would clash."""
+    counts = collections.Counter(str(name.with_suffix("")).casefold() for name in names)
+    return {
+        n: n if counts[str(n.with_suffix("")).casefold()] > 1 else n.with_suffix("") for n in names
+    }

@@ -1,0 +1,40 @@
+"""Fills in the pages' templates, which escape every text that they are given."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+
+from hedgerow.report import charts
+
+Table = dict[str, list[Any]]
+
+
+def render(template: str, **values: Any) -> str:
+    text = _environment().get_template(template).render(values)
+    # A file's name need not be valid UTF-8.
+    return text.encode(errors="replace").decode()
+
+
+def table(corner: str, rows: Mapping[str, Mapping[str, Any]], columns: Sequence[str] = ()) -> Table:
+    columns = columns or list(dict.fromkeys(key for row in rows.values() for key in row))
+    lines = [[name, *map(row.get, columns)] for name, row in rows.items()]
+    return {"header": [corner, *columns], "rows": lines} if rows else {}
+
+
+def _number(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
+    return "-" if value is None else f"{value:,}" if type(value) is int else str(value)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader(__package__, "")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["number"] = _number
+    environment.globals["drawing"] = charts
+    return environment

@@ -1,0 +1,1 @@
+"""Runs an experiment: its modes, its stages and its length."""

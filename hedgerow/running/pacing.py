@@ -1,0 +1,130 @@
+"""Turns `trainer.train_minutes` into steps, by timing a few on a model that is then thrown away."""
+
+import dataclasses
+import json
+import logging
+import math
+import statistics
+import time
+from collections.abc import Callable
+
+from hedgerow import versions
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.times import is_share, steps
+from hedgerow.distributed import cluster
+from hedgerow.errors import UserError
+from hedgerow.io import files
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.tasks import resolving
+from hedgerow.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+# Long enough that the timed steps stay within the warm-up, and so cannot diverge.
+_PROVISIONAL_STEPS = 100_000
+_TIMED_SHARE, _MOST_TIMED_SECONDS, _LEAST_TIMED_STEPS = 0.03, 30.0, 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Costs:
+    """Seconds that the parts of a run take on this machine."""
+
+    start: float
+    """Reading the data, building the model and tracing the step."""
+    step: float
+    tracing_validation: float = 0.0
+    validation: float = 0.0
+
+    def steps_within(self, seconds: float, config: ExperimentConfig, mode: str) -> int:
+        """How many fit beside all else that a run of `config`, resolved at any length, does."""
+        scoring = self.tracing_validation + self.validation
+        # At the end the model is built again, scored, and run on the report's examples.
+        splits = 2 + config.trainer.score_test_data
+        left = seconds - self.start - (splits * scoring if mode != "train" else 0)
+        if mode != "train_and_eval":
+            return math.floor(left / self.step)
+        left -= self.tracing_validation
+        interval = steps(config.trainer.validation_interval)
+        if is_share(config.trainer.validation_interval):
+            count = steps(config.trainer.train_steps) / interval
+            return math.floor((left - count * self.validation) / self.step)
+        return math.floor(left / (self.step + self.validation / interval))
+
+
+def with_steps(
+    config: ExperimentConfig, directory: RunDirectory, mode: str, started: float
+) -> ExperimentConfig:
+    """`config`, with steps in place of minutes. Those count from `started`, a monotonic time."""
+    minutes = config.trainer.train_minutes
+    if minutes is None:
+        return config
+    if directory.is_ours() and directory.checkpoints.steps():
+        count = _chosen_before(directory, minutes)
+    elif mode.startswith("train"):
+        count = _choose(config, mode, started + 60 * minutes)
+    else:
+        return config
+    return config.replace(trainer={"train_steps": count})
+
+
+def record(directory: RunDirectory, minutes: float | None) -> None:
+    """Notes what the run's steps were chosen for, so that the same command goes on with them."""
+    if minutes is not None:
+        files.write_json(directory.length, versions.LENGTH.stamp({"minutes": minutes}))
+    elif not directory.checkpoints.steps():
+        directory.length.unlink(missing_ok=True)
+
+
+def _chosen_before(directory: RunDirectory, minutes: float) -> int:
+    try:
+        stored = json.loads(directory.length.read_bytes())
+    except (FileNotFoundError, ValueError):
+        stored = None
+    if not stored or versions.LENGTH.upgrade(stored, directory.length)["minutes"] != minutes:
+        raise UserError(
+            f"{directory.path} holds a run that was not fitted to {minutes:g} minutes. To go on "
+            f"with it, pass --config_file={directory.params}. Otherwise use a new --model_dir."
+        )
+    return steps(directory.config().trainer.train_steps)
+
+
+def _choose(config: ExperimentConfig, mode: str, deadline: float) -> int:
+    costs, resolved = measure(config, mode, deadline)
+    # Every worker must take the same steps, so the slowest decides.
+    (negated,) = cluster.largest(-costs.steps_within(deadline - time.monotonic(), resolved, mode))
+    minutes = config.trainer.train_minutes
+    if -negated < 1:
+        raise UserError(
+            f"trainer.train_minutes is {minutes:g}, and starting and scoring alone take that long "
+            "here. Give more minutes."
+        )
+    logger.info("A step takes %.3g s, so %d fit in %g minutes.", costs.step, -negated, minutes)
+    return -negated
+
+
+def measure(config: ExperimentConfig, mode: str, deadline: float) -> tuple[Costs, ExperimentConfig]:
+    """Also returns the config that was timed, which is resolved at a provisional length."""
+    begun = time.monotonic()
+    provisional = config.replace(trainer={"train_steps": _PROVISIONAL_STEPS})
+    provisional, task = resolving.resolve_with_task(provisional)
+    trainer = Trainer(provisional, task, evaluate=mode != "train")
+    trainer.train(1)
+    start = time.monotonic() - begun
+
+    span = min(_TIMED_SHARE * (deadline - begun), _MOST_TIMED_SECONDS)
+    times: list[float] = []
+    while not cluster.largest(len(times) >= _LEAST_TIMED_STEPS and sum(times) >= span)[0]:
+        times.append(_seconds(trainer.train, 1))
+    # The first steps still warm the kernels and fill the cache of images.
+    costs = Costs(start, statistics.mean(times[len(times) // 2 :]))
+    if trainer.evaluator is not None:
+        tracing = _seconds(trainer.evaluate, 1)
+        whole = _seconds(trainer.evaluate, provisional.trainer.validation_steps)
+        costs = dataclasses.replace(costs, tracing_validation=tracing, validation=whole)
+    return costs, provisional
+
+
+def _seconds(action: Callable[[int], object], count: int) -> float:
+    begun = time.monotonic()
+    action(count)
+    return time.monotonic() - begun

@@ -1,0 +1,1 @@
+"""Exports a run, and checks the file in its own runtime."""

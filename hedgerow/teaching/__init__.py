@@ -1,0 +1,1 @@
+"""Distillation, its teachers and their pseudo-labels."""

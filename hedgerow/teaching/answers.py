@@ -1,0 +1,143 @@
+"""Asks a teacher about every image once, and keeps its answers in the run's folder."""
+
+import contextlib
+import contextvars
+import dataclasses
+import io
+import itertools
+import logging
+import time
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hedgerow import versions
+from hedgerow.data import digests
+from hedgerow.data.records import Record, Subset
+from hedgerow.errors import UserError
+from hedgerow.feed.lessons import Student
+from hedgerow.io import files
+from hedgerow.teaching.labellers import Labeller
+
+logger = logging.getLogger(__name__)
+
+FILE = "teacher_answers.npz"
+UNSCORED = -1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Answers:
+    by_image: dict[str, bytes]
+    """Only those that the teacher is sure of: by digest, or by path in an older file."""
+    score: float
+    """The teacher's main metric on validation data, or `UNSCORED` if there is none."""
+    seconds: float = 0.0
+    """How long the teacher took, if it was asked in this process."""
+
+    @classmethod
+    def ask(cls, teacher: Labeller, task: Student, min_confidence: float | None) -> "Answers":
+        started = time.monotonic()
+        score, records, form = _score(teacher, task), _images(task), task.answer_format
+        results = teacher.results(records)
+        answers = ((_key(r), form.answer(r, result, min_confidence)) for r, result in results)
+        sure = {name: answer for name, answer in answers if answer is not None}
+        if not sure:
+            raise UserError(
+                f"the teacher is sure of none of the {len(records)} images. Lower the "
+                "distillation's min_confidence, or give a better teacher."
+            )
+        logger.info("The teacher is sure of %d of %d images.", len(sure), len(records))
+        return cls(sure, score, time.monotonic() - started)
+
+    @classmethod
+    def read(cls, path: Path) -> "Answers":
+        try:
+            with path.open("rb") as file, np.load(file) as stored:
+                versions.ANSWERS.upgrade({versions.KEY: int(stored[versions.KEY])}, path)
+                names = stored["names"].tobytes().decode(errors="surrogateescape").split("\0")
+                joined, spans = stored["answers"].tobytes(), itertools.pairwise(stored["bounds"])
+                answers = (joined[start:end] for start, end in spans)
+                return cls(dict(zip(names, answers, strict=True)), float(stored["score"]))
+        except UserError:
+            raise
+        except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+            raise UserError(
+                f"{path} cannot be read ({error}). Delete it, and the teacher is asked again."
+            ) from None
+
+    def write(self, path: Path) -> None:
+        names = "\0".join(self.by_image).encode(errors="surrogateescape")
+        arrays = {
+            "names": np.frombuffer(names, np.uint8),
+            "answers": np.frombuffer(b"".join(self.by_image.values()), np.uint8),
+            "bounds": np.cumsum([0, *map(len, self.by_image.values())]),
+            "score": self.score,
+        }
+        # A zip archive goes back to fill in its headers, which a file in a bucket cannot.
+        packed = io.BytesIO()
+        np.savez_compressed(packed, **versions.ANSWERS.stamp(arrays))
+        with files.writing(path), files.replacing(path) as draft:
+            draft.write_bytes(packed.getvalue())
+
+    def dataset(self, task: Student) -> Subset:
+        """The images with the teacher's labels."""
+        form, taught, found = task.answer_format, [], set()
+        for record in _images(task):
+            if (
+                key := record.name if record.name in self.by_image else _key(record)
+            ) in self.by_image:
+                taught.append(form.taught(record, self.by_image[key]))
+                found.add(key)
+        if gone := len(self.by_image) - len(found):
+            logger.warning("Going on without %d image(s) that are gone.", gone)
+        if not taught:
+            raise UserError(
+                f"{FILE} is of other images. Delete it, and the teacher is asked again."
+            )
+        sequential = task.dataset(task.config.train_data).sequential
+        return Subset("the teacher's images", [*taught], sequential=sequential)
+
+
+_shared = contextvars.ContextVar[dict[str, Answers]]("answers")
+
+
+@contextlib.contextmanager
+def shared() -> Iterator[None]:
+    """The runs inside ask each teacher once. They must agree in images and `min_confidence`."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def given_so_far() -> dict[str, Answers]:
+    """By teacher. Outside `shared`, nothing that is put here is kept."""
+    return _shared.get({})
+
+
+def _key(record: Record) -> str:
+    return digests.of_image(record.image)
+
+
+def _images(task: Student) -> list[Record]:
+    splits = task.dataset(task.config.train_data), task.unlabelled()
+    return [record for split in splits if split for record in split.records]
+
+
+def _score(teacher: Labeller, task: Student) -> float:
+    params = task.config.validation_data
+    if not task.has_data(params) or (scorer := task.build_scorer(params)) is None:
+        return UNSCORED
+    records: Sequence[Record] = task.dataset(params).records
+    places, form = {record: place for place, record in enumerate(records)}, task.answer_format
+    for record, result in teacher.results(records):
+        scorer.add(places[record], form.prediction(record, result))
+    score = scorer.result(scorer.rows())[task.main_metric]
+    if score is None:
+        return UNSCORED
+    logger.info("The teacher's %s on validation data is %.4f.", task.main_metric, score)
+    return score

@@ -1,0 +1,184 @@
+"""Knowledge distillation."""
+
+import functools
+import logging
+from pathlib import Path
+from typing import Any, cast
+
+import tensorflow as tf
+import tf_keras
+
+from hedgerow.configs.compression import Distillation
+from hedgerow.core.loss import Loss
+from hedgerow.core.task import Batch, Task
+from hedgerow.core.technique import Batches, Copies, Technique, register_technique
+from hedgerow.distributed import cluster, runtime
+from hedgerow.errors import UserError
+from hedgerow.feed.lessons import TEACHERS_IMAGE, Lessons, Student
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.teaching import answers, labellers, planning, taps, teachers
+
+logger = logging.getLogger(__name__)
+
+
+@register_technique(Distillation)  # type: ignore[arg-type]
+def distiller(config: Distillation, task: Task) -> Technique:
+    """The teacher is opened only for training, so a student's run does not depend on it later."""
+    if sum(isinstance(other, Distillation) for other in task.config.techniques) > 1:
+        raise UserError("a run can have one distillation. Give each teacher a stage of its own.")
+    return (StoringDistiller if config.store_answers else Distiller)(config, task)
+
+
+class StoringDistiller(Technique):
+    """Asks the teacher once. Its answers then train the student as labels do."""
+
+    config: Distillation
+
+    def transform(self, model: tf_keras.Model) -> tf_keras.Model:
+        self._score = self.state["teacher_score"] = tf.Variable(answers.UNSCORED, trainable=False)
+        return model
+
+    def before_training(self) -> None:
+        planning.check(self.config, self.task)
+        directory = self.task.context.directory
+        self._file = directory and directory / answers.FILE
+        has_begun = directory and RunDirectory(directory).checkpoints.steps()
+        self._teacher = None
+        if not (has_begun and self._file and self._file.exists()):
+            self._teacher = labellers.open_labeller(self.config, self.task)
+        self._student = cast(Student, self.task)
+        if not self._student.answer_format.has_temperature and (
+            self.config.temperature != Distillation.temperature
+        ):
+            logger.warning("distillation.temperature has no effect on stored masks and boxes.")
+        # Not yet, since a run with stages checks each one's teacher before the first trains.
+        self._student.learn_from(functools.cache(self._lessons))
+
+    def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
+        self._score.assign(self._answers.score)
+
+    def statistics(self) -> dict[str, float]:
+        score = float(self._score.numpy())
+        return (
+            {}
+            if score == answers.UNSCORED
+            else {f"teacher_{self.task.main_metric}": round(score, 6)}
+        )
+
+    def after_training(self, validation: dict[str, Any]) -> None:
+        metric, theirs = self.task.main_metric, float(self._score.numpy())
+        if theirs != answers.UNSCORED and (ours := validation.get(metric) or 0) > theirs + 1e-6:
+            logger.warning(
+                "The teacher is worse than its student: %s %.4f against %.4f on validation data. "
+                "Compare with a run without it.",
+                *(metric, theirs, ours),
+            )
+
+    @functools.cached_property
+    def _answers(self) -> answers.Answers:
+        file = self._file
+        if self._teacher is None:
+            assert file is not None
+            return answers.Answers.read(file)
+        keys, known = self.config, answers.given_so_far()
+        if keys.teacher not in known:
+            known[keys.teacher] = answers.Answers.ask(
+                self._teacher, self._student, keys.min_confidence
+            )
+        given, self._teacher = known[keys.teacher], None
+        if file and cluster.is_chief():
+            given.write(file)
+        return given
+
+    def _lessons(self) -> Lessons:
+        keys, dataset = self.config, self._answers.dataset(self._student)
+        steps = range(self.step_of("start"), self.step_of("end"))
+        return Lessons(dataset, keys.hardness, keys.temperature, steps)
+
+
+class Distiller(Technique):
+    """Runs the teacher on each batch, and adds a loss."""
+
+    config: Distillation
+
+    def transform(self, model: tf_keras.Model) -> tf_keras.Model:
+        self.loss_names = ("distillation_loss", *(["feature_loss"] if self.config.features else []))
+        self._applies = self.window()
+        self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._dtype = tf_keras.mixed_precision.global_policy().compute_dtype
+        model, self._taps = taps.added(model, list(self.config.features), "the student")
+        return model
+
+    @functools.cached_property
+    def _teacher(self) -> teachers.Teacher:
+        return teachers.find(self.config.teacher, self.task)
+
+    def sources(self) -> list[Path]:
+        self._check_is_live()
+        return self._teacher.checkpoints()
+
+    def before_training(self) -> None:
+        self._check_is_live()
+        with runtime.precision(self._dtype):
+            self._teacher.open()
+        if self.config.features:
+            self._teacher_taps = self._teacher.watch(list(self.config.features.values()))
+
+    def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
+        config = self.config
+        images = batch.get(TEACHERS_IMAGE, batch["image"])
+        taught = self._teacher.predict(tf.cast(images, tf.float32))
+        taught = tf.nest.map_structure(lambda t: tf.stop_gradient(tf.cast(t, tf.float32)), taught)
+        active = tf.cast(self._applies(self._step), tf.float32)
+        hardness = active * config.hardness
+        added = {name for technique in self.task.techniques for name in technique.loss_names}
+        losses = {
+            name: loss.times(1 - hardness) for name, loss in so_far.items() if name not in added
+        }
+        soft = self._teacher.divergence(outputs, taught, config.temperature)
+        losses["distillation_loss"] = soft.times(hardness * config.temperature**2)
+        if config.features:
+            distances = [
+                _distance(self._taps[ours].value, self._teacher_taps[theirs].value)
+                for ours, theirs in config.features.items()
+            ]
+            losses["feature_loss"] = Loss(tf.add_n(distances)).times(active * config.feature_weight)
+        return losses
+
+    def after_update(self, step: tf.Tensor, copies: Copies) -> None:
+        self._step.assign(step)
+
+    def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
+        return taps.removed(model) if self._taps else model
+
+    def _check_is_live(self) -> None:
+        if planning.must_store(self.config, self.task):
+            planning.check(self.config, self.task)
+            raise UserError(
+                f"the answers of {self.config.teacher} must be stored. Set the distillation's "
+                "store_answers, or call hedgerow.resolve(config) first."
+            )
+        if self.config.min_confidence is not None:
+            raise UserError(
+                "distillation.min_confidence needs stored answers. Remove it, or set store_answers."
+            )
+
+
+def _distance(ours: tf.Tensor, theirs: tf.Tensor) -> tf.Tensor:
+    """Each example's squared distance between features of unit length.
+
+    Where the widths differ, maps of where the features are strong stand in for them (Zagoruyko and
+    Komodakis, 2017), so that no adapter has to be trained.
+    """
+    pair = [tf.cast(ours, tf.float32), tf.stop_gradient(tf.cast(theirs, tf.float32))]
+    if ours.shape.rank == theirs.shape.rank == 4:
+        if ours.shape[-1] != theirs.shape[-1]:
+            pair = [tf.reduce_mean(tf.square(each), -1, keepdims=True) for each in pair]
+        pair[1] = tf.image.resize(pair[1], ours.shape[1:3])
+    elif ours.shape[1:] != theirs.shape[1:]:
+        raise UserError(
+            f"distillation.features pairs outputs of {ours.shape[1:]} and {theirs.shape[1:]}. "
+            "Pair two feature maps, or two vectors of one length."
+        )
+    units = [tf.math.l2_normalize(tf.reshape(each, [tf.shape(each)[0], -1]), 1) for each in pair]
+    return tf.reduce_sum(tf.square(units[0] - units[1]), 1)

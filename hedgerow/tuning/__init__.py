@@ -1,0 +1,1 @@
+"""Loops that make several candidates and keep the best."""

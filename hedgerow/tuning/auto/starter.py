@@ -1,0 +1,177 @@
+"""The task's starter on the user's data, and the designs that it can be given."""
+
+import dataclasses
+import json
+import logging
+import math
+import re
+import zlib
+from pathlib import Path
+
+from hedgerow import loader
+from hedgerow.configs import overrides
+from hedgerow.configs.auto import AutoOptions
+from hedgerow.configs.compression import Distillation
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.task import TaskConfig
+from hedgerow.configs.times import steps
+from hedgerow.configs.values import make_paths_absolute
+from hedgerow.data import unlabelled, which_task
+from hedgerow.data.dataset import DataSet
+from hedgerow.distributed import strategies
+from hedgerow.errors import UserError, some
+from hedgerow.io import files, outputs
+from hedgerow.tasks import resolving, sizing
+from hedgerow.tuning.auto.start import Start
+
+logger = logging.getLogger(__name__)
+
+SMALLER = "hf://timm/mobilenetv3_small_100.lamb_in1k"
+LARGER = "hf://timm/efficientnet_lite0.ra_in1k"
+_WITH_DETAILS = ("instance_segmentation", "keypoints")
+_CHOOSES_THE_BACKBONE = re.compile(r"task\.(init_checkpoint|model\.(backbone|from_file))(\..*)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """What decides a model's latency and size."""
+
+    weights: str | None
+    height: int
+    width: int
+
+    @property
+    def area(self) -> int:
+        return self.height * self.width
+
+    @property
+    def backbone(self) -> str:
+        if self.weights and outputs.has_params(folder := Path(self.weights)):
+            return outputs.top_of(folder).name
+        return (self.weights or "own").rpartition("/")[2].partition(".")[0]
+
+    def __str__(self) -> str:
+        return f"{self.backbone} at {self.width}x{self.height}"
+
+
+class Starter:
+    """Reads the data, so that its faults show before any long work."""
+
+    def __init__(self, options: AutoOptions, folder: Path) -> None:
+        """`folder` holds the runs. If some have begun there, their split is used."""
+        self.options, self.folder = options, folder
+        start = Start.of(options)
+        stated = (
+            [json.dumps(start.keys), *options.params_override] if start else options.params_override
+        )
+        self.stated = overrides.keys_in(stated)
+        stated_task = start.task if start else options.task
+        self.task_name = which_task.choose(options.data, stated_task, self.stated).task
+        name = start.experiment if start else which_task.starter(self.task_name)
+        data = json.dumps({"task.train_data.input_path": which_task.as_key(options.data)})
+        given = loader.load(name, params_overrides=[data, *stated])
+        make_paths_absolute(given)
+        self._follow_earlier_split(given.task)
+        strategies.prepare_devices(given.runtime)
+        self.config, task = resolving.resolve_with_task(given)
+        self.task = resolving.as_image_task(task)
+        if not self.task.has_data(self.config.task.validation_data):
+            raise UserError(
+                f"{some(options.data)} leaves no images to score a model on. Add images, or set "
+                "task.validation_data.input_path in --params_override."
+            )
+        self.counts = {name: len(each.records) for name, each in self.task.data.every().items()}
+        if options.unlabelled:
+            self.counts["unlabelled"] = self._count_unlabelled(options.unlabelled)
+        images = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
+        self.split = self.task.data.split_file()
+        classes, groups = some(self.task.class_names, 12), f"{self.split.summary()['groups']:,}"
+        logger.info("Classes: %s. Images: %s, in %s groups.", classes, images, groups)
+
+    def store_split(self) -> None:
+        """Has every candidate use one split, and tells earlier ones where the data lies now."""
+        if self.config.task.split_from != str(self.folder):
+            self.split.write(self.folder)
+        self.config.task.split_from = str(self.folder)
+        place = self.config.task.train_data.input_path
+        for file in self.folder.glob(f"*/{outputs.PARAMS}"):
+            config = loader.load(files=[file])
+            if config.task.train_data.input_path != place:
+                config.task.train_data.input_path = place
+                files.write_text(file, loader.dump(config, folder=file.parent))
+
+    @property
+    def design(self) -> Design:
+        width, height = self.task.canvas
+        return Design(self.config.task.init_checkpoint, height, width)
+
+    @property
+    def has_free_backbone(self) -> bool:
+        return not any(map(_CHOOSES_THE_BACKBONE.fullmatch, self.stated))
+
+    def former_digest(self) -> int:
+        """What a journal of version 1 knows its data by: the files' names and their labels."""
+        task, value = self.task, 0
+        for dataset in task.data.every().values():
+            figures = task.data.statistics(dataset) | task.statistics(dataset)
+            if self.task_name == "classification":
+                del figures["unit"]
+            value = zlib.crc32(repr(figures).encode(), value)
+            for record in dataset.records:
+                labels = [Path(record.name).name, *record.class_ids()]
+                if objects := record.objects:
+                    arrays = objects.boxes, objects.areas, objects.keypoints
+                    labels += [each.tolist() for each in arrays if each is not None]
+                value = zlib.crc32(repr(labels).encode(), value)
+        return value
+
+    def designs(self, weights: str | None) -> list[Design]:
+        """A backbone at the starter's input size, and then at each smaller one."""
+        own = dataclasses.replace(self.design, weights=weights)
+        if "task.model.input_size" in self.stated or self.config.task.model.from_file:
+            return [own]
+        areas = (own.area * 0.95**n for n in range(math.ceil(math.log(own.area, 1 / 0.95))))
+        sizes = (sizing.input_size(own.width, own.height, area)[:2] for area in areas)
+        smaller = (Design(weights, *size) for size in sizes if math.prod(size) < own.area)
+        return [*dict.fromkeys([own, *smaller])]
+
+    def config_of(self, design: Design, teacher: str | None = None) -> ExperimentConfig:
+        """At the length that the starter would choose. Unlabelled images come with a teacher."""
+        config, count = self.config.replace(), self.counts["training"]
+        config.task.init_checkpoint = design.weights
+        config.task.model.input_size = [design.height, design.width, self.task.channels]
+        if teacher:
+            source = teacher if "://" in teacher else str(self.folder / teacher)
+            config.task.techniques = [*config.task.techniques, Distillation(teacher=source)]
+            config.task.unlabelled_data.input_path = self.options.unlabelled or ""
+            count += self.counts.get("unlabelled", 0)
+        canvas = self.task.training_window((design.width, design.height))
+        config.trainer.train_epochs = sizing.epochs(count, canvas, config.task.sizing)
+        config.derive_times(count)
+        return config
+
+    def usual_steps(self, design: Design, teacher: str | None = None) -> int:
+        return steps(self.config_of(design, teacher).trainer.train_steps)
+
+    def changed_data(self, changes: list[str]) -> UserError:
+        output = self.folder.parent
+        return UserError(
+            f"the data has changed since {output} was begun: {'; '.join(changes)}. To go on from "
+            f"its model with this data, give a new --output and --start_from={output}."
+        )
+
+    def _follow_earlier_split(self, config: TaskConfig) -> None:
+        runs = sorted(filter(outputs.has_params, self.folder.glob("[0-9]")))
+        if runs and (self.folder / outputs.SPLIT).exists():
+            counts_new, config.split_from = not config.split_from, str(self.folder)
+            if changes := DataSet(config).changes(counts_new):
+                raise self.changed_data(changes)
+        elif runs:
+            config.split_from = str(runs[0])
+
+    def _count_unlabelled(self, path: str) -> int:
+        if self.task_name in _WITH_DETAILS:
+            raise UserError(f"{self.task_name} cannot learn from --unlabelled. Remove it.")
+        task, most_lost = self.task, self.config.task.max_unreadable_fraction
+        found = unlabelled.read(path, task.data.every(), task.resizing.pixel_range, most_lost)
+        return len(found.records)

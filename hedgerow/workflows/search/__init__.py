@@ -1,1 +1,0 @@
-"""`hedgerow search`: an Optuna study over config keys, which any number of workers share."""
