@@ -32,6 +32,7 @@ _HOMES = {
     "SemanticSegmentationTask": "hedgerow.task_factory",
     "Task": "hedgerow.core.task",
     "TaskConfig": "hedgerow.configs.task",
+    "TaskKind": "hedgerow.configs.kinds",
     "Teacher": "hedgerow.teaching.teachers",
     "Technique": "hedgerow.core.technique",
     "TechniqueConfig": "hedgerow.configs.task",

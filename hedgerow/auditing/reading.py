@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import json
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,8 @@ import numpy as np
 
 from hedgerow import loader, versions
 from hedgerow.auditing.findings import Item
-from hedgerow.configs import overrides, yaml_text
+from hedgerow.configs import overrides, roles, yaml_text
+from hedgerow.configs.base import Role
 from hedgerow.data import classes, intensity, sources, thumbnails, which_task
 from hedgerow.data.dataset import DataSet
 from hedgerow.data.labels import MaskLabels
@@ -27,10 +27,6 @@ from hedgerow.io import storage
 _MASK_KEYS = (
     *("task.mask_values", "task.color_table"),
     *("task.losses.ignore_label", "task.losses.ignore_zero_and_unknown"),
-)
-_OF_THE_DATA = re.compile(
-    r"task\.(class_names|annotation_file|(validation|test)_data\.input_path|\w+_data\."
-    r"(image_dir|mask_path|split|\w+_column|\w+_field_key|is_multilabel))"
 )
 
 
@@ -57,7 +53,9 @@ def home_of(paths: Sequence[str]) -> Path:
 
 def is_of_the_data(key: str) -> bool:
     """Whether a config key says how to read the data."""
-    return key in _MASK_KEYS or bool(_OF_THE_DATA.fullmatch(key))
+    is_given_by_flags = key in ("task.train_data.input_path", "task.unlabelled_data.input_path")
+    has_role = roles.of(key) & (Role.PLACE | Role.LAYOUT | Role.MEANING)
+    return bool(has_role) and not is_given_by_flags and key != "task.group_by"
 
 
 def task_of(paths: Sequence[str], params_overrides: Sequence[str]) -> str:

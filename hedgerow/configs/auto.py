@@ -1,18 +1,16 @@
 """What `hedgerow auto` is asked for."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 
-from hedgerow.configs import overrides
+from hedgerow.configs import overrides, roles
+from hedgerow.configs.base import Role
 from hedgerow.configs.export import ExportOptions
 from hedgerow.errors import UserError, some
 
-_ITS_OWN_CHOICE = re.compile(
-    r"(experiment|stages|accuracy_aware|task\.differential_privacy_config"
-    r"|trainer\.(train_\w+|early_stopping|stop_at|optimizer_config\.learning_rate\.plateau)"
-    r"|task\.(train|unlabelled)_data\.input_path)(\..*)?"
-)
+_SET_BY_FLAGS = ("experiment", "task.train_data.input_path", "task.unlabelled_data.input_path")
+# It lowers the rate by validations, which `auto` does not run while it trains.
+_PLATEAU = "trainer.optimizer_config.learning_rate.plateau"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,7 +35,8 @@ class AutoOptions:
         if self.format not in ("litert", "onnx"):
             raise UserError(f"--format is {self.format}. `auto` writes litert or onnx.")
         given = overrides.keys_in(self.params_override)
-        if taken := [key for key in given if _ITS_OWN_CHOICE.fullmatch(key)]:
+        taken = [*roles.having(Role.LENGTH, given)]
+        if taken := taken + [key for key in given if key.startswith((*_SET_BY_FLAGS, _PLATEAU))]:
             raise UserError(f"`auto` decides {some(taken)} itself. Remove that, or use `train`.")
         if self.start_from and "task.init_checkpoint" in given:
             raise UserError("--start_from gives the first weights. Remove task.init_checkpoint.")

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import enum
 import functools
 import logging
 import os
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 Key = tuple[str, ...]
 C = TypeVar("C", bound="Config")
+T = TypeVar("T")
 
 
 class ConfigError(UserError):
@@ -26,6 +28,40 @@ class ConfigError(UserError):
     def __init__(self, message: str, key: Key = ()) -> None:
         super().__init__(message)
         self.key = key
+
+
+class Role(enum.Flag):
+    """What a key is about. A block's roles hold for every key in it."""
+
+    PLACE = enum.auto()
+    """Where the data lies."""
+    LAYOUT = enum.auto()
+    """How the images and the labels are found there."""
+    MEANING = enum.auto()
+    """What the labels mean, and which images belong together."""
+    DATA = enum.auto()
+    """Anything else that suits the data whatever the network, such as the augmentation."""
+    DERIVED = enum.auto()
+    """Follows from the images at hand, so other data decides it anew."""
+    RECIPE = enum.auto()
+    """Tuned for one network, though it lies among the data's keys."""
+    BACKBONE = enum.auto()
+    """Chooses the backbone."""
+    NETWORK = enum.auto()
+    """Needed only to build the network, and not to score its file."""
+    LENGTH = enum.auto()
+    """Decides how long a run is."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Tagged:
+    default: Any
+    roles: Role
+
+
+def tagged(default: T, roles: Role) -> T:
+    """A key's default, with the key's roles. A subclass that changes the default keeps them."""
+    return typing.cast(T, _Tagged(default, roles))
 
 
 class Dialect:
@@ -62,8 +98,11 @@ def config(cls: type[C]) -> type[C]:
         class Tiny(hedgerow.Config):
             width: int = 16
     """
+    cls._roles = {k: v for base in cls.__mro__ for k, v in getattr(base, "_roles", {}).items()}
     for name in cls.__annotations__:
-        default = cls.__dict__.get(name)
+        if isinstance(default := cls.__dict__.get(name), _Tagged):
+            cls._roles[name] = default.roles
+            setattr(cls, name, default := default.default)
         if isinstance(default, list | dict | Config):
             fresh = functools.partial(copy.deepcopy, default)
             setattr(cls, name, dataclasses.field(default_factory=fresh))
@@ -79,11 +118,17 @@ class Config:
     """
 
     dialect: ClassVar[Dialect] = Dialect()
+    _roles: ClassVar[dict[str, Role]] = {}
 
     @classmethod
     def schema(cls) -> Mapping[str, Any]:
         """The type of each key."""
         return _field_types(cls)  # type: ignore[arg-type]
+
+    @classmethod
+    def roles_of(cls, name: str) -> Role:
+        """The roles that the key `name` was `tagged` with."""
+        return cls._roles.get(name, Role(0))
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], at: Key = ()) -> Self:

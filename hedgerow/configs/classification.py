@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hedgerow.configs.base import Config, OneOf, config
+from hedgerow.configs import kinds
+from hedgerow.configs.base import Config, OneOf, Role, config, tagged
 from hedgerow.configs.models import Model
 from hedgerow.configs.task import DataConfig, Losses, Mirroring, TaskConfig
 from hedgerow.configs.values import Count, Fraction, NonNegative, ProperFraction
@@ -121,15 +122,15 @@ class MixupAndCutmix(Config):
 class ClassificationData(DataConfig):
     """Labelled images. The `aug_` keys, jitter and mixing act on training data only."""
 
-    file_column: str = ""
+    file_column: str = tagged("", Role.LAYOUT)
     """The CSV column that names the images, if its header does not tell."""
-    label_column: str = ""
+    label_column: str = tagged("", Role.LAYOUT)
     """The CSV column that holds the labels, if its header does not tell."""
-    image_field_key: str = "image/encoded"
+    image_field_key: str = tagged("image/encoded", Role.LAYOUT)
     """The tfrecord feature that holds the image."""
-    label_field_key: str = "image/class/label"
+    label_field_key: str = tagged("image/class/label", Role.LAYOUT)
     """The tfrecord feature that holds the label."""
-    is_multilabel: bool = False
+    is_multilabel: bool = tagged(False, Role.LAYOUT | Role.MEANING)
     """Whether an image may have any number of labels. Every split follows `train_data`."""
     aug_crop: bool | Literal["auto"] = "auto"
     """Whether to crop: at random in training, else the centre. If not, the image is stretched.
@@ -209,14 +210,14 @@ class ImageClassificationConfig(TaskConfig):
         ImageClassificationConfig.parse({"train_data": {"input_path": "photos"}})
     """
 
-    task_name = "classification"
+    task_kind = kinds.CLASSIFICATION
 
     model: ClassificationModel = ClassificationModel()
     losses: ClassificationLosses = ClassificationLosses()
     train_data: ClassificationData = ClassificationData(global_batch_size=32)
     validation_data: ClassificationData = ClassificationData(split="validation", is_training=False)
     test_data: ClassificationData = ClassificationData(split="test", is_training=False)
-    evaluation: Evaluation = Evaluation()
+    evaluation: Evaluation = tagged(Evaluation(), Role.DATA)
 
     def check(self) -> None:
         super().check()

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from hedgerow.configs.base import Config, config
+from hedgerow.configs import kinds
+from hedgerow.configs.base import Config, Role, config, tagged
 from hedgerow.configs.decoders import Decoder
 from hedgerow.configs.models import Model
 from hedgerow.configs.task import DataConfig, Jitter, Losses, Sizing, TaskConfig
@@ -29,17 +30,17 @@ COCO_LIMIT = 100
 class BoxJitter(Jitter):
     """Random changes to a training image that its boxes follow."""
 
-    mosaic: Fraction = 0.0
+    mosaic: Fraction = tagged(0.0, Role.RECIPE)
     """Share of the training examples that are pieced together from four images."""
     aug_rand_turn: bool | Literal["auto"] = False
     """Whether to turn images by a random number of quarters; with `auto`, if keypoints show that
     the objects lie in every direction."""
     color_cast: Fraction = 0.0
     """Largest relative change of red, green and blue, each on its own."""
-    crop_size: Pair | Literal["auto"] | None = None
+    crop_size: Pair | Literal["auto"] | None = tagged(None, Role.RECIPE)
     """[height, width] of the windows of the input to train on, most of them around an object;
     `auto` for a size that holds most objects whole, or null for the whole input."""
-    rare_class_share: Fraction | Literal["auto"] = 0.0
+    rare_class_share: Fraction | Literal["auto"] = tagged(0.0, Role.RECIPE)
     """Share of the examples that show an object of a class picked at random, so that rare classes
     are seen more often. `auto` is 0.3, or 0 under differential privacy."""
 
@@ -103,7 +104,7 @@ class RetinaNetHead(Config):
 class DetectionGenerator(Config):
     """How scores become detections."""
 
-    pre_nms_top_k: Count | None = None
+    pre_nms_top_k: Count | None = tagged(None, Role.DERIVED)
     """Candidates that enter non-maximum suppression. With null: ten for each detection."""
     pre_nms_score_threshold: Fraction = 0.05
     """Least score of a detection."""
@@ -112,7 +113,7 @@ class DetectionGenerator(Config):
     box_voting: bool = False
     """Whether a box moves to a weighted mean of itself and the boxes that it overlaps by more than
     `nms_iou_threshold`, which evens out the errors of single positions."""
-    max_num_detections: Count | None = None
+    max_num_detections: Count | None = tagged(None, Role.DERIVED)
     """Most detections in an image. With null: 100, or more if the data has fuller images."""
 
     def limits(self) -> tuple[int, int]:
@@ -129,7 +130,7 @@ class Detector(Model):
     """The finest level that predicts boxes. From the data unless stated."""
     max_level: Level | None = None
     """The coarsest. From the data unless stated."""
-    decoder: Decoder = Decoder("fpn")
+    decoder: Decoder = tagged(Decoder("fpn"), Role.NETWORK)
     detection_generator: DetectionGenerator = DetectionGenerator()
 
     def check(self) -> None:
@@ -171,7 +172,7 @@ class DetectionConfig(TaskConfig):
             box_weight: float = 0.1
     """
 
-    task_name = "detection"
+    task_kind = kinds.DETECTION
 
     model: Detector = Detector()
     train_data: DetectionData = DetectionData(global_batch_size=8)
@@ -180,7 +181,7 @@ class DetectionConfig(TaskConfig):
     sizing: Sizing = Sizing(
         min_area=256 * 320, max_area=384 * 512, training_pixels=7e8, max_epochs=60
     )
-    annotation_file: Annotated[Location | None, Unset] = None
+    annotation_file: Annotated[Location | None, Unset] = tagged(None, Role.PLACE)
     """COCO JSON to score validation tfrecords against, in place of the boxes that they hold."""
 
     def check(self) -> None:

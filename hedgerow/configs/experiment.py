@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from hedgerow.configs import overrides, times
 from hedgerow.configs.accuracy_aware import AccuracyAware
-from hedgerow.configs.base import Config, Key, config
+from hedgerow.configs.base import Config, Key, Role, config, tagged
 from hedgerow.configs.optimization import OptimizationConfig
 from hedgerow.configs.task import TaskConfig
 from hedgerow.configs.times import Span, Time
@@ -34,11 +34,11 @@ class EarlyStopping(Config):
 class TrainerConfig(Config):
     """How long to train, and how often to log, validate and save."""
 
-    train_epochs: Positive | None = None
+    train_epochs: Positive | None = tagged(None, Role.LENGTH)
     """Length of the run in passes over the data."""
-    train_minutes: Positive | None = None
+    train_minutes: Positive | None = tagged(None, Role.LENGTH)
     """Length of the run by the clock. A few steps are timed, and the schedule is fitted to it."""
-    train_steps: Time | None = None
+    train_steps: Time | None = tagged(None, Role.LENGTH)
     """Length of the run. The last of these three to be set counts; with none, the data decides."""
     optimizer_config: OptimizationConfig = OptimizationConfig()
     steps_per_loop: Span = "2%"
@@ -57,8 +57,8 @@ class TrainerConfig(Config):
     """The validation figure that picks the best checkpoint; by default the task's main one."""
     best_checkpoint_metric_comp: Literal["higher", "lower"] | None = None
     """Which way is better; by default lower for a loss and higher otherwise."""
-    early_stopping: EarlyStopping | None = None
-    stop_at: float | None = None
+    early_stopping: EarlyStopping | None = tagged(None, Role.LENGTH)
+    stop_at: float | None = tagged(None, Role.LENGTH)
     """Ends training once that figure is this good, and every technique has done its work."""
     score_test_data: bool = True
     """Whether to score the test data at the end, if there is any."""
@@ -141,9 +141,9 @@ class ExperimentConfig(Config):
     task: TaskConfig = TaskConfig()
     trainer: TrainerConfig = TrainerConfig()
     runtime: RuntimeConfig = RuntimeConfig()
-    stages: list[Stage] = []
+    stages: list[Stage] = tagged([], Role.LENGTH)
     """Run in order, each with its own optimizer and techniques."""
-    accuracy_aware: AccuracyAware | None = None
+    accuracy_aware: AccuracyAware | None = tagged(None, Role.LENGTH)
 
     def stage_configs(self) -> list[Self]:
         """A config of its own for each stage."""

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hedgerow.configs.base import Config, config
+from hedgerow.configs import kinds
+from hedgerow.configs.base import Config, Role, config, tagged
 from hedgerow.configs.detection import AnchorFree, AnchorFreeConfig, AnchorFreeLosses, DetectionData
 from hedgerow.configs.values import Count, Level, Location, NonNegative, Positive, Whole
 from hedgerow.errors import UserError
@@ -19,7 +20,7 @@ Link = Annotated[list[Whole], Field(min_length=2, max_length=2)]
 class MaskData(DetectionData):
     """Images with an outline or a mask for each object."""
 
-    mask_path: Location = ""
+    mask_path: Location = tagged("", Role.PLACE | Role.LAYOUT)
     """The folder of PNG masks with an id for each object, if it is not beside the images."""
 
 
@@ -54,7 +55,7 @@ class MaskLosses(AnchorFreeLosses):
 class InstanceSegmentationConfig(AnchorFreeConfig):
     """A box, a class and a mask for each object."""
 
-    task_name = "instance_segmentation"
+    task_kind = kinds.INSTANCE_SEGMENTATION
 
     model: MaskDetector = MaskDetector()
     losses: MaskLosses = MaskLosses()
@@ -77,15 +78,15 @@ class KeypointLosses(AnchorFreeLosses):
 class KeypointConfig(AnchorFreeConfig):
     """A box, a class and named points for each object."""
 
-    task_name = "keypoints"
+    task_kind = kinds.KEYPOINTS
 
     losses: KeypointLosses = KeypointLosses()
-    keypoint_names: Annotated[list[str], Field(min_length=1)] | None = None
+    keypoint_names: Annotated[list[str], Field(min_length=1)] | None = tagged(None, Role.MEANING)
     """The points, in the order of the model's outputs. From the data unless stated."""
-    keypoint_sigmas: Positive | list[Positive] | None = None
+    keypoint_sigmas: Positive | list[Positive] | None = tagged(None, Role.MEANING)
     """OKS's tolerance, as a share of an object's side: one number, or one for each point. Unless
     stated it is the data's own, or COCO's for its 17 human points, or else 0.1."""
-    keypoint_flips: list[Whole] | None = None
+    keypoint_flips: list[Whole] | None = tagged(None, Role.MEANING)
     """For each point, counted from 0, the point that it becomes in a mirror. From the data unless
     stated. If the data does not tell, it stays null and no image is mirrored."""
     skeleton: list[Link] | None = None

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field
 
 from hedgerow.configs import open_keys
 from hedgerow.configs.backbones import Backbone
-from hedgerow.configs.base import Config, Key, config
+from hedgerow.configs.base import Config, Key, Role, config, tagged
 from hedgerow.configs.values import Count, Location, NonNegative, Positive, ProperFraction, Unset
 
 MAX_CLASSES = 100_000
@@ -59,9 +59,11 @@ class Model(Config):
     )
     """The keys that `init_checkpoint` chooses, unless the user states them."""
 
-    num_classes: Annotated[Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None, Unset] = None
+    num_classes: Annotated[Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None, Unset] = tagged(
+        None, Role.DATA | Role.DERIVED
+    )
     """From the data unless stated."""
-    input_size: Annotated[ImageShape | None, Unset] = None
+    input_size: Annotated[ImageShape | None, Unset] = tagged(None, Role.DATA)
     """[height, width, channels]. From the data unless stated."""
     pixel_mean: NonNegative | Annotated[list[NonNegative], _RGB] | None = None
     """Subtracted from the pixels, from 0 to 255: one value or three. From `init_checkpoint` unless
@@ -71,20 +73,20 @@ class Model(Config):
     pixel_order: Literal["rgb", "bgr"] = "rgb"
     """The order of the channels that `from_file` was trained on. Images, `pixel_mean` and exports
     are RGB in any case."""
-    pixel_range: PixelRange | Literal["auto"] | None = "auto"
+    pixel_range: PixelRange | Literal["auto"] | None = tagged("auto", Role.DATA)
     """The values of 16-bit images that become 0 and 255; `auto` to take them from the data, or
     null for all 16 bits."""
-    widths: dict[str, Count] = {}
+    widths: dict[str, Count] = tagged({}, Role.DERIVED)
     """Channels by layer, for a model that filter pruning has narrowed. From `init_checkpoint`."""
     removed_blocks: list[str] = []
     """Residual blocks of the backbone to leave out, each by the name of the sum that ends it. From
     `init_checkpoint` unless stated."""
-    from_file: Annotated[Location | None, Unset] = None
+    from_file: Annotated[Location | None, Unset] = tagged(None, Role.BACKBONE)
     """A classifier or a segmenter of your own, as a .keras or .h5 file. It takes the place of the
     backbone, the decoder and the head, and of the experiment's first weights."""
     file_layers: list[str] = []
     """The layers that were read from that file, so that the run opens without it."""
-    backbone: Backbone = Backbone("resnet")
+    backbone: Backbone = tagged(Backbone("resnet"), Role.BACKBONE)
     norm_activation: NormActivation = NormActivation()
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from hedgerow.configs.base import Config, Key, config
+from hedgerow.configs import kinds
+from hedgerow.configs.base import Config, Key, Role, config, tagged
 from hedgerow.configs.decoders import Decoder
 from hedgerow.configs.models import Model
 from hedgerow.configs.task import DataConfig, Jitter, Losses, Mirroring, Sizing, TaskConfig
@@ -27,7 +28,7 @@ MaskValue = Annotated[int, Field(ge=0, lt=2**16)]
 class SegmentationData(Jitter, DataConfig):
     """Images with masks. The `aug_` keys and jitter act on training data only."""
 
-    mask_path: Location = ""
+    mask_path: Location = tagged("", Role.PLACE | Role.LAYOUT)
     """The folder of masks, when `input_path` is a folder of images."""
     output_size: Annotated[Pair | None, Unset] = None
     """[height, width] of the input, when `task.model.input_size` is null."""
@@ -68,7 +69,7 @@ class SegmentationHead(Config):
 class SegmentationModel(Model):
     """DeepLabV3, DeepLabV3+ or an FPN."""
 
-    decoder: Decoder = Decoder("identity")
+    decoder: Decoder = tagged(Decoder("identity"), Role.NETWORK)
     min_level: Level = 3
     """An FPN's finest level."""
     max_level: Level = 6
@@ -94,9 +95,9 @@ class SegmentationModel(Model):
 class SegmentationLosses(Losses):
     """Cross-entropy over pixels."""
 
-    ignore_label: MaskValue | None = 255
+    ignore_label: MaskValue | None = tagged(255, Role.MEANING)
     """The mask value that training and scoring leave out; null for none."""
-    ignore_zero_and_unknown: bool = False
+    ignore_zero_and_unknown: bool = tagged(False, Role.MEANING)
     """Whether 0 and the values beyond the classes are left out too, as ADE20K needs."""
     use_groundtruth_dimension: bool = True
     """Whether the logits are enlarged to the mask, or the mask shrunk to the logits."""
@@ -118,7 +119,7 @@ class SemanticSegmentationConfig(TaskConfig):
         SemanticSegmentationConfig.parse({"losses": {"ignore_label": 255}})
     """
 
-    task_name = "segmentation"
+    task_kind = kinds.SEGMENTATION
 
     model: SegmentationModel = SegmentationModel()
     losses: SegmentationLosses = SegmentationLosses()
@@ -126,9 +127,9 @@ class SemanticSegmentationConfig(TaskConfig):
     validation_data: SegmentationData = SegmentationData(split="validation", is_training=False)
     test_data: SegmentationData = SegmentationData(split="test", is_training=False)
     sizing: Sizing = Sizing(max_area=288 * 384, training_pixels=7e8, max_epochs=50)
-    mask_values: Annotated[list[MaskValue], Field(min_length=2)] | None = None
+    mask_values: Annotated[list[MaskValue], Field(min_length=2)] | None = tagged(None, Role.LAYOUT)
     """The mask value of each class, if not 0, 1, 2 and so on."""
-    color_table: Location = ""
+    color_table: Location = tagged("", Role.LAYOUT)
     """For colour masks, a text file with a class's name, red, green and blue on each line."""
 
     def check(self) -> None:

@@ -6,7 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator
 
-from hedgerow.configs.base import Config, ConfigError, Key, config
+from hedgerow.configs import kinds
+from hedgerow.configs.base import Config, ConfigError, Key, Role, config, tagged
 from hedgerow.configs.models import Model
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.values import (
@@ -72,22 +73,24 @@ class TechniqueConfig(Config):
 class DataConfig(Config):
     """Where one split of the data lies, and how it is batched."""
 
-    input_path: Annotated[Location | list[Location], BeforeValidator(lambda path: path or "")] = ""
+    input_path: Annotated[Location | list[Location], BeforeValidator(lambda path: path or "")] = (
+        tagged("", Role.PLACE)
+    )
     """A folder, an annotation or list file, a glob of tfrecords, or a list of any of those. Left
     empty, validation and test data are looked for in the training data's path."""
-    image_dir: Location = ""
+    image_dir: Location = tagged("", Role.PLACE | Role.LAYOUT)
     """Where the images lie, if not beside the file that names them."""
-    split: str = "train"
+    split: str = tagged("train", Role.LAYOUT)
     """Which part to take of a path that holds several."""
-    tfds_name: str = ""
+    tfds_name: str = tagged("", Role.PLACE)
     """A data set that TensorFlow Datasets has prepared on disk, in place of `input_path`."""
-    tfds_split: str = ""
+    tfds_split: str = tagged("", Role.PLACE)
     """Its split, in place of `split`."""
-    tfds_data_dir: Location = ""
+    tfds_data_dir: Location = tagged("", Role.PLACE)
     """Where such data sets lie; by default TFDS_DATA_DIR or ~/tensorflow_datasets."""
-    global_batch_size: Annotated[Count | None, Unset] = None
+    global_batch_size: Annotated[Count | None, Unset] = tagged(None, Role.RECIPE)
     """Examples in a step, over all replicas. Validation and test default to training's."""
-    micro_batch_size: Count | None = None
+    micro_batch_size: Count | None = tagged(None, Role.RECIPE)
     """Examples that a replica works on at a time in training; their gradients are added up. By
     default all of its share, or under differential privacy as many as fit."""
     is_training: bool = True
@@ -98,7 +101,9 @@ class DataConfig(Config):
 class UnlabelledData(Config):
     """Images with no labels, which a teacher labels."""
 
-    input_path: Annotated[Location, BeforeValidator(lambda path: path or "")] = ""
+    input_path: Annotated[Location, BeforeValidator(lambda path: path or "")] = tagged(
+        "", Role.PLACE | Role.RECIPE
+    )
     """A folder of them, at any depth. Without a distillation, DINOv2 becomes the teacher."""
 
 
@@ -106,9 +111,9 @@ class UnlabelledData(Config):
 class Jitter(Config):
     """Random changes to a training image that its mask or boxes follow."""
 
-    aug_scale_min: Positive = 1.0
+    aug_scale_min: Positive = tagged(1.0, Role.RECIPE)
     """Least random scale, relative to the one that fits the image to the input."""
-    aug_scale_max: Positive = 1.0
+    aug_scale_max: Positive = tagged(1.0, Role.RECIPE)
     """Most random scale."""
     aug_rand_hflip: Mirroring = False
     """Whether to mirror half the images; with `auto`, unless a class is named left or right."""
@@ -160,39 +165,43 @@ class TaskConfig(Config):
             slope: float = 2.0
     """
 
-    task_name: ClassVar[str] = ""
-    """The kind of task, by which its data is read."""
+    task_kind: ClassVar[kinds.TaskKind]
+    """Stated by the config of a task whose images hedgerow reads."""
 
     model: Model = Model()
     losses: Losses = Losses()
-    train_data: DataConfig = DataConfig(global_batch_size=32)
-    validation_data: DataConfig = DataConfig(split="validation", is_training=False)
-    test_data: DataConfig = DataConfig(split="test", is_training=False)
+    train_data: DataConfig = tagged(DataConfig(global_batch_size=32), Role.DATA)
+    validation_data: DataConfig = tagged(
+        DataConfig(split="validation", is_training=False), Role.DATA
+    )
+    test_data: DataConfig = tagged(DataConfig(split="test", is_training=False), Role.DATA)
     unlabelled_data: UnlabelledData = UnlabelledData()
     sizing: Sizing = Sizing()
-    validation_fraction: ProperFraction = 0.1
+    validation_fraction: ProperFraction = tagged(0.1, Role.DATA)
     """Share of the training data to hold out when there is no validation data."""
-    validation_seed: Whole = 0
+    validation_seed: Whole = tagged(0, Role.DATA)
     """Picks the hold-out. Apart from `runtime.seed`, so that runs are scored on the same images."""
-    group_by: Annotated[str, BeforeValidator(lambda rule: rule or "none")] = "auto"
+    group_by: Annotated[str, BeforeValidator(lambda rule: rule or "none")] = tagged(
+        "auto", Role.MEANING
+    )
     """Which images stay in one split. `auto` finds copies, augmented siblings, bursts and videos.
     `folder`, a column's name or a regular expression on the file's name adds groups of your own,
     such as patients. `none` compares no images."""
-    split_from: Annotated[Location | None, Unset] = None
+    split_from: Annotated[Location | None, Unset] = tagged(None, Role.DATA | Role.DERIVED)
     """A run, or the output of `hedgerow data`, whose split to use as it is. Images that it does
     not list are not used."""
-    max_unreadable_fraction: ProperFraction = 0.01
+    max_unreadable_fraction: ProperFraction = tagged(0.01, Role.DATA)
     """Share of a split's images that may be skipped as unreadable. One image always may."""
-    class_names: list[str] | None = None
+    class_names: list[str] | None = tagged(None, Role.MEANING | Role.DERIVED)
     """The classes, in the order of the model's outputs. From the data unless stated."""
-    init_checkpoint: Annotated[Location | None, Unset] = None
+    init_checkpoint: Annotated[Location | None, Unset] = tagged(None, Role.BACKBONE)
     """Weights to start from: a run directory, a checkpoint, `hf://NAME`, `hf://NAME@REVISION`, a
     local copy's folder or safetensors file, or a whole detector such as `yolox_nano`, by its name
     or its ONNX file. Published weights choose the backbone."""
     fallback_checkpoint: Annotated[Location | None, Unset] = None
     """Weights to start from if the detector that `init_checkpoint` names cannot be downloaded, or
     does not fit the stated model. Setting `init_checkpoint` unsets it."""
-    init_checkpoint_modules: Module | list[Module] = "all"
+    init_checkpoint_modules: Module | list[Module] = tagged("all", Role.NETWORK)
     """The parts of the model to take from `init_checkpoint`."""
     freeze_backbone: bool = False
     """Whether the backbone's weights and statistics stay as they start."""
@@ -204,9 +213,18 @@ class TaskConfig(Config):
     backbone_rate_factor: Fraction = 1.0
     """Share of the learning rate that the backbone trains at, so that it keeps what
     `init_checkpoint` taught it. Without that, it trains at the whole rate."""
-    techniques: list[TechniqueConfig] = []
+    techniques: list[TechniqueConfig] = tagged([], Role.NETWORK)
     """What changes training, in order."""
-    differential_privacy_config: DifferentialPrivacy | None = None
+    differential_privacy_config: DifferentialPrivacy | None = tagged(None, Role.LENGTH)
+
+    def __init_subclass__(cls) -> None:
+        if isinstance(kind := vars(cls).get("task_kind"), kinds.TaskKind):
+            kinds.register(kind)
+
+    @property
+    def task_name(self) -> str:
+        """The name of the `task_kind`, or nothing for a task that reads its own data."""
+        return self.task_kind.name if hasattr(self, "task_kind") else ""
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
         super().override(values, at)

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from hedgerow import loader
-from hedgerow.configs import overrides
+from hedgerow.configs import kinds, overrides
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.data import intensity, pictures, thumbnails, which_task
 from hedgerow.data.dataset import DataSet
@@ -33,7 +33,7 @@ def describe_path(
     reading = which_task.choose(paths, task, overrides.keys_in(params_overrides))
     keys = json.dumps({"task": {"train_data.input_path": which_task.as_key(paths)}})
     config = loader.load(
-        which_task.starter(reading.task), params_overrides=[keys, *params_overrides]
+        kinds.get(reading.task).starter, params_overrides=[keys, *params_overrides]
     )
     make_paths_absolute(config)
     data = DataSet(config.task.override(ANY_UNREADABLE))

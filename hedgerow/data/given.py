@@ -96,7 +96,8 @@ class GivenSplits:
         return self._sources[key]
 
     def _find(self, params: DataConfig) -> list[Source]:
-        config, (readers, wants) = self._config, sources.TASKS[self._config.task_name]
+        config = self._config
+        readers, wants = config.task_kind.readers, config.task_kind.wants
         request = Request(
             readers, params, getattr(config.train_data, "is_multilabel", False), wants
         )

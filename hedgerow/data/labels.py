@@ -152,9 +152,9 @@ class JoinedMaskLabels(MaskLabels):
 
 def for_task(config: Any, has_several_sources: Callable[[], bool]) -> Labels:
     """What handles the labels of `config`'s task."""
-    if config.task_name == "segmentation":
+    if config.task_kind.readers == "segmentation":
         return JoinedMaskLabels(config) if has_several_sources() else MaskLabels(config)
-    return KeypointLabels(config) if config.task_name == "keypoints" else Labels(config)
+    return KeypointLabels(config) if config.task_kind.wants == "keypoints" else Labels(config)
 
 
 def _named(member: Member, ids: Iterable[int]) -> set[Hashable]:

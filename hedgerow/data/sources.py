@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.detection import DetectionData
+from hedgerow.configs.kinds import Readers
 from hedgerow.configs.task import DataConfig
 from hedgerow.data import classes
 from hedgerow.data.readers import (
@@ -27,23 +28,14 @@ from hedgerow.data.readers import (
 from hedgerow.data.readers.image_finder import IMAGE_FOLDERS
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.registry import Reader
-from hedgerow.data.readers.request import Request, TaskName, Wanted
+from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Parts
 from hedgerow.errors import UserError, some
 from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
-TASKS: dict[str, tuple[TaskName, Wanted]] = {
-    "detection": ("detection", "boxes"),
-    "segmentation": ("segmentation", "boxes"),
-    "instance_segmentation": ("detection", "masks"),
-    "keypoints": ("detection", "keypoints"),
-    "classification": ("classification", "boxes"),
-}
-"""Whose readers each task uses, and what it wants of each object."""
-
-_REFUSALS: dict[TaskName, Callable[[Request], UserError]] = {
+_REFUSALS: dict[Readers, Callable[[Request], UserError]] = {
     "classification": classification.refusal,
     "detection": detection.refusal,
     "segmentation": segmentation.refusal,

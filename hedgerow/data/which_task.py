@@ -5,32 +5,33 @@ import contextlib
 import dataclasses
 import logging
 import logging.handlers
-import re
 import statistics
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from hedgerow.configs import kinds, roles
+from hedgerow.configs.base import Role
 from hedgerow.configs.classification import ClassificationData
 from hedgerow.configs.detection import DetectionData
+from hedgerow.configs.kinds import Readers
 from hedgerow.configs.segmentation import SegmentationData
 from hedgerow.configs.task import DataConfig
 from hedgerow.data import sources
 from hedgerow.data.readers.layout import Tree
-from hedgerow.data.readers.request import Request, TaskName
+from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Record, Subset, UnlabelledError
-from hedgerow.data.sources import TASKS, Source
-from hedgerow.errors import UserError, some, suggest
+from hedgerow.data.sources import Source
+from hedgerow.errors import UserError, some
 
 logger = logging.getLogger(__name__)
 
-_KEYS: dict[TaskName, type[DataConfig]] = {
+_KEYS: dict[Readers, type[DataConfig]] = {
     "detection": DetectionData,
     "segmentation": SegmentationData,
     "classification": ClassificationData,
 }
 _TRAINING = "task.train_data."
-_OF_THE_FILES = re.compile(r"image_dir|mask_path|split|\w+_column|\w+_field_key|is_multilabel")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,19 +59,13 @@ def choose(paths: Sequence[str], stated: str | None, given: Mapping[str, Any]) -
         given: The user's config keys. Those of `task.train_data` may say where things lie.
     """
     if stated:
-        check_name(stated)
-        return Reading(stated)
+        return Reading(kinds.get(stated).name)
     tasks = fitting(paths, given)
     likely = meant(tasks)
     name = only(likely if len(likely) == 1 else tasks, some(paths))
     others = " or ".join(f"--task={each}" for each in tasks if each != name)
     logger.info("The labels are for %s%s.", name, others and f". They also serve {others}")
     return tasks[name]
-
-
-def starter(task: str) -> str:
-    """The small experiment for a task."""
-    return f"mobile_{task}" if TASKS[task][1] == "boxes" else task
 
 
 def as_key(paths: Sequence[str]) -> str | list[str]:
@@ -101,11 +96,6 @@ def meant(tasks: Mapping[str, Reading]) -> list[str]:
     return [task for task in tasks if task not in implied]
 
 
-def check_name(task: str) -> None:
-    if task not in TASKS:
-        raise UserError(f"--task is {task}. {suggest(task, TASKS)}")
-
-
 def only(tasks: Collection[str], path: object) -> str:
     """The one of `tasks`. A guess among several could silently be of the wrong labels."""
     if len(tasks) > 1:
@@ -115,17 +105,17 @@ def only(tasks: Collection[str], path: object) -> str:
 
 
 def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
-    own = {key.removeprefix(_TRAINING): v for key, v in given.items() if key.startswith(_TRAINING)}
-    keys = {key: value for key, value in own.items() if _OF_THE_FILES.fullmatch(key)}
+    layout = roles.having(Role.LAYOUT, given).items()
+    keys = {key.removeprefix(_TRAINING): v for key, v in layout if key.startswith(_TRAINING)}
     found: dict[str, Reading] = {}
     faults: dict[str, UserError] = {}
     tree = Tree()
-    for task, (readers, wants) in TASKS.items():
-        params = _KEYS[readers](input_path=path)
+    for kind in kinds.BUILT_IN:
+        task, params = kind.name, _KEYS[kind.readers](input_path=path)
         if not keys.keys() <= params.schema().keys() or not _is_worth_reading(task, found):
             continue
         several, are_bare = bool(keys.get("is_multilabel")), _has_only_boxes(found)
-        request = Request(readers, params.override(keys), several, wants, tree, are_bare)
+        request = Request(kind.readers, params.override(keys), several, kind.wants, tree, are_bare)
         try:
             reading = _read(task, request, given.get("task.class_names"))
             if reading.subsets and _has_labels(reading.records):
@@ -155,7 +145,7 @@ def _is_worth_reading(task: str, found: Mapping[str, Reading]) -> bool:
         return not any(reading.subsets[0].origin for reading in found.values())
     # Mask files do not say whether their values are classes or objects, and classes are usual.
     may_have_more = "segmentation" in found or not _has_only_boxes(found)
-    return TASKS[task][1] == "boxes" or ("detection" in found and may_have_more)
+    return kinds.get(task).wants == "boxes" or ("detection" in found and may_have_more)
 
 
 def _has_only_boxes(found: Mapping[str, Reading]) -> bool:

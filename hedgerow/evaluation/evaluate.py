@@ -2,13 +2,13 @@
 
 import json
 import logging
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from hedgerow.configs import overrides as keys
-from hedgerow.configs import yaml_text
+from hedgerow.configs import roles, yaml_text
+from hedgerow.configs.base import Role
 from hedgerow.core.task import Task
 from hedgerow.data import which_task
 from hedgerow.data.members import SPLITS
@@ -21,10 +21,6 @@ from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks import resolving
 
 logger = logging.getLogger(__name__)
-
-_OF_THE_OLD_PLACE = re.compile(
-    r"task\.(\w+_data\.(input_path|image_dir|mask_path|tfds_\w+)|annotation_file)"
-)
 
 
 def evaluate(
@@ -70,7 +66,7 @@ def _keys_for(data: Sequence[str], model: Path) -> dict[str, Any]:
         return {"task.validation_data.input_path": which_task.as_key(data)}
     params = RunDirectory.finished(model).params
     stored = keys.unnest(yaml_text.read(params).value) if params.exists() else {}
-    emptied = dict.fromkeys(filter(_OF_THE_OLD_PLACE.fullmatch, stored), "")
+    emptied = dict.fromkeys(roles.having(Role.PLACE, stored), "")
     usual = {f"task.{split}_data.split": split for split in SPLITS}
     return emptied | usual | {"task.train_data.input_path": which_task.as_key(data)}
 

@@ -4,16 +4,14 @@ An export's network is in its file. Scoring it takes only the keys that read and
 """
 
 import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from hedgerow import loader, versions
-from hedgerow.configs import exp_factory, overrides, stored_paths, yaml_text
+from hedgerow.configs import exp_factory, kinds, overrides, roles, stored_paths, yaml_text
+from hedgerow.configs.base import Role
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.values import make_paths_absolute
-
-_OF_THE_NETWORK = re.compile(r"task\.(model\.(backbone|decoder)|techniques|init_checkpoint)")
 
 
 def config_for(params: Path, task: str, params_overrides: Sequence[str]) -> ExperimentConfig:
@@ -23,11 +21,13 @@ def config_for(params: Path, task: str, params_overrides: Sequence[str]) -> Expe
     stored = overrides.unnest({"task": values.get("task"), "runtime": values.get("runtime")})
     known = {
         name: stored.keys() & overrides.unnest(exp_factory.get_exp_config(name).as_dict()).keys()
-        for name in (task, f"mobile_{task}")
+        for name in (task, kinds.get(task).starter)
         if name in exp_factory.experiments()
     }
     name = max(known, key=lambda name: len(known[name]))
-    kept = {k: v for k, v in stored.items() if k in known[name] and not _OF_THE_NETWORK.match(k)}
+    kept = roles.without(
+        Role.BACKBONE | Role.NETWORK, {k: stored[k] for k in stored if k in known[name]}
+    )
     config = loader.load(name, params_overrides=[json.dumps(kept), *params_overrides])
     make_paths_absolute(config)
     return config

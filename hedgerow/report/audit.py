@@ -9,7 +9,7 @@ from typing import Any
 
 from hedgerow import processor
 from hedgerow.auditing import checks, reading
-from hedgerow.data import which_task
+from hedgerow.configs import kinds
 from hedgerow.errors import UserError
 from hedgerow.inference import loading
 from hedgerow.inference.model import Model
@@ -52,7 +52,7 @@ def audit(
 
 def _stated_task(task: str | None, model: Model | None) -> str | None:
     if task:
-        which_task.check_name(task)
+        kinds.get(task)
     if model and task and task != model.task:
         raise UserError(f"--task is {task}, and the model is for {model.task}. Remove --task.")
     return model.task if model else task

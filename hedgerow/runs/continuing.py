@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from hedgerow.configs import overrides
+from hedgerow.configs import overrides, roles
+from hedgerow.configs.base import Role
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError, some
 from hedgerow.inference import exports
@@ -30,8 +31,6 @@ _HARMLESS = (
     "task.test_data.",
     "task.split_from",
 )
-# Data may move, where a stored split has shown that it is the same.
-_PLACES = re.compile(r"task\.(train|validation)_data\.(input_path|image_dir|mask_path)")
 
 
 def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) -> None:
@@ -70,11 +69,11 @@ def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) 
     for key in old | new:
         shared = re.sub(r"^stages\.\d+\.", "", key)
         differs = _movable(run, old.get(key)) != _movable(run, new.get(key))
-        if (
-            differs
-            and not (run.split.exists() and _PLACES.match(shared))
-            and (key in passed or not shared.startswith(harmless))
-        ):
+        if not differs or (key not in passed and shared.startswith(harmless)):
+            continue
+        # Data may move, where a stored split has shown that it is the same.
+        is_in_the_split = roles.of(shared) & Role.PLACE and "unlabelled_data" not in key
+        if not (is_in_the_split and run.split.exists()):
             changed.setdefault(shared, key)
     if changes := [
         f"{key} was {old.get(key)!r:.60} and is now {new.get(key)!r:.60}"

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from hedgerow.configs.kinds import Readers
 from hedgerow.data.readers import dividing, samples, user_files
-from hedgerow.data.readers.request import Request, TaskName
+from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.samples import Sample
 from hedgerow.data.records import Origin, Parts, Subset
 from hedgerow.errors import UserError, suggest
@@ -33,10 +34,10 @@ class Reader:
     """Whether it makes masks from the outlines of objects."""
 
 
-_READERS: dict[str, list[Reader]] = {task: [] for task in typing.get_args(TaskName)}
+_READERS: dict[str, list[Reader]] = {task: [] for task in typing.get_args(Readers)}
 
 
-def register_reader(task: TaskName) -> Callable[[F], F]:
+def register_reader(task: Readers) -> Callable[[F], F]:
     """A decorator that adds a data format. The latest reader is tried first.
 
     The function gets the config's `input_path` as a `pathlib.Path`. It returns or yields a `Sample`
@@ -67,7 +68,7 @@ def register_reader(task: TaskName) -> Callable[[F], F]:
     return register
 
 
-def add_built_in(task: TaskName, *readers: Reader) -> None:
+def add_built_in(task: Readers, *readers: Reader) -> None:
     _READERS[task].extend(readers)
 
 

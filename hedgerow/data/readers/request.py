@@ -3,20 +3,18 @@
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
+from hedgerow.configs.kinds import Readers, Wanted
 from hedgerow.data.readers import layout, user_files
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.records import WHOLE
 from hedgerow.errors import some
 
-TaskName = Literal["classification", "segmentation", "detection"]
-Wanted = Literal["boxes", "masks", "keypoints"]
-
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    task: TaskName
+    task: Readers
     params: Any
     """The task's `DataConfig`."""
     is_multilabel: bool = False

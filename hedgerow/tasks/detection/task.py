@@ -18,7 +18,6 @@ from hedgerow.core.loss import Loss
 from hedgerow.core.scorer import Scorer
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.task_factory import register_task_cls
-from hedgerow.data import sources
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.feed import augment
@@ -70,7 +69,7 @@ class DetectionTask(DenseTask):
     @property
     def wants(self) -> str:
         """What the data must have for each object: `boxes`, `masks` or `keypoints`."""
-        return sources.TASKS[self.config.task_name][1]
+        return self.config.task_kind.wants
 
     @property
     def codec(self) -> DetectionCodec:

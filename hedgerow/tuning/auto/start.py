@@ -2,25 +2,15 @@
 
 import dataclasses
 import json
-import re
 from pathlib import Path
 from typing import Any
 
-from hedgerow.configs import overrides
+from hedgerow.configs import overrides, roles
 from hedgerow.configs.auto import AutoOptions
+from hedgerow.configs.base import Role
 from hedgerow.errors import UserError
 from hedgerow.io import storage
 from hedgerow.runs.directory import RunDirectory
-
-# These follow the classes and the objects, which the new data decides.
-_OF_THE_OLD_DATA = re.compile(
-    r"task\.(class_names|split_from|\w+_data\.(input_path|image_dir|mask_path)|annotation_file"
-    r"|model\.(num_classes|widths\..*|detection_generator\.(max_num_detections|pre_nms_top_k)))"
-)
-# Beside the network, these say what its labels meant and which images belong together.
-_KEPT = re.compile(
-    r"task\.(model\..*|group_by|losses\.ignore_\w+|keypoint_\w+|train_data\.is_multilabel)"
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +36,9 @@ class Start:
         if options.task not in (None, task):
             raise UserError(f"--task is {options.task}, and {path} is for {task}. Remove --task.")
         own = overrides.unnest(config.as_dict())
-        keys = _stated_in(path) | {key: own[key] for key in own if _KEPT.fullmatch(key)}
-        keys = {key: value for key, value in keys.items() if not _OF_THE_OLD_DATA.fullmatch(key)}
+        network = {key: value for key, value in own.items() if key.startswith("task.model.")}
+        meaning = roles.having(Role.MEANING, own)
+        keys = roles.without(Role.PLACE | Role.DERIVED, _stated_in(path) | network | meaning)
         return cls(task, config.experiment, keys | {"task.init_checkpoint": str(run.path)})
 
 

@@ -4,13 +4,13 @@ import dataclasses
 import json
 import logging
 import math
-import re
 import zlib
 from pathlib import Path
 
 from hedgerow import loader
-from hedgerow.configs import overrides
+from hedgerow.configs import kinds, overrides, roles
 from hedgerow.configs.auto import AutoOptions
+from hedgerow.configs.base import Role
 from hedgerow.configs.compression import Distillation
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.task import TaskConfig
@@ -28,8 +28,6 @@ logger = logging.getLogger(__name__)
 
 SMALLER = "hf://timm/mobilenetv3_small_100.lamb_in1k"
 LARGER = "hf://timm/efficientnet_lite0.ra_in1k"
-_WITH_DETAILS = ("instance_segmentation", "keypoints")
-_CHOOSES_THE_BACKBONE = re.compile(r"task\.(init_checkpoint|model\.(backbone|from_file))(\..*)?")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +65,7 @@ class Starter:
         self.stated = overrides.keys_in(stated)
         stated_task = start.task if start else options.task
         self.task_name = which_task.choose(options.data, stated_task, self.stated).task
-        name = start.experiment if start else which_task.starter(self.task_name)
+        name = start.experiment if start else kinds.get(self.task_name).starter
         data = json.dumps({"task.train_data.input_path": which_task.as_key(options.data)})
         given = loader.load(name, params_overrides=[data, *stated])
         make_paths_absolute(given)
@@ -107,7 +105,7 @@ class Starter:
 
     @property
     def has_free_backbone(self) -> bool:
-        return not any(map(_CHOOSES_THE_BACKBONE.fullmatch, self.stated))
+        return not roles.having(Role.BACKBONE, self.stated)
 
     def former_digest(self) -> int:
         """What a journal of version 1 knows its data by: the files' names and their labels."""
@@ -170,7 +168,7 @@ class Starter:
             config.split_from = str(runs[0])
 
     def _count_unlabelled(self, path: str) -> int:
-        if self.task_name in _WITH_DETAILS:
+        if self.config.task.task_kind.teacher is None:
             raise UserError(f"{self.task_name} cannot learn from --unlabelled. Remove it.")
         task, most_lost = self.task, self.config.task.max_unreadable_fraction
         found = unlabelled.read(path, task.data.every(), task.resizing.pixel_range, most_lost)
