@@ -32,7 +32,7 @@ test-all: install .venv-targets/installed
 test-postgres: install
 	tests/tuning/search/with_postgres.sh $(BIN)/pytest -m slow -k postgres tests/tuning/search
 
-# DATA is a folder that holds the flowers, CamVid and BCCD. docs/results.md has the method.
+# DATA is a folder that holds the flowers, CamVid and BCCD. benchmarks/README.md has the method.
 bench: install .venv-peers/installed
 	$(BIN)/python -m benchmarks.peers --data=$(DATA) --torch=.venv-peers/bin/python
 
@@ -47,6 +47,6 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Rewrites tests/golden and docs/keys.md after a key has been changed on purpose.
+# Rewrites tests/golden and docs/reference/keys.md after a key has been changed on purpose.
 golden: install
 	UPDATE_GOLDEN=1 $(BIN)/pytest -k golden

@@ -1,4 +1,4 @@
-"""From a folder of images to a small, fast vision model. `docs/api.md` lists the public names."""
+"""From a folder of images to a small, fast vision model. See `docs/reference/api.md`."""
 
 import importlib
 import os

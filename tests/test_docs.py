@@ -20,7 +20,9 @@ def _blocks(page, language):
 
 
 def test_the_api_page_lists_exactly_the_public_names():
-    rows = re.findall(r"^\| `(hedgerow\S*)` \| (.*) \|$", (ROOT / "docs/api.md").read_text(), re.M)
+    rows = re.findall(
+        r"^\| `(hedgerow\S*)` \| (.*) \|$", (ROOT / "docs/reference/api.md").read_text(), re.M
+    )
     assert len(rows) == 5
     for name, listed in rows:
         module = importlib.import_module(name)
@@ -29,7 +31,9 @@ def test_the_api_page_lists_exactly_the_public_names():
 
 
 def _public_things():
-    modules = re.findall(r"^\| `(hedgerow\S*)` \|", (ROOT / "docs/api.md").read_text(), re.M)
+    modules = re.findall(
+        r"^\| `(hedgerow\S*)` \|", (ROOT / "docs/reference/api.md").read_text(), re.M
+    )
     for module in map(importlib.import_module, modules):
         yield from ((name, getattr(module, name)) for name in module.__all__)
 
@@ -89,13 +93,13 @@ def test_the_architecture_page_names_files_that_exist():
 
 
 def test_the_key_reference_is_golden(golden):
-    golden("../../docs/keys.md", key_reference.page())
+    golden("../../docs/reference/keys.md", key_reference.page())
 
 
 def test_the_api_pages_code_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": __name__}
-    exec("".join(_blocks("api.md", "python")), names)
+    exec("".join(_blocks("reference/api.md", "python")), names)
     assert names["results"]["step"] == 20
     assert names["loss"] > 0
     own = exp_factory.get_exp_config("calm_digits").replace(trainer={"train_steps": 2})

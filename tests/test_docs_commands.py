@@ -72,7 +72,7 @@ def test_the_tutorial_leads_from_photos_to_a_web_page(cli, photos, monkeypatch, 
     "command",
     [
         pytest.param(words, marks=[pytest.mark.slow] * (words[0] in LONG), id=words[0])
-        for words in _commands(*sorted(set(ROOT.glob("docs/*.md")) - {TUTORIAL}))
+        for words in _commands(*sorted(set(ROOT.glob("docs/**/*.md")) - {TUTORIAL}))
     ],
 )
 def test_a_pages_command_runs(command, cli, trained, toy_data, tmp_path, monkeypatch):

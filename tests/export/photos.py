@@ -56,8 +56,8 @@ def write(shared, task, folder):
 
 
 def snippet(word):
-    """The Python of docs/deployment.md that has `word` in it."""
-    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    """The Python of docs/reference/deployment.md that has `word` in it."""
+    page = (Path(__file__).parents[2] / "docs/reference/deployment.md").read_text()
     (found,) = (code for code in re.findall(r"```python\n(.*?)```", page, re.S) if word in code)
     return found
 

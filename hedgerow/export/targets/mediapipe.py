@@ -23,7 +23,7 @@ _TASKS = ("classification", "segmentation", "detection")
 
 _STRETCHING = (
     "MediaPipe stretches whatever it is given to the input. For the accuracy above, first resize "
-    "photos of another shape by the rule in report.json, as docs/deployment.md shows."
+    "photos of another shape by the rule in report.json, as docs/reference/deployment.md shows."
 )
 
 
