@@ -1,4 +1,4 @@
-"""Decides which channels, blocks and pixels a model gives up, by what each saves for its harm."""
+"""Chooses the channels, blocks and input size that save the most cost for the least error."""
 
 import dataclasses
 import math
@@ -11,20 +11,20 @@ from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.graph import blocks, flat
 from hedgerow.graph.flat import Node
 
-PROBED_SHARE = 0.5
+TRIAL_SHARE = 0.5
 # A kernel makes this many channels at once, so 40 take it as long as 48.
 TILE = 16
 # Of two cuts that save as much time, the one that also shrinks the file is better.
 _SIZE_BONUS = 0.2
-_LEAST_HARM = 1e-9
+_LEAST_ERROR = 1e-9
 
 
 @dataclasses.dataclass(frozen=True)
-class Harms:
-    """How far the outputs move, before any training."""
+class Sensitivities:
+    """How far a model's outputs move under each kind of cut, before any retraining."""
 
     by_group: Sequence[float]
-    """When `PROBED_SHARE` of one of the plan's groups of channels goes."""
+    """When `TRIAL_SHARE` of one of the plan's groups of channels goes."""
     by_size: Mapping[tuple[int, int], float]
     """At each input size, from the model's own downwards."""
     by_block: Mapping[str, float]
@@ -47,13 +47,16 @@ class _State(NamedTuple):
 
 
 def allocate(
-    plan: ChannelPlan, harms: Harms, times: Mapping[Node, float] | None, cost_reduction: float
+    plan: ChannelPlan,
+    sensitivities: Sensitivities,
+    times: Mapping[Node, float] | None,
+    cost_reduction: float,
 ) -> Cut:
     """Cuts until the model costs `cost_reduction` times less, or nothing more can go.
 
     With each kernel's `times` the cost is latency, and without them size.
     """
-    sizes = list(harms.by_size)
+    sizes = list(sensitivities.by_size)
     weights = {
         node: float(flat.kernel(node.layer).shape.num_elements())
         for node, *_ in plan.graph.calls().values()
@@ -79,17 +82,17 @@ def allocate(
         size, area = share(weights), math.prod(sizes[state.size]) / math.prod(sizes[0])
         return (share(times, TILE) * area if times else size), size
 
-    def harm(state: _State) -> float:
+    def error(state: _State) -> float:
         odds = (n / (len(group) - n) for group, n in zip(plan.groups, state.losses, strict=True))
         removed = gone(state)
         # It grows ever faster as a layer runs out of channels.
         cuts = (
-            probed * each**2
-            for probed, each, nodes in zip(harms.by_group, odds, makers, strict=True)
+            measured * each**2
+            for measured, each, nodes in zip(sensitivities.by_group, odds, makers, strict=True)
             if not removed.issuperset(nodes)
         )
-        skips = (harms.by_block[name] for name in state.blocks)
-        return harms.by_size[sizes[state.size]] + sum(cuts) + sum(skips)
+        skips = (sensitivities.by_block[name] for name in state.blocks)
+        return sensitivities.by_size[sizes[state.size]] + sum(cuts) + sum(skips)
 
     def moves(state: _State) -> list[_State]:
         may_shrink = times and state.size + 1 < len(sizes)
@@ -102,18 +105,18 @@ def allocate(
                 losses = list(state.losses)
                 losses[place] += more
                 found.append(state._replace(losses=tuple(losses)))
-        left = (name for name in harms.by_block if name not in state.blocks)
+        left = (name for name in sensitivities.by_block if name not in state.blocks)
         return found + [state._replace(blocks=(*state.blocks, name)) for name in left]
 
     def worth(move: _State) -> float:
         saved, shrunk = np.log(now) - np.log(shares(move))
-        # What a move saves beyond the aim does not make up for more harm.
+        # What a move saves beyond the aim does not make up for more error.
         saved = min(saved, math.log(now[0] * cost_reduction))
-        return (saved + _SIZE_BONUS * shrunk) / max(harm(move) - so_far, _LEAST_HARM)
+        return (saved + _SIZE_BONUS * shrunk) / max(error(move) - so_far, _LEAST_ERROR)
 
     state = _State(0, (0,) * len(plan.groups), ())
     while (now := shares(state))[0] > 1 / cost_reduction and (options := moves(state)):
-        so_far = harm(state)
+        so_far = error(state)
         state = max(options, key=worth)
     ratios, removed = {}, gone(state)
     for group, nodes, lost in zip(plan.groups, makers, state.losses, strict=True):

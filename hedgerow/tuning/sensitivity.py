@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hedgerow import loader
-from hedgerow.compression import probes
+from hedgerow.compression import ablation
 from hedgerow.configs import yaml_text
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError
@@ -53,14 +53,16 @@ def sensitivity(
     feed = task.evaluation_feed(params)
     prefix = run.find_checkpoint(checkpoint)[1]
     model = rounding.strip(opening.load_model(task, prefix))[0]
-    trials = probes.Probes(model, task.evaluation_feed(config.task.train_data).batch(0)["image"])
+    trials = ablation.Ablations(
+        model, task.evaluation_feed(config.task.train_data).batch(0)["image"]
+    )
     predictor = predictors.of_model(task, trials.model)
     batches = np.unique(
         np.linspace(0, feed.steps - 1, max(1, _MOST_EXAMPLES // feed.batch_size)).astype(int)
     )
 
-    def score(changes: probes.Changes) -> float:
-        with probes.applied(changes):
+    def score(changes: ablation.Changes) -> float:
+        with ablation.applied(changes):
             return predictor.score(params, batches.tolist())[task.main_metric]
 
     baseline, rows = score([]), []

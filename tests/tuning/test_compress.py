@@ -346,7 +346,7 @@ def test_a_cut_for_time_counts_channels_in_whole_tiles(reduction):
         tensor = tf_keras.layers.Conv2D(width, 1, name=name)(tensor)
     graph = flat.Graph(tf_keras.Model(image, tensor))
     plan = ChannelPlan(graph, graph.calls(), 16)
-    harms = allocation.Harms([1.0] * 3, {(4, 4): 0.0}, {})
+    harms = allocation.Sensitivities([1.0] * 3, {(4, 4): 0.0}, {})
     ratios = allocation.allocate(plan, harms, plan.macs, reduction).ratios
     left = [round(width * (1 - ratios.get(name, 0))) for name, width in whole.items()]
     assert reduction <= cost(whole.values()) / cost(left) < 1.5 * reduction
@@ -364,7 +364,7 @@ def test_the_block_that_matters_least_goes_with_its_channels():
     *_, last = found
     plan = ChannelPlan(graph, graph.calls(), 16)
     by_block = dict.fromkeys(found, 100.0) | {last: 0.001}
-    harms = allocation.Harms([1.0] * len(plan.groups), {(32, 32): 0.0}, by_block)
+    harms = allocation.Sensitivities([1.0] * len(plan.groups), {(32, 32): 0.0}, by_block)
     cut = allocation.allocate(plan, harms, None, 2.5)
     assert cut.blocks == [last]
     config.task.model.removed_blocks = cut.blocks

@@ -10,8 +10,8 @@ import numpy as np
 import tensorflow as tf
 import tf_keras
 
-from hedgerow.compression import allocation, probes
-from hedgerow.compression.allocation import Cut, Harms
+from hedgerow.compression import ablation, allocation
+from hedgerow.compression.allocation import Cut, Sensitivities
 from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.compression.reconstruction import Reconstruction
 from hedgerow.configs.experiment import ExperimentConfig
@@ -45,7 +45,7 @@ class Survey:
         graph = flat.Graph(self._model)
         self._plan = ChannelPlan(graph, graph.calls(), allocation.TILE)
         self._times = self._layer_times(timed) if timed else None
-        self._harms = Harms(
+        self._harms = Sensitivities(
             self._group_harms(), self._size_harms(timed is not None), self._block_harms()
         )
 
@@ -71,8 +71,8 @@ class Survey:
         scores = repair.scores(np.ones(len(self._plan.coupled.fixed), bool))
         for group in self._plan.groups:
             alive = np.ones(len(scores), bool)
-            alive[group[np.argsort(scores[group])[: int(allocation.PROBED_SHARE * len(group))]]] = 0
-            with probes.applied(repair.refitted(alive)):
+            alive[group[np.argsort(scores[group])[: int(allocation.TRIAL_SHARE * len(group))]]] = 0
+            with ablation.applied(repair.refitted(alive)):
                 harms.append(_harm(divergence, run(self._pixels), self._outputs))
         return harms
 

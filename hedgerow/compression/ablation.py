@@ -17,8 +17,11 @@ from hedgerow.graph.rounding import FROZEN, Rounding
 Changes = Sequence[tuple[tf.Variable, np.ndarray | tf.Tensor | float]]
 
 
-class Probes:
-    """Every probe is a change of variables, so `model` is traced once for all of them."""
+class Ablations:
+    """Lists the changes of variables that would prune or quantize one layer of `model`.
+
+    Apply them with `applied`. Only variables change, so `model` is traced once for all of them.
+    """
 
     def __init__(self, model: tf_keras.Model, sample: np.ndarray, round_to: int = 1) -> None:
         graph = flat.Graph(model)
