@@ -32,17 +32,17 @@ def run(data: Data, model: Model | None, on_progress: OnProgress) -> Found:
     sets = groups.components(len(data.items), (pair[:2] for pair in pairs))
     originals = np.unique(sets, return_index=True)[1][sets]
     counted = _counted(data.items, on_progress)
-    if data.task == "classification":
+    if data.kind.readers == "classification":
         found = _of_labels(data, _features_of(data, counted), originals, model)
     elif model is None:
         logger.info("Give --model to have the labels checked too.")
         found = {}
-    elif data.task == "segmentation":
+    elif data.kind.readers == "segmentation":
         found = _of_masks(data, counted, model)
     else:
         found = _of_objects(counted, model)
     found["duplicate"] = [_duplicate(data.items, pair) for pair in pairs]
-    if data.task != "segmentation":
+    if data.kind.readers != "segmentation":
         found["lone_class"] = list(strangers.lone_classes(data.items, originals, data.names))
     found["unreadable"] = [
         Finding("unreadable", file, 1, {"reason": why}) for file, why in data.unreadable.items()

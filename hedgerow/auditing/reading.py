@@ -12,7 +12,7 @@ import numpy as np
 
 from hedgerow import loader, versions
 from hedgerow.auditing.findings import Item
-from hedgerow.configs import overrides, roles, yaml_text
+from hedgerow.configs import kinds, overrides, roles, yaml_text
 from hedgerow.configs.base import Role
 from hedgerow.data import classes, intensity, sources, thumbnails, which_task
 from hedgerow.data.dataset import DataSet
@@ -32,7 +32,7 @@ _MASK_KEYS = (
 
 @dataclasses.dataclass(frozen=True)
 class Data:
-    task: str
+    kind: kinds.TaskKind
     names: Sequence[str]
     """The classes that the records' ids stand for."""
     items: list[Item]
@@ -77,10 +77,11 @@ def read(
     """With a model, the classes are its own, and masks mean what they did in its training."""
     if "task.class_names" in _keys_in(params_overrides) and model:
         raise UserError("the classes are the model's own. Remove task.class_names.")
+    kind = kinds.get(task)
     keys: dict[str, Any] = {"task.train_data.input_path": which_task.as_key(paths)}
     keys["task.max_unreadable_fraction"] = 0.999
-    keys |= _mask_keys(model_path) if model_path and task == "segmentation" else {}
-    config = loader.load(task, params_overrides=[json.dumps(keys), *params_overrides]).task
+    keys |= _mask_keys(model_path) if model_path and kind.readers == "segmentation" else {}
+    config = loader.load(kind.starter, params_overrides=[json.dumps(keys), *params_overrides]).task
     config.class_names = list(model.names) if model else config.class_names
     data = DataSet(config)
     given = {split: own for split in SPLITS if (own := members_of(data.given.parts(split)))}
@@ -88,8 +89,8 @@ def read(
     data.given.warn_of_unused_files(())
     if model:
         _check_known(parts, model, model_path)
-    elif task == "segmentation":
-        return Data(task, [], *_decoded({s: joined(own) for s, own in given.items()}, paths))
+    elif kind.readers == "segmentation":
+        return Data(kind, [], *_decoded({s: joined(own) for s, own in given.items()}, paths))
     else:
         config.class_names = config.class_names or _names_in(parts)
     data.settle()
@@ -97,7 +98,7 @@ def read(
     labels, read_mask = data.labels, None
     if isinstance(labels, MaskLabels):
         read_mask = functools.partial(labels.class_ids, names=data.class_names)
-    return Data(task, data.class_names, *_decoded(found, paths), read_mask)
+    return Data(kind, data.class_names, *_decoded(found, paths), read_mask)
 
 
 def _keys_in(params_overrides: Sequence[str]) -> dict[str, Any]:

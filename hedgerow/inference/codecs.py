@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from hedgerow import versions
+from hedgerow.errors import UserError
 from hedgerow.inference import images, instance_masks
 from hedgerow.inference.raw_boxes import RawBoxes
 from hedgerow.inference.resizing import Resizing
@@ -21,17 +22,47 @@ Prediction = Mapping[str, np.ndarray]
 Description = dict[str, Any]
 """All that a program needs to know of a model, beside its file, as JSON holds it."""
 
+_CODECS: dict[str, type["Codec"]] = {}
+
 
 @dataclasses.dataclass(frozen=True)
 class Codec(abc.ABC):
-    """Plain data, so that a checkpoint, an export and a user's program can share it."""
+    """Turns an image into a model's input, and the model's outputs into a `Result`.
+
+    It is plain data, so that a checkpoint, an export and a user's program can share it. A subclass
+    that states `task` is registered under that name, by which `hedgerow.load` finds it. One with
+    fields of its own stores them in `extra_keys` and reads them in `extra_fields`.
+
+    Args:
+        resizing: How an image is put on the model's input.
+        names: The classes, in the order of their ids.
+
+    Example:
+        class CountCodec(Codec):
+            task = "count"
+
+            def decode(self, prediction, image):
+                return Count(image, self.names, float(prediction["count"]))
+    """
 
     task: ClassVar[str]
+    """The name of the kind of task."""
+    has_scores: ClassVar[bool] = True
+    """Whether the outputs hold real numbers, which an int8 file then decodes in float."""
 
     resizing: Resizing
     names: Sequence[str]
     thresholds: Thresholds | None = dataclasses.field(default=None, kw_only=True)
     """Those that were chosen on validation data."""
+
+    def __init_subclass__(cls) -> None:
+        if "task" not in vars(cls):
+            return
+        known = _CODECS.get(cls.task, cls)
+        # A notebook's cell that is run again defines the same class anew.
+        if (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):
+            raise UserError(f"the task {cls.task} already has a codec. Choose another name.")
+        _CODECS[cls.task] = cls
 
     @property
     def acting_thresholds(self) -> Thresholds | None:
@@ -42,9 +73,9 @@ class Codec(abc.ABC):
         """`[height, width, channels]` in uint8, from an image that `resizing` has loaded."""
         return images.pixels(self.resizing.apply(image))
 
-    @abc.abstractmethod
     def finish(self, outputs: Prediction) -> Prediction:
-        """The task's usual outputs, also from a file that stops short of them."""
+        """Computes the task's usual outputs, if the file stops short of them, as at logits."""
+        return outputs
 
     @abc.abstractmethod
     def decode(self, prediction: Prediction, image: Image.Image) -> Result:
@@ -66,7 +97,7 @@ class Codec(abc.ABC):
                 "input": {"layout": layout, "dtype": dtype, "channels": self.resizing.channels},
                 "resize": self.resizing.as_dict(),
                 "thresholds": self.thresholds and self.thresholds.as_dict(),
-                **self._own_keys(raw_outputs),
+                **self.extra_keys(raw_outputs),
             }
         )
 
@@ -74,16 +105,22 @@ class Codec(abc.ABC):
     def read(description: Description, place: object) -> "Codec":
         """The inverse of `describe`. A message would name `place`."""
         stored = versions.DESCRIPTION.upgrade(description, place)
-        cls = _CODECS[stored["task"]]
+        if (cls := _CODECS.get(stored["task"])) is None:
+            raise UserError(
+                f"{place} is of the task {stored['task']}, which has no codec here. Import the "
+                "module that defines it, or name that module with --import_module."
+            )
         resizing = Resizing.from_dict(stored["resize"], int(stored["input"]["channels"]))
         names = tuple(map(str, stored["labels"]))
-        return cls(resizing, names, **cls._own_fields(stored)).tuned(stored)
+        return cls(resizing, names, **cls.extra_fields(stored)).tuned(stored)
 
-    def _own_keys(self, raw_outputs: bool) -> Description:
+    def extra_keys(self, raw_outputs: bool) -> Description:
+        """Returns what a subclass adds to the description."""
         return {}
 
     @classmethod
-    def _own_fields(cls, stored: Description) -> dict[str, Any]:
+    def extra_fields(cls, stored: Description) -> dict[str, Any]:
+        """Returns a subclass's own constructor arguments, read from a description."""
         return {}
 
 
@@ -111,17 +148,18 @@ class ClassificationCodec(Codec):
             image, self.names, prediction["probabilities"], self.acting_thresholds
         )
 
-    def _own_keys(self, raw_outputs: bool) -> Description:
+    def extra_keys(self, raw_outputs: bool) -> Description:
         return {"is_multilabel": self.is_multilabel}
 
     @classmethod
-    def _own_fields(cls, stored: Description) -> dict[str, Any]:
+    def extra_fields(cls, stored: Description) -> dict[str, Any]:
         return {"is_multilabel": bool(stored["is_multilabel"])}
 
 
 @dataclasses.dataclass(frozen=True)
 class SegmentationCodec(Codec):
     task = "segmentation"
+    has_scores = False
 
     def finish(self, outputs: Prediction) -> Prediction:
         if "mask" in outputs:
@@ -186,11 +224,11 @@ class DetectionCodec(Codec):
         """The outputs beside the boxes, for the anchors that suppression has kept."""
         return {}
 
-    def _own_keys(self, raw_outputs: bool) -> Description:
+    def extra_keys(self, raw_outputs: bool) -> Description:
         return {"raw": self.raw.as_dict() if self.raw and raw_outputs else None}
 
     @classmethod
-    def _own_fields(cls, stored: Description) -> dict[str, Any]:
+    def extra_fields(cls, stored: Description) -> dict[str, Any]:
         return {"raw": RawBoxes.from_dict(stored["raw"]) if stored["raw"] else None}
 
 
@@ -249,28 +287,16 @@ class KeypointCodec(DetectionCodec):
         points = starts + (0.5 + offsets) * (ends - starts)
         return {"keypoints": np.dstack([points, _sigmoid(raw["point_logits"][cells])])}
 
-    def _own_keys(self, raw_outputs: bool) -> Description:
+    def extra_keys(self, raw_outputs: bool) -> Description:
         own = {"keypoint_names": [*self.keypoint_names], "skeleton": [*map(list, self.skeleton)]}
-        return super()._own_keys(raw_outputs) | own
+        return super().extra_keys(raw_outputs) | own
 
     @classmethod
-    def _own_fields(cls, stored: Description) -> dict[str, Any]:
-        return super()._own_fields(stored) | {
+    def extra_fields(cls, stored: Description) -> dict[str, Any]:
+        return super().extra_fields(stored) | {
             "keypoint_names": tuple(map(str, stored["keypoint_names"])),
             "skeleton": tuple((int(first), int(second)) for first, second in stored["skeleton"]),
         }
-
-
-_CODECS: dict[str, type[Codec]] = {
-    cls.task: cls
-    for cls in (
-        ClassificationCodec,
-        SegmentationCodec,
-        DetectionCodec,
-        InstanceCodec,
-        KeypointCodec,
-    )
-}
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

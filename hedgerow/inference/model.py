@@ -42,7 +42,7 @@ class Model:
 
     @property
     def task(self) -> str:
-        """`classification`, `segmentation`, `detection`, `instance_segmentation` or `keypoints`."""
+        """The name of the kind of task, such as `classification` or `detection`."""
         return self.codec.task
 
     @property
@@ -110,7 +110,7 @@ class Model:
         if self.min_score is None:
             raise UserError(
                 "min_score is for detectors and for classifiers with several labels, and this "
-                "model always gives its likeliest class. Remove it."
+                f"{self.task} model has no thresholds. Remove it."
             )
         for name in min_score if isinstance(min_score, Mapping) else ():
             if name not in self.codec.names:

@@ -1,5 +1,6 @@
 """What a model found in one image, in the pixels of the upright original."""
 
+import abc
 import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -16,14 +17,32 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Result:
+class Result(abc.ABC):
+    """What a model found in one image. Each kind of task has a subclass.
+
+    Args:
+        image: The upright image.
+        names: All the model's classes, in the order of their ids.
+
+    Example:
+        result = hedgerow.load("export").predict("photo.jpg")
+        result.draw().save("seen.jpg")
+    """
+
     image: Image.Image = dataclasses.field(repr=False)
     names: Sequence[str] = dataclasses.field(repr=False)
-    """Of all the model's classes."""
+
+    @abc.abstractmethod
+    def as_dict(self) -> dict[str, Any]:
+        """Returns the result as JSON holds it: its line of `predictions.jsonl`, without `file`."""
+
+    @abc.abstractmethod
+    def draw(self) -> Image.Image:
+        """Returns a copy of the image with the result drawn on it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Classification(_Result):
+class Classification(Result):
     """One class, or with `thresholds` any number."""
 
     scores: np.ndarray
@@ -50,7 +69,6 @@ class Classification(_Result):
         return dict(zip(self.names, self.scores.tolist(), strict=True))
 
     def as_dict(self) -> dict[str, Any]:
-        """The image's line of `predictions.jsonl`, without `file`."""
         found = [_scored(self.names[n], float(self.scores[n])) for n in self._present()]
         return {"labels": found} if self.thresholds else found[0]
 
@@ -70,7 +88,7 @@ class Classification(_Result):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Segmentation(_Result):
+class Segmentation(Result):
     """A class id for each pixel."""
 
     mask: np.ndarray
@@ -91,7 +109,7 @@ class Segmentation(_Result):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Detections(_Result):
+class Detections(Result):
     """Objects, the best first. Each array has a row for each."""
 
     boxes: np.ndarray
@@ -125,7 +143,6 @@ class Detections(_Result):
         return dataclasses.replace(self, **rows)
 
     def as_dict(self) -> dict[str, Any]:
-        """The image's line of `predictions.jsonl`, without `file`."""
         rows = zip(self.labels, self.scores.tolist(), self.boxes.round(2).tolist(), strict=True)
         found = [_scored(label, score) | {"box": box} for label, score, box in rows]
         for row, each in enumerate(found):
@@ -169,9 +186,6 @@ class Detections(_Result):
             class_id=self.classes.astype(int),
             data=data,
         )
-
-
-Result = Classification | Segmentation | Detections
 
 
 def _scored(label: str, score: float) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from hedgerow.errors import UserError
 from hedgerow.inference import raw_boxes
-from hedgerow.inference.codecs import ClassificationCodec, Codec, SegmentationCodec
+from hedgerow.inference.codecs import Codec, DetectionCodec, SegmentationCodec
 from hedgerow.inference.results import Detections, Result, Segmentation
 
 MOST_TILES = 10_000
@@ -26,8 +26,10 @@ Span = tuple[int, int]
 
 
 def check(codec: Codec, tile_size: int) -> None:
-    if isinstance(codec, ClassificationCodec):
-        raise UserError("tile_size is for detection and segmentation. Remove it.")
+    if not isinstance(codec, DetectionCodec | SegmentationCodec):
+        raise UserError(
+            f"tile_size is for detection and segmentation, not {codec.task}. Remove it."
+        )
     if not isinstance(tile_size, numbers.Integral) or tile_size < _LEAST_SIDE:
         raise UserError(
             f"tile_size is {tile_size!r}. Give a whole number of pixels from {_LEAST_SIDE}, such "

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 KEY = "category_ids"
 """In `results.json` and `report.json`: the data's own id of each class."""
+_TASKS = ("detection", "instance_segmentation", "keypoints", "segmentation")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,8 +33,10 @@ def choose(
     model: Model, path: Path, names: Mapping[Path, Path], annotations: Path | None
 ) -> CocoIds:
     """`names` has each image's file and its name. The model is the one at `path`."""
-    if model.task == "classification":
-        raise UserError(f"{path} is a classifier, and COCO JSON is for objects. Remove --format.")
+    if model.task not in _TASKS:
+        raise UserError(
+            f"{path} is a {model.task} model, and COCO JSON is for {some(_TASKS)}. Remove --format."
+        )
     classes = model.names
     if model.task == "segmentation":
         classes = [name for name in classes if name.strip("_").casefold() != "background"]

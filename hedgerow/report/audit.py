@@ -53,6 +53,10 @@ def audit(
 def _stated_task(task: str | None, model: Model | None) -> str | None:
     if task:
         kinds.get(task)
+    if model and model.task not in (kind.name for kind in kinds.BUILT_IN):
+        raise UserError(
+            f"`audit` cannot compare labels with what a {model.task} model gives. Remove --model."
+        )
     if model and task and task != model.task:
         raise UserError(f"--task is {task}, and the model is for {model.task}. Remove --task.")
     return model.task if model else task

@@ -25,8 +25,7 @@ from hedgerow.evaluation.predictors import Predictor
 from hedgerow.export import directory, formats, onnx_weights
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import INPUT, Serving
-from hedgerow.export.targets import probing
-from hedgerow.export.targets.builtin import TARGETS
+from hedgerow.export.targets import builtin, probing
 from hedgerow.export.targets.target import Check, Target
 from hedgerow.graph import cost, folding, quantizers, rounding
 from hedgerow.inference.codecs import Description, DetectionCodec
@@ -75,7 +74,7 @@ def export(
         )
     privacy = ledger.report(prefix)
     images = ExportImages(task, options, is_private=bool(privacy))
-    target = TARGETS[options.target](task.codec)
+    target = builtin.create(options.target, task.codec)
     job = _Export(task, opening.load_model(task, prefix), options, images, target)
     with directory.replacing(output) as draft:
         params = loader.dump(config.replace(task={"split_from": None}), folder=output.resolve())
@@ -134,7 +133,7 @@ def write_int8_for_timing(
         task.decode,
         (file_format.default_batch, *pixels.shape),
         "int8",
-        decodes_in_float=_decodes_in_float(task),
+        decodes_in_float=task.codec.has_scores,
     )
     file_format.write(serving, folder / file_format.file)
     return folder / file_format.file
@@ -270,7 +269,7 @@ class _Export:
             precision=precision,
             sparsity=cost.totals(cost.by_layer(self.model))["sparsity"],
             float_kernels=int8.float_kernels if int8 else {},
-            decodes_in_float=_decodes_in_float(self.task),
+            decodes_in_float=self.task.codec.has_scores,
             description=description,
         )
 
@@ -290,11 +289,6 @@ class _Export:
 
 def _weight_limit(format_name: str) -> int:
     return onnx_weights.SAFE_LIMIT if format_name == "onnx" else quantizers.WEIGHT_LIMIT
-
-
-def _decodes_in_float(task: ImageTask) -> bool:
-    """A mask has no scores to keep fine."""
-    return task.codec.task != "segmentation"
 
 
 def _quantization(runtime: Runtime, name: str) -> Report:

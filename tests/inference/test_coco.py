@@ -140,4 +140,4 @@ def test_corrected_labels_are_never_replaced(exact, photos, predict, tmp_path):
 
 def test_a_classifier_is_refused(released, photos, predict):
     done = predict(released / "classification_litert", photos, "--format=coco")
-    assert (done.status, "is a classifier" in done.err) == (2, True)
+    assert (done.status, "is a classification model" in done.err) == (2, True)

@@ -16,7 +16,7 @@ installed), a `summary` in words, and figures of its own."""
 
 
 class Target:
-    """An export with no target, which changes nothing."""
+    """The hooks by which `--target` changes an export. This base class changes nothing."""
 
     layout = "NHWC"
     default_batch: int | None = None
