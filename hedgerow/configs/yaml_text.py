@@ -12,6 +12,7 @@ import yaml
 
 from hedgerow.configs.base import Key
 from hedgerow.errors import UserError
+from hedgerow.io import text
 
 MAX_BYTES = 2_000_000
 MAX_DEPTH = 32
@@ -72,32 +73,31 @@ class Document:
 
 def read(path: Path, *, as_text: bool = False) -> Document:
     """Parses the file at `path`."""
-    return parse(read_bytes(path), str(path), as_text=as_text)
+    return parse(read_text(path), str(path), as_text=as_text)
 
 
-def read_bytes(path: Path) -> bytes:
-    """No more than is needed to see that a file is over the limit."""
+def read_text(path: Path) -> str:
+    """Reads a config or recipe file, and refuses one that is over the limit."""
     try:
         with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
+            content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Give the path of a config file.") from None
+    if len(content) > MAX_BYTES:
+        raise UserError(f"{path} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
+    return text.decode(content, path)
 
 
-def parse(
-    content: str | bytes, source: str, *, as_text: bool = False, tagged: bool = False
-) -> Document:
+def parse(content: str, source: str, *, as_text: bool = False, tagged: bool = False) -> Document:
     """Parses `content`.
 
     With `as_text`, every scalar stays the text that was typed. With `tagged`, a block may have a
     tag such as `!Name`, which becomes its value under `TAG_KEY` and constructs nothing.
     """
-    if len(content) > MAX_BYTES:
-        raise UserError(f"{source} is over the limit of {MAX_BYTES:,} bytes. Is it the right file?")
     document = Document(source)
     try:
         loader = _Loader(content)
-        _check_spaces(loader.buffer, source)
+        _check_spaces(content, source)
         _check_size(content, source)
         roots = []
         while loader.check_node():
@@ -112,7 +112,7 @@ def parse(
         cure = "Indent with spaces." if "\\t" in str(error.problem) else "Mend the YAML there."
         raise UserError(f"{source}{line}: {error.problem}. {cure}") from None
     except yaml.YAMLError:
-        raise UserError(f"{source} is not UTF-8 text. Save it as UTF-8.") from None
+        raise UserError(f"{source} has a control character. Save it as plain UTF-8 text.") from None
     except RecursionError:
         raise _too_large(source) from None
     return document
@@ -177,16 +177,16 @@ class _Converter:
         return inherited | own
 
 
-def _check_spaces(text: str, source: str) -> None:
-    if found := _ODD_SPACE.search(text):
-        line = text.count("\n", 0, found.end()) + 1
+def _check_spaces(content: str, source: str) -> None:
+    if found := _ODD_SPACE.search(content):
+        line = content.count("\n", 0, found.end()) + 1
         raise UserError(
             f"{source}:{line}: there is a no-break space or the like (U+{ord(found[1]):04X}), "
             "which YAML does not take for a space. Type a plain space in its place."
         )
 
 
-def _check_size(content: str | bytes, source: str) -> None:
+def _check_size(content: str, source: str) -> None:
     """Counts with libyaml, which is many times faster than the parser that builds the values."""
     values = 0
     # For each open block, what its coming nodes add: a mapping's keys count for nothing.

@@ -84,7 +84,7 @@ def _rows(path: Path, heading: str) -> Iterator[tuple[str, str]]:
             if (column := content.column(wanted)) is not None:
                 values = (table.whole(cell).strip() for cell in content.cells(column))
                 yield from zip(content.cells(content.file_column()), values, strict=True)
-    elif suffix == ".json" and isinstance(coco := json.loads(user_files.read_bytes(path)), dict):
+    elif suffix == ".json" and isinstance(coco := json.loads(user_files.read_text(path)), dict):
         for image in coco.get("images", ()):
             if image.get(heading) is not None:
                 yield str(image["file_name"]), str(image[heading])

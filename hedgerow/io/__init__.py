@@ -1,1 +1,1 @@
-"""Local and remote paths, whole-file writes and locks. Nothing here loads TensorFlow."""
+"""Local and remote paths, whole-file writes, locks and text. Nothing here loads TensorFlow."""

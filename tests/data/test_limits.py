@@ -29,10 +29,9 @@ def test_yaml_at_the_limit_is_read(monkeypatch):
 @pytest.mark.parametrize(
     "line", ["  b:_1", "  b_: 1", "__b: 1", "  -_1", "  b: _1", " {a: 1, b:_1}"]
 )
-@pytest.mark.parametrize("encode", [str, str.encode])
-def test_a_no_break_space_in_yaml_is_named(line, encode):
+def test_a_no_break_space_in_yaml_is_named(line):
     with pytest.raises(UserError, match=r"a.yaml:2: there is a no-break space"):
-        yaml_text.parse(encode(f"a:\n{line}\n".replace("_", "\u00a0")), "a.yaml")
+        yaml_text.parse(f"a:\n{line}\n".replace("_", "\u00a0"), "a.yaml")
 
 
 def test_a_no_break_space_within_a_value_stays():

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import json
 import re
 
 import numpy as np
@@ -232,12 +231,7 @@ def test_undeclared_keypoints_are_never_taken_for_outlines_in_silence(
         ("detection", {"a.xml": voc(box=[0.1, 0.1, 0.9, 0.9])}, "look like shares"),
         ("detection", {"a.csv": "a.png,0.1,0.1,0.9,0.9,cat"}, "look like shares"),
         ("detection", {"a.csv": "file,xmin,ymin,xmax,ymax\na.png,1,1,9,"}, "a.csv:2: ymax is ''"),
-        ("detection", {"a.xml": voc("Käfer").encode("cp1252")}, "a.xml is not UTF-8"),
-        (
-            "detection",
-            {"a.json": json.dumps(coco("ä"), ensure_ascii=False).encode("cp1252")},
-            "a.json is not UTF-8",
-        ),
+        ("detection", {"a.xml": voc("Käfer").encode("cp1252")}, "or save it as UTF-8"),
         (
             "detection",
             {"a.xml": f"<?xml version='1.0' encoding='gb2312'?>{voc()}"},

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.compat.recipes.fields import REQUIRED, Fields
-from hedgerow.configs import yaml_text
 from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError
@@ -20,8 +19,6 @@ _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//.*')
 
 
 def translate(text: str, path: Path, config: ExperimentConfig) -> Keys:
-    if len(text) > yaml_text.MAX_BYTES:
-        raise UserError(f"{path} is over the limit of {yaml_text.MAX_BYTES:,} bytes. Shorten it.")
     try:
         top = Fields(json.loads(_COMMENT.sub(lambda match: match[1] or "", text)), str(path))
     except json.JSONDecodeError as error:

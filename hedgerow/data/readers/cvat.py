@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from hedgerow.data import classes
-from hedgerow.data.readers import annotated, boxes, markup, outlines, split_names
+from hedgerow.data.readers import annotated, boxes, markup, outlines, split_names, user_files
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
@@ -15,7 +15,7 @@ from hedgerow.errors import UserError
 
 _SHAPES = ("box", "polygon", "ellipse", "mask")
 # The first element, after any declaration and comments.
-_ROOT = re.compile(rb"<(?![?!])(?:\w+:)?(\w+)")
+_ROOT = re.compile(r"<(?![?!])(?:\w+:)?(\w+)")
 
 
 def find(request: Request) -> Parts:
@@ -29,9 +29,8 @@ def find(request: Request) -> Parts:
 
 
 def _is_cvat(path: Path) -> bool:
-    with path.open("rb") as file:
-        root = _ROOT.search(file.read(4096).replace(b"\0", b""))
-    return root is not None and root[1].lower() == b"annotations"
+    root = _ROOT.search(user_files.preview(path))
+    return root is not None and root[1].lower() == "annotations"
 
 
 def _entries(

@@ -5,7 +5,6 @@ import math
 from pathlib import Path
 from typing import TypeVar
 from xml.etree.ElementTree import Element
-from xml.parsers.expat import errors
 
 import defusedxml
 import pydantic
@@ -16,27 +15,23 @@ from hedgerow.errors import UserError
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
-_INVALID_TOKEN = errors.codes[errors.XML_ERROR_INVALID_TOKEN]
-
 
 def has_key(path: Path, *keys: str) -> bool:
     """Whether a JSON file mentions one of `keys`. It may be broken."""
-    # Without its zero bytes, UTF-16 shows the keys too.
-    content = user_files.read_bytes(path).replace(b"\0", b"")
-    return any(f'"{key}"'.encode() in content for key in keys)
+    content = user_files.preview(path)
+    return any(f'"{key}"' in content for key in keys)
 
 
 def read_json(path: Path, model: type[M], format_name: str) -> M:
+    content = user_files.read_text(path)
     try:
-        return model.model_validate(json.loads(user_files.read_bytes(path)))
+        return model.model_validate(json.loads(content))
     except json.JSONDecodeError as error:
         if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
             raise UserError(
                 f"{path}:{error.lineno}: the JSON is cut short. Save it again."
             ) from None
         raise UserError(f"{path}:{error.lineno}: {error.msg}. Mend the JSON there.") from None
-    except UnicodeDecodeError:
-        raise user_files.not_utf8(path) from None
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"])) or "the top level"
@@ -48,14 +43,15 @@ def read_json(path: Path, model: type[M], format_name: str) -> M:
 
 def read_xml(path: Path) -> Element:
     """The root, with every tag in lower case and without its namespace."""
+    # An XML file declares its own encoding, so the parser gets the bytes.
     content = user_files.read_bytes(path).lstrip()
     try:
         root = ElementTree.fromstring(content)
     except ElementTree.ParseError as error:
-        if error.code == _INVALID_TOKEN:
-            user_files.read_text(path)  # The parser calls text that is not UTF-8 "not well-formed".
         reason = str(error).partition(":")[0]
-        raise UserError(f"{path}:{error.position[0]}: {reason}. Mend the XML there.") from None
+        raise UserError(
+            f"{path}:{error.position[0]}: {reason}. Mend the XML there, or save it as UTF-8."
+        ) from None
     except defusedxml.DefusedXmlException:
         raise UserError(f"{path} defines entities. Save it without them.") from None
     except (LookupError, ValueError):

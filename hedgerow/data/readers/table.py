@@ -161,8 +161,7 @@ def is_header(cells: Iterable[str]) -> bool:
 
 def opening(path: Path) -> list[Row]:
     """The first rows, to tell what kind of table it is by. A damaged one gives what it can."""
-    with path.open("rb") as file:
-        text = file.read(_OPENING_CHARACTERS).replace(b"\0", b"").decode("utf-8-sig", "replace")
+    text = user_files.preview(path)[:_OPENING_CHARACTERS]
     return _rows(text, _separator(text))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from hedgerow.errors import UserError
 from hedgerow.inference import images
+from hedgerow.io import text
 
 MAX_FILE_BYTES = 2**31
 """Of annotations, lists and arrays, unpacked."""
@@ -82,14 +83,12 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    try:
-        return read_bytes(path).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise not_utf8(path) from None
+    return text.decode(read_bytes(path), path)
 
 
-def not_utf8(path: Path) -> UserError:
-    return UserError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+def preview(path: Path) -> str:
+    """Returns a file's text, to tell its format by. A binary file gives nonsense, and no error."""
+    return text.preview(read_bytes(path))
 
 
 def filled_lines(path: Path) -> list[tuple[int, str]]:

@@ -96,7 +96,7 @@ def find(tree: Tree, path: Path) -> Description | None:
 def read(file: Path) -> Description:
     if file.suffix.lower() == DARKNET:
         # Other programs' binary files have this suffix too, and then simply give no keys.
-        lines = user_files.read_bytes(file).decode("utf-8-sig", "replace").splitlines()
+        lines = user_files.preview(file).splitlines()
         pairs = (line.partition("=") for line in lines)
         content: Any = {key.strip(): value.strip() for key, sign, value in pairs if sign}
     else:
