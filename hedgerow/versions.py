@@ -111,7 +111,8 @@ CHECKPOINT = Kind()
 """The notes in a checkpoint, whose version stands for the whole checkpoint."""
 
 EXPORT = Kind()
-"""An export's `report.json`, whose version stands for the whole folder."""
+"""An export's `report.json`, whose version stands for the whole folder. The first release wrote no
+`description`. That takes the folder's other files to rebuild, so `inference.exports` does it."""
 
 DESCRIPTION = Kind()
 """What `hedgerow.load` must know of a model: in `report.json`, and inside the model's file."""

@@ -35,7 +35,7 @@ def benchmark(
     if output.is_file():
         raise UserError(f"{output} is a file. Give a folder as --output.")
     for path in models:
-        if not path.is_file() and exports.read_report(path) is None:
+        if not path.is_file() and not exports.has_model_file(path):
             RunDirectory.finished(path).config()
     cases = [case for path in models for case in _cases(path, batch_sizes, threads)]
     calls = [functools.partial(case.runtime.invoke, case.pixels) for case in cases]
@@ -54,7 +54,7 @@ def benchmark(
         case = next(case for case in cases if case.path == path)
         name = f"{number}-{path.resolve().name}"
         details[str(path)] = _profile(case, output / f"{name}.trace.json")
-        if path.is_dir() and exports.read_any_report(path) is None:
+        if path.is_dir() and exports.report_of(path) is None:
             details[str(path)] |= _time_training(path, output / f"{name}-training")
     return {"processor": processor.describe(), "latency": rows, "models": details}
 

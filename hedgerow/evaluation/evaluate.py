@@ -38,7 +38,7 @@ def evaluate(
         overrides = [json.dumps(_keys_for(data, path)), *overrides]
     if path.is_file():
         results = _of_outside_file(path, overrides, checkpoint)
-    elif report := exports.read_report(path):
+    elif exports.has_model_file(path) and (report := exports.report_of(path)):
         config, predictor = predictors.open_model(path, overrides, checkpoint)
         results = {name: report[name] for name in ("experiment", "step", "format", "precision")}
         predictor.task.data.scores_all_new = bool(data)

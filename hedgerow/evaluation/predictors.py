@@ -81,7 +81,7 @@ def open_run(path: Path, checkpoint: str | None = None) -> Model:
     run = RunDirectory.finished(path)
     task = resolving.as_image_task(resolving.task_of(run.config()))
     network = folding.fold(opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
-    stored = exports.read_any_report(path) or run.read_results()
+    stored = exports.report_of(path) or run.read_results()
     return Model(task.codec.tuned(stored.get("validation", {})), of_model(task, network).runtime)
 
 
@@ -90,13 +90,13 @@ def open_model(
 ) -> tuple[ExperimentConfig, Predictor]:
     """With `threads` at 0, a runtime uses every core."""
     run = RunDirectory.finished(path)
-    if (report := exports.read_report(path)) is None:
+    if not exports.has_model_file(path):
         config = run.config(overrides)
         task = resolving.as_image_task(resolving.task_of(config))
         return config, of_model(task, opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
     if checkpoint:
         raise UserError(f"{path} is an export, which has one set of weights. Remove --checkpoint.")
-    model = exports.open_folder(path, report, threads or processor.cores())
+    model = exports.open_folder(path, threads or processor.cores())
     read: Callable[[Sequence[str]], ExperimentConfig] = run.config
     try:
         own = read(())

@@ -2,21 +2,20 @@
 
 import contextlib
 import itertools
-import json
 import os
 import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import filelock
 
-from hedgerow import loader, versions
+from hedgerow import loader
 from hedgerow.errors import UserError
+from hedgerow.inference import exports
+from hedgerow.inference.exports import REPORT, Report
 from hedgerow.io import outputs
 from hedgerow.io.files import write_json, write_text
 
-REPORT = "report.json"
 CANDIDATES = ".candidates"
 """Where `compress` keeps its work, when it cannot keep it beside the export."""
 
@@ -28,15 +27,12 @@ _DRAFT = ".hedgerow-draft"
 _BROWSERS_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
-def read_report(path: Path) -> dict[str, Any] | None:
-    """The report, if `path` is an export's folder."""
+def read_report(path: Path) -> Report | None:
+    """Returns the report of the export in `path`. Another program's file of that name is none."""
     try:
-        report = json.loads((path / REPORT).read_bytes())
-    except (OSError, ValueError):
+        return exports.report_of(path)
+    except exports.DamagedError:
         return None
-    if not isinstance(report, dict) or not {versions.KEY, "files"} <= report.keys():
-        return None
-    return versions.EXPORT.upgrade(report, path)
 
 
 def label_lines(names: Iterable[str]) -> str:
@@ -49,7 +45,7 @@ def list_files(path: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def publishing(export: Path, path: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+def publishing(export: Path, path: Path) -> Iterator[tuple[Path, Report]]:
     """Makes `path` a copy of `export`, with what the block adds to its folder and its report."""
     with replacing(path) as draft:
         shutil.copytree(export, draft, dirs_exist_ok=True)

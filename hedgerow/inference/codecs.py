@@ -22,6 +22,9 @@ Prediction = Mapping[str, np.ndarray]
 Description = dict[str, Any]
 """All that a program needs to know of a model, beside its file, as JSON holds it."""
 
+# For a model that has had none chosen on validation data.
+_LABEL_THRESHOLDS, _BOX_THRESHOLDS = Thresholds(0.5), Thresholds(0.35)
+
 _CODECS: dict[str, type["Codec"]] = {}
 
 
@@ -53,7 +56,7 @@ class Codec(abc.ABC):
     resizing: Resizing
     names: Sequence[str]
     thresholds: Thresholds | None = dataclasses.field(default=None, kw_only=True)
-    """Those that were chosen on validation data."""
+    """The scores from which a prediction counts. None where the likeliest class always wins."""
 
     def __init_subclass__(cls) -> None:
         if "task" not in vars(cls):
@@ -63,11 +66,6 @@ class Codec(abc.ABC):
         if (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):
             raise UserError(f"the task {cls.task} already has a codec. Choose another name.")
         _CODECS[cls.task] = cls
-
-    @property
-    def acting_thresholds(self) -> Thresholds | None:
-        """`thresholds`, or the task's default ones. None where the likeliest class always wins."""
-        return None
 
     def encode(self, image: Image.Image) -> np.ndarray:
         """`[height, width, channels]` in uint8, from an image that `resizing` has loaded."""
@@ -130,9 +128,9 @@ class ClassificationCodec(Codec):
 
     is_multilabel: bool = False
 
-    @property
-    def acting_thresholds(self) -> Thresholds | None:
-        return (self.thresholds or Thresholds(0.5)) if self.is_multilabel else None
+    def __post_init__(self) -> None:
+        thresholds = (self.thresholds or _LABEL_THRESHOLDS) if self.is_multilabel else None
+        object.__setattr__(self, "thresholds", thresholds)
 
     def finish(self, outputs: Prediction) -> Prediction:
         if "probabilities" in outputs:
@@ -144,9 +142,7 @@ class ClassificationCodec(Codec):
         return {"probabilities": odds / odds.sum()}
 
     def decode(self, prediction: Prediction, image: Image.Image) -> Classification:
-        return Classification(
-            image, self.names, prediction["probabilities"], self.acting_thresholds
-        )
+        return Classification(image, self.names, prediction["probabilities"], self.thresholds)
 
     def extra_keys(self, raw_outputs: bool) -> Description:
         return {"is_multilabel": self.is_multilabel}
@@ -185,10 +181,7 @@ class DetectionCodec(Codec):
 
     raw: RawBoxes | None = None
     """For a file that ends before non-maximum suppression."""
-
-    @property
-    def acting_thresholds(self) -> Thresholds:
-        return self.thresholds or Thresholds(0.35)
+    thresholds: Thresholds = dataclasses.field(default=_BOX_THRESHOLDS, kw_only=True)
 
     def finish(self, outputs: Prediction) -> Prediction:
         if "relative_boxes" in outputs:
@@ -199,28 +192,27 @@ class DetectionCodec(Codec):
             return outputs
         scores = _sigmoid(outputs["class_logits"])
         found = self.raw.detect(scores, outputs["box_offsets"], self.resizing.canvas)
-        return found | self._details(outputs, found["indices"])
+        return found | self._extra_outputs(outputs, found["indices"])
 
     def restore(
         self, prediction: Prediction, size: images.Size
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The boxes, scores and classes in an image of `size`, less those in the padding."""
-        rows = self._rows(prediction, size)
+        rows = self._rows_inside(prediction, size)
         boxes = self.resizing.placement(size).restore_boxes(prediction["boxes"][rows])
         return boxes, prediction["scores"][rows], prediction["classes"][rows]
 
     def decode(self, prediction: Prediction, image: Image.Image) -> Detections:
-        return Detections(
-            image, self.names, *self.restore(prediction, image.size), self.acting_thresholds
-        )
+        boxes, scores, classes = self.restore(prediction, image.size)
+        return Detections(image, self.names, boxes, scores, classes, self.thresholds)
 
-    def _rows(self, prediction: Prediction, size: images.Size) -> np.ndarray:
+    def _rows_inside(self, prediction: Prediction, size: images.Size) -> np.ndarray:
         """The detections that lie in an image of `size`."""
         count = int(prediction["num_detections"])
         boxes = self.resizing.placement(size).restore_boxes(prediction["boxes"][:count])
         return np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
 
-    def _details(self, raw: Prediction, cells: np.ndarray) -> dict[str, np.ndarray]:
+    def _extra_outputs(self, raw: Prediction, cells: np.ndarray) -> dict[str, np.ndarray]:
         """The outputs beside the boxes, for the anchors that suppression has kept."""
         return {}
 
@@ -238,11 +230,12 @@ class InstanceCodec(DetectionCodec):
 
     def masks(self, prediction: Prediction, size: images.Size) -> np.ndarray:
         """A `Patch` for each of the boxes that `restore` gives."""
-        rows, placement = self._rows(prediction, size), self.resizing.placement(size)
-        own = (prediction[name][rows] for name in ("mask_coefficients", "mask_shapes", "boxes"))
+        rows, placement = self._rows_inside(prediction, size), self.resizing.placement(size)
+        prototypes, boxes = prediction["prototypes"], prediction["boxes"]
+        coefficients, shapes = prediction["mask_coefficients"], prediction["mask_shapes"]
         patches = (
-            instance_masks.assemble(prediction["prototypes"], coefficients, shape, box, placement)
-            for coefficients, shape, box in zip(*own, strict=True)
+            instance_masks.assemble(prototypes, coefficients[n], shapes[n], boxes[n], placement)
+            for n in rows
         )
         return np.fromiter(patches, object, len(rows))
 
@@ -250,7 +243,7 @@ class InstanceCodec(DetectionCodec):
         masks = self.masks(prediction, image.size)
         return dataclasses.replace(super().decode(prediction, image), masks=masks)
 
-    def _details(self, raw: Prediction, cells: np.ndarray) -> dict[str, np.ndarray]:
+    def _extra_outputs(self, raw: Prediction, cells: np.ndarray) -> dict[str, np.ndarray]:
         side = math.isqrt(raw["cell_shapes"].shape[-1])
         return {
             "prototypes": raw["prototypes"],
@@ -268,7 +261,7 @@ class KeypointCodec(DetectionCodec):
 
     def keypoints(self, prediction: Prediction, size: images.Size) -> np.ndarray:
         """The points of each of the boxes that `restore` gives, within the image."""
-        found = prediction["keypoints"][self._rows(prediction, size)]
+        found = prediction["keypoints"][self._rows_inside(prediction, size)]
         points = self.resizing.placement(size).restore_points(found[..., :2]).clip(0, size)
         return np.dstack([points, found[..., 2]])
 
@@ -280,7 +273,7 @@ class KeypointCodec(DetectionCodec):
             skeleton=self.skeleton,
         )
 
-    def _details(self, raw: Prediction, cells: np.ndarray) -> dict[str, np.ndarray]:
+    def _extra_outputs(self, raw: Prediction, cells: np.ndarray) -> dict[str, np.ndarray]:
         assert self.raw is not None
         starts, ends = np.split(self.raw.anchors[cells, None], 2, axis=-1)
         offsets = raw["point_offsets"][cells].reshape(-1, len(self.keypoint_names), 2)

@@ -74,7 +74,7 @@ def with_object_masks(
 ) -> Image.Image:
     """Tints and outlines each mask. Many or small ones get a count for each class, and no tags."""
     pixels, width = np.array(image.convert("RGB")), _scale(image, boxes)[1]
-    for mask, number in [*zip(masks, numbers, strict=True)][::-1]:
+    for mask, number in zip(masks[::-1], numbers[::-1], strict=True):
         part = mask.clipped(image.size)
         seen, core = pixels[part.window], _eroded(part.inside, width)
         seen[core] = (1 - _TINT) * seen[core] + _TINT * np.array(color(number))

@@ -18,6 +18,7 @@ from hedgerow.inference.codecs import (
     SegmentationCodec,
 )
 from hedgerow.inference.model import Model
+from hedgerow.inference.optional import require
 from hedgerow.inference.raw_boxes import RawBoxes
 from hedgerow.inference.resizing import Resizing
 from hedgerow.inference.runtimes import registry
@@ -30,28 +31,32 @@ _CURE = "Copy the export again, or export anew."
 Report = dict[str, Any]
 
 
-def read_report(folder: Path) -> Report | None:
-    """The report of an export that a runtime opens. Weights alone open as a run does."""
-    report = read_any_report(folder)
-    return report if report and report["format"] != "weights" else None
+class DamagedError(UserError):
+    """A file of an export that is cut short, or that hedgerow did not write."""
 
 
-def read_any_report(folder: Path) -> Report | None:
-    """The report, if `folder` is an export's."""
+def report_of(folder: Path) -> Report | None:
+    """Reads an export's `report.json`, or returns None if `folder` is no export."""
     path = folder / REPORT
     if not folder.is_dir() or not path.exists():
         return None
     try:
         with _reading(path):
             report = json.loads(path.read_bytes())
-            if missing := {"format", "files"} - report.keys():
+            if missing := {versions.KEY, "format", "files"} - report.keys():
                 raise KeyError(min(missing))
-    except UserError:
+    except DamagedError:
         # A run's folder may hold a user's own file of that name.
         if has_checkpoints(folder):
             return None
         raise
     return versions.EXPORT.upgrade(report, path)
+
+
+def has_model_file(folder: Path) -> bool:
+    """Whether `folder` is an export that a runtime opens. One of weights opens as a run does."""
+    report = report_of(folder)
+    return report is not None and report["format"] != "weights"
 
 
 def has_checkpoints(folder: Path) -> bool:
@@ -60,14 +65,20 @@ def has_checkpoints(folder: Path) -> bool:
     )
 
 
-def open_folder(folder: Path, report: Report, threads: int) -> Model:
+def open_folder(folder: Path, threads: int) -> Model:
+    """Opens an export for which `has_model_file` holds."""
+    report = report_of(folder)
+    assert report is not None
     with _reading(folder / REPORT):
         if "description" in report:
             codec = Codec.read(report["description"], folder / REPORT)
         else:
             codec = _codec_of_first_release(folder, report)
+    if report["format"] == "saved_model":
+        require("hedgerow.export.saved_model", "a saved_model", "tensorflow tf-keras")
     kind = registry.find(str(report["format"]))
-    runtime = _open(kind, path := folder / kind.file, threads)
+    path = folder / kind.file
+    runtime = _open(kind, path, threads)
     # A file that was worked on after the export, as by an accelerator's compiler, still says
     # what it is. Another model's file would be read with the wrong labels.
     if report["format"] in registry.BUILT_IN and path.stat().st_size != report.get("bytes"):
@@ -81,8 +92,8 @@ def open_file(path: Path, threads: int) -> Model:
     runtime = open_runtime(path, threads)
     if codec := _codec_inside(runtime, path):
         return _model(codec, runtime, path)
-    if path.name == runtime.file and (report := read_report(path.parent)):
-        return open_folder(path.parent, report, threads)
+    if path.name == runtime.file and has_model_file(path.parent):
+        return open_folder(path.parent, threads)
     raise UserError(
         f"{path} does not hold its labels and resizing: another program or an early release wrote "
         "it. Give the export's whole folder, or export anew."
@@ -100,7 +111,7 @@ def is_outside(path: Path) -> bool:
         return False
     runtime = open_runtime(path, 1)
     is_described = _codec_inside(runtime, path) is not None
-    return not is_described and not (path.name == runtime.file and read_report(path.parent))
+    return not is_described and not (path.name == runtime.file and has_model_file(path.parent))
 
 
 def _format_of(path: Path) -> str:
@@ -149,10 +160,10 @@ def _reading(path: Path) -> Iterator[None]:
     except UserError:
         raise
     except OSError as error:
-        raise UserError(f"{error.filename or path}: {error.strerror}. {_CURE}") from None
+        raise DamagedError(f"{error.filename or path}: {error.strerror}. {_CURE}") from None
     except (ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError) as error:
         why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-        raise UserError(f"{path} is cut short or not hedgerow's ({why:.200}). {_CURE}") from None
+        raise DamagedError(f"{path} is cut short or not hedgerow's ({why:.200}). {_CURE}") from None
 
 
 def _codec_of_first_release(folder: Path, report: Report) -> Codec:
@@ -163,7 +174,7 @@ def _codec_of_first_release(folder: Path, report: Report) -> Codec:
     names, outputs = tuple(report["validation"].get("per_class") or labels), report["outputs"]
 
     def stored(key: str) -> Any:
-        """That release wrote each of these keys on a line, so no YAML parser need be installed."""
+        # That release wrote each of these keys on one line, and a server may have no YAML parser.
         with _reading(path := folder / "params.yaml"):
             return json.loads(re.findall(rf"(?m)^ +{key}: (.*)$", path.read_text("utf-8"))[0])
 

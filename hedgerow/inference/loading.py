@@ -8,7 +8,6 @@ from hedgerow import processor
 from hedgerow.errors import UserError
 from hedgerow.inference import exports
 from hedgerow.inference.model import Model
-from hedgerow.inference.optional import require
 from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
@@ -42,16 +41,13 @@ def load(
 def open_path(path: Path, checkpoint: str | None, threads: int) -> Model:
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a run's or an export's folder, or its file.")
-    report = exports.read_report(path)
-    if report is None and not path.is_file():
+    if not path.is_file() and not exports.has_model_file(path):
         return _open_run(path, checkpoint)
     if checkpoint:
         raise UserError(f"{path} is an export, which has one set of weights. Remove --checkpoint.")
-    if report is None:
+    if path.is_file():
         return exports.open_file(path, threads)
-    if report["format"] == "saved_model":
-        require("hedgerow.export.saved_model", "a saved_model", "tensorflow tf-keras")
-    return exports.open_folder(path, report, threads)
+    return exports.open_folder(path, threads)
 
 
 def _open_run(path: Path, checkpoint: str | None) -> Model:

@@ -34,7 +34,7 @@ class Model:
 
     def __init__(self, codec: Codec, runtime: Runtime) -> None:
         self.codec, self.runtime = codec, runtime
-        self._turn = contextlib.nullcontext() if runtime.is_thread_safe else threading.Lock()
+        self._lock = contextlib.nullcontext() if runtime.is_thread_safe else threading.Lock()
 
     def __repr__(self) -> str:
         width, height = self.codec.resizing.canvas
@@ -53,13 +53,12 @@ class Model:
     @property
     def min_score(self) -> float | None:
         """The threshold with the best F1 on validation data, if the task has thresholds."""
-        found = self.codec.acting_thresholds
-        return found.min_score if found else None
+        return self.codec.thresholds.min_score if self.codec.thresholds else None
 
     @property
     def min_scores(self) -> dict[str, float] | None:
         """The same for each class."""
-        if (found := self.codec.acting_thresholds) is None:
+        if (found := self.codec.thresholds) is None:
             return None
         return {name: found.by_class.get(name, found.min_score) for name in self.names}
 
@@ -112,11 +111,13 @@ class Model:
                 "min_score is for detectors and for classifiers with several labels, and this "
                 f"{self.task} model has no thresholds. Remove it."
             )
-        for name in min_score if isinstance(min_score, Mapping) else ():
+        by_class = (
+            min_score if isinstance(min_score, Mapping) else dict.fromkeys(self.names, min_score)
+        )
+        for name, score in by_class.items():
             if name not in self.codec.names:
                 hint = suggest(str(name), self.names)
                 raise UserError(f"min_score names {name}, which is not a class. {hint}")
-        for score in min_score.values() if isinstance(min_score, Mapping) else [min_score]:
             if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
                 raise UserError(f"min_score is {score!r}. Give a number from 0 to 1.")
 
@@ -130,7 +131,7 @@ class Model:
 
         def run(picture: Image.Image) -> Result:
             pixels = codec.encode(picture)[np.newaxis]
-            with self._turn:
+            with self._lock:
                 outputs = self.runtime.run(pixels)
             return codec.decode(codec.finish({k: v[0] for k, v in outputs.items()}), picture)
 

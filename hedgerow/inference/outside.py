@@ -134,12 +134,13 @@ def choose_scaling(model: Model, examples: Iterable[tuple[Image.Image, str]]) ->
     runtime, places = model.runtime, {name: place for place, name in enumerate(model.names)}
     assert isinstance(runtime, OutsideClassifier)
     mode = "RGB" if runtime.resizing.channels == 3 else "L"
-    fits = dict.fromkeys(SCALINGS, 0.0)
+    log_likelihoods = dict.fromkeys(SCALINGS, 0.0)
     for image, label in examples:
         pixels = model.codec.encode(image.convert(mode))[np.newaxis]
-        for runtime.scaling in SCALINGS:
+        for scaling in SCALINGS:
+            runtime.scaling = scaling
             chance = runtime.run(pixels)["probabilities"][0, places[label]]
-            fits[runtime.scaling] += float(np.log(np.nan_to_num(chance) + 0.01))
-    runtime.scaling = max(fits, key=fits.__getitem__)
+            log_likelihoods[scaling] += float(np.log(np.nan_to_num(chance) + 0.01))
+    runtime.scaling = max(log_likelihoods, key=log_likelihoods.__getitem__)
     logger.info("The file does best on pixels scaled as %s, so it gets those.", runtime.scaling)
     return runtime.scaling

@@ -36,12 +36,11 @@ class RawBoxes:
         found = np.flatnonzero(flat > self.pre_nms_score_threshold)
         found = found[np.argsort(-flat[found], kind="stable")[: self.pre_nms_top_k]]
         places, classes = np.divmod(found, scores.shape[-1])
-        boxes = _moved(self.anchors[places], offsets[places]).clip(0, np.array(canvas * 2, "f"))
+        boxes = _decoded(self.anchors[places], offsets[places]).clip(0, np.array(canvas * 2, "f"))
         kept = suppress(boxes, classes, self.nms_iou_threshold, self.max_num_detections)
+        boxes = self._voted(boxes, flat[found], classes, kept) if self.box_voting else boxes[kept]
         return {
-            "boxes": self._voted(boxes, flat[found], classes, kept)
-            if self.box_voting
-            else boxes[kept],
+            "boxes": boxes,
             "scores": flat[found[kept]],
             "classes": classes[kept],
             "indices": places[kept],
@@ -99,7 +98,7 @@ def suppress(boxes: np.ndarray, classes: np.ndarray, iou: float, most: int) -> n
     return np.array(kept, int)
 
 
-def _moved(anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _decoded(anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The offsets are the shift in y and x, then the logarithms of growth in height and width."""
     sides = anchors[:, 2:] - anchors[:, :2]
     centres = anchors[:, :2] + sides * (0.5 + offsets[:, [1, 0]])

@@ -52,17 +52,19 @@ class Resizing:
 
     def as_dict(self) -> dict[str, Any]:
         """The rule in words and numbers, for those who run an export elsewhere."""
-        rule = {
+        rule: dict[str, Any] = {
             "size": list(self.canvas[::-1]),
             "interpolation": "bilinear, antialiased",
             "method": self.method,
             "description": _DESCRIPTIONS[self.method],
         }
         if self.method == "center_crop":
-            return rule | {"crop_fraction": self.crop_fraction} | self._range()
+            rule["crop_fraction"] = self.crop_fraction
         if self.method == "letterbox":
-            return rule | {"padding": geometry.PADDING} | self._range()
-        return rule | self._range()
+            rule["padding"] = geometry.PADDING
+        if self.pixel_range != images.WHOLE_RANGE:
+            rule["pixel_range"] = list(self.pixel_range)
+        return rule
 
     @classmethod
     def from_dict(cls, rule: Mapping[str, Any], channels: int) -> "Resizing":
@@ -73,7 +75,3 @@ class Resizing:
         low, high = map(int, rule.get("pixel_range", images.WHOLE_RANGE))
         fraction = float(rule.get("crop_fraction", 1))
         return cls(rule["method"], (width, height), channels, fraction, (low, high))
-
-    def _range(self) -> dict[str, Any]:
-        is_whole = self.pixel_range == images.WHOLE_RANGE
-        return {} if is_whole else {"pixel_range": list(self.pixel_range)}

@@ -131,16 +131,22 @@ class Detections(Result):
     def labels(self) -> list[str]:
         return [self.names[number] for number in self.classes.tolist()]
 
+    @property
+    def is_confident(self) -> np.ndarray:
+        """Whether each detection reaches its class's threshold."""
+        return self.scores >= self.thresholds.of(self.names)[self.classes]
+
     def confident(self) -> Self:
-        """Those that reach their class's threshold, which are the ones that `draw` shows."""
-        return self.take(self.scores >= self.thresholds.of(self.names)[self.classes])
+        """Returns the detections that reach their class's threshold, which `draw` shows."""
+        return self.take(self.is_confident)
 
     def take(self, kept: np.ndarray) -> Self:
-        """Some of the detections, with all that is known of each."""
-        rows: dict[str, Any] = {
-            name: value[kept] for name, value in vars(self).items() if isinstance(value, np.ndarray)
-        }
-        return dataclasses.replace(self, **rows)
+        """Returns the detections that `kept` selects, as indices or as booleans."""
+        return dataclasses.replace(self, **{name: v[kept] for name, v in self.arrays().items()})
+
+    def arrays(self) -> dict[str, Any]:
+        """Returns the fields that have a row for each detection, by name."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def as_dict(self) -> dict[str, Any]:
         rows = zip(self.labels, self.scores.tolist(), self.boxes.round(2).tolist(), strict=True)
@@ -178,7 +184,7 @@ class Detections(Result):
         data: dict[str, Any] = {"class_name": np.array(self.labels, str)}
         if self.keypoints is not None:
             data["keypoints"] = self.keypoints
-        masks = [mask.whole(self.image.size) for mask in (() if self.masks is None else self.masks)]
+        masks = [] if self.masks is None else [mask.whole(self.image.size) for mask in self.masks]
         return _supervision().Detections(
             xyxy=self.boxes.astype(np.float32),
             mask=np.stack(masks) if masks else None,

@@ -54,9 +54,9 @@ def predict(
     windows = [(x0, y0, x1, y1) for (y0, y1), (x0, x1) in itertools.product(rows, columns)]
     if isinstance(codec, SegmentationCodec):
         # The middle of each overlap is the seam, since a model is least sure at its input's edge.
-        shares = itertools.product(_shares(rows), _shares(columns))
+        regions = itertools.product(_split_at_seams(rows), _split_at_seams(columns))
         mask = np.empty(image.size[::-1], np.int32)
-        for window, ((top, bottom), (left, right)) in zip(windows, shares, strict=True):
+        for window, ((top, bottom), (left, right)) in zip(windows, regions, strict=True):
             (x, y), part = window[:2], run(image.crop(window)).mask
             mask[top:bottom, left:right] = part[top - y : bottom - y, left - x : right - x]
         return Segmentation(image, codec.names, mask)
@@ -76,18 +76,18 @@ def merge(parts: list[Detections], windows: np.ndarray) -> Detections:
     then grows too, and each of its keypoints comes from the window that is surer of it.
     """
     origins = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    found = _together(parts, windows)
+    found = _concatenated(parts, windows)
     boxes, scores, classes = found.boxes, found.scores, found.classes
     members = np.split(np.arange(len(boxes)), np.cumsum([len(part) for part in parts])[:-1])
     is_free, kept = np.ones(len(boxes), bool), []
 
-    def twins(own: int, seen: np.ndarray) -> np.ndarray:
+    def duplicates(own: int, seen: np.ndarray) -> np.ndarray:
         near = np.flatnonzero(raw_boxes.intersections(boxes[own], windows))
         others = np.concatenate([members[window] for window in near])
         others = others[
             is_free[others] & (classes[others] == classes[own]) & (origins[others] != origins[own])
         ]
-        ours, theirs = _within(boxes[own], windows[origins[others]]), _within(boxes[others], seen)
+        ours, theirs = _clipped(boxes[own], windows[origins[others]]), _clipped(boxes[others], seen)
         return others[raw_boxes.ious(ours, theirs) > _SAME_OBJECT_IOU]
 
     for own in np.argsort(-scores, kind="stable").tolist():
@@ -96,25 +96,24 @@ def merge(parts: list[Detections], windows: np.ndarray) -> Detections:
         kept.append(own)
         is_free[own], seen = False, windows[origins[own]]
         reach = _NEAR_EDGE * np.tile(seen[2:] - seen[:2], 2)
-        while len(same := twins(own, seen)):
+        while len(same := duplicates(own, seen)):
             is_free[same] = False
             for other in same[np.argsort(-scores[same], kind="stable")]:
-                wider = _around(seen, windows[origins[other]])
+                wider = _union(seen, windows[origins[other]])
                 if (is_cut := (np.abs(boxes[own] - seen) < reach) & (wider != seen)).any():
-                    boxes[own] = np.where(is_cut, _around(boxes[own], boxes[other]), boxes[own])
+                    boxes[own] = np.where(is_cut, _union(boxes[own], boxes[other]), boxes[own])
                     seen = np.where(is_cut, wider, seen)
                     _complete(found, own, other)
     return found.take(np.array(kept, int))
 
 
-def _together(parts: list[Detections], windows: np.ndarray) -> Detections:
+def _concatenated(parts: list[Detections], windows: np.ndarray) -> Detections:
     """All that the windows found, in the whole image's pixels."""
-    rows: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part in parts])
-        for name, value in vars(parts[-1]).items()
-        if isinstance(value, np.ndarray)
+    names = parts[0].arrays()
+    joined: dict[str, Any] = {
+        name: np.concatenate([part.arrays()[name] for part in parts]) for name in names
     }
-    found = dataclasses.replace(parts[-1], **rows)
+    found = dataclasses.replace(parts[-1], **joined)
     corners = np.repeat(windows[:, :2], [len(part) for part in parts], axis=0)
     if found.masks is not None:
         for row, corner in enumerate(corners.astype(int).tolist()):
@@ -143,15 +142,15 @@ def _spans(length: int, side: int) -> list[Span]:
     ]
 
 
-def _shares(spans: list[Span]) -> list[Span]:
+def _split_at_seams(spans: list[Span]) -> list[Span]:
     """The part of each span that lies nearer to its middle than to a neighbour's."""
     seams = [(first[1] + second[0]) // 2 for first, second in itertools.pairwise(spans)]
     return list(itertools.pairwise([0, *seams, spans[-1][1]]))
 
 
-def _within(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
+def _clipped(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
     return np.minimum(np.maximum(boxes, windows[..., [0, 1, 0, 1]]), windows[..., [2, 3, 2, 3]])
 
 
-def _around(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _union(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.concatenate([np.minimum(first, second)[:2], np.maximum(first, second)[2:]])

@@ -64,7 +64,7 @@ def choose(
 
 def stored(model: Path) -> dict[str, int] | None:
     """None for a bare file, and for what hedgerow 0.1 wrote."""
-    if (figures := exports.read_any_report(model)) is None and model.is_dir():
+    if (figures := exports.report_of(model)) is None and model.is_dir():
         from hedgerow.runs.directory import RunDirectory  # An export must not load TensorFlow.
 
         figures = RunDirectory.finished(model).read_results()

@@ -37,7 +37,7 @@ def _scored_run(path: Path) -> RunDirectory:
     run = RunDirectory(winning_run(path))
     if run.path != path and (results := run.read_results()) and "validation" not in results:
         task = resolving.task_of(run.config())
-        results["validation"] = (exports.read_report(path) or {})["checkpoint_validation"]
+        results["validation"] = (exports.report_of(path) or {})["checkpoint_validation"]
         with contextlib.suppress(UserError):  # Without its data, the page has no pictures.
             results["validation_digest"] = task.digest(task.config.validation_data)
         files.write_json(run.results, results)

@@ -41,7 +41,7 @@ def check_continues(run: RunDirectory, config: ExperimentConfig, bindings: str) 
             f"--model_dir. {GARDEN_HINT}"
         )
     check_holds_no_others_files(run)
-    if exports.read_any_report(run.path) and not run.checkpoints.steps():
+    if exports.report_of(run.path) and not run.checkpoints.steps():
         raise UserError(
             f"{run.path} is an export, which training would spoil. Give a new --model_dir, and "
             "the run that it came from, or an output of `auto`, as --start_from."

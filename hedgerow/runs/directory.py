@@ -147,7 +147,7 @@ class RunDirectory:
 
 def winning_run(path: Path) -> Path:
     """`path`, or if that is an output of `auto`, the run that its file came from."""
-    if not (account := (exports.read_any_report(path) or {}).get("auto")):
+    if not (account := (exports.report_of(path) or {}).get("auto")):
         return path
     if not (path / account["run"]).is_dir():
         raise UserError(f"{path} has lost {account['run']}, which holds its weights. Restore it.")

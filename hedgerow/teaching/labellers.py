@@ -46,7 +46,7 @@ def runs_live(source: str, task: Any) -> bool:
     if not isinstance(teachers.find(source, task), teachers.RunTeacher):
         return True
     path = storage.locate(source)
-    if dinov2.is_named_by(source) or path.is_file() or exports.read_report(path):
+    if dinov2.is_named_by(source) or path.is_file() or exports.has_model_file(path):
         return False
     run, ours = RunDirectory.finished(path), getattr(task.config, "class_names", None) or []
     try:
@@ -117,14 +117,14 @@ def _check(source: str, model: Model, task: Student) -> None:
 def _own_model(path: Path) -> Model:
     if path.is_file():
         return exports.open_file(path, processor.cores())
-    if report := exports.read_report(path):
-        return exports.open_folder(path, report, processor.cores())
+    if exports.has_model_file(path):
+        return exports.open_folder(path, processor.cores())
     run = RunDirectory.finished(path)
     own: Any = get_task(run.config().task)
     if not hasattr(own, "codec"):
         raise UserError(f"the teacher {path} is of another task. Give a run of the same task.")
     network = folding.fold(opening.load_model(own, run.find_checkpoint()[1]))
-    stored = exports.read_any_report(path) or run.read_results()
+    stored = exports.report_of(path) or run.read_results()
     codec = own.codec.tuned(stored.get("validation", {}))
     return _in_graph(codec, lambda pixels: own.decode(network(pixels, training=False)))
 

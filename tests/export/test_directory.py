@@ -15,7 +15,9 @@ def fill(folder, text, *names):
     for name in names:
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
-    (folder / "report.json").write_text(json.dumps({"format_version": 1, "files": names}))
+    (folder / "report.json").write_text(
+        json.dumps({"format_version": 1, "format": "onnx", "files": names})
+    )
 
 
 def write(path, text, *names):

@@ -24,18 +24,16 @@ class LiteRTRuntime(Runtime):
         self._outputs = {each["name"]: each for each in self._interpreter.get_output_details()}
         self.shape, self.dtype = tuple(self._input["shape"].tolist()), self._input["dtype"]
         self.input_quantization = self._input["quantization"]
+        self.output_quantization = {
+            name: details["quantization"]
+            for name, details in self._outputs.items()
+            if details["quantization"][0] and np.issubdtype(details["dtype"], np.integer)
+        }
 
     def invoke(self, pixels: np.ndarray) -> Outputs:
         self._interpreter.set_tensor(self._input["index"], pixels)
         self._interpreter.invoke()
         return {name: self._interpreter.get_tensor(o["index"]) for name, o in self._outputs.items()}
-
-    def dequantized(self, outputs: Outputs) -> Outputs:
-        def real(values: np.ndarray, scale: float, zero: int) -> np.ndarray:
-            is_quantized = scale and values.dtype.kind in "iu"
-            return (values.astype(np.float32) - zero) * scale if is_quantized else values
-
-        return {name: real(v, *self._outputs[name]["quantization"]) for name, v in outputs.items()}
 
     def description(self) -> bytes | None:
         # The schema is slow to import, and an export's folder has the description in its report.

@@ -1,6 +1,7 @@
 """What the runtimes of all formats have in common."""
 
 import abc
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -36,7 +37,9 @@ class Runtime(abc.ABC):
     """Of the input, with the channels last or second. A batch of None may be any size."""
     dtype: type = np.float32
     input_quantization: tuple[float, int] = (0.0, 0)
-    """The step and the zero of an input whose integers stand for real numbers."""
+    """The scale and zero point of an input whose integers stand for real numbers."""
+    output_quantization: Mapping[str, tuple[float, int]] = {}
+    """The same for each such output, by its name."""
     threads: int | None = None
     """None where the runtime cannot be told."""
 
@@ -76,7 +79,10 @@ class Runtime(abc.ABC):
 
     def dequantized(self, outputs: Outputs) -> Outputs:
         """What `invoke` gave, with real numbers in place of the integers that stand for them."""
-        return outputs
+        return outputs | {
+            name: (outputs[name].astype(np.float32) - zero) * scale
+            for name, (scale, zero) in self.output_quantization.items()
+        }
 
     def run(self, pixels: np.ndarray) -> Outputs:
         """The outputs for any number of images, given as `arrange` takes them."""

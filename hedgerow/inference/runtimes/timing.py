@@ -27,8 +27,9 @@ class Latency:
 
 def latencies(calls: Sequence[Callable[[], object]], seconds: float = 1.0) -> list[Latency]:
     """Times each call for about `seconds`. They take turns, so that noise falls on all alike."""
-    for call in [*calls] * _WARM_UP_RUNS:
-        call()
+    for _ in range(_WARM_UP_RUNS):
+        for call in calls:
+            call()
     times: list[list[float]] = [[] for _ in calls]
     deadline = time.perf_counter() + seconds * len(calls)
     while len(times[0]) < _LEAST_RUNS or time.perf_counter() < deadline:

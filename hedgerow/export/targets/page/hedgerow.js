@@ -40,14 +40,14 @@ class Model {
     return this.session.run({ image });
   }
 
-  /** The score from which a label counts, as chosen on validation data. */
+  /** The score from which a label counts, or null where the likeliest class always wins. */
   minScore(label) {
     return minScore(this.description, label);
   }
 }
 
-function minScore({ thresholds, task }, label) {
-  if (!thresholds) return task === "classification" ? 0.5 : 0.35;
+function minScore({ thresholds }, label) {
+  if (!thresholds) return null;
   const { by_class: byClass, min_score: overall } = thresholds;
   return Object.hasOwn(byClass, label) ? byClass[label] : overall;
 }
