@@ -9,7 +9,7 @@ from pathlib import Path
 from hedgerow.configs.task import DataConfig, TaskConfig
 from hedgerow.data import sources, unused_files
 from hedgerow.data.members import SPLITS, TEST, TRAIN, VALIDATION, Part
-from hedgerow.data.readers import detection
+from hedgerow.data.readers import tf_examples
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.split_names import split_name
 from hedgerow.data.records import WHOLE, Subset, UnlabelledError
@@ -107,7 +107,7 @@ class GivenSplits:
                     "task.annotation_file needs task.validation_data.input_path. Set both."
                 )
             if params == config.validation_data:
-                parts = detection.with_annotation_file(request, annotations)
+                parts = tf_examples.with_annotation_file(request, annotations)
                 return [Source(_named(params), sources.home_of(annotations), parts)]
         return sources.find_labelled(request, config.class_names)
 

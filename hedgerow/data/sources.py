@@ -17,10 +17,7 @@ from hedgerow.data import classes
 from hedgerow.data.readers import (
     builtin,
     class_folders,
-    classification,
-    detection,
     registry,
-    segmentation,
     split_names,
     tfrecords,
     user_files,
@@ -36,9 +33,9 @@ from hedgerow.io import storage
 logger = logging.getLogger(__name__)
 
 _REFUSALS: dict[Readers, Callable[[Request], UserError]] = {
-    "classification": classification.refusal,
-    "detection": detection.refusal,
-    "segmentation": segmentation.refusal,
+    "classification": registry.classification_refusal,
+    "detection": registry.detection_refusal,
+    "segmentation": registry.segmentation_refusal,
 }
 # A folder with one of these is itself a data set.
 _INNER_FOLDERS = (*IMAGE_FOLDERS, *split_names.ANNOTATION_FOLDERS, "masks", "ImageSets")

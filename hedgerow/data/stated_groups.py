@@ -77,12 +77,12 @@ def _cells(part: Part, heading: str) -> dict[str, set[str]]:
 
 def _rows(path: Path, heading: str) -> Iterator[tuple[str, str]]:
     """Each image that a table or a COCO file names, with its value under `heading`."""
-    suffix, wanted = path.suffix.lower(), table.bare(heading)
+    suffix, wanted = path.suffix.lower(), table.normalized(heading)
     if suffix in table.SUFFIXES:
-        if any(wanted in map(table.bare, cells) for _, cells in table.opening(path)):
+        if any(wanted in map(table.normalized, cells) for _, cells in table.first_rows(path)):
             content = table.read(path)
             if (column := content.column(wanted)) is not None:
-                values = (table.whole(cell).strip() for cell in content.cells(column))
+                values = (table.strip_zeros(cell).strip() for cell in content.cells(column))
                 yield from zip(content.cells(content.file_column()), values, strict=True)
     elif suffix == ".json" and isinstance(coco := json.loads(user_files.read_text(path)), dict):
         for image in coco.get("images", ()):

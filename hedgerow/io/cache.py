@@ -60,7 +60,8 @@ class DiskCache:
                 logger.warning(
                     "The cache %s cannot be used (%s), so its work is done anew. Delete it, or "
                     "set XDG_CACHE_HOME to a folder with room.",
-                    *(self.path, error),
+                    self.path,
+                    error,
                 )
             self._warned = True
 

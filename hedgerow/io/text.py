@@ -27,7 +27,8 @@ def decode(content: bytes, source: object) -> str:
     """
     match = _match(content)
     text = str(match)
-    if match.encoding == "latin_1" or "\0" in text:
+    # A NUL at the start is binary data, or UTF-16 with no byte-order mark.
+    if match.encoding == "latin_1" or "\0" in text[:2]:
         raise UserError(f"{source} is not text in an encoding that can be read. Save it as UTF-8.")
     if match.encoding == "cp1252":
         _warn_of_code_page(str(source))

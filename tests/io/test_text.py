@@ -34,9 +34,13 @@ def test_a_code_page_is_reported_once(tmp_path, caplog):
 
 
 @pytest.mark.parametrize(
-    "content", [b"\x89PNG\0\0", "猫、犬".encode("shift_jis"), "cat".encode("utf-16-le")]
+    "content", [b"\0\0\x08\x03", "猫、犬".encode("shift_jis"), "cat".encode("utf-16-le")]
 )
 def test_other_bytes_are_refused_but_can_be_previewed(content):
     with pytest.raises(UserError, match=r"a\.txt is not text .* Save it as UTF-8"):
         text.decode(content, "a.txt")
     assert len(text.preview(content)) == len(content)
+
+
+def test_padding_after_a_value_is_left_to_the_reader():
+    assert text.decode(b"a.png,cat\0\0", "a.txt") == "a.png,cat\0\0"

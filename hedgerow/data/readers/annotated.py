@@ -1,4 +1,4 @@
-"""Makes a dataset of images and their objects: with boxes, or with masks drawn from outlines."""
+"""Builds a `Subset` from images and their annotations, for detection or for segmentation."""
 
 import dataclasses
 import functools
@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from hedgerow.data import classes, masks, records
-from hedgerow.data.readers import boxes, details, outlines
+from hedgerow.data.readers import boxes, instances, outlines
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.request import Request
 from hedgerow.data.records import Mask, Naming, Parts, Record, Skeleton, Subset, UnlabelledError
@@ -31,9 +31,10 @@ def parts(
     names: classes.Collector,
     skeleton: Skeleton | None = None,
 ) -> Parts:
-    """For formats whose objects have class names, which `names` has given their ids.
+    """Groups `(split, image, annotation)` entries by split, for formats that name their classes.
 
-    All splits are numbered at once, since a rare class may be missing from the training images.
+    All splits are numbered at once, since a rare class may be missing from the training
+    images.
     """
     splits: dict[str, list[Entry]] = {}
     for split, image, annotation in entries:
@@ -61,6 +62,7 @@ def dataset(
     naming: Naming | None = None,
     skeleton: Skeleton | None = None,
 ) -> Subset:
+    """Builds one split, with the boxes, masks or keypoints that the request asks for."""
     by_file: dict[str, Annotation] = {}
     for image, annotation in entries:
         if (other := by_file.setdefault(str(image), annotation)) is not annotation:
@@ -72,29 +74,31 @@ def dataset(
     found.naming = naming or Naming()
     found.category_ids = {name: number for number, name in names.items()} if names else None
     annotations = [by_file[record.name] for record in found.records]
-    _refuse_shares(source, annotations)
+    _refuse_normalised(source, annotations)
     every = (box for each in annotations for box in each.boxes)
     found.has_only_boxes = not any(
         b.outline or b.keypoints is not None or b.has_more for b in every
     )
     if request.task == "segmentation":
-        return _with_masks(found, annotations)
+        return _with_class_masks(found, annotations)
     turned = [a.place for a in annotations for box in a.boxes if box.is_rotated]
     if turned and request.wants != "masks":
         logger.warning(
             "%s: %d rotated box(es) are read as the upright box that encloses each, in %s.",
-            *(source, len(turned), some(dict.fromkeys(turned), 3)),
+            source,
+            len(turned),
+            some(dict.fromkeys(turned), 3),
         )
     found.records = list(map(boxes.attach, found.records, annotations))
     if request.wants == "masks":
-        found = details.with_masks(found, annotations)
+        found = instances.with_masks(found, annotations)
     elif request.wants == "keypoints":
-        found = details.with_keypoints(found, annotations, skeleton)
+        found = instances.with_keypoints(found, annotations, skeleton)
     return boxes.cleaned(found)
 
 
 def warn_of_skipped(source: object, kinds: Iterable[str]) -> None:
-    """Of shapes, such as points and lines, that have neither a box nor an inside."""
+    """Warns of shapes that have no area, such as points and lines."""
     if found := list(kinds):
         listed = some(dict.fromkeys(found))
         logger.warning(
@@ -102,9 +106,9 @@ def warn_of_skipped(source: object, kinds: Iterable[str]) -> None:
         )
 
 
-def _refuse_shares(source: str, annotations: Sequence[Annotation]) -> None:
+def _refuse_normalised(source: str, annotations: Sequence[Annotation]) -> None:
     in_pixels = [box for each in annotations if not each.relative for box in each.boxes]
-    if in_pixels and all(max(box.corners) <= boxes.MOST_SHARE for box in in_pixels):
+    if in_pixels and all(max(box.corners) <= boxes.MAX_RELATIVE for box in in_pixels):
         raise UserError(
             f"{source}: every box lies within one pixel, so the numbers look like shares of the "
             "image's sides (normalised). Multiply them by the width and the height."
@@ -112,7 +116,7 @@ def _refuse_shares(source: str, annotations: Sequence[Annotation]) -> None:
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
-class _Drawing:
+class _DrawnMask:
     """A mask that is drawn when it is opened: 0 outside every object, else its class's value."""
 
     annotation: Annotation
@@ -122,8 +126,8 @@ class _Drawing:
     def open(self) -> Image.Image:
         values = np.zeros(self.size[::-1], np.int32)
         objects = self.annotation.boxes
-        for box in objects if self.annotation.is_layered else sorted(objects, key=_height):
-            outline = box.outline or outlines.filling(box.corners, self.annotation.relative)
+        for box in objects if self.annotation.is_layered else sorted(objects, key=_drawing_order):
+            outline = box.outline or outlines.of_box(box.corners, self.annotation.relative)
             outline.check(self.size)
             patch = outline.patch(self.size)
             value = masks.IGNORED if box.outline is None else self.value_of[box.class_id]
@@ -131,13 +135,14 @@ class _Drawing:
         return Image.fromarray(values)
 
 
-def _height(box: Box) -> tuple[bool, float]:
-    """Small objects lie on large ones more often than under them. Bare boxes lie lowest."""
+def _drawing_order(box: Box) -> tuple[bool, float]:
+    """Sorts boxes with no outline first, then large objects, so that small ones end up on top."""
     x0, y0, x1, y1 = box.corners
     return box.outline is not None, -(x1 - x0) * (y1 - y0)
 
 
-def _with_masks(found: Subset, annotations: Sequence[Annotation]) -> Subset:
+def _with_class_masks(found: Subset, annotations: Sequence[Annotation]) -> Subset:
+    """Gives each record a segmentation mask that is drawn from its objects' outlines."""
     objects = [(each.place, box) for each in annotations for box in each.boxes]
     bare = [place for place, box in objects if box.outline is None]
     if len(bare) == len(objects) and found.records:
@@ -148,7 +153,9 @@ def _with_masks(found: Subset, annotations: Sequence[Annotation]) -> Subset:
     if bare:
         logger.warning(
             "%s: %d object(s) have a box and no outline, so the pixels there are ignored, in %s.",
-            *(found.source, len(bare), some(dict.fromkeys(bare), 3)),
+            found.source,
+            len(bare),
+            some(dict.fromkeys(bare), 3),
         )
     names = found.classes
     if names is None:
@@ -161,7 +168,7 @@ def _with_masks(found: Subset, annotations: Sequence[Annotation]) -> Subset:
     found.naming = dataclasses.replace(found.naming, has_ids=False)
     found.records = [
         dataclasses.replace(
-            record, mask=Mask(each.place, _Drawing(each, boxes.frame(record, each), value_of))
+            record, mask=Mask(each.place, _DrawnMask(each, boxes.frame(record, each), value_of))
         )
         for record, each in zip(found.records, annotations, strict=True)
     ]

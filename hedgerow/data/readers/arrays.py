@@ -1,4 +1,4 @@
-"""Images stored as arrays: IDX, CIFAR binary and npz."""
+"""Reads images that are stored as arrays: IDX, CIFAR binary and npz."""
 
 import functools
 import gzip
@@ -16,7 +16,7 @@ from hedgerow.data import classes
 from hedgerow.data.readers import user_files
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
-from hedgerow.data.readers.split_names import split_name
+from hedgerow.data.readers.split_names import first_split, split_name
 from hedgerow.data.records import WHOLE, Parts, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
@@ -44,6 +44,7 @@ def find(request: Request) -> Parts:
 def from_arrays(
     source: str, pixels: np.ndarray, labels: np.ndarray, names: list[str] | None = None
 ) -> Subset:
+    """Builds a `Subset` from an array of images and an array of their labels."""
     if pixels.ndim and len(pixels) > MAX_ROWS:
         raise UserError(f"{source} is over the limit of {MAX_ROWS:,} images. Use tfrecords.")
     pixels, (labels, found) = _as_images(source, pixels), _as_labels(source, labels)
@@ -88,12 +89,12 @@ def _find_cifar(files: list[Path], is_alone: bool) -> Parts:
 
 
 def _find_npz(path: Path) -> Parts:
-    """Pairs such as `x_train` and `y_train`, `train_images` and `train_labels`, or `x` and `y`."""
+    """Pairs the arrays by name, such as `x_train` with `y_train`, or `images` with `labels`."""
     keys: dict[str, dict[str, str]] = {}
     arrays = _load_npz(path)
     for key in arrays:
         words = key.lower().split("_")
-        split = next(filter(None, map(split_name, words)), WHOLE)
+        split = first_split(words)
         for role in {_NPZ_ROLES[word] for word in words if word in _NPZ_ROLES}:
             if "names" not in words:
                 keys.setdefault(split, {})[role] = key
@@ -129,7 +130,7 @@ def _load_npz(path: Path) -> dict[str, np.ndarray]:
 
 
 def _unpacked_bytes(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> int:
-    """NumPy sets aside what an array's header asks for, whatever the archive says it holds."""
+    """Returns the memory that an array needs. Its header may ask for more than the archive says."""
     with archive.open(member) as file:
         is_first = np.lib.format.read_magic(file) == (1, 0)
         read = (
@@ -213,11 +214,7 @@ def _as_labels(source: str, array: np.ndarray) -> tuple[np.ndarray, dict[int, st
     if array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(axis=1) == 1).all():
         array = array.argmax(axis=1)
     is_numeric = array.dtype.kind in "iufb" and np.isfinite(array).all()
-    if (
-        array.ndim != 1
-        or not is_numeric
-        or (array < 0).any()
-        or (array != np.round(array.astype(float))).any()
-    ):
+    is_whole = is_numeric and (array >= 0).all() and (array == np.round(array.astype(float))).all()
+    if array.ndim != 1 or not is_whole:
         raise UserError(f"{source}: give each image one label, a whole number from 0 or a name.")
     return array.astype(np.int64), None

@@ -1,4 +1,4 @@
-"""Tables with a row for each box, as Roboflow, TensorFlow's tutorials and keras-retinanet write."""
+"""Reads tables with a row for each box, as from Roboflow, TensorFlow or keras-retinanet."""
 
 import functools
 import itertools
@@ -44,10 +44,10 @@ _ToCorners = Callable[[float, float, float, float], Sequence[float]]
 
 
 def find(request: Request) -> Parts:
-    """A table, or a folder with one for all images or for each split."""
+    """Finds a table, or in a folder one table for all images or for each split."""
 
     def is_ours(file: Path) -> bool:
-        rows = [cells for _, cells in table.opening(file)[:20]]
+        rows = [cells for _, cells in table.first_rows(file)[:20]]
         has_boxes = any(_is_headless_row(c) or _columns(Table(file, c, [])) for c in rows)
         return file == request.path or (has_boxes and "submission" not in file.name.casefold())
 
@@ -88,25 +88,20 @@ def _entries(
     label_at = _label_column(content, {file_at, angle_at, *columns, *sizes})
     stated = content.split_columns([file_at, label_at, *columns, *sizes])
     angles, boxed = _degrees(content, angle_at), set()
-    finders: dict[str, ImageFinder] = {}
+    finder = functools.cache(lambda split: ImageFinder(request, path, split, [path.parent]))
     annotations: dict[tuple[str, Path], Annotation] = {}
     for row, (number, cells) in enumerate(content.rows):
         place = f"{path}:{number}"
         split = samples.split_of(stated[1][row], place) if stated else of_file
-        if split not in finders:
-            finders[split] = ImageFinder(request, path, split, [path.parent])
-        image = finders[split].find(cells[file_at], place)
+        image = finder(split).find(cells[file_at], place)
         sides = [round(_number(content, cells, at, place)) for at in sizes if cells[at]]
-        size = (sides[0], sides[1]) if len(sides) == 2 and all(sides) else None
+        size = (sides[0], sides[1]) if len(sides) == 2 else (None, None)
         annotation = annotations.setdefault((split, image), Annotation(place, [], size))
-        label = _ONLY_CLASS if label_at is None else table.whole(cells[label_at])
+        label = _ONLY_CLASS if label_at is None else table.strip_zeros(cells[label_at])
         # A row with no box lists an image that has no object.
         if any(cells[at] for at in columns):
             corners = to_corners(*(_number(content, cells, at, place) for at in columns))
-            if degrees := angles[row]:
-                corners = outlines.rectangle(corners, degrees).corners()
-            class_id = names.id_of(label, place)
-            annotation.boxes.append(Box(corners, class_id, is_rotated=degrees % 180 != 0))
+            annotation.boxes.append(Box(corners, names.id_of(label, place)).rotated(angles[row]))
             boxed.add(label)
         elif label_at is not None and label in boxed:
             raise UserError(f"{place}: this {label} has no box. Add it, or empty the class's cell.")
@@ -114,7 +109,7 @@ def _entries(
 
 
 def _degrees(content: Table, column: int | None) -> list[float]:
-    """How far each row's box is turned about its centre."""
+    """Returns each row's angle in degrees, or 0 if it has none."""
     angles = [
         _number(content, cells, column, f"{content.path}:{number}")
         if column is not None and cells[column]
@@ -128,10 +123,10 @@ def _degrees(content: Table, column: int | None) -> list[float]:
 
 
 def _columns(content: Table) -> tuple[list[int], _ToCorners] | None:
-    """The four columns of a box, and what turns their numbers into its corners."""
+    """Finds the four columns of a box, and the function that turns their numbers into corners."""
     forms: list[tuple[Sequence[Sequence[str]], _ToCorners]] = [
         ((_LEFT, _TOP, _RIGHT, _BOTTOM), lambda *corners: corners),
-        ((*_CENTRE, *_SIDES), lambda x, y, w, h: (x - w / 2, y - h / 2, x + w / 2, y + h / 2)),
+        ((*_CENTRE, *_SIDES), outlines.centred),
         ((_LEFT, _TOP, *_SIDES), lambda x, y, w, h: (x, y, x + w, y + h)),
         ((*_PLAIN, *_SIDES), lambda x, y, w, h: (x, y, x + w, y + h)),
     ]
@@ -143,18 +138,17 @@ def _columns(content: Table) -> tuple[list[int], _ToCorners] | None:
 
 
 def _label_column(content: Table, taken: set[int | None]) -> int | None:
-    """None if there is no other column, and so one class."""
-    headed = content.column(*table.LABEL_HEADINGS, "categoryid")
+    """Finds the column of classes. Returns None if there is none, and all boxes are one class."""
+    if (headed := content.column(*table.LABEL_HEADINGS, "categoryid")) is not None:
+        return headed
     split = content.split_columns(taken)
     others = [
         at
         for at, heading in enumerate(content.header)
         if at not in taken
-        and table.bare(heading) not in table.ROW_NUMBERS
+        and table.normalized(heading) not in table.ROW_NUMBERS
         and not (split and at in split[0])
     ]
-    if headed is not None:
-        return headed
     if len(others) > 1:
         raise UserError(
             f"{content.path}: it is not clear which column holds the class: "
@@ -168,7 +162,7 @@ def _label_column(content: Table, taken: set[int | None]) -> int | None:
 
 
 def _is_headless_row(cells: list[str]) -> bool:
-    """keras-retinanet's `file,x1,y1,x2,y2,class`."""
+    """Whether a row has keras-retinanet's form, `file,x1,y1,x2,y2,class`."""
     numbers = all(re.fullmatch(r"-?[\d.]+", cell) for cell in cells[1:5])
     return len(cells) == len(_HEADLESS) and user_files.is_image_name(cells[0]) and numbers
 

@@ -15,13 +15,15 @@ from hedgerow.inference import images
 logger = logging.getLogger(__name__)
 
 MAX_BOXES = 10_000
-MOST_SHARE = 1.5
-"""A coordinate beyond this is in pixels, and not of a box that sticks out a little."""
-# Less than this is rounding, and not worth a word.
+MAX_RELATIVE = 1.5
+"""The largest relative coordinate, since a box may stick out. A larger number is in pixels."""
+# Less than this is rounding, and draws no warning.
 _SLACK_PIXELS = 0.01
 
 
 class Box(NamedTuple):
+    """One object as an annotation file gives it."""
+
     corners: Sequence[float]
     """x0, y0, x1, y1."""
     class_id: int
@@ -38,6 +40,13 @@ class Box(NamedTuple):
     has_more: bool = False
     """Whether its file gives it an outline or keypoints that were not asked for."""
 
+    def rotated(self, degrees: float) -> "Box":
+        """Returns the upright box that encloses this one, turned clockwise about its centre."""
+        if not degrees:
+            return self
+        corners = outlines.rectangle(self.corners, degrees).corners()
+        return self._replace(corners=corners, is_rotated=degrees % 180 != 0)
+
 
 @dataclasses.dataclass(frozen=True)
 class Annotation:
@@ -45,8 +54,8 @@ class Annotation:
 
     place: str
     boxes: list[Box]
-    size: images.Size | None = None
-    """The size that the annotation says the image has."""
+    size: tuple[int | None, int | None] = (None, None)
+    """The image's width and height, as the annotation states them. 0 or None if it does not."""
     relative: bool = False
     """Whether the corners are shares of the image's sides."""
     is_layered: bool = False
@@ -59,7 +68,7 @@ def check_count(count: int, place: object) -> None:
 
 
 def grouped(shapes: Iterable[tuple[Box, object]]) -> list[Box]:
-    """Shapes of one class and group are the visible pieces of one object. None is no group."""
+    """Joins the shapes that share a class and a group into one object. A group of None is alone."""
     groups: dict[object, list[Box]] = {}
     for number, (box, group) in enumerate(shapes):
         groups.setdefault(number if group is None else (box.class_id, str(group)), []).append(box)
@@ -73,9 +82,10 @@ def _joined(pieces: list[Box]) -> Box:
 
 
 def frame(record: Record, annotation: Annotation) -> images.Size:
-    """The size of what the objects were drawn on: the upright image, or its stored pixels."""
+    """Returns the size that the objects were drawn at: the upright image's, or the stored one's."""
     check_count(len(annotation.boxes), annotation.place)
-    size = annotation.size or record.size
+    width, height = annotation.size
+    size = (width, height) if width and height else record.size
     if size not in (record.size, images.turned(record.size, record.turn)):
         raise UserError(
             f"{annotation.place} is for an image of {size[0]}x{size[1]}, but {record.name} is "
@@ -85,6 +95,7 @@ def frame(record: Record, annotation: Annotation) -> images.Size:
 
 
 def attach(record: Record, annotation: Annotation) -> Record:
+    """Returns `record` with the annotation's boxes, in the upright image's pixels."""
     boxes, size = annotation.boxes, frame(record, annotation)
     corners = np.array([box.corners for box in boxes], float).reshape(-1, 4)
     if not np.isfinite(corners).all():
@@ -122,10 +133,12 @@ def cleaned(dataset: Subset) -> Subset:
             f"{dataset.source}: {len(dropped)} of {total} boxes are empty or outside their images, "
             f"as in {dropped[0]}. Check the units and the order of their four numbers."
         )
-    changes = {"clipped %d box(es) to their image": clipped, "dropped %d empty box(es)": dropped}
-    if done := " and ".join(text % len(names) for text, names in changes.items() if names):
-        images = some(dict.fromkeys(dropped + clipped), 3)
-        logger.warning("%s: %s, in the labels of %s.", dataset.source, done, images)
+    done = [f"clipped {len(clipped)} box(es) to their image"] if clipped else []
+    if dropped:
+        done.append(f"dropped {len(dropped)} empty box(es)")
+    if done:
+        names = some(dict.fromkeys(dropped + clipped), 3)
+        logger.warning("%s: %s, in the labels of %s.", dataset.source, " and ".join(done), names)
     return dataclasses.replace(dataset, records=tidy)
 
 
@@ -135,7 +148,7 @@ def objects_of(record: Record) -> Objects:
 
 
 def _turned_upright(corners: np.ndarray, stored: images.Size, turn: int) -> np.ndarray:
-    """For boxes drawn on a photo that lay on its side: EXIF orientations 5 to 8."""
+    """Turns boxes that were drawn on a sideways photo (EXIF orientations 5 to 8) upright."""
     x0, y0, x1, y1 = corners.T
     if turn in (6, 7):
         y0, y1 = stored[1] - y1, stored[1] - y0

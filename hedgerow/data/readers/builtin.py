@@ -31,7 +31,7 @@ def find(request: Request) -> Parts:
 
 
 def _digits() -> Subset:
-    """Alpaydin and Kaynak's handwritten digits, which scikit-learn ships, in 17 shades."""
+    """Loads Alpaydin and Kaynak's handwritten digits, which scikit-learn ships in 17 shades."""
     from sklearn import datasets
 
     digits = datasets.load_digits()

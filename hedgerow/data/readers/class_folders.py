@@ -1,4 +1,4 @@
-"""A folder for each class, with or without split folders above."""
+"""Reads a folder of images for each class, with or without split folders above."""
 
 import functools
 import logging
@@ -43,7 +43,7 @@ def find(request: Request) -> Parts:
 
 
 def _splits(tree: Tree, folders: list[Path]) -> dict[str, Path]:
-    """A name such as `train_aug` or `trainval` counts too, if it shares classes with a split."""
+    """Finds the split folders. `train_aug` or `trainval` counts if it shares classes with one."""
     splits = split_names.by_split(folders)
     held = {name for folder in splits.values() for name in tree.folder(folder).folders}
     trained = [
@@ -56,7 +56,7 @@ def _splits(tree: Tree, folders: list[Path]) -> dict[str, Path]:
 
 
 def _with_splits_among_classes(tree: Tree, path: Path, splits: dict[str, Path]) -> Parts:
-    """As where `val/cat` and `val/dog` lie beside `cat` and `dog`."""
+    """Reads class folders that may have splits beside them, such as `val/cat` beside `cat`."""
     names, held = set(tree.folder(path).folders), {}
     for split, folder in splits.items():
         if names.intersection(tree.folder(folder).folders):
@@ -69,7 +69,7 @@ def _with_splits_among_classes(tree: Tree, path: Path, splits: dict[str, Path]) 
 
 
 def _only_folder(tree: Tree, path: Path) -> Path | None:
-    """The one folder in `path` that has images, if those lie in further folders."""
+    """Returns the one subfolder that has images, if they all lie in further folders."""
     filled = list(filter(tree.has_images, tree.subfolders(path)))
     is_wrapper = len(filled) == 1 and not tree.folder(filled[0]).images
     return filled[0] if is_wrapper and filled[0].resolve() != path.resolve() else None
@@ -87,9 +87,7 @@ def _read(tree: Tree, path: Path, skipped: Collection[Path] = ()) -> Subset:
         )
     names = classes.Collector()
     ids = {folder: names.id_of(folder.name, str(path)) for folder, found in files.items() if found}
-    if empty := [
-        folder.name for folder in files if not any(each.files for each in tree.walk(folder))
-    ]:
+    if empty := [f.name for f in files if not any(each.files for each in tree.walk(f))]:
         logger.warning("In %s, these hold no images and are no class: %s.", path, some(empty))
     final = names.final_ids()
     found = [

@@ -1,4 +1,4 @@
-"""COCO's JSON annotations."""
+"""Reads COCO's JSON annotations."""
 
 import dataclasses
 import functools
@@ -9,7 +9,7 @@ import numpy as np
 import pydantic
 
 from hedgerow.data import classes, keypoints
-from hedgerow.data.readers import annotated, details, markup, outlines, split_names
+from hedgerow.data.readers import annotated, instances, markup, outlines, split_names
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
@@ -63,6 +63,8 @@ class _File(pydantic.BaseModel):
 
 @dataclasses.dataclass(frozen=True)
 class Content:
+    """A parsed COCO file."""
+
     files: dict[Id, str]
     """Each image's file name by its id."""
     annotations: dict[Id, Annotation]
@@ -71,7 +73,7 @@ class Content:
 
 
 def find(request: Request) -> Parts:
-    """A JSON file, or those in a folder, in its `annotations` or in its split folders."""
+    """Finds a JSON file, or those in a folder, in its `annotations` or in its split folders."""
     tree, path = request.tree, request.path
 
     def is_coco(file: Path) -> bool:
@@ -90,22 +92,19 @@ def find(request: Request) -> Parts:
 
 
 def parse(path: Path, with_outlines: bool = False, with_keypoints: bool = False) -> Content:
+    """Reads and checks a COCO file, without looking for its images."""
     content = markup.read_json(path, _File, "COCO")
     if content.annotations is None:
         raise UnlabelledError(f"{path} has no `annotations`", "Give a file that has.")
     categories = {category.id: classes.clean(category.name) for category in content.categories}
     annotations = {
-        image.id: Annotation(
-            f"{path}: image {image.id}",
-            [],
-            (image.width, image.height) if image.width and image.height else None,
-        )
+        image.id: Annotation(f"{path}: image {image.id}", [], (image.width, image.height))
         for image in content.images
     }
     if len(annotations) < len(content.images) or len(categories) < len(content.categories):
         raise UserError(f"{path} gives two images or two categories one id. Make the ids unique.")
     files = {image.id: image.file_name for image in content.images}
-    points = _Points(path, content.categories, content.annotations) if with_keypoints else None
+    points = _Keypoints(path, content.categories, content.annotations) if with_keypoints else None
     for number, item in enumerate(content.annotations):
         place = f"{path}: annotations.{number}"
         if item.image_id not in annotations or item.category_id not in categories:
@@ -144,17 +143,16 @@ def _box(item: _Object, place: str, with_outline: bool, points: np.ndarray | Non
         # CVAT writes a rotated box as it was before it was turned.
         if isinstance(item.attributes, dict) and item.attributes.get("rotation"):
             degrees = markup.number(str(item.attributes["rotation"]), place, "the rotation")
-            corners = outlines.rectangle(corners, degrees).corners()
-    elif not item.bbox and (around := details.box_of(outline, points)):
+    elif not item.bbox and (around := instances.box_of(outline, points)):
         corners = around
     else:
         raise UserError(f"{place} needs a `bbox` of x, y, width and height. Give it those four.")
-    crowd, turned = bool(item.iscrowd), degrees % 180 != 0
-    box = Box(corners, item.category_id, crowd, False, item.area, outline, turned, points, place)
-    return box._replace(has_more=True) if item.segmentation or item.keypoints else box
+    box = Box(corners, item.category_id, bool(item.iscrowd), area=item.area, outline=outline)
+    has_more = bool(item.segmentation or item.keypoints)
+    return box._replace(keypoints=points, place=place, has_more=has_more).rotated(degrees)
 
 
-class _Points:
+class _Keypoints:
     """The keypoints of all categories, joined by name. An object has its own category's only."""
 
     def __init__(self, path: Path, categories: list[_Category], objects: list[_Object]) -> None:
@@ -172,7 +170,7 @@ class _Points:
     def of(self, item: _Object, place: str) -> np.ndarray:
         found, places = np.zeros((len(self.skeleton.names), 3)), self._places[item.category_id]
         if item.keypoints:
-            found[places] = details.points(item.keypoints, len(places), place)
+            found[places] = instances.parse_keypoints(item.keypoints, len(places), place)
         return found
 
 
@@ -181,7 +179,7 @@ def _has_points(item: _Object) -> bool:
 
 
 def _skeleton(category: _Category, count: int, place: str) -> Skeleton:
-    """`count` is how many points its first object has, for a category that names none."""
+    """Builds a category's skeleton. If it names no points, it gets `count` numbered ones."""
     try:
         given = _NAMES.validate_python(category.keypoints or list(range(count)))
         links = np.array(_LINKS.validate_python(category.skeleton or []), int).reshape(-1, 2)
@@ -197,7 +195,7 @@ def _skeleton(category: _Category, count: int, place: str) -> Skeleton:
 
 
 def _empty_parent(categories: list[_Category], objects: list[_Object]) -> int | None:
-    """Roboflow adds a category with no object, which is the `supercategory` of all the others."""
+    """Finds the unused category that Roboflow adds as the `supercategory` of all the others."""
     used = {item.category_id for item in objects}
     for candidate in categories:
         others = (each for each in categories if each is not candidate)

@@ -1,4 +1,4 @@
-"""A text file that names the class of each mask colour."""
+"""Reads a text file that names the class of each mask colour."""
 
 import csv
 import re
@@ -26,13 +26,12 @@ _MAX_LINE = 200
 
 
 def read(path: Path) -> tuple[dict[int, str], Naming]:
-    """Each packed colour's name, in the file's order. The name may come first or last."""
+    """Returns each packed colour's name, in the file's order. A name may come first or last."""
     table: dict[int, str] = {}
     naming = Naming()
     order = "rgb"
-    for number, text in enumerate(
-        _without_other_columns(user_files.read_text(path).splitlines()), 1
-    ):
+    lines = _without_other_columns(user_files.read_text(path).splitlines())
+    for number, text in enumerate(lines, 1):
         line, place = text.strip().strip(",;"), f"{path}:{number}"
         if entry := _entry(line, order, place):
             if table.setdefault(*entry) != entry[1]:
@@ -63,7 +62,7 @@ def _is_broken(name: str, line: str) -> bool:
 
 
 def _without_other_columns(lines: list[str]) -> Iterator[str]:
-    """Below a header that says where the name and the channels are, nothing else counts."""
+    """Reduces each line to its name and channels, if a header says which columns those are."""
     places: list[int] = []
     separator = ","
     for line in lines:

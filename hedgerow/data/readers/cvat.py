@@ -1,5 +1,6 @@
-"""CVAT's own XML, in its form for images."""
+"""Reads CVAT's own XML, in its form for images."""
 
+import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ _ROOT = re.compile(r"<(?![?!])(?:\w+:)?(\w+)")
 
 
 def find(request: Request) -> Parts:
-    """An XML file, or those in a folder, in its `annotations` or in its split folders."""
+    """Finds an XML file, or those in a folder, in its `annotations` or in its split folders."""
     files = split_names.annotation_files(request.tree, request.path, (".xml",), _is_cvat)
     names = classes.Collector()
     entries = [
@@ -40,26 +41,26 @@ def _entries(
     pictures = root.findall("image")
     if root.find("track") is not None or not pictures:
         raise UserError(f"{path} has tracks, or no <image>. Export it as `CVAT for images`.")
-    finders: dict[str, ImageFinder] = {}
     splits = _splits(path, pictures, split)
+
+    @functools.cache
+    def finder(subset: str) -> ImageFinder:
+        homes = [path.parent / "images" / subset] if subset else []
+        return ImageFinder(request, path, splits[subset], homes)
+
     for picture in pictures:
         name, subset = picture.get("name", ""), picture.get("subset", "")
         place = f"{path}: image {name}"
-        if subset not in finders:
-            homes = [path.parent / "images" / subset] if subset else []
-            finders[subset] = ImageFinder(request, path, splits[subset], homes)
         width, height = (round(_number(picture, side, place, "0")) for side in ("width", "height"))
-        size = (width, height) if width and height else None
-        annotation = Annotation(
-            place, _objects(request, picture, place, names), size, is_layered=True
-        )
-        yield splits[subset], finders[subset].find(name, str(path)), annotation
+        objects = _objects(request, picture, place, names)
+        annotation = Annotation(place, objects, (width, height), is_layered=True)
+        yield splits[subset], finder(subset).find(name, str(path)), annotation
     others = (shape.tag for picture in pictures for shape in picture if shape.tag not in _SHAPES)
     annotated.warn_of_skipped(path, others)
 
 
 def _splits(path: Path, pictures: list[Element], of_file: str) -> dict[str, str]:
-    """The split of each `subset`, which the images of a project have."""
+    """Maps each `subset` that the images of a CVAT project have to its split."""
     found = {each: split_names.split_in(each) for each in {p.get("subset", "") for p in pictures}}
     # Tasks that were put in no subset are trained on.
     rest = "train" if any(found.values()) and of_file == WHOLE else of_file

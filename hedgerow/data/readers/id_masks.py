@@ -1,4 +1,4 @@
-"""Mask images in which each object has a value or a colour of its own, on a background of 0."""
+"""Reads instance masks: images with a value or a colour for each object, on a background of 0."""
 
 import dataclasses
 import functools
@@ -16,7 +16,6 @@ from hedgerow.data.readers import (
     color_table,
     mask_files,
     outlines,
-    registry,
     voc_layout,
 )
 from hedgerow.data.readers.boxes import Annotation, Box
@@ -29,9 +28,8 @@ from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
-"""For masks that tell objects apart, and not classes."""
-
 _VOC_FOLDER = "SegmentationObject"
+_VOC_FOLDERS = "JPEGImages", _VOC_FOLDER, "SegmentationClass"
 _BLACK, _WHITES = masks.pack(0, 0, 0), {255, masks.pack(255, 255, 255)}
 # Pascal VOC's palette index for the borders between objects, and its colour.
 _VOID, _VOID_COLOR = 255, masks.pack(224, 224, 192)
@@ -39,28 +37,27 @@ _WITH_CORNERS = np.ones((3, 3), bool)
 
 
 def find_folders(request: Request) -> Parts:
-    """Images and masks of one class, paired as for segmentation."""
+    """Finds images and masks of one class, which are paired as for segmentation."""
     if request.wants != "masks":
         return {}
     paired = dataclasses.replace(request, task="segmentation")
     if not (parts := mask_files.find_lists(paired)) and (parts := mask_files.find_folders(paired)):
-        registry.refuse_unused_keys(request, ("mask_path",))
+        request.refuse_unused_keys(("mask_path",))
     return {split: functools.partial(_read, request, read) for split, read in parts.items()}
 
 
 def find_given(request: Request) -> Parts:
-    """Masks that `mask_path` names come before any other labels among the images."""
+    """Finds the masks at `mask_path`, if that is set. They come before any other labels."""
     return find_folders(request) if request.folder("mask_path") else {}
 
 
 def find_voc(request: Request) -> Parts:
-    """Pascal VOC's `SegmentationObject`, with each object's class from `SegmentationClass`."""
+    """Finds Pascal VOC's `SegmentationObject`, with each object's class in `SegmentationClass`."""
     if request.wants != "masks":
         return {}
     tree = request.tree
     if not (lists := voc_layout.lists(tree, request.path, "Segmentation")):
-        # CVAT calls a task that is in no split `default`.
-        file = tree.file(request.path / "ImageSets" / "Segmentation", "default.txt")
+        file = voc_layout.default_list(tree, request.path, "Segmentation")
         lists = {records.WHOLE: tree.use(file)} if file else {}
     if not lists or not tree.subfolder(voc_layout.root_of(next(iter(lists.values()))), _VOC_FOLDER):
         return {}
@@ -71,7 +68,7 @@ def _read(request: Request, read: Callable[[], Subset]) -> Subset:
     paired = read()
     found = records.in_parallel(_objects, paired.records)
     if max(map(len, found), default=0) == 1:
-        found = _divided(paired, found)
+        found = _by_connected_regions(paired, found)
     elif 2 * sum(_is_scattered(b) for each in found for b in each) > sum(map(len, found)):
         logger.warning(
             "%s: most objects of the masks lie in several pieces. If the masks' values are classes "
@@ -82,8 +79,8 @@ def _read(request: Request, read: Callable[[], Subset]) -> Subset:
     return dataclasses.replace(dataset, naming=Naming(has_ids=True))
 
 
-def _divided(paired: Subset, found: list[list[Box]]) -> list[list[Box]]:
-    """Masks of one value say only what is foreground."""
+def _by_connected_regions(paired: Subset, found: list[list[Box]]) -> list[list[Box]]:
+    """Takes each connected region of a binary mask for an object."""
     divided = records.in_parallel(lambda r: _boxes(r, _regions(_ids(r) > 0)[0]), paired.records)
     if sum(map(len, divided)) > sum(map(len, found)):
         logger.warning(
@@ -96,10 +93,9 @@ def _divided(paired: Subset, found: list[list[Box]]) -> list[list[Box]]:
 
 def _read_voc(request: Request, listing: Path) -> Subset:
     tree, root = request.tree, voc_layout.root_of(listing)
+    homes = (voc_layout.folder(tree, root, name) for name in _VOC_FOLDERS)
     photos, of_objects, of_classes = (
-        voc_layout.listed(listing, home, voc_layout.by_stem(home, tree.images_below(home)))
-        for name in ("JPEGImages", _VOC_FOLDER, "SegmentationClass")
-        for home in [voc_layout.folder(tree, root, name)]
+        voc_layout.listed(listing, home, tree.images_below(home)) for home in homes
     )
     paired = mask_files.dataset(tree, listing, zip(photos, of_objects, strict=True))
     class_files = dict(zip(map(str, photos), map(tree.use, of_classes), strict=True))
@@ -152,12 +148,12 @@ def _objects(record: Record) -> list[Box]:
 
 
 def _ids(record: Record) -> np.ndarray:
-    """Each pixel's object, counted from 1."""
+    """Returns each pixel's object number, from 1, with 0 for the background."""
     values, mask = masks.read(record), masks.mask_of(record)
     found = list(masks.count_values(values))
     with mask.source.open() as stored:
         has_void = stored.mode == "P" and _VOID - 1 not in found and len(found) > 2
-    background = {0, _BLACK, _VOID_COLOR, *[_VOID] * has_void}
+    background = {0, _BLACK, _VOID_COLOR} | ({_VOID} if has_void else set())
     # Objects may fill an image, so only white and negative values are known to mean none.
     is_on_white = len(found) > 1 and found[-1] in _WHITES and found[0] not in background
     if found[0] < 0 or is_on_white:

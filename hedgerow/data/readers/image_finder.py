@@ -19,7 +19,7 @@ IMAGE_FOLDERS = ("images", "JPEGImages", "image", "imgs", "img", "photos", "data
 
 
 class ImageFinder:
-    """For the names in one `annotation` file, or one folder of them, of one `split`.
+    """Finds the images that one annotation file, or one folder of them, names for one split.
 
     A name may lack its suffix, differ in case or Unicode form, or be another machine's path. In
     order, it is looked for as written in the usual folders beside the annotation, then in those one
@@ -57,7 +57,7 @@ class ImageFinder:
         self._has_swapped = False
 
     def find(self, name: str, place: str) -> Path:
-        """The image called `name`, which stands at `place`."""
+        """Returns the image called `name`, or raises an error that starts with `place`."""
         if (file := self.lookup(name, place)) is None:
             raise UserError(
                 f"{place}: there is no image {name!r} in {self._root}. "
@@ -72,6 +72,7 @@ class ImageFinder:
         return file
 
     def lookup(self, name: str, place: str) -> Path | None:
+        """Returns the image called `name`, or None."""
         parts = _parts(name)
         if not parts:
             return None
@@ -90,7 +91,7 @@ class ImageFinder:
             for is_exact in (True, False):
                 for home in homes:
                     if found := self._within(home, parts, place, is_exact):
-                        self._note(found, is_far)
+                        self._warn_if_scattered(found, is_far)
                         return found
         return None
 
@@ -99,7 +100,7 @@ class ImageFinder:
             for home in self._homes:
                 found = self._within(home, parts[start:], place)
                 if found and (start < len(parts) - 1 or self._may_be(found, parts)):
-                    self._note(found, home in self._far)
+                    self._warn_if_scattered(found, home in self._far)
                     return found
         return None
 
@@ -112,7 +113,7 @@ class ImageFinder:
         return _only([file for file in found if _shared_ending(file, parts) == best], name, place)
 
     def _with_another_suffix(self, parts: list[str], place: str) -> Path | None:
-        """For images that were converted after they were labelled."""
+        """Finds an image that was converted to another format after it was labelled."""
         if not user_files.is_image_name(parts[-1]):
             return None
         for home in (home for home in self._homes if home not in self._far):
@@ -140,28 +141,29 @@ class ImageFinder:
         return _only([home / match for match in matches], name, place)
 
     def _may_be(self, file: Path, parts: list[str]) -> bool:
-        """False for a namesake in another class or split, when the file itself is missing."""
+        """Whether `file` can be the image meant, and is no namesake in another class or split."""
         stated = user_files.fold(parts[-2]) if len(parts) > 1 else None
-        if stated in self._tree.index(self._root).image_folders and stated != user_files.fold(
-            file.parent.name
-        ):
+        is_known = stated in self._tree.index(self._root).image_folders
+        if is_known and stated != user_files.fold(file.parent.name):
             return False
         lies_in = {split_names.split_name(part) for part in file.parts[len(self._root.parts) : -1]}
         has_own = any(split in self._splits_present for split in self._splits)
         return not (has_own and lies_in - {None} and lies_in.isdisjoint(self._splits))
 
-    def _note(self, file: Path, is_far: bool) -> None:
+    def _warn_if_scattered(self, file: Path, is_far: bool) -> None:
         if is_far not in self._first_found:
             self._first_found[is_far] = file
             if len(self._first_found) == 2:
                 logger.warning(
                     "%s has images beside it, such as %s, and others elsewhere, such as %s. Check "
                     "that both are meant.",
-                    *(self._annotation, self._first_found[False], self._first_found[True]),
+                    self._annotation,
+                    self._first_found[False],
+                    self._first_found[True],
                 )
 
     def _usual(self, base: Path) -> Iterator[Path]:
-        """Under the split's name, under the annotation's, in `images` and the like, or bare."""
+        """Yields likely folders: the split's, the annotation's, `images` or such, and `base`."""
         tree, own = self._tree, self._stem
         general = [found for name in IMAGE_FOLDERS if (found := tree.subfolder(base, name))]
         for parent in (base, *general):
@@ -193,12 +195,14 @@ def _parts(name: str) -> list[str]:
 
 
 def _unescaped(name: str) -> str:
-    """Without a URL's escapes and query, or the `.0` that pandas adds to an id."""
-    return table.whole(urllib.parse.unquote(name.partition("?")[0] if "://" in name else name))
+    """Removes a URL's escapes and query, or the `.0` that pandas adds to an id."""
+    return table.strip_zeros(
+        urllib.parse.unquote(name.partition("?")[0] if "://" in name else name)
+    )
 
 
 def _matches(folder: Folder, name: str) -> list[str]:
-    """A stated file name wins over a matching stem."""
+    """Returns the images called `name`, or else those that have it as their stem."""
     files = [match for match in folder.named(name) if user_files.is_image(folder.path, match)]
     return files or folder.images_called(name)
 

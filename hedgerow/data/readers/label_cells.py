@@ -1,4 +1,4 @@
-"""Tells a table's cell that holds several labels from one that holds a long name."""
+"""Splits a table's cell that holds several labels, and tells it from one long name."""
 
 import collections
 import dataclasses
@@ -18,18 +18,18 @@ ASK_FOR_SEVERAL = "task.train_data.is_multilabel=true"
 _SEPARATORS = re.compile(r"[,;|]")
 
 
-class Whole(str):
+class Heading(str):
     """A label that is a column's heading, and so is never several."""
 
 
-def parted(
+def split_cells(
     request: Request, by_file: dict[Path, list[Sample]], names: classes.Collector
 ) -> dict[Path, list[Sample]]:
-    """Parts a cell such as `cat,dog` if several labels are wanted, and otherwise doubts it."""
+    """Splits cells such as `cat,dog` for multi-label data. Otherwise it notes them as suspect."""
     everything = [sample for each in by_file.values() for sample in each]
     places: dict[str, str] = {}
     for sample in everything:
-        for label in (label for label in sample.labels if not isinstance(label, Whole)):
+        for label in (label for label in sample.labels if not isinstance(label, Heading)):
             places.setdefault(label, sample.place)
     _refuse_swallowed_columns(places, names)
     by_sign = {label: _listed(label) for label in places}
@@ -52,26 +52,23 @@ def parted(
             chosen = by_space
         else:
             logger.warning("No image has several labels. If spaces part them, use commas instead.")
-    return {
-        file: [
-            dataclasses.replace(
-                s, labels=[p for label in s.labels for p in chosen.get(label, [label])]
-            )
-            for s in each
-        ]
-        for file, each in by_file.items()
-    }
+
+    def split(sample: Sample) -> Sample:
+        labels = [part for label in sample.labels for part in chosen.get(label, [label])]
+        return dataclasses.replace(sample, labels=labels)
+
+    return {file: list(map(split, each)) for file, each in by_file.items()}
 
 
 def _listed(cell: str) -> list[str]:
-    """Also from a list as Python or JSON writes it."""
+    """Splits a cell at commas, semicolons or bars. It may be a list from Python or JSON."""
     is_list = cell.startswith("[") and cell.endswith("]")
     parts = _SEPARATORS.split(cell[1:-1] if is_list else cell)
     return list(filter(None, (part.strip(" '\"" if is_list else " ") for part in parts)))
 
 
 def _combination(parts_of: dict[str, list[str]]) -> str | None:
-    """A label all of whose parts are in other labels too, unlike `tench, Tinca tinca`."""
+    """Finds a label whose parts are all in other labels too, unlike `tench, Tinca tinca`."""
     counts = collections.Counter(part for parts in parts_of.values() for part in set(parts))
     several = (label for label, parts in parts_of.items() if len(set(parts)) > 1)
     return next((label for label in several if all(counts[p] > 1 for p in parts_of[label])), None)
@@ -81,14 +78,13 @@ def _mixes(parts_of: dict[str, list[str]]) -> bool:
     """Whether labels of several words look like mixtures, unlike `red car` and `blue van`."""
     words = {word for each in parts_of.values() for word in each}
     lengths = {len(each) for each in parts_of.values()}
-    is_reordered = len({frozenset(each) for each in parts_of.values()}) < len(
-        {tuple(each) for each in parts_of.values()}
-    )
+    sequences = set(map(tuple, parts_of.values()))
+    is_reordered = len(set(map(frozenset, sequences))) < len(sequences)
     return is_reordered or (len(lengths) > 1 and len(parts_of) > len(words))
 
 
 def _refuse_swallowed_columns(places: dict[str, str], names: classes.Collector) -> None:
-    """Where spaces part the columns, all that follows the file's name has become its label."""
+    """Reports labels that hold further columns, as happens where spaces part the columns."""
     endings = {
         split_names.split_name(label.partition(" ")[2].rpartition(" ")[2]) for label in places
     }

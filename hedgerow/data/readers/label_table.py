@@ -1,36 +1,33 @@
-"""Tables of images and their labels."""
+"""Reads tables of images and labels: in one column, or in a column of 0 and 1 for each class."""
 
 import collections
 import functools
 import itertools
 import logging
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from hedgerow.data import classes
-from hedgerow.data.readers import (
-    label_cells,
-    label_columns,
-    samples,
-    split_names,
-    table,
-    user_files,
-)
+from hedgerow.data.readers import label_cells, samples, split_names, table, user_files
 from hedgerow.data.readers.image_finder import IMAGE_FOLDERS, ImageFinder
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.samples import Sample
-from hedgerow.data.readers.table import Table
+from hedgerow.data.readers.table import Row, Table
 from hedgerow.data.records import WHOLE, Parts, UnlabelledError
+from hedgerow.errors import UserError, some
 
 logger = logging.getLogger(__name__)
 
 _SUFFIXES = (*table.SUFFIXES, ".txt")
 
+_LabelsOf = Callable[[Row], list[str]]
+
 
 def find(request: Request) -> Parts:
-    """A table, or a folder with one for all images or for each split."""
+    """Finds a table, or in a folder one table for all images or for each split."""
     names, files = classes.Collector(), _tables(request)
     by_file = split_names.read_labelled(files, functools.partial(_samples, request, names))
-    return samples.parts(request, label_cells.parted(request, by_file, names), names)
+    return samples.parts(request, label_cells.split_cells(request, by_file, names), names)
 
 
 def _tables(request: Request) -> dict[str, Path]:
@@ -45,7 +42,7 @@ def _tables(request: Request) -> dict[str, Path]:
     def is_table(file: Path) -> bool:
         if "submission" in file.name.casefold() or not user_files.is_annotation_name(file.name):
             return False
-        rows = [cells for _, cells in table.opening(file) if len(cells) > 1]
+        rows = [cells for _, cells in table.first_rows(file) if len(cells) > 1]
         has_names = any(user_files.is_image_name(cell) for cells in rows for cell in cells)
         if file.suffix.lower() == ".txt" and not has_names:
             return False
@@ -54,7 +51,11 @@ def _tables(request: Request) -> dict[str, Path]:
         )
         if not is_asked_for and (len(named) > 1 or (is_sorted and len(folders) > 1)):
             # Beside what look like class folders, a table counts only if it plainly says otherwise.
-            return not is_sorted and bool(split_names.split_in(file.stem)) and _defies_folders(rows)
+            return (
+                not is_sorted
+                and bool(split_names.split_in(file.stem))
+                and _contradicts_folders(rows)
+            )
         is_alone = bool(rows) and len(tree.files(file.parent, *table.SUFFIXES)) == 1
         return has_names or is_alone or _has_file_heading(rows)
 
@@ -69,12 +70,12 @@ def _has_file_heading(rows: list[list[str]]) -> bool:
     # A table of `id,name` lists classes.
     headings = set(table.FILE_HEADINGS) - {"name"}
     return any(
-        headings & (own := set(map(table.bare, cells))) and own != {"id", "name"}
+        headings & (own := set(map(table.normalized, cells))) and own != {"id", "name"}
         for cells in rows[:20]
     )
 
 
-def _defies_folders(rows: list[list[str]]) -> bool:
+def _contradicts_folders(rows: list[list[str]]) -> bool:
     """Whether the images of one folder have different labels."""
     labels = collections.defaultdict(set)
     for cells in rows:
@@ -96,9 +97,9 @@ def _samples(request: Request, names: classes.Collector, path: Path, split: str)
     split_at, splits = stated or ([], [split] * len(content.rows))
     if label_at is None:
         taken = file_at, *split_at
-        labels_of = label_columns.unheaded(content, taken, names, request.is_multilabel)
+        labels_of = _in_unheaded_columns(content, taken, names, request.is_multilabel)
     else:
-        labels_of = label_columns.in_column(label_at)
+        labels_of = _in_column(label_at)
     made = [
         Sample(row[1][file_at], labels=labels_of(row), split=own, place=f"{path}:{row[0]}")
         for row, own in zip(content.rows, splits, strict=True)
@@ -113,7 +114,7 @@ def _samples(request: Request, names: classes.Collector, path: Path, split: str)
 
 
 def _with_header(request: Request, content: Table) -> Table:
-    """Above ids, a header of unknown words is told by its naming no image."""
+    """Takes the first row for the header if it names no image, though its words are unknown."""
     (number, cells), file_at = content.rows[0], content.file_column()
     if content.header or len(content.rows) == 1 or user_files.is_image_name(cells[file_at]):
         return content
@@ -121,3 +122,71 @@ def _with_header(request: Request, content: Table) -> Table:
     if finder.lookup(cells[file_at], f"{content.path}:{number}"):
         return content
     return Table(content.path, cells, content.rows[1:])
+
+
+def _in_column(column: int) -> _LabelsOf:
+    return lambda row: [table.strip_zeros(row[1][column])] if row[1][column] else []
+
+
+def _in_unheaded_columns(
+    content: Table, taken: Collection[int | None], names: classes.Collector, is_multilabel: bool
+) -> _LabelsOf:
+    """Finds the labels of a table that has no column headed `label` or the like."""
+    first = content.rows[0][1]
+    free = [
+        at
+        for at in range(content.width)
+        if at not in taken and any(content.cells(at)) and not user_files.is_image_name(first[at])
+    ]
+    if len(free) > 1 and content.header:
+        free = [at for at in free if table.normalized(content.heading(at)) not in table.ROW_NUMBERS]
+    ticks = [at for at in free if content.heading(at) and _has_ticks(content.cells(at))]
+    # Beside a column of something else, flags such as `is_blurred` are no classes.
+    if len(ticks) > 1 and (ticks == free or is_multilabel or _has_one_tick_a_row(content, ticks)):
+        if others := [content.heading(at) for at in free if at not in ticks]:
+            logger.warning(
+                "%s: each column of 0 and 1 is a class, and these are not used: %s. If one of them "
+                "holds the labels, name it in label_column.",
+                content.path,
+                some(others),
+            )
+        return _in_ticks(content, ticks, names, is_multilabel)
+    if not free:
+        raise UnlabelledError(f"{content.path} has no column of labels", "Add one, headed `label`.")
+    if len(free) > 1:
+        raise UserError(
+            f"{content.path}: it is not clear which column holds the label: "
+            f"{some(content.header or first, 10)}. Name it in label_column, or head it `label`."
+        )
+    return _in_column(free[0])
+
+
+def _has_ticks(cells: list[str]) -> bool:
+    """Whether most cells are 0 or 1. Not all need be, so that a slip is reported later."""
+    filled = list(filter(None, cells))
+    return 2 * sum(table.truth(cell) is None for cell in filled) < len(filled)
+
+
+def _has_one_tick_a_row(content: Table, columns: list[int]) -> bool:
+    return all(sum(bool(table.truth(row[at])) for at in columns) == 1 for _, row in content.rows)
+
+
+def _in_ticks(
+    content: Table, columns: list[int], names: classes.Collector, is_multilabel: bool
+) -> _LabelsOf:
+    headings = {at: label_cells.Heading(classes.clean(content.header[at])) for at in columns}
+    if twice := [name for name, n in collections.Counter(headings.values()).items() if n > 1]:
+        raise UserError(f"{content.path} has two columns headed {twice[0]}. Join them.")
+    for heading in headings.values():
+        names.id_of(heading, str(content.path))
+
+    def labels_of(row: Row) -> list[str]:
+        found: list[str] = [name for at, name in headings.items() if content.truth(row, at)]
+        if len(found) > 1 and not is_multilabel:
+            raise UserError(
+                f"{content.path}:{row[0]}: this image has the labels {some(found)}. Keep one, or "
+                f"for several, set {label_cells.ASK_FOR_SEVERAL}."
+            )
+        return found
+
+    return labels_of

@@ -1,6 +1,7 @@
-"""LabelMe's JSON files, one for each image."""
+"""Reads LabelMe's JSON files, one for each image."""
 
 import base64
+import functools
 import io
 import math
 from pathlib import Path
@@ -39,31 +40,27 @@ class _File(pydantic.BaseModel):
 
 
 def find(request: Request) -> Parts:
-    """A folder with the JSON files at any depth."""
+    """Finds the JSON files in a folder, at any depth."""
     tree, path = request.tree, request.path
     candidates = tree.files_below(path, ".json")
     ours = {file for file in candidates if markup.has_key(file, "shapes", "imagePath")}
     if not ours:
         return {}
     names, entries, skipped = classes.Collector(), [], []
-    finders: dict[Path, ImageFinder] = {}
+    finder = functools.cache(lambda folder: ImageFinder(request, folder, first=[folder]))
     for file in candidates:
         # One that is named as an image is read even if it is broken, to report that.
         if file in ours or tree.folder(file.parent).images_called(file.stem):
             content = markup.read_json(tree.use(file), _File, "LabelMe")
-            if file.parent not in finders:
-                finders[file.parent] = ImageFinder(request, file.parent, first=[file.parent])
-            image = _image(request, finders[file.parent], file, content.image)
-            skipped += [
-                shape.shape_type for shape in content.shapes if shape.shape_type in _NO_AREA
-            ]
+            image = _image(request, finder(file.parent), file, content.image)
+            skipped += [str(s.shape_type) for s in content.shapes if s.shape_type in _NO_AREA]
             entries.append((WHOLE, image, _annotation(request, file, content, names)))
-    annotated.warn_of_skipped(path, map(str, skipped))
+    annotated.warn_of_skipped(path, skipped)
     return annotated.parts(request, entries, names)
 
 
 def _image(request: Request, finder: ImageFinder, file: Path, stated: str) -> Path:
-    """Renaming leaves `imagePath` behind, so an image with the file's own stem comes next."""
+    """Finds a JSON file's image: by `imagePath`, or by its own stem if the files were renamed."""
     folder, name = request.tree.folder(file.parent), stated.replace("\\", "/").rpartition("/")[2]
     alike = folder.images_called(file.stem)
     place, stem = str(file), user_files.stem(name)
@@ -100,7 +97,7 @@ def _annotation(
             place=place,
         )
         found.append((box, None if is_crowd or request.task != "detection" else shape.group_id))
-    size = (content.width, content.height) if content.width and content.height else None
+    size = content.width, content.height
     return Annotation(str(file), boxes.grouped(found), size, is_layered=True)
 
 

@@ -1,4 +1,4 @@
-"""The folders that a data set lies in: listed once each, with a note of the files that are used."""
+"""Lists a data set's folders, once each, and notes which of their files are used."""
 
 import copy
 import functools
@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 
 
 def existing(path: str | Path, key: str = "input_path") -> Path:
+    """Returns the path that a user gave as `key`, or raises if it does not exist."""
     place = storage.locate(path)
     if not place.exists():
         raise UserError(f"{path} does not exist. Correct {key}.")
@@ -22,7 +23,7 @@ def existing(path: str | Path, key: str = "input_path") -> Path:
 
 
 def files_below(folder: Path, suffixes: tuple[str, ...] = ()) -> list[Path]:
-    """The files with one of `suffixes`, or else the images, at any depth and in order."""
+    """Lists the files with one of `suffixes`, or else the images, at any depth and in order."""
     return Tree().files_below(folder, *suffixes) if suffixes else Tree().images_below(folder)
 
 
@@ -43,7 +44,7 @@ class _Listing:
 class Folder:
     """The names in one folder, in order, without clutter and without hedgerow's own outputs."""
 
-    def __init__(self, path: Path, listing: Callable[[Path], "_Listing"]) -> None:
+    def __init__(self, path: Path, listing: Callable[[Path], _Listing]) -> None:
         self.path, own = path, listing(path)
         if not own.is_readable:
             logger.warning("%s cannot be listed, so it is not used. Check its permissions.", path)
@@ -55,28 +56,22 @@ class Folder:
         return [name for name in self.files if user_files.is_image(self.path, name)]
 
     def named(self, name: str) -> list[str]:
-        """The entry called `name`, or else those that differ from it in case or Unicode form."""
+        """Returns the entry called `name`, or else those that differ in case or Unicode form."""
         found = self._by_name.get(user_files.fold(name), [])
         return [name] if name in found else found
 
     def images_called(self, stem: str) -> list[str]:
-        """The same for images, without their suffixes."""
+        """Returns the images with this stem, or else those that differ in case or Unicode form."""
         found = self._images_by_stem.get(user_files.fold(stem), [])
         return [name for name in found if user_files.stem(name) == stem] or found
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in (*self.folders, *self.files):
-            found.setdefault(user_files.fold(name), []).append(name)
-        return found
+        return user_files.by_folded([*self.folders, *self.files], str)
 
     @functools.cached_property
     def _images_by_stem(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for name in self.images:
-            found.setdefault(user_files.fold(user_files.stem(name)), []).append(name)
-        return found
+        return user_files.by_folded(self.images, user_files.stem)
 
 
 class Index:
@@ -96,13 +91,13 @@ class Index:
                 self._homes.setdefault((own, key), []).append(folder)
 
     def folders_with(self, parts: Sequence[str]) -> list[Folder]:
-        """Those with an image of the path's name or stem; if possible, named as its folder is."""
+        """Returns the folders with an image of the path's name, preferring the path's own."""
         parent, name = map(user_files.fold, ("", *parts)[-2:])
         return self._homes.get((parent, name)) or self._homes.get(name, [])
 
 
 class Tree:
-    """Every reader looks through one, so that trying several formats lists no folder twice."""
+    """A cache of folder listings. The readers share one, so that no folder is listed twice."""
 
     def __init__(self) -> None:
         self._folders: dict[Path, Folder] = {}
@@ -112,17 +107,18 @@ class Tree:
         """The annotation, list and class files that have been put to use."""
 
     def unused(self) -> "Tree":
-        """One that shares these listings, and has used no file yet."""
+        """Returns a tree that shares these listings, and has used no file yet."""
         tree = copy.copy(self)
         tree.used = set()
         return tree
 
     def use(self, file: Path) -> Path:
+        """Notes that `file` was read, so that it is not reported as unused, and returns it."""
         self.used.add(file)
         return file
 
     def folder(self, path: Path) -> Folder:
-        """Empty if `path` is no folder."""
+        """Lists `path`. The listing is empty if it is no folder."""
         if path not in self._folders:
             self._folders[path] = Folder(path, self._listing)
         return self._folders[path]
@@ -136,23 +132,23 @@ class Tree:
         return [path / name for name in self.folder(path).folders]
 
     def files(self, path: Path, *suffixes: str) -> list[Path]:
-        """Those directly in `path`: with one of `suffixes` in any letter case, or else all."""
+        """Lists the files directly in `path`: those with one of `suffixes`, or else all."""
         names = self.folder(path).files
         return [path / name for name in names if name.lower().endswith(suffixes or "")]
 
     def subfolder(self, path: Path, *names: str) -> Path | None:
-        """The first folder in `path` that has one of `names`, in any letter case."""
+        """Returns the first folder in `path` that has one of `names`, in any letter case."""
         present = {user_files.fold(name): name for name in self.folder(path).folders}
         found = (present[key] for key in map(user_files.fold, names) if key in present)
         return next((path / name for name in found), None)
 
     def file(self, path: Path, *names: str) -> Path | None:
-        """The same for files."""
+        """Returns the first file in `path` that has one of `names`, in any letter case."""
         found = (path / match for name in names for match in self.folder(path).named(name))
-        return next(filter(lambda file: file.is_file(), found), None)
+        return next((file for file in found if file.is_file()), None)
 
     def in_any_case(self, home: Path, parts: Iterable[str]) -> Path | None:
-        """The path that `parts` lead to from `home`, if there is just one."""
+        """Follows `parts` from `home` in any letter case. Returns None unless one path fits."""
         for part in parts:
             if len(found := self.folder(home).named(part)) != 1:
                 return None
@@ -160,7 +156,7 @@ class Tree:
         return home
 
     def walk(self, top: Path) -> Iterator[Folder]:
-        """`top` and every folder below it, in order."""
+        """Yields `top` and every folder below it, in order."""
         visited, waiting = set(), [top]
         while waiting:
             path = waiting.pop()

@@ -23,6 +23,7 @@ def has_key(path: Path, *keys: str) -> bool:
 
 
 def read_json(path: Path, model: type[M], format_name: str) -> M:
+    """Parses a JSON file into a pydantic `model`. `format_name` is for messages."""
     content = user_files.read_text(path)
     try:
         return model.model_validate(json.loads(content))
@@ -42,7 +43,7 @@ def read_json(path: Path, model: type[M], format_name: str) -> M:
 
 
 def read_xml(path: Path) -> Element:
-    """The root, with every tag in lower case and without its namespace."""
+    """Parses an XML file and returns its root, with tags in lower case and without namespaces."""
     # An XML file declares its own encoding, so the parser gets the bytes.
     content = user_files.read_bytes(path).lstrip()
     try:
@@ -64,7 +65,7 @@ def read_xml(path: Path) -> Element:
 
 
 def number(text: str | None, place: object, name: str) -> float:
-    """The finite number in `text`, which is the value of `name`."""
+    """Parses `text` as a finite number. `place` and `name` are for the message if it is none."""
     try:
         if math.isfinite(value := float(text or "")):
             return value

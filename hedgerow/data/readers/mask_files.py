@@ -19,7 +19,6 @@ _IMAGE_FOLDERS = ("images", "image", "imgs", "img", "JPEGImages")
 _MASK_FOLDERS = ("masks", "mask", "annotations", "labels", "SegmentationClass")
 _MASK_WORD = re.compile(r"mask|label|annot", re.IGNORECASE)
 _MASK_ENDING = re.compile(r"[-_. ][^-_. ]+$")
-_LISTS = (".txt", ".csv", ".tsv", ".lst")
 _CLASS_TABLE = "_classes.csv"
 
 
@@ -29,23 +28,23 @@ def find_voc(request: Request) -> Parts:
 
 
 def find_lists(request: Request) -> Parts:
-    """A list of pairs, or a folder with one for each split."""
+    """Finds a list of image and mask pairs, or in a folder one list for each split."""
     path = request.path
     if path.is_dir() and request.folder("mask_path") and not request.image_dir:
         return {}
 
     def has_pairs(file: Path) -> bool:
-        counts = [sum(map(user_files.is_image_name, cells)) for _, cells in table.opening(file)]
+        counts = [sum(map(user_files.is_image_name, cells)) for _, cells in table.first_rows(file)]
         return 2 in counts and (file == path or bool(split_names.split_in(file.stem)))
 
     is_markup = path.suffix.lower() in (".json", ".xml", ".yaml", ".yml")
-    suffixes = (path.suffix.lower(),) if path.is_file() and not is_markup else _LISTS
+    suffixes = (path.suffix.lower(),) if path.is_file() and not is_markup else table.LIST_SUFFIXES
     lists = split_names.annotation_files(request.tree, path, suffixes, has_pairs)
     return samples.parts(request, split_names.read_labelled(lists, _pairs_in))
 
 
 def find_folders(request: Request) -> Parts:
-    """Images and masks in two folders or in one, with split folders above or below."""
+    """Finds images and masks in two folders or in one, with split folders above or below."""
     tree, path = request.tree, request.path
     if not path.is_dir():
         return {}
@@ -63,7 +62,7 @@ def find_folders(request: Request) -> Parts:
 
 
 def _folder_pair(tree: Tree, folder: Path) -> tuple[Path, Path] | None:
-    """The folders of images and of masks that `folder` has, or is one of."""
+    """Finds the folders of images and of masks. `folder` may hold them, or be one of them."""
 
     def masks_in(home: Path, *names: str) -> Path | None:
         found = (tree.subfolder(home, name) for name in names)
@@ -109,9 +108,8 @@ def _read_folders(tree: Tree, image_folder: Path, mask_folder: Path | None) -> S
     stems = voc_layout.by_stem(image_folder, photos)
     candidates: dict[str, list[Path]] = {}
     for stem, files in voc_layout.by_stem(mask_folder, mask_files).items():
-        candidates.setdefault(stem if stem in stems else _MASK_ENDING.sub("", stem), []).extend(
-            files
-        )
+        image_stem = stem if stem in stems else _MASK_ENDING.sub("", stem)
+        candidates.setdefault(image_stem, []).extend(files)
     if bare := [files[0] for stem, files in stems.items() if stem not in candidates]:
         raise UserError(
             f"{mask_folder} has no mask for {some(bare)}. Name each mask as its image, with an "
@@ -131,15 +129,13 @@ def _pairs_in(path: Path, split: str) -> list[Sample]:
     content = table.read(path)
     masks_first = content.heading(0).casefold().startswith(("mask", "label", "annot"))
     stated = content.split_columns([]) if content.width > 2 else None
-    found = []
+    splits, found = stated[1] if stated else [split] * len(content.rows), []
     for row, (number, cells) in enumerate(content.rows):
         place, names = f"{path}:{number}", list(filter(user_files.is_image_name, cells))
         if len(names) != 2:
             raise UserError(f"{place}: write an image's path and then its mask's.")
         image, mask = reversed(names) if masks_first else names
-        found.append(
-            Sample(image, mask=mask, split=stated[1][row] if stated else split, place=place)
-        )
+        found.append(Sample(image, mask=mask, split=splits[row], place=place))
     return found
 
 
@@ -147,7 +143,7 @@ def _read_voc(request: Request, listing: Path) -> Subset:
     tree, root = request.tree, voc_layout.root_of(listing)
     mask_folder = request.folder("mask_path") or voc_layout.folder(tree, root, "SegmentationClass")
     photos, mask_files = (
-        voc_layout.listed(listing, home, voc_layout.by_stem(home, tree.images_below(home)))
+        voc_layout.listed(listing, home, tree.images_below(home))
         for home in (voc_layout.folder(tree, root, "JPEGImages"), mask_folder)
     )
     return dataset(tree, listing, zip(photos, mask_files, strict=True))
@@ -156,6 +152,7 @@ def _read_voc(request: Request, listing: Path) -> Subset:
 def dataset(
     tree: Tree, source: Path, pairs: Iterable[tuple[Path, Path]], mask_folder: Path | None = None
 ) -> Subset:
+    """Builds a `Subset` from pairs of an image and its mask, with any table of class names."""
     found = [
         Record(str(photo), images.File(str(photo)), mask=Mask(str(mask), images.File(str(mask))))
         for photo, mask in pairs
@@ -169,7 +166,7 @@ def dataset(
 
 
 def _class_table(path: Path) -> tuple[dict[int, str], Naming]:
-    """Roboflow's lines of `Pixel Value, Class`."""
+    """Reads Roboflow's lines of `Pixel Value, Class`."""
     content, names, naming = table.read(path), {}, Naming()
     value_at = content.column("pixelvalue", "value", "id") or 0
     name_at = content.column(*table.LABEL_HEADINGS, "name")

@@ -1,4 +1,4 @@
-"""The shapes that formats give an object, kept small until its pixels are needed."""
+"""Objects' outlines, as polygons or run lengths. They become pixels only when that is needed."""
 
 import dataclasses
 import math
@@ -19,7 +19,7 @@ Corners = tuple[float, float, float, float]
 
 _ELLIPSE_POINTS = 64
 # Drawing takes memory in proportion to a polygon's length, also outside the image.
-_MOST_IMAGE_SIDES = 10
+_MAX_IMAGE_SIDES = 10
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
@@ -34,7 +34,7 @@ class Polygons:
         return (*points.min(axis=0), *points.max(axis=0))
 
     def check(self, size: images.Size) -> None:
-        if max(np.abs(ring).max() for ring in self._in(size)) > _MOST_IMAGE_SIDES * max(size):
+        if max(np.abs(ring).max() for ring in self._in(size)) > _MAX_IMAGE_SIDES * max(size):
             raise ValueError("a polygon lies far outside the image")
 
     def patch(self, size: images.Size) -> Patch:
@@ -99,8 +99,13 @@ def enclosing(boxes: Sequence[Sequence[float]]) -> Corners:
     return (*corners[:, :2].min(axis=0), *corners[:, 2:].max(axis=0))
 
 
+def centred(x: float, y: float, width: float, height: float) -> Corners:
+    """Returns the corners of a box that is given by its centre and its sides."""
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
 def polygons(rings: Sequence[Any], place: str, relative: bool = False) -> Polygons:
-    """From lists of points, or of x and y in turn."""
+    """Builds an outline from rings, each a list of points or a flat list of x and y."""
     try:
         found = tuple(np.array(ring, float).reshape(-1, 2) for ring in rings)
     except (TypeError, ValueError):
@@ -113,23 +118,23 @@ def polygons(rings: Sequence[Any], place: str, relative: bool = False) -> Polygo
 
 
 def rectangle(corners: Sequence[float], degrees: float = 0) -> Polygons:
-    """Turned clockwise about its centre."""
+    """Builds the polygon of a box, turned clockwise about its centre."""
     return _fitted(np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)]), corners, degrees)
 
 
-def filling(corners: Sequence[float], relative: bool) -> Polygons:
-    """What stands in for the outline of an object that has only a box."""
+def of_box(corners: Sequence[float], relative: bool) -> Polygons:
+    """Builds a stand-in outline for an object that has only a box."""
     return Polygons(rectangle(corners).rings, relative)
 
 
 def ellipse(corners: Sequence[float], degrees: float = 0) -> Polygons:
-    """The one that fills `corners`, turned clockwise about its centre."""
+    """Builds the ellipse that fills `corners`, turned clockwise about its centre."""
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
     return _fitted(np.stack([np.cos(angles), np.sin(angles)], axis=1), corners, degrees)
 
 
 def from_coco(segmentation: Any, place: str) -> Outline | None:
-    """Polygons, or run lengths as a list or as COCO's text. None if there is neither."""
+    """Parses COCO's `segmentation`, as polygons or run lengths. Returns None if it is empty."""
     if not isinstance(segmentation, dict):
         is_nested = isinstance(segmentation, list) and list in map(type, segmentation)
         rings = segmentation if is_nested else [segmentation]
@@ -154,7 +159,7 @@ def from_coco(segmentation: Any, place: str) -> Outline | None:
 
 
 def _whole(numbers: Sequence[Any]) -> list[int]:
-    """A data frame writes 24.0 for 24."""
+    """Converts whole numbers to ints, since a data frame writes 24.0 for 24."""
     if not all(float(number).is_integer() for number in numbers):
         raise ValueError
     return [int(float(number)) for number in numbers]
@@ -163,7 +168,7 @@ def _whole(numbers: Sequence[Any]) -> list[int]:
 def from_rows(
     counts: Sequence[int], size: images.Size, origin: tuple[int, int], place: str
 ) -> RunLengths:
-    """CVAT's run lengths, which go along the rows of a patch and start outside the object."""
+    """Parses CVAT's run lengths, which go along a patch's rows and start outside the object."""
     _check_area(*size, place)
     if min(counts) < 0 or sum(counts) != math.prod(size):
         raise UserError(f"{place}: the run lengths do not fill {size[0]}x{size[1]}. Mend them.")
@@ -172,7 +177,7 @@ def from_rows(
 
 
 def from_patch(inside: np.ndarray, origin: tuple[int, int] | None) -> RunLengths:
-    """With no `origin`, `inside` is of the whole image."""
+    """Encodes a boolean patch that lies at `origin`, or with None the whole image's mask."""
     return RunLengths(coco_mask.encode(np.asfortranarray(inside, np.uint8)), origin)
 
 

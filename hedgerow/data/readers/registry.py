@@ -2,13 +2,29 @@
 
 import dataclasses
 import functools
-import typing
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
 from hedgerow.configs.kinds import Readers
-from hedgerow.data.readers import dividing, samples, user_files
+from hedgerow.data.readers import (
+    arrays,
+    box_table,
+    builtin,
+    class_folders,
+    coco,
+    cvat,
+    id_masks,
+    label_table,
+    labelme,
+    mask_files,
+    samples,
+    stated_splits,
+    tf_examples,
+    user_files,
+    voc,
+    yolo,
+)
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.samples import Sample
 from hedgerow.data.records import Origin, Parts, Subset
@@ -17,24 +33,63 @@ from hedgerow.io import storage
 
 F = TypeVar("F", bound=Callable[[Path], Iterable[Sample] | None])
 
-_FORMAT_KEYS = ("image_dir", "mask_path", "file_column", "label_column")
+_LABELS = {"boxes": "labels that detection reads", "masks": "outlines", "keypoints": "keypoints"}
+_FORMATS = {
+    "boxes": "COCO or LabelMe JSON, Pascal VOC or CVAT XML, YOLO text, a CSV of boxes or tfrecords",
+    "masks": "COCO or LabelMe JSON, CVAT XML, YOLO text, or a folder with `images` and `masks`",
+    "keypoints": "COCO JSON or YOLO text",
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Reader:
+    """One data format, and how to find data in it."""
+
     find: Callable[[Request], Parts]
-    """Gives nothing for a path in another format."""
+    """Returns a function that reads each split, or nothing for a path in another format."""
     keys: tuple[str, ...] = ()
-    """Those of `_FORMAT_KEYS` that it obeys. The others are refused."""
+    """The keys such as `image_dir` that it obeys. The others are refused."""
     is_packed: bool = False
-    """Whether the images lie inside the format's own files, which need no further accounting."""
+    """Whether the images lie inside the format's own files, so that no loose file is looked at."""
     has_only_boxes: bool = False
-    """Such a format is tried last for masks or keypoints, which may lie beside it in another."""
+    """If so, it is tried last for masks or keypoints, which may lie beside it in another."""
     draws_outlines: bool = False
     """Whether it makes masks from the outlines of objects."""
 
 
-_READERS: dict[str, list[Reader]] = {task: [] for task in typing.get_args(Readers)}
+_READERS: dict[str, list[Reader]] = {
+    "classification": [
+        Reader(builtin.find, is_packed=True),
+        Reader(tf_examples.find_labels, is_packed=True),
+        Reader(arrays.find, is_packed=True),
+        Reader(label_table.find, ("image_dir", "file_column", "label_column")),
+        Reader(class_folders.find),
+    ],
+    "segmentation": [
+        Reader(tf_examples.find_masks, is_packed=True),
+        Reader(mask_files.find_voc, ("mask_path",)),
+        Reader(mask_files.find_lists, ("image_dir", "mask_path")),
+        Reader(mask_files.find_folders, ("mask_path",)),
+        Reader(yolo.find_described, draws_outlines=True),
+        Reader(cvat.find, ("image_dir",), draws_outlines=True),
+        Reader(coco.find, ("image_dir",), draws_outlines=True),
+        Reader(labelme.find, ("image_dir",), draws_outlines=True),
+        Reader(yolo.find_in_folder, ("image_dir",), draws_outlines=True),
+    ],
+    "detection": [
+        Reader(tf_examples.find_boxes, is_packed=True),
+        Reader(id_masks.find_given, ("image_dir", "mask_path")),
+        Reader(yolo.find_described),
+        Reader(cvat.find, ("image_dir",)),
+        Reader(voc.find, ("image_dir",), has_only_boxes=True),
+        Reader(coco.find, ("image_dir",)),
+        Reader(yolo.find_in_folder, ("image_dir",)),
+        Reader(labelme.find, ("image_dir",)),
+        Reader(id_masks.find_voc),
+        Reader(id_masks.find_folders, ("image_dir", "mask_path")),
+        Reader(box_table.find, ("image_dir",), has_only_boxes=True),
+    ],
+}
 
 
 def register_reader(task: Readers) -> Callable[[F], F]:
@@ -68,40 +123,53 @@ def register_reader(task: Readers) -> Callable[[F], F]:
     return register
 
 
-def add_built_in(task: Readers, *readers: Reader) -> None:
-    _READERS[task].extend(readers)
-
-
 def find(request: Request) -> Parts:
-    """What the first reader that knows the format finds; nothing if none does."""
+    """Returns the splits that the first matching reader finds, or nothing if no reader matches."""
     found = match(request)
     return found[1] if found else {}
 
 
 def match(request: Request) -> tuple[Reader, Parts] | None:
-    """The first reader that knows the format, and what it finds."""
+    """Returns the first reader that knows the format, and the splits that it finds."""
     wants_more = request.wants != "boxes"
     for reader in sorted(_READERS[request.task], key=lambda r: wants_more and r.has_only_boxes):
         if request.skips_outlines and reader.draws_outlines:
             continue
         if parts := reader.find(request):
-            refuse_unused_keys(request, reader.keys)
+            request.refuse_unused_keys(reader.keys)
             if reader.is_packed:
                 return reader, parts
-            return reader, _accounted(request, dividing.divided(request, parts))
+            return reader, _with_origin(request, stated_splits.divide(request, parts))
     return None
 
 
-def refuse_unused_keys(request: Request, obeyed: tuple[str, ...] = ()) -> None:
-    for key in _FORMAT_KEYS:
-        if key not in obeyed and getattr(request.params, key, None):
-            raise UserError(
-                f"{request.params.input_path} is in a format that does not use {key}. "
-                "Remove that key."
-            )
+def classification_refusal(request: Request) -> UserError:
+    """Builds the error for a path that no classification reader knows."""
+    return UserError(
+        f"{request.params.input_path} is in no format that classification reads. Give class "
+        "folders, a CSV of files and labels, tfrecords, IDX, CIFAR binary or npz."
+    )
 
 
-def _accounted(request: Request, parts: Parts) -> Parts:
+def segmentation_refusal(request: Request) -> UserError:
+    """Builds the error for a path that no segmentation reader knows."""
+    params = request.params
+    by_key = "" if params.mask_path else "their folder as mask_path, or "
+    return UserError(
+        f"no masks were found for {params.input_path}.{request.unread_files_hint()} Give {by_key}a "
+        "folder with `images` and `masks`, a list of pairs, the Pascal VOC layout, tfrecords, or "
+        "polygons from COCO, YOLO, LabelMe or CVAT."
+    )
+
+
+def detection_refusal(request: Request) -> UserError:
+    """Builds the error for a path that no detection reader knows."""
+    path, wants = request.params.input_path, request.wants
+    hint = request.unread_files_hint()
+    return UserError(f"{path} holds no {_LABELS[wants]}.{hint} Give {_FORMATS[wants]}.")
+
+
+def _with_origin(request: Request, parts: Parts) -> Parts:
     def read(part: Callable[[], Subset]) -> Subset:
         return dataclasses.replace(part(), origin=Origin(request.path, request.tree.used))
 
@@ -112,7 +180,7 @@ def _accounted(request: Request, parts: Parts) -> Parts:
 
 def _find_samples(read: Callable[[Path], Iterable[Sample] | None], request: Request) -> Parts:
     given = request.params.input_path
-    if not isinstance(given, str) or given.startswith("builtin://"):
+    if not isinstance(given, str) or given.startswith(builtin.SCHEME):
         return {}
     path = storage.locate(given)
     found = list(read(path) or ()) if path.exists() else []

@@ -9,11 +9,13 @@ from hedgerow.configs.kinds import Readers, Wanted
 from hedgerow.data.readers import layout, user_files
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.records import WHOLE
-from hedgerow.errors import some
+from hedgerow.errors import UserError, some
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
+    """A path to read, with its config keys and the labels that the task needs from it."""
+
     task: Readers
     params: Any
     """The task's `DataConfig`."""
@@ -37,22 +39,31 @@ class Request:
         return self.task == "segmentation" or self.wants == "masks"
 
     def source(self, split: str) -> str:
-        """How messages refer to one split."""
+        """Returns the name that messages give one split."""
         return str(self.path) if split == WHOLE else f"{self.path} ({split})"
 
     def folder(self, key: str) -> Path | None:
-        """The folder that the config gives as `key`, if it does."""
+        """Returns the folder that the config gives as `key`, or None if the key is not set."""
         given = getattr(self.params, key, "")
         return layout.existing(given, key) if given else None
 
-    def seen(self) -> str:
-        """A sentence on the files that no reader knew, for the message that says so."""
+    def unread_files_hint(self) -> str:
+        """Returns a sentence that names the annotation files which no reader knew, if any."""
         found = self.tree.files_below(self.path, *user_files.ANNOTATION_SUFFIXES)
         names = [file.name for file in found if user_files.is_annotation_name(file.name)]
         return f" It has {some(names, 3)}, empty or in another format." if names else ""
 
     def cure_for_missing(self, key: str = "image_dir") -> str:
-        """What to do about a file that is not found. It never advises a key that is set."""
+        """Returns advice for a file that is not found. It never advises a key that is set."""
         if getattr(self.params, key, ""):
             return "Put it there, or remove what names it."
         return f"Add it or remove what names it, or give its folder as {key}."
+
+    def refuse_unused_keys(self, obeyed: tuple[str, ...] = ()) -> None:
+        """Raises `UserError` if the config sets a key that the data's format does not use."""
+        for key in ("image_dir", "mask_path", "file_column", "label_column"):
+            if key not in obeyed and getattr(self.params, key, None):
+                raise UserError(
+                    f"{self.params.input_path} is in a format that does not use {key}. "
+                    "Remove that key."
+                )

@@ -1,4 +1,4 @@
-"""Makes records of images that are given by name, with labels that are given by name."""
+"""`Sample`, which tables and users' own readers give, and its conversion into records."""
 
 import dataclasses
 import functools
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hedgerow.data import classes, keypoints, records
-from hedgerow.data.readers import annotated, details, outlines, split_names
+from hedgerow.data.readers import annotated, instances, outlines, split_names
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
@@ -63,7 +63,7 @@ def parts(
     by_file: Mapping[Path, Iterable[Sample]],
     names: classes.Collector | None = None,
 ) -> Parts:
-    """The splits of the samples that each file gave. `names` has what else is known of classes."""
+    """Finds each sample's files, and groups the samples by split. `names` has known classes."""
     found = [each for file, given in by_file.items() for each in _located(request, file, given)]
     names = names or classes.Collector()
     if request.task == "detection":
@@ -87,7 +87,7 @@ def parts(
 
 
 def split_of(cell: str | None, place: str) -> str:
-    """The split that a table's cell or a sample states."""
+    """Returns the split that a table's cell or a sample states, or raises if it names none."""
     split = WHOLE if cell is None or cell == WHOLE else split_names.split_in(cell)
     if split is None:
         raise UserError(f"{place}: the split is {cell!r}. Use train, val or test.")
@@ -143,7 +143,7 @@ def _annotation(found: _Found, names: classes.Collector, point_names: list[str])
         place = f"{found.place}, object {at + 1}"
         outline = _outline(sample.outlines[at], place) if len(sample.outlines) else None
         points = _points(sample.keypoints[at], point_names, place) if sample.keypoints else None
-        corners = sample.boxes[at] if len(sample.boxes) else details.box_of(outline, points)
+        corners = sample.boxes[at] if len(sample.boxes) else instances.box_of(outline, points)
         if corners is None:
             raise UserError(f"{place} has no box, outline or keypoint. Give it one.")
         class_id = names.id_of(str(label), found.place)
@@ -162,7 +162,9 @@ def _outline(given: Any, place: str) -> Outline | None:
 
 def _points(given: Mapping[str, Sequence[float]], names: list[str], place: str) -> np.ndarray:
     rows = [given.get(name, (0, 0, 0)) for name in names]
-    return details.points([(*r, 2) if np.shape(r) == (2,) else r for r in rows], len(names), place)
+    return instances.parse_keypoints(
+        [(*r, 2) if np.shape(r) == (2,) else r for r in rows], len(names), place
+    )
 
 
 def _with_mask(found: _Found) -> Record:

@@ -19,7 +19,7 @@ T = TypeVar("T")
 SPLITS = ("train", "validation", "test")
 ANNOTATION_FOLDERS = ("annotations", "annotation", "labels", "xml", "json")
 
-_MOST_TEXT_FILES = 50
+_MAX_TEXT_FILES = 50
 _SPELLINGS = {
     "train": re.compile(r"train(ing)?|trn"),
     "validation": re.compile(r"(mini)?val|valid(ation|ate|ating)?|dev(el(opment)?)?|eval(uation)?"),
@@ -34,14 +34,19 @@ _PLAIN_WORDS = re.compile(
 
 
 def split_name(name: str) -> str | None:
-    """`train`, `validation` or `test`, if `name` is a usual spelling of one, such as `val2017`."""
+    """Returns `train`, `validation` or `test` if `name` is a usual spelling, such as `val2017`."""
     word = _ENDING.sub("", name.casefold())
     return next((split for split, known in _SPELLINGS.items() if known.fullmatch(word)), None)
 
 
+def first_split(words: Iterable[str]) -> str:
+    """Returns the split that the first such word names, or `WHOLE` if none does."""
+    return next(filter(None, map(split_name, words)), WHOLE)
+
+
 @functools.lru_cache(maxsize=4096)
 def parse(name: str) -> tuple[str | None, tuple[str, ...]]:
-    """The split that a name such as `pets_val_v2` has among its words, and its telling words."""
+    """Returns the split in a name such as `pets_val_v2`, and its other distinctive words."""
     words = [word.casefold() for word in _WORD.findall(name)]
     named = {"trainval" if word == "trainval" else split_name(word) for word in words} - {None}
     rest = tuple(w for w in words if not (w == "trainval" or split_name(w)))
@@ -54,11 +59,12 @@ def parse(name: str) -> tuple[str | None, tuple[str, ...]]:
 
 
 def split_in(name: str) -> str | None:
+    """Returns the split that is among the words of `name`, or None."""
     return parse(name)[0]
 
 
 def splits_among(names: Iterable[str]) -> dict[str, str]:
-    """The split of each of `names` that is named after one.
+    """Maps each of `names` that is named after a split to that split.
 
     Other words must be plain, as in `val_images`, or shared, as in `seg_train` and `seg_val`:
     `train_station` and `test_tube` are no splits.
@@ -76,7 +82,7 @@ def splits_among(names: Iterable[str]) -> dict[str, str]:
 
 
 def by_split(paths: Iterable[Path]) -> dict[str, Path]:
-    """The one of `paths` that is each split's. A plain name such as `val` wins over others."""
+    """Picks each split's path from `paths`. A plain name such as `val` wins over others."""
     names = {p: p.stem if user_files.is_annotation_name(p.name) else p.name for p in paths}
     splits = splits_among(names.values())
     found: dict[str, list[Path]] = {}
@@ -92,7 +98,7 @@ def by_split(paths: Iterable[Path]) -> dict[str, Path]:
 def annotation_files(
     tree: Tree, path: Path, suffixes: tuple[str, ...], is_ours: Callable[[Path], bool]
 ) -> dict[str, Path]:
-    """Each split's file, for a format that has one: in `path`, its annotations or split folders.
+    """Finds each split's annotation file: in `path`, its `annotations` or its split folders.
 
     A file that is named as a split's is given even if it is not `is_ours`, so that its damage is
     reported and no hold-out takes its place.
@@ -127,7 +133,7 @@ def annotation_files(
 
 
 def read_labelled(files: Mapping[str, Path], read: Callable[[Path, str], T]) -> dict[Path, T]:
-    """`read` of each split's file and name. Test data may turn out to have no labels."""
+    """Calls `read(file, split)` for each split, and skips test data that has no labels."""
     found = {}
     for split, file in files.items():
         try:
@@ -140,8 +146,8 @@ def read_labelled(files: Mapping[str, Path], read: Callable[[Path, str], T]) -> 
 
 
 def _without_label_files(files: list[Path]) -> list[Path]:
-    """So many text files in one folder are YOLO's, and opening each would take long."""
-    if sum(file.suffix == ".txt" for file in files) <= _MOST_TEXT_FILES:
+    """Drops text files if there are so many that they are YOLO's, which are slow to open."""
+    if sum(file.suffix == ".txt" for file in files) <= _MAX_TEXT_FILES:
         return files
     return [file for file in files if file.suffix != ".txt" or split_name(file.stem)]
 

@@ -16,6 +16,7 @@ Row = tuple[int, list[str]]
 """A line's number and its cells."""
 
 SUFFIXES = (".csv", ".tsv")
+LIST_SUFFIXES = (*SUFFIXES, ".txt", ".lst")
 FILE_HEADINGS = (
     *("filename", "file", "filepath", "filepaths", "filenames", "fname", "path", "imagepath"),
     *("imgpath", "imagename", "imgname", "imagefile", "image", "images", "img", "imageid"),
@@ -39,6 +40,8 @@ _OPENING_CHARACTERS = 2**16
 
 @dataclasses.dataclass(frozen=True)
 class Table:
+    """A parsed table: its header, and its rows with their line numbers."""
+
     path: Path
     header: list[str]
     """Empty if the file has none."""
@@ -50,20 +53,20 @@ class Table:
         return len(self.rows[0][1])
 
     def column(self, *headings: str) -> int | None:
-        """The first of `headings` that the header has, whatever its case and punctuation."""
-        own = list(map(bare, self.header))
+        """Returns the column with the first of `headings` found, in any case and punctuation."""
+        own = list(map(normalized, self.header))
         return next((own.index(heading) for heading in headings if heading in own), None)
 
     def heading(self, column: int) -> str:
         return self.header[column] if column < len(self.header) else ""
 
     def stated_column(self, heading: str) -> int | None:
-        """The column that a config's key names, if the key is set."""
+        """Returns the column that a config key names, or None if the key is empty."""
         if not heading:
             return None
         if heading in self.header:
             return self.header.index(heading)
-        if (found := self.column(bare(heading))) is None:
+        if (found := self.column(normalized(heading))) is None:
             raise UserError(f"{self.path} has no column {heading}. {suggest(heading, self.header)}")
         return found
 
@@ -71,22 +74,20 @@ class Table:
         return [cells[column] for _, cells in self.rows]
 
     def file_column(self) -> int:
-        """The one that has file names, or else ids."""
-        names = (
-            at
-            for at in range(self.width)
-            if any(map(user_files.is_image_name, self.cells(at)[:50]))
-        )
-        return next(names, self.column(*FILE_HEADINGS) or 0)
+        """Returns the column of file names, or else that of ids."""
+        for at in range(self.width):
+            if any(map(user_files.is_image_name, self.cells(at)[:50])):
+                return at
+        return self.column(*FILE_HEADINGS) or 0
 
     def split_columns(self, taken: Collection[int | None]) -> tuple[list[int], list[str]] | None:
-        """The columns that tell the splits, if any that are not `taken` do, and each row's."""
+        """Finds the columns, other than `taken`, that state splits. Returns them and each row's."""
         free = [at for at in range(self.width) if at not in taken]
         if (headed := self.column(*_SPLIT_HEADINGS)) in free:
             return [headed], self.cells(headed)
         for at in free:
             cells = self.cells(at)
-            found = [split_names.split_in(cell) if _is_short(cell) else None for cell in cells]
+            found = [split_names.split_in(cell) if _may_be_split(cell) else None for cell in cells]
             if any(found) and "train" not in found and found.count(None) == cells.count(""):
                 return [at], [cell or "train" for cell in cells]
             if 2 * found.count(None) < len(found):
@@ -95,20 +96,20 @@ class Table:
         return (list(flags), [self._flagged(row, flags) for row in self.rows]) if flags else None
 
     def _flags(self, free: list[int]) -> dict[int, str]:
-        """The split of each column such as fastai's `is_valid`, or a plain `test`."""
+        """Maps each column of flags, such as fastai's `is_valid` or `test`, to its split."""
         flags = {}
         for at in free:
-            heading = bare(self.heading(at))
+            heading = normalized(self.heading(at))
             split = split_names.split_name(re.sub(r"^is|(?<!^)image$", "", heading))
             if split and (heading.startswith("is") or self._is_plain_flag(at, split, free)):
                 flags[at] = split
         return flags
 
     def _is_plain_flag(self, column: int, split: str, free: list[int]) -> bool:
-        """False for `train` beside `bus` and `car`, and for a `valid` that says rows are sound."""
+        """Whether a column marks a split, and is no class (`train` beside `bus`) or other flag."""
         ticks = [at for at in free if None not in map(truth, self.cells(at))]
         has_labels = self.column(*LABEL_HEADINGS) is not None
-        are_splits = all(split_names.split_name(bare(self.heading(at))) for at in ticks)
+        are_splits = all(split_names.split_name(normalized(self.heading(at))) for at in ticks)
         count = sum(bool(truth(cell)) for cell in self.cells(column))
         is_usual_share = count > 0 if split == "train" else 2 * count <= len(self.rows)
         return column in ticks and is_usual_share and (has_labels or (are_splits and ticks != free))
@@ -131,42 +132,43 @@ class Table:
         return found
 
 
-def bare(heading: str) -> str:
+def normalized(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
 def truth(cell: str) -> bool | None:
+    """Parses a cell such as `1`, `yes` or `false`. Returns None for any other text."""
     number = integer(cell)
     return _TRUTHS.get(cell.casefold() if number is None else str(number))
 
 
 def integer(cell: str) -> int | None:
-    """The whole number in `cell`, also as `3.0` or `3.00E+00`."""
+    """Parses a whole number, also as `3.0` or `3.00E+00`. Returns None for any other text."""
     try:
-        value = float(whole(cell))
+        value = float(strip_zeros(cell))
     except ValueError:
         return None
     return int(value) if value.is_integer() else None
 
 
-def whole(cell: str) -> str:
-    """Spreadsheets and pandas write a whole number as 3.0 once its column has held a blank."""
+def strip_zeros(cell: str) -> str:
+    """Turns `3.0` into `3`. Spreadsheets and pandas write that once a column has held a blank."""
     found = re.fullmatch(r"(\d+)[.,]0+", cell)
     return found[1] if found else cell
 
 
 def is_header(cells: Iterable[str]) -> bool:
-    return any(bare(cell) in (*FILE_HEADINGS, *LABEL_HEADINGS) for cell in cells)
+    return any(normalized(cell) in (*FILE_HEADINGS, *LABEL_HEADINGS) for cell in cells)
 
 
-def opening(path: Path) -> list[Row]:
-    """The first rows, to tell what kind of table it is by. A damaged one gives what it can."""
+def first_rows(path: Path) -> list[Row]:
+    """Returns the first rows of a file, to tell its kind by. Damage raises no error."""
     text = user_files.preview(path)[:_OPENING_CHARACTERS]
     return _rows(text, _separator(text))
 
 
 def read(path: Path) -> Table:
-    """A title above the header, empty rows and repeats of the header are passed over."""
+    """Reads a table. It skips a title above the header, empty rows and repeats of the header."""
     text = user_files.read_text(path)
     separator = _separator(text[:_OPENING_CHARACTERS])
     rows = _rows(text, separator, path)
@@ -189,7 +191,7 @@ def read(path: Path) -> Table:
     return Table(path, header, rows)
 
 
-def _is_short(cell: str) -> bool:
+def _may_be_split(cell: str) -> bool:
     return not split_names.parse(cell)[1] and not ("/" in cell or user_files.is_image_name(cell))
 
 
@@ -202,19 +204,17 @@ def _is_entry(row: Row) -> bool:
 
 
 def _headed(rows: list[Row]) -> tuple[list[str], list[Row]]:
-    """The header, and the rows below it."""
+    """Returns the header, which may be empty, and the rows below it."""
     first = next((place for place, row in enumerate(rows[:1000]) if _names_image(row)), None)
-    wide = [
-        at for at, (_, cells) in enumerate(rows[: 20 if first is None else first]) if len(cells) > 1
-    ]
+    above = rows[: 20 if first is None else first]
+    wide = [at for at, (_, cells) in enumerate(above) if len(cells) > 1]
     known = [at for at in wide if is_header(rows[at][1])]
     if first is None:
         # Ids look like any word, so the header is told from a title by its width.
-        widest = max((len(rows[at][1]) for at in known), default=0)
-        at = next((at for at in known if len(rows[at][1]) == widest), None)
-        return (
-            ([], rows[wide[0] :] if wide else []) if at is None else (rows[at][1], rows[at + 1 :])
-        )
+        if not known:
+            return [], rows[wide[0] :] if wide else []
+        widest = max(known, key=lambda at: len(rows[at][1]))
+        return rows[widest][1], rows[widest + 1 :]
     if first - 1 in wide and (not known or len(rows[first - 1][1]) > len(rows[known[-1]][1])):
         return rows[first - 1][1], rows[first:]
     return (rows[known[-1]][1], rows[known[-1] + 1 :]) if known else ([], rows[first:])
@@ -231,7 +231,7 @@ def _separator(text: str) -> str:
 
 
 def _rows(text: str, separator: str, path: Path | None = None) -> list[Row]:
-    """With `path`, a quote that has swallowed rows is refused."""
+    """Splits `text` into rows. If `path` is given, an unclosed quote is an error."""
     return _spaced(text) if separator == " " else _tidy(_separated(text, separator, path))
 
 
@@ -259,7 +259,7 @@ def _is_a_row(line: str, separator: str, width: int) -> bool:
 
 
 def _spaced(text: str) -> list[Row]:
-    """Splits after the first file name, which may itself hold spaces."""
+    """Splits each line after its first file name, which may itself hold spaces."""
     lines = list(enumerate(text.splitlines(), 1))
     if not _FILE_IN_TEXT.search(text):
         return _tidy((number, line.split(None, 1)) for number, line in lines)

@@ -49,6 +49,7 @@ def _encoded(example: tf.train.Example, key: str) -> bytes:
 
 
 def entries(shard: Path, image_key: str) -> Iterator[tf.train.Example]:
+    """Yields a shard's examples, each with its image's place in the file in place of the image."""
     stat = shard.stat()
     if stat.st_size < _CACHE_FROM_BYTES:
         return _scan(shard, image_key)

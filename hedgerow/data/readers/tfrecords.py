@@ -54,7 +54,7 @@ class Entry:
     features: Any
 
     def values(self, key: str) -> list[Any]:
-        """The feature's values; none if it is absent."""
+        """Returns a feature's values, or an empty list if it is absent."""
         kind = self.features[key].WhichOneof("kind") if key in self.features else None
         return list(getattr(self.features[key], kind).value) if kind else []
 
@@ -62,14 +62,14 @@ class Entry:
         _index().require(self.record.name, self.features, key)
 
     def embedded(self, key: str) -> Embedded:
-        """Another image of the same record."""
+        """Returns another image of the same record, such as its mask."""
         self.require(key)
         assert isinstance(self.record.image, Embedded)
         return dataclasses.replace(self.record.image, key=key)
 
 
 def find(request: Request, read: Callable[[str, list[Path]], Subset]) -> Parts:
-    """Nothing, unless the path is a shard, a glob, a list of those, or a folder of shards."""
+    """Finds the shards of a path that is a shard, a glob, a list of those, or a folder."""
     path = request.params.input_path
     place = storage.locate(path) if isinstance(path, str) else None
     if place and place.is_dir():
@@ -92,7 +92,7 @@ def are_shards(paths: list[str]) -> bool:
 def read(
     source: str, shards: list[Path], image_key: str, label: Callable[[Entry], Record]
 ) -> Subset:
-    """Each record that has a readable image, as `label` completes it."""
+    """Reads each record that has a readable image. `label` adds the labels to it."""
     dataset, reader, index = Subset(source, [], sequential=True), BlockReader(), _index()
     for shard in shards:
         for number, example in enumerate(index.entries(shard, image_key)):
@@ -102,14 +102,13 @@ def read(
                 continue
             offset, length, width, height, turn, checksum = features[index.PLACE].int64_list.value
             image = Embedded(str(shard), offset, length, image_key, checksum, reader)
-            dataset.records.append(
-                label(Entry(Record(name, image, (width, height), turn), features))
-            )
+            record = Record(name, image, (width, height), turn)
+            dataset.records.append(label(Entry(record, features)))
     return dataset
 
 
 def _shards_by_split(tree: Tree, folder: Path) -> dict[str, list[Path]]:
-    """Those in `folder`, or else in its split folders."""
+    """Groups the shards in `folder`, or else those in its split folders, by split."""
 
     def shards_in(home: Path) -> list[Path]:
         names = filter(_SHARD.fullmatch, tree.folder(home).files)
@@ -118,9 +117,7 @@ def _shards_by_split(tree: Tree, folder: Path) -> dict[str, list[Path]]:
     groups: dict[str, list[Path]] = {}
     for shard in shards_in(folder):
         words = re.split(r"[-_.]", shard.name)
-        groups.setdefault(next(filter(None, map(split_names.split_name, words)), WHOLE), []).append(
-            shard
-        )
+        groups.setdefault(split_names.first_split(words), []).append(shard)
     if "train" in groups and WHOLE in groups:
         logger.warning("These are named after no split and are not used: %s.", some(groups[WHOLE]))
     if groups:

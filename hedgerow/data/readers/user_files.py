@@ -1,13 +1,17 @@
-"""Tells what a user's file is by its name, and reads it within the limit."""
+"""Tells what a user's file is by its name, and reads it within the size limit."""
 
 import os
 import re
 import unicodedata
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 from hedgerow.io import text
+
+T = TypeVar("T")
 
 MAX_FILE_BYTES = 2**31
 """Of annotations, lists and arrays, unpacked."""
@@ -30,8 +34,16 @@ _LARGEST_UNNAMED_IMAGE = 2**27
 
 
 def fold(name: str) -> str:
-    """One spelling for the names that Windows or macOS take for the same file."""
+    """Normalizes case and Unicode form, as Windows and macOS do when they compare file names."""
     return unicodedata.normalize("NFC", name).casefold()
+
+
+def by_folded(items: Iterable[T], name_of: Callable[[T], str]) -> dict[str, list[T]]:
+    """Groups `items` by their folded names."""
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(fold(name_of(item)), []).append(item)
+    return groups
 
 
 def stem(name: str) -> str:
@@ -39,7 +51,7 @@ def stem(name: str) -> str:
 
 
 def is_content(name: str) -> bool:
-    """False for what operating systems and tools leave lying about."""
+    """Whether a name is the user's, and not hidden or left by a system or a tool."""
     return not name.startswith(".") and name not in _CLUTTER
 
 
@@ -52,7 +64,7 @@ def is_annotation_name(name: str) -> bool:
 
 
 def is_image(folder: Path, name: str) -> bool:
-    """By its suffix, so that a damaged image is reported; by content if the suffix says nothing."""
+    """Whether a file is an image. A known suffix decides, so that damage is reported later."""
     if is_image_name(name) or name.lower().endswith(_NO_IMAGE):
         return is_image_name(name)
     try:
@@ -92,12 +104,12 @@ def preview(path: Path) -> str:
 
 
 def filled_lines(path: Path) -> list[tuple[int, str]]:
-    """The lines that hold something, stripped, each with its number."""
+    """Returns the lines that are not blank, stripped, each with its number."""
     lines = enumerate((line.strip() for line in read_text(path).splitlines()), 1)
     return [(number, line) for number, line in lines if line]
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
-    """The same without `#` comments. A file's name may start with `#` too."""
+    """Returns `filled_lines` without `#` comments. A file name such as `#1.jpg` stays."""
     lines = filled_lines(path)
     return [(n, line) for n, line in lines if line[0] != "#" or _HASH_NAME.fullmatch(line)]

@@ -1,5 +1,6 @@
-"""Pascal VOC's XML annotations."""
+"""Reads Pascal VOC's XML annotations."""
 
+import functools
 import logging
 import math
 from pathlib import Path
@@ -25,7 +26,7 @@ _Group = tuple[Path, Path, list[Path]]
 
 
 def find(request: Request) -> Parts:
-    """A VOC root or one of its lists, or any folder of XML files, with or without split folders."""
+    """Finds a VOC root, one of its lists, or a folder of XML files, with or without splits."""
     groups = _listed(request) or _in_folders(request)
     names = classes.Collector()
     everything = dict.fromkeys(file for *_, files in groups.values() for file in files)
@@ -46,11 +47,10 @@ def _listed(request: Request) -> dict[str, _Group]:
     root = voc_layout.root_of(next(iter(lists.values())))
     home = voc_layout.folder(tree, root, *_XML_FOLDERS)
     photos = request.image_dir or voc_layout.folder(tree, root, *_IMAGE_FOLDERS)
-    known = voc_layout.by_stem(home, tree.files_below(home, _XML))
-    groups = {}
+    files, groups = tree.files_below(home, _XML), {}
     for split, listing in lists.items():
         try:
-            groups[split] = home, photos, voc_layout.listed(listing, home, known)
+            groups[split] = home, photos, voc_layout.listed(listing, home, files)
         except UnlabelledError as error:
             if split != "test":
                 raise
@@ -68,7 +68,7 @@ def _in_folders(request: Request) -> dict[str, _Group]:
 
 
 def _split_folders(tree: Tree, path: Path) -> dict[str, Path]:
-    """They may lie above the folder of XML files, or below it."""
+    """Finds the split folders, which may lie above the folder of XML files or below it."""
     for parent in filter(None, (path, tree.subfolder(path, *_XML_FOLDERS))):
         holders = (folder for folder in tree.subfolders(parent) if tree.files_below(folder, _XML))
         if "train" in (splits := split_names.by_split(holders)):
@@ -89,7 +89,7 @@ def _photos_of(request: Request, split: str, folder: Path) -> Path:
 def _images_of(
     request: Request, home: Path, photos: Path, stated: dict[Path, str]
 ) -> dict[Path, Path]:
-    """Each XML file's image: the one that its <filename> names, or else the one with its stem.
+    """Finds each XML file's image: the one that its <filename> names, or else that of its stem.
 
     Renaming files leaves <filename> behind. That shows when the names lead nowhere or to one image
     twice, and then <filename> only chooses between images of the XML's own stem.
@@ -105,9 +105,10 @@ def _images_of(
     if differing := [xml for xml in named if alike[xml] and named[xml] not in alike[xml]]:
         logger.warning(
             "In %s, <filename> names one image and the file's own name another. %s is followed.",
-            *(some(differing, 3), "<filename>" if is_trusted else "The file's own name"),
+            some(differing, 3),
+            "<filename>" if is_trusted else "The file's own name",
         )
-    finders: dict[Path, ImageFinder] = {}
+    finder_for = functools.cache(lambda folder: ImageFinder(request, folder, first=[photos]))
     found = {}
     for xml, name in stated.items():
         if xml in named and (is_trusted or named[xml] in alike[xml] or not alike[xml]):
@@ -117,17 +118,13 @@ def _images_of(
         elif alike[xml]:
             raise UserError(f"{xml} could describe any of {some(alike[xml])}. Set its <filename>.")
         else:
-            if xml.parent not in finders:
-                finders[xml.parent] = ImageFinder(request, xml.parent, first=[photos])
-            finder = finders[xml.parent]
-            found[xml] = finder.lookup(xml.stem, str(xml)) or finder.find(
-                name or xml.stem, str(xml)
-            )
+            finder, place = finder_for(xml.parent), str(xml)
+            found[xml] = finder.lookup(xml.stem, place) or finder.find(name or xml.stem, place)
     return found
 
 
 def _parse(path: Path, names: classes.Collector) -> tuple[str, Annotation]:
-    """The stated file name and the annotation."""
+    """Returns an XML file's stated image name and its annotation."""
     root = markup.read_xml(path)
     if root.tag != "annotation":
         raise UserError(
@@ -136,7 +133,7 @@ def _parse(path: Path, names: classes.Collector) -> tuple[str, Annotation]:
     found = [_box(path, item, names) for item in root.findall("object")]
     stated = [f"size/{side}" for side in ("width", "height")]
     width, height = (round(_number(path, root, t)) if root.findtext(t) else 0 for t in stated)
-    annotation = Annotation(str(path), found, (width, height) if width and height else None)
+    annotation = Annotation(str(path), found, (width, height))
     return (root.findtext("filename") or "").strip(), annotation
 
 
@@ -148,17 +145,13 @@ def _box(path: Path, item: Element, names: classes.Collector) -> Box:
         x, y, w, h, angle = (
             _number(path, item, f"robndbox/{t}") for t in ("cx", "cy", "w", "h", "angle")
         )
-        corners, degrees = [x - w / 2, y - h / 2, x + w / 2, y + h / 2], math.degrees(angle)
+        corners, degrees = list(outlines.centred(x, y, w, h)), math.degrees(angle)
     else:
         corners = [_number(path, item, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
         rotation = item.find("attributes/attribute[name='rotation']")  # From CVAT.
         degrees = 0 if rotation is None else _number(path, rotation, "value")
-    return Box(
-        outlines.rectangle(corners, degrees).corners() if degrees else corners,
-        names.id_of(name, str(path)),
-        difficult=(item.findtext("difficult") or "").strip().casefold() in ("1", "1.0", "true"),
-        is_rotated=degrees % 180 != 0,
-    )
+    difficult = (item.findtext("difficult") or "").strip().casefold() in ("1", "1.0", "true")
+    return Box(corners, names.id_of(name, str(path)), difficult=difficult).rotated(degrees)
 
 
 def _number(path: Path, element: Element, tag: str) -> float:

@@ -1,6 +1,6 @@
 """Pascal VOC's folders and its `ImageSets` lists of names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from hedgerow.data.readers import split_names, user_files
@@ -10,7 +10,7 @@ from hedgerow.errors import UserError, some
 
 
 def lists(tree: Tree, path: Path, kind: str) -> dict[str, Path]:
-    """The list of each split below `ImageSets/kind`, or `path` itself if it is such a list."""
+    """Finds each split's list in `ImageSets/kind`, or takes `path` itself if it is such a list."""
     if path.is_file():
         is_list = path.parent.parent.name.casefold() == "imagesets"
         return {WHOLE: tree.use(path)} if is_list else {}
@@ -26,6 +26,11 @@ def lists(tree: Tree, path: Path, kind: str) -> dict[str, Path]:
     return {split: tree.use(file) for split, file in found.items()}
 
 
+def default_list(tree: Tree, root: Path, kind: str) -> Path | None:
+    """Finds the list that CVAT writes for a task that is in no split."""
+    return tree.file(root / "ImageSets" / kind, "default.txt")
+
+
 def root_of(listing: Path) -> Path:
     return listing.absolute().parents[2]
 
@@ -39,18 +44,13 @@ def folder(tree: Tree, root: Path, *names: str) -> Path:
 
 
 def by_stem(home: Path, files: Iterable[Path]) -> dict[str, list[Path]]:
-    """`files` by their folded paths within `home`, without suffixes."""
-    found: dict[str, list[Path]] = {}
-    for file in files:
-        found.setdefault(
-            user_files.fold(user_files.stem(file.relative_to(home).as_posix())), []
-        ).append(file)
-    return found
+    """Groups `files` by their folded paths within `home`, without suffixes."""
+    return user_files.by_folded(files, lambda f: user_files.stem(f.relative_to(home).as_posix()))
 
 
-def listed(listing: Path, home: Path, known: Mapping[str, list[Path]]) -> list[Path]:
-    """The file of each name in `listing`, among those that `by_stem` found in `home`."""
-    found, missing = [], []
+def listed(listing: Path, home: Path, candidates: Iterable[Path]) -> list[Path]:
+    """Returns the file that each line of `listing` names, among the `candidates` in `home`."""
+    known, found, missing = by_stem(home, candidates), [], []
     for number, line in user_files.numbered_lines(listing):
         name = line.strip('"').replace("\\", "/")
         base = name.rpartition("/")[2]
@@ -62,7 +62,8 @@ def listed(listing: Path, home: Path, known: Mapping[str, list[Path]]) -> list[P
         if len(files) > 1:
             raise UserError(f"{listing}:{number}: {name} could be any of {some(files)}. Keep one.")
         found += files
-        missing += [] if files else [f"{listing}:{number}: {home} has no file for {name}"]
+        if not files:
+            missing.append(f"{listing}:{number}: {home} has no file for {name}")
     if missing and not found:
         raise UnlabelledError(missing[0], "Mend the list.")
     if missing:

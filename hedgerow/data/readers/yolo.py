@@ -6,7 +6,13 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from hedgerow.data.readers import annotated, dividing, split_names, yolo_description, yolo_labels
+from hedgerow.data.readers import (
+    annotated,
+    split_names,
+    stated_splits,
+    yolo_description,
+    yolo_labels,
+)
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.yolo_classes import Classes
@@ -26,7 +32,7 @@ class _Split:
 
 
 def find_described(request: Request) -> Parts:
-    """A dataset YAML or Darknet's `.data` file, or a folder that has one."""
+    """Finds data by a dataset YAML or Darknet's `.data` file, given itself or by its folder."""
     tree = request.tree
     if (described := yolo_description.find(tree, request.path)) is None:
         return {}
@@ -36,7 +42,7 @@ def find_described(request: Request) -> Parts:
 
 
 def find_in_folder(request: Request) -> Parts:
-    """`images` and `labels` folders with splits above or below, labels beside images, or a list."""
+    """Finds data with no YAML: `images` and `labels` folders, labels beside images, or a list."""
     tree, path = request.tree, request.path
     if path.is_file():
         if path.suffix.lower() != ".txt":
@@ -65,7 +71,7 @@ def _of_root(request: Request) -> dict[str, _Split]:
     folders = split_names.by_split(filter(tree.has_images, tree.subfolders(home)))
     is_plain = "train" in folders and split_names.split_name(folders["train"].name)
     # Darknet's lists say more than a folder's name such as `obj_train_data` does.
-    if "train" not in folders or (not is_plain and "train" in dividing.lists(request)):
+    if "train" not in folders or (not is_plain and "train" in stated_splits.lists(request)):
         folders = {WHOLE: home}
     return {s: _Split((tree.subfolder(f, "images") or f,)) for s, f in folders.items()}
 
@@ -120,7 +126,7 @@ def _read(
 
 
 def _label_files(request: Request, split: _Split) -> dict[Path, Path | None]:
-    """Each image's label file, if it has one."""
+    """Maps each image to its label file, or to None."""
     tree = request.tree
 
     @functools.cache
@@ -130,22 +136,21 @@ def _label_files(request: Request, split: _Split) -> dict[Path, Path | None]:
         return _label_folder(tree, folder)
 
     def photos(place: Path) -> Iterable[Path]:
-        return (
-            tree.images_below(place) if place.is_dir() else dividing.listed_images(request, place)
-        )
+        if place.is_dir():
+            return tree.images_below(place)
+        return stated_splits.listed_images(request, place)
 
     def label_file(photo: Path) -> Path | None:
         home = tree.folder(label_folder(photo.parent))
         matches = home.named(f"{photo.stem}.txt") or home.named(f"{photo.name}.txt")
-        return (
-            home.path / matches[0] if matches and matches[0].casefold() != "classes.txt" else None
-        )
+        is_label = matches and matches[0].casefold() != "classes.txt"
+        return home.path / matches[0] if is_label else None
 
     return {photo: label_file(photo) for place in split.places for photo in photos(place)}
 
 
 def _label_folder(tree: Tree, folder: Path) -> Path:
-    """The same path with its last `images` as `labels`, if there is such a folder."""
+    """Replaces the last `images` in a path by `labels`, if there is such a folder."""
     homes = [p for p in (folder, *folder.parents) if p.name.casefold() in ("images", "jpegimages")]
     if homes and (labels := tree.subfolder(homes[0].parent, "labels")):
         return tree.in_any_case(labels, folder.relative_to(homes[0]).parts) or folder

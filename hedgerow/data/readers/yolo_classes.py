@@ -1,4 +1,4 @@
-"""The names of YOLO's class numbers, which a YAML file or a list in any label folder may give."""
+"""Reads the names of YOLO's class numbers, from a YAML file or a list in any label folder."""
 
 import re
 from collections.abc import Iterable
@@ -52,6 +52,7 @@ class Classes:
                 self._ids[folder] = self._ids_in(folder)
 
     def id_of(self, number: int, file: Path, line: int) -> int:
+        """Returns the shared id of a class number, which stands at `file` and `line`."""
         ids = self._ids[file.parent]
         if ids is None and self._names:
             if len(self._lists) > 1:
@@ -71,7 +72,7 @@ class Classes:
         return dict(self._names) or {n: str(n) for n in range(self._count or 0)} or None
 
     def naming(self, highest: int) -> Naming:
-        """`highest` is the largest class number in use."""
+        """Returns the names' places and suspected faults, given the `highest` class in use."""
         doubts = list(self._naming.doubts)
         if self._names and self._count not in (None, len(self._names)):
             doubts.append(
@@ -104,7 +105,7 @@ class Classes:
         return {number: ids[name] for number, name in own.items()}
 
     def _compare(self, file: Path | None) -> None:
-        """A list that only spells the YAML's names otherwise is left to be reported as unused."""
+        """Notes a conflict if a class list and the YAML give one name different numbers."""
         listed = self._read(file) if file else {}
         ids = {name: number for number, name in self._names.items()}
         moved = [name for n, name in listed.items() if name in ids and self._names.get(n) != name]
@@ -117,9 +118,7 @@ class Classes:
             self._tree.use(file)
 
     def _read(self, file: Path) -> Names:
-        lines = [
-            entry for entry in user_files.filled_lines(file) if not _COMMENT.fullmatch(entry[1])
-        ]
+        lines = [each for each in user_files.filled_lines(file) if not _COMMENT.fullmatch(each[1])]
         classes.check_count(len(lines), file)
         for number, line in lines:
             place = self._naming.places.setdefault(classes.clean(line), f"{file}:{number}")

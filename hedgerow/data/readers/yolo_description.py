@@ -1,4 +1,4 @@
-"""The file that describes a YOLO data set: a YAML, or Darknet's `.data`."""
+"""Reads the file that describes a YOLO data set: a YAML, or Darknet's `.data`."""
 
 import contextlib
 import dataclasses
@@ -30,17 +30,17 @@ class Description:
         return self.file.suffix.lower() == DARKNET
 
     def stated(self, key: str) -> Any:
-        """The value of `key`, or None if it is missing or empty."""
+        """Returns the value of `key`, or None if it is missing or empty."""
         value = self.keys.get(key)
         return value if value and value not in _UNSET else None
 
     def splits(self, tree: Tree) -> dict[str, tuple[Path, ...]]:
-        """Each split's folders of images, or lists of them."""
+        """Returns each split's folders of images, or its lists of them."""
         splits: dict[str, tuple[Path, ...]] = {}
         for key, value in self.keys.items():
             split = split_names.split_name(key)
             # Darknet's `eval` names a metric.
-            if split is None or not value or value in _UNSET or (self.is_darknet and key == "eval"):
+            if split is None or not self.stated(key) or (self.is_darknet and key == "eval"):
                 continue
             given = [str(item) for item in (value if isinstance(value, list) else [value])]
             found = tuple(filter(None, (self.locate(tree, name) for name in given)))
@@ -56,7 +56,7 @@ class Description:
         return splits
 
     def locate(self, tree: Tree, given: str) -> Path | None:
-        """The folder or list that it calls `given`, perhaps by another machine's path."""
+        """Finds the folder or list called `given`, which may be another machine's path."""
         for place in self._guesses(tree, given.replace("\\", "/")) if given else ():
             with contextlib.suppress(OSError):  # Such as a name that is too long.
                 if place and place.exists():
@@ -78,7 +78,7 @@ class Description:
 
 
 def find(tree: Tree, path: Path) -> Description | None:
-    """The one that `path` is, or holds."""
+    """Reads the description that `path` is or holds. Returns None if there is none."""
     if not path.is_dir():
         return read(tree.use(path)) if path.suffix.lower() in _SUFFIXES else None
     found = [read(file) for file in tree.files(path, *_SUFFIXES)]

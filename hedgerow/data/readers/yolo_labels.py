@@ -1,13 +1,18 @@
-"""The lines of YOLO's label files: a class, then a box, a box with keypoints, or an outline."""
+"""Reads YOLO's label files. A line has a class, then a box, a box with keypoints, or an outline."""
 
+import dataclasses
 import logging
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from hedgerow.data.readers import annotated, boxes, outlines, user_files, yolo_pose
+import numpy as np
+
+from hedgerow.data import keypoints
+from hedgerow.data.classes import clean
+from hedgerow.data.readers import annotated, boxes, instances, outlines, user_files
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.yolo_classes import Classes
@@ -30,15 +35,15 @@ def entries(
     classes: Classes,
     described: Description | None,
 ) -> tuple[list[annotated.Entry], Skeleton | None]:
-    """Each image's annotation, and what its keypoints are if the request wants them."""
+    """Returns each image's annotation, and the skeleton if the request wants keypoints."""
     rows = {photo: _rows(file, classes) if file else [] for photo, file in labels.items()}
     long = [row for each in rows.values() for row in each if len(row.values) > 5]
     pose = None
     if described and "kpt_shape" in described.keys:
         has_pose = True
-        pose = yolo_pose.described(described) if request.wants == "keypoints" else None
+        pose = _described_pose(described) if request.wants == "keypoints" else None
     elif (has_pose := _looks_like_pose(request, long)) and request.wants == "keypoints":
-        pose = yolo_pose.undescribed(len(long[0].values[4:]) // 3, long[0].place)
+        pose = _inferred_pose(len(long[0].values[4:]) // 3, long[0].place)
 
     def box(row: _Row) -> Box:
         points = pose.points(row.values[4:], row.place) if pose else None
@@ -71,7 +76,8 @@ def _looks_like_pose(request: Request, long: list[_Row]) -> bool:
         logger.warning(
             "%s and others are taken for outlines or rotated boxes%s. If they are a box and "
             "its keypoints, add `kpt_shape` to the dataset YAML.",
-            *(long[0].place, effect),
+            long[0].place,
+            effect,
         )
     return has_pose
 
@@ -99,13 +105,12 @@ def _box(row: _Row, has_pose: bool) -> Box:
     values = row.values[:4] if has_pose else row.values
     if len(values) % 2:
         raise _malformed(row.place, f"{len(values)} numbers after the class")
-    if not all(abs(value) <= boxes.MOST_SHARE for value in values):
+    if not all(abs(value) <= boxes.MAX_RELATIVE for value in values):
         raise UserError(f"{row.place}: give the box as shares of the image's sides, from 0 to 1.")
     if len(values) > 4:
         outline = outlines.polygons([values], row.place, relative=True)
         return Box(outline.corners(), row.class_id, outline=outline)
-    x, y, width, height = values
-    return Box((x - width / 2, y - height / 2, x + width / 2, y + height / 2), row.class_id)
+    return Box(outlines.centred(*values), row.class_id)
 
 
 def _has_visibilities(row: _Row) -> bool:
@@ -125,3 +130,74 @@ def _has_points_inside(row: _Row, step: int = 2) -> bool:
 
 def _malformed(place: str, found: str) -> UserError:
     return UserError(f"{place}: write `class x_centre y_centre width height`, not {found!r:.60}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pose:
+    """The keypoints that follow the box on each line."""
+
+    skeleton: Skeleton
+    has_visibility: bool = True
+
+    def points(self, values: Sequence[float], place: str) -> np.ndarray:
+        """Returns `[points, 3]` from the numbers that follow a box."""
+        count, width = len(self.skeleton.names), 3 if self.has_visibility else 2
+        if len(values) != count * width:
+            raise UserError(
+                f"{place} has {len(values)} numbers after its box, where {count} keypoints of "
+                f"{width} numbers need {count * width}. Write zeros for a point with no label, or "
+                "mend `kpt_shape` in the dataset YAML."
+            )
+        given = np.reshape(values, (count, width))
+        if not self.has_visibility:
+            is_unlabelled = (given == 0).all(axis=1) | (given < 0).any(axis=1)
+            given = np.column_stack([given, np.where(is_unlabelled, 0, 2)])
+        found = instances.parse_keypoints(given, count, place)
+        if np.abs(found[:, :2]).max() > boxes.MAX_RELATIVE:
+            raise UserError(f"{place}: give keypoints as shares of the image's sides, from 0 to 1.")
+        return found
+
+
+def _described_pose(description: Description) -> _Pose:
+    """Reads the YAML's `kpt_shape`, with any `kpt_names`, `flip_idx` and `kpt_oks_sigmas`."""
+    file, shape = description.file, _numbers(description, "kpt_shape", int) or []
+    if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
+        raise UserError(
+            f"{file}: give `kpt_shape` as the count of keypoints and 2 or 3, as in [17, 3]."
+        )
+    keypoints.check_count(shape[0], file)
+    flips = _numbers(description, "flip_idx", int)
+    names = _keypoint_names(description, shape[0]) or keypoints.unnamed(shape[0], flips)
+    sigmas = _numbers(description, "kpt_oks_sigmas", float)
+    return _Pose(keypoints.skeleton(names, file, (), flips, sigmas), shape[1] == 3)
+
+
+def _inferred_pose(count: int, place: str) -> _Pose:
+    """Describes `count` unnamed points with visibilities, for data that has no `kpt_shape`."""
+    keypoints.check_count(count, place)
+    return _Pose(keypoints.skeleton(keypoints.unnamed(count), place))
+
+
+def _keypoint_names(description: Description, count: int) -> list[str] | None:
+    """Returns the points' names from `kpt_names`, or None if the classes' lists differ."""
+    given = description.stated("kpt_names")
+    lists = list(given.values()) if isinstance(given, dict) else [given] if given else []
+    for names in lists:
+        is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
+        if not is_text or len(names) != count:
+            raise UserError(
+                f"{description.file}: give `kpt_names` a list of {count} names, as `kpt_shape` has."
+            )
+    is_shared = lists and all(names == lists[0] for names in lists)
+    return list(map(clean, lists[0])) if is_shared else None
+
+
+def _numbers(description: Description, key: str, kind: type) -> list[Any] | None:
+    if (given := description.stated(key)) is None:
+        return None
+    try:
+        if isinstance(given, list):
+            return [kind(value) for value in given]
+    except (TypeError, ValueError):
+        pass
+    raise UserError(f"{description.file}: give `{key}` as a list of numbers in square brackets.")

@@ -1,4 +1,4 @@
-"""Gives objects what they have besides a box: a mask, or keypoints."""
+"""Adds instance masks or keypoints to records that already have their boxes."""
 
 import dataclasses
 import logging
@@ -20,7 +20,7 @@ _MARGIN = 0.1
 
 
 def with_masks(dataset: Subset, annotations: Sequence[Annotation]) -> Subset:
-    """An object with no outline among those that have one becomes a crowd region."""
+    """Gives each object its mask. One that has no outline becomes a crowd region."""
     objects = [(box.place or each.place, box) for each in annotations for box in each.boxes]
     bare = [place for place, box in objects if box.outline is None and not box.crowd]
     if bare and all(box.outline is None or box.crowd for _, box in objects):
@@ -31,14 +31,18 @@ def with_masks(dataset: Subset, annotations: Sequence[Annotation]) -> Subset:
     if bare:
         logger.warning(
             "%s: %d object(s) have a box and no outline, and are neither learnt nor scored: %s.",
-            *(dataset.source, len(bare), some(dict.fromkeys(bare), 3)),
+            dataset.source,
+            len(bare),
+            some(dict.fromkeys(bare), 3),
         )
-    return dataclasses.replace(dataset, records=list(map(_masked, dataset.records, annotations)))
+    records = list(map(_attach_masks, dataset.records, annotations))
+    return dataclasses.replace(dataset, records=records)
 
 
 def with_keypoints(
     dataset: Subset, annotations: Sequence[Annotation], skeleton: Skeleton | None
 ) -> Subset:
+    """Gives each object its keypoints, in the upright image's pixels."""
     objects = [(box.place or each.place, box) for each in annotations for box in each.boxes]
     has_any = any(box.keypoints is not None and box.keypoints[:, 2].any() for _, box in objects)
     if skeleton is None or not skeleton.names or (objects and not has_any):
@@ -49,14 +53,14 @@ def with_keypoints(
             "Export COCO keypoints or YOLO pose labels, or train a detector.",
         )
     pairs = zip(dataset.records, annotations, strict=True)
-    records = [_pointed(record, each, len(skeleton.names)) for record, each in pairs]
-    _refuse_strays(dataset.source, records)
-    _reveal_if_all_hidden(dataset.source, records)
+    records = [_attach_keypoints(record, each, len(skeleton.names)) for record, each in pairs]
+    _refuse_outliers(dataset.source, records)
+    _mark_visible_if_all_hidden(dataset.source, records)
     return dataclasses.replace(dataset, records=records, skeleton=skeleton)
 
 
-def points(values: Any, count: int, place: str) -> np.ndarray:
-    """`[count, 3]` from x, y and visibility of each point, in one list or in one for each."""
+def parse_keypoints(values: Any, count: int, place: str) -> np.ndarray:
+    """Returns `[count, 3]` of x, y and visibility, from a flat list or a list for each point."""
     try:
         found: np.ndarray = np.array(values, float).ravel()
     except (TypeError, ValueError, OverflowError):
@@ -79,7 +83,7 @@ def points(values: Any, count: int, place: str) -> np.ndarray:
 
 
 def box_of(outline: Outline | None, keypoints: np.ndarray | None) -> outlines.Corners | None:
-    """For an object whose box is not stated."""
+    """Returns a box around an outline or else around keypoints, or None if there is neither."""
     if outline:
         return outline.corners()
     if keypoints is None or not keypoints[:, 2].any():
@@ -90,23 +94,22 @@ def box_of(outline: Outline | None, keypoints: np.ndarray | None) -> outlines.Co
     return (*(low - margin), *(high + margin))
 
 
-def _masked(record: Record, annotation: Annotation) -> Record:
+def _attach_masks(record: Record, annotation: Annotation) -> Record:
     size, objects = boxes.frame(record, annotation), boxes.objects_of(record)
     masks = np.empty(len(annotation.boxes), object)
     for number, box in enumerate(annotation.boxes):
-        outline = box.outline or outlines.filling(box.corners, annotation.relative)
+        outline = box.outline or outlines.of_box(box.corners, annotation.relative)
         try:
             outline.check(size)
         except ValueError as error:
             raise UserError(f"{box.place or annotation.place}: {error}. Mend it.") from None
         masks[number] = ObjectMask(outline, size, 1 if size == record.size else record.turn)
     crowd = objects.crowd | np.array([box.outline is None for box in annotation.boxes], bool)
-    return dataclasses.replace(
-        record, objects=dataclasses.replace(objects, masks=masks, crowd=crowd)
-    )
+    objects = dataclasses.replace(objects, masks=masks, crowd=crowd)
+    return dataclasses.replace(record, objects=objects)
 
 
-def _pointed(record: Record, annotation: Annotation, count: int) -> Record:
+def _attach_keypoints(record: Record, annotation: Annotation, count: int) -> Record:
     size, found = boxes.frame(record, annotation), np.zeros((len(annotation.boxes), count, 3))
     for row, box in zip(found, annotation.boxes, strict=True):
         row[:] = 0 if box.keypoints is None else box.keypoints
@@ -118,8 +121,8 @@ def _pointed(record: Record, annotation: Annotation, count: int) -> Record:
     return dataclasses.replace(record, objects=objects)
 
 
-def _reveal_if_all_hidden(source: str, records: Sequence[Record]) -> None:
-    """Many tools write 1 for visible. Taken as hidden, no point would be learnt."""
+def _mark_visible_if_all_hidden(source: str, records: Sequence[Record]) -> None:
+    """Turns visibility 1 into 2 if no point has 2, since many tools write 1 for visible."""
     found = [objects.keypoints for r in records if (objects := r.objects)]
     flags = [each[..., 2] for each in found if each is not None]
     if max((each.max(initial=0) for each in flags), default=0) == 1:
@@ -128,9 +131,9 @@ def _reveal_if_all_hidden(source: str, records: Sequence[Record]) -> None:
             each *= 2
 
 
-def _refuse_strays(source: str, records: Sequence[Record]) -> None:
-    """Most points far from their boxes are in other units, or have x and y swapped."""
-    strays, total = [], 0
+def _refuse_outliers(source: str, records: Sequence[Record]) -> None:
+    """Raises if most points lie far from their boxes, as with other units or x and y swapped."""
+    outliers, total = [], 0
     for record in records:
         objects = boxes.objects_of(record)
         assert objects.keypoints is not None
@@ -138,10 +141,10 @@ def _refuse_strays(source: str, records: Sequence[Record]) -> None:
         away = np.maximum(low - objects.keypoints[..., :2], objects.keypoints[..., :2] - high)
         is_labelled = objects.keypoints[..., 2] > 0
         is_far = away.max(axis=2) > (high - low).max(axis=2) / 4
-        strays += [record.name] * int((is_far & is_labelled).sum())
+        outliers += [record.name] * int((is_far & is_labelled).sum())
         total += int(is_labelled.sum())
-    if len(strays) > max(total / 2, 5):
+    if len(outliers) > max(total / 2, 5):
         raise UserError(
-            f"{source}: {len(strays)} of {total} keypoints lie far outside their boxes, as in "
-            f"{strays[0]}. Give them as x and y, in the units of the boxes."
+            f"{source}: {len(outliers)} of {total} keypoints lie far outside their boxes, as in "
+            f"{outliers[0]}. Give them as x and y, in the units of the boxes."
         )

@@ -1,4 +1,4 @@
-"""Divides data that a reader took as one, by the lists beside it or the folders that it lies in."""
+"""Finds splits that are stated outside the labels: by lists, a table's column or folders."""
 
 import dataclasses
 import functools
@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from hedgerow.data.readers import samples, split_names, table, user_files
+from hedgerow.data.readers import samples, split_names, table, user_files, voc_layout
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Parts, Subset
@@ -18,15 +18,14 @@ from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
-_LISTS = (".txt", ".lst", ".csv", ".tsv")
 _LIST_FOLDERS = ("ImageSets", "splits", "split", "lists", "meta")
 
 _Members = dict[str, frozenset[str]]
 """The names of each split's images."""
 
 
-def divided(request: Request, parts: Parts) -> Parts:
-    """`parts` with their splits found. The undivided data stays, as `split: whole`."""
+def divide(request: Request, parts: Parts) -> Parts:
+    """Returns `parts` with the stated splits added. The undivided data stays, as `split: whole`."""
     base = WHOLE if WHOLE in parts else "train"
     if base not in parts or "validation" in parts:
         return parts
@@ -36,14 +35,12 @@ def divided(request: Request, parts: Parts) -> Parts:
     kept = {**parts, base: lambda: whole}
     if found := {s: f for s, f in lists(request).items() if s == "train" or s not in parts}:
         members = _by_lists(request, whole, found)
+    elif len(parts) == 1:
+        members = _by_column(request, whole) or _by_folders(request, whole)
     else:
-        members = (
-            (_by_column(request, whole) or _by_folders(request, whole)) if len(parts) == 1 else {}
-        )
-    if (
-        not request.params.is_training
-        and split_names.split_name(request.params.split) not in members
-    ):
+        return kept
+    wanted = split_names.split_name(request.params.split)
+    if not request.params.is_training and wanted not in members:
         return kept
     # A validation list that repeats the training list shares its reader, and so gets a hold-out.
     readers: dict[frozenset[str], Callable[[], Subset]] = {
@@ -53,23 +50,22 @@ def divided(request: Request, parts: Parts) -> Parts:
 
 
 def lists(request: Request) -> dict[str, Path]:
-    """Each split's list of images, in the data's folder or one such as `splits` inside it."""
+    """Finds each split's list of images, in the data's folder or in one such as `splits`."""
     tree, path = request.tree, request.path
     for home in filter(None, (path, *(tree.subfolder(path, name) for name in _LIST_FOLDERS))):
         files = (
             each
-            for each in tree.files(home, *_LISTS)
+            for each in tree.files(home, *table.LIST_SUFFIXES)
             if each not in tree.used and not tree.folder(home).images_called(each.stem)
         )
         if found := split_names.by_split(files):
             return found
-    # CVAT calls a task that is in no split `default`.
-    sets = path / "ImageSets" / ("Main" if request.task == "detection" else "Segmentation")
-    return {"train": file} if (file := tree.file(sets, "default.txt")) else {}
+    kind = "Main" if request.task == "detection" else "Segmentation"
+    return {"train": file} if (file := voc_layout.default_list(tree, path, kind)) else {}
 
 
 def listed_images(request: Request, listing: Path, *first: Path) -> Iterator[Path]:
-    """The image on each line of `listing`, whatever else the line holds."""
+    """Yields the image that each line of `listing` names, whatever else the line holds."""
     finder = ImageFinder(request, request.tree.use(listing), first=first)
     for row, (number, line) in enumerate(user_files.numbered_lines(listing)):
         place = f"{listing}:{number}"
@@ -90,33 +86,28 @@ def _by_lists(request: Request, whole: Subset, found: Mapping[str, Path]) -> _Me
 
 
 def _by_column(request: Request, whole: Subset) -> _Members:
-    """By a table beside the data that gives each image's split."""
+    """Divides the images by a table beside the data that gives each one's split."""
     tree = request.tree
-    for file in (
-        each for each in tree.files(request.path, *table.SUFFIXES) if each not in tree.used
-    ):
-        rows = table.opening(file)
+    for file in tree.files(request.path, *table.SUFFIXES):
+        rows = [] if file in tree.used else table.first_rows(file)
         if 2 * sum(any(map(split_names.split_name, cells)) for _, cells in rows) <= len(rows):
             continue
         content = table.read(file)
-        finder, file_at = (
-            ImageFinder(request, file, first=[_common_folder(whole)]),
-            content.file_column(),
-        )
+        finder = ImageFinder(request, file, first=[_common_folder(whole)])
+        file_at = content.file_column()
         stated = content.split_columns([file_at, content.column(*table.LABEL_HEADINGS)])
         if stated and finder.lookup(content.rows[0][1][file_at], str(file)):
             listed: dict[str, list[Path]] = {}
             for (number, cells), cell in zip(content.rows, stated[1], strict=True):
                 place = f"{tree.use(file)}:{number}"
-                listed.setdefault(samples.split_of(cell, place), []).append(
-                    finder.find(cells[file_at], place)
-                )
+                split = samples.split_of(cell, place)
+                listed.setdefault(split, []).append(finder.find(cells[file_at], place))
             return _members(whole, listed)
     return {}
 
 
 def _members(whole: Subset, listed: Mapping[str, Iterable[Path]]) -> _Members:
-    """The listed images that have labels. With no training list, the rest is trained on."""
+    """Keeps each split's listed images that have labels. With no training list, the rest train."""
     names = {os.path.realpath(name): name for name in _names(whole)}
     members = {
         split: frozenset(names[real] for real in map(os.path.realpath, files) if real in names)
@@ -127,7 +118,7 @@ def _members(whole: Subset, listed: Mapping[str, Iterable[Path]]) -> _Members:
 
 
 def _by_folders(request: Request, whole: Subset) -> _Members:
-    """As for `cat/train/a.jpg`, or a table whose paths start with `train` and `val`."""
+    """Divides the images by the split folders in their paths, as in `cat/train/a.jpg`."""
     folders = sorted({os.path.dirname(name) for name in _names(whole)})
     # What is itself named after a split has been divided by its author.
     is_a_split = split_names.split_in if request.path.is_file() else split_names.split_name
