@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 
 class UserError(ValueError):
-    """Bad input. The message names the place, the cause and the cure; the exit status is 2.
+    """Bad input, which ends a command with status 2. Its message names place, cause and cure.
 
     Example:
         raise hedgerow.UserError("labels.csv has no header. Add a first line: file,label.")
@@ -24,7 +24,7 @@ class RunError(RuntimeError):
 
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:
-    """The valid name that `name` most likely misspells or abbreviates."""
+    """Returns the valid name that `name` most likely misspells or abbreviates, or None."""
     folded = {choice.casefold(): choice for choice in valid}
     wanted = name.casefold()
     close = (
@@ -38,7 +38,7 @@ def nearest(name: str, valid: Iterable[str]) -> str | None:
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence that offers the nearest valid name, or lists them when none is near."""
+    """Returns a sentence that offers the nearest valid name, or lists them if none is near."""
     choices = list(valid)
     if match := nearest(name, choices):
         return f"Did you mean {match}?"
@@ -46,7 +46,7 @@ def suggest(name: str, valid: Iterable[str]) -> str:
 
 
 def some(items: Iterable[object], limit: int = 5) -> str:
-    """The first few of `items`, and how many more there are."""
+    """Lists the first few `items` for a message, and says how many more there are."""
     names = [str(item) for item in items]
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more

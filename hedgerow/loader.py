@@ -6,12 +6,13 @@ Importing this registers the built-in experiments, and lets configs take Model G
 import importlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from hedgerow import versions
-from hedgerow.compat import recipes
+from hedgerow.compat import nncf, sparseml
 from hedgerow.compat.garden import dialect
-from hedgerow.compat.garden.settling import report_idle_keys, settle_paths
-from hedgerow.configs import exp_factory, overrides, stored, stored_paths, times, yaml_text
+from hedgerow.compat.garden.cleanup import report_idle_keys, settle_paths
+from hedgerow.configs import exp_factory, overrides, stored, times, yaml_text
 from hedgerow.configs.base import Config, ConfigError
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.yaml_text import Document
@@ -20,7 +21,7 @@ from hedgerow.errors import UserError
 __all__ = ["dump", "load", "report_idle_keys", "settle_paths"]
 
 Config.dialect = dialect.Garden()
-for _package in ("hedgerow.configs.experiments", "hedgerow.compat.garden.experiments"):
+for _package in ("hedgerow.configs.starters", "hedgerow.compat.garden.experiments"):
     importlib.import_module(_package)
 
 
@@ -30,13 +31,14 @@ def load(
     params_overrides: Sequence[str] = (),
     recipe: str | Path | None = None,
 ) -> ExperimentConfig:
-    """The experiment's config, then each file, the recipe and each override; validated.
+    """Builds and validates a config: the experiment's, then each file, the recipe and overrides.
 
     A stored config, such as a run's `params.yaml`, takes the place of all that comes before it.
     """
     documents = [_read(Path(file) if isinstance(file, str) else file) for file in files]
     recipe_document = Document(str(recipe))
-    documents += [recipe_document] if recipe else []
+    if recipe:
+        documents.append(recipe_document)
     documents += [overrides.parse(text) for text in params_overrides]
     for document in documents:
         _check_form(document)
@@ -55,7 +57,7 @@ def load(
             final = config.replace()
             for later in documents[len(files) + 1 :]:
                 _apply(later, final)
-            document.value = recipes.translate(Path(document.source), final)
+            document.value = _translate_recipe(Path(document.source), final)
         _apply(document, config)
     report_idle_keys(config)
     for whole in (config, *config.stage_configs()):
@@ -65,7 +67,7 @@ def load(
 
 
 def dump(config: ExperimentConfig, relative: bool = False, folder: Path | None = None) -> str:
-    """`config` as YAML that `load` turns back into it.
+    """Writes `config` as YAML that `load` turns back into it.
 
     Args:
         config: The experiment.
@@ -74,14 +76,22 @@ def dump(config: ExperimentConfig, relative: bool = False, folder: Path | None =
     """
     if relative:
         times.convert_times(config := config.replace(), None, None)
-    values = stored_paths.relative(config.as_dict(), folder) if folder else config.as_dict()
+    values = stored.relative_paths(config.as_dict(), folder) if folder else config.as_dict()
     return yaml_text.dump(versions.CONFIG.stamp(values))
 
 
 def _read(path: Path) -> Document:
     document = yaml_text.read(path)
-    document.value = stored_paths.absolute(document.value, path.parent)
+    document.value = stored.absolute_paths(document.value, path.parent)
     return document
+
+
+def _translate_recipe(path: Path, config: ExperimentConfig) -> dict[str, Any]:
+    """Returns an NNCF or SparseML recipe as overrides, which keep `config`'s own techniques."""
+    translate = nncf.translate if path.suffix.lower() == ".json" else sparseml.translate
+    keys = translate(path, config)
+    keys["task.techniques"] = [*config.task.as_dict()["techniques"], *keys["task.techniques"]]
+    return keys
 
 
 def _apply(document: Document, config: ExperimentConfig) -> None:
@@ -98,6 +108,7 @@ def _apply(document: Document, config: ExperimentConfig) -> None:
 def _refuse_shadowed(
     keys: Iterable[str], config: ExperimentConfig, stages: list[ExperimentConfig]
 ) -> None:
+    """Raises if one of `keys` has no effect, because every stage overrides it."""
     base, *others = (overrides.unnest(each.as_dict()) for each in (config, *stages))
     for key in keys:
         if key in base and all(own.get(key) != base[key] for own in others):

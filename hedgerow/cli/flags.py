@@ -8,8 +8,8 @@ from typing import Any
 from absl import flags
 
 from hedgerow.configs.compress import OBJECTIVES
+from hedgerow.configs.experiment import MODES
 from hedgerow.configs.export import CALIBRATIONS, PRECISIONS
-from hedgerow.configs.modes import MODES
 from hedgerow.errors import UserError, suggest
 
 _Define = Callable[..., Any]

@@ -16,7 +16,7 @@ class AccuracyAware(Config):
     maximal_relative_accuracy_degradation: NonNegative | None = None
     """Percent of the main metric that may be lost."""
     maximal_absolute_accuracy_degradation: Fraction | None = None
-    """In its place, how much may be lost, as a fraction like the metric itself."""
+    """In place of that percentage, how much may be lost, as a fraction like the metric itself."""
     maximal_total_epochs: Count = 10_000
     """Most epochs of an adaptive run, over all its levels."""
     patience_epochs: Count = 3
@@ -28,14 +28,16 @@ class AccuracyAware(Config):
     compression_rate_step_reduction_factor: ProperFraction = 0.5
     """Multiplies the move whenever it turns round."""
     lr_reduction_factor: Fraction = 0.5
-    """Multiplies the learning rate then."""
+    """Multiplies the learning rate whenever the level turns round."""
 
     def check(self) -> None:
         relative = self.maximal_relative_accuracy_degradation
         if (relative is None) == (self.maximal_absolute_accuracy_degradation is None):
             raise UserError("set one of the relative and the absolute accuracy degradation.")
+        if self.mode != "early_exit":
+            return
         plain = AccuracyAware()
-        for key, value in self.items() if self.mode == "early_exit" else ():
+        for key, value in self.items():
             if not key.endswith("degradation") and value != getattr(plain, key):
                 raise UserError(
                     f"{key} acts only under adaptive_compression_level. Remove it; early_exit "
@@ -43,5 +45,6 @@ class AccuracyAware(Config):
                 )
 
     def floor(self, baseline: float) -> float:
+        """Returns the lowest acceptable score, given the `baseline` model's."""
         lost = baseline * (self.maximal_relative_accuracy_degradation or 0) / 100
         return baseline - lost - (self.maximal_absolute_accuracy_degradation or 0)

@@ -73,7 +73,7 @@ class ResNet(ResNetParts):
     depth_multiplier: Positive = 1.0
     """Scales the channels of every layer."""
     scale_stem: bool = True
-    """Whether that includes the first convolutions."""
+    """Whether `depth_multiplier` also scales the first convolutions."""
     bn_trainable: bool = True
     """Whether batch norm learns."""
     output_stride: OutputStride = None
@@ -166,11 +166,11 @@ class InvertedStage(Config):
     width: Count = 32
     """Channels between the blocks."""
     depth: Count = 1
-    """Blocks."""
+    """Blocks in the stage."""
     kernel_size: Count = 3
-    """Of the depthwise convolutions."""
+    """Kernel size of the depthwise convolutions."""
     stride: Literal[1, 2] = 1
-    """Of the first block."""
+    """Stride of the first block."""
 
 
 @config
@@ -180,11 +180,11 @@ class SearchableMobileNet(Config):
     filter_size_scale: Positive = 1.0
     """Scales the channels of every layer but the last."""
     divisible_by: Count = 8
-    """Those are rounded to multiples of this."""
+    """Channel counts are rounded to multiples of this."""
     stem_width: Count = 32
     """Channels of the first convolution."""
     stem_stride: Literal[1, 2] = 2
-    """Its stride."""
+    """Stride of the first convolution."""
     stage1: InvertedStage = InvertedStage(expansion=1, width=16)
     stage2: InvertedStage = InvertedStage(width=24, depth=2, stride=2)
     stage3: InvertedStage = InvertedStage(width=32, depth=3, stride=2)
@@ -253,7 +253,7 @@ class SpineNetParts(Config):
     min_level: Level = 3
     """The finest level of the features."""
     max_level: Level = 7
-    """The coarsest."""
+    """The coarsest level of the features."""
 
 
 @config
@@ -285,9 +285,9 @@ class Transformer(Config):
     """Dropout inside a vision transformer."""
 
     attention_dropout_rate: ProperFraction = 0.0
-    """On the attention's weights."""
+    """Dropout on the attention's weights."""
     dropout_rate: ProperFraction = 0.0
-    """On the embedding, and after each feed-forward part."""
+    """Dropout on the embedding, and after each feed-forward part."""
 
 
 @config

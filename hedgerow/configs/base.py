@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 class ConfigError(UserError):
-    """A fault at one key, kept apart so that a file's reader can add the key's line."""
+    """An error at one config key. It carries the key, so that the loader can add its line."""
 
     def __init__(self, message: str, key: Key = ()) -> None:
         super().__init__(message)
@@ -60,23 +60,23 @@ class _Tagged:
 
 
 def tagged(default: T, roles: Role) -> T:
-    """A key's default, with the key's roles. A subclass that changes the default keeps them."""
+    """Gives a key's default together with its roles. A subclass's new default keeps them."""
     return typing.cast(T, _Tagged(default, roles))
 
 
 class Dialect:
-    """Lets blocks take another program's keys beside their own. This one knows none."""
+    """Hooks that let blocks take another program's keys. The loader installs Model Garden's."""
 
     def assign(self, block: "Config", name: str, value: Any, at: Key) -> bool:
-        """Takes or refuses a key or a value of the other program's. False if it is none."""
+        """Handles a key of the other program's. Returns False if the key is not one of those."""
         return False
 
     def attribute(self, block: "Config", name: str) -> Any:
-        """What stands for a block that only the other program has."""
+        """Returns a stand-in for a block that only the other program has."""
         raise AttributeError(f"{type(block).__name__} has no key {name}.")
 
     def refuse_experiment(self, name: str) -> None:
-        """Explains an experiment that only the other program has."""
+        """Raises `UserError` if `name` is an experiment that only the other program has."""
 
     def comes_last(self, name: str) -> bool:
         """Whether a key must be set after those beside it."""
@@ -122,17 +122,17 @@ class Config:
 
     @classmethod
     def schema(cls) -> Mapping[str, Any]:
-        """The type of each key."""
+        """Returns the type of each key."""
         return _field_types(cls)  # type: ignore[arg-type]
 
     @classmethod
     def roles_of(cls, name: str) -> Role:
-        """The roles that the key `name` was `tagged` with."""
+        """Returns the roles that the key `name` was `tagged` with."""
         return cls._roles.get(name, Role(0))
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], at: Key = ()) -> Self:
-        """A new block with `values` over its defaults."""
+        """Builds a block from its defaults and the nested mapping `values`."""
         return cls().override(values, at)
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
@@ -146,19 +146,19 @@ class Config:
         return self
 
     def replace(self, **values: Any) -> Self:
-        """A deep copy with `values` overridden."""
+        """Returns a deep copy with `values` overridden."""
         return copy.deepcopy(self).override(values)
 
     def as_dict(self) -> dict[str, Any]:
-        """The keys in effect, as plain Python values."""
+        """Returns the keys in effect, as plain Python values."""
         return {name: _plain(value) for name, value in self.items()}
 
     def items(self) -> Iterator[tuple[str, Any]]:
-        """The keys in effect and their values."""
+        """Yields the keys in effect and their values."""
         return ((name, getattr(self, name)) for name in self.schema())
 
     def walk(self, at: Key = ()) -> Iterator[tuple[Key, "Config"]]:
-        """This block and every block in effect below it, each with its key."""
+        """Yields this block and every block in effect below it, each with its key."""
         yield at, self
         for name, value in list(self.items()):
             if isinstance(value, Config):
@@ -211,7 +211,7 @@ class Config:
 
 
 class OneOf(Config):
-    """A `type`, and a block of that name: `{type: sgd, sgd: {momentum: 0.9}}`."""
+    """A choice of one block by its `type`, as in `{type: sgd, sgd: {momentum: 0.9}}`."""
 
     choices: ClassVar[dict[str, type[Config]]]
     optional: ClassVar[bool] = False
@@ -226,7 +226,7 @@ class OneOf(Config):
         return {"type": str | None, **cls.choices}
 
     def get(self) -> Any:
-        """The selected block, or None."""
+        """Returns the selected block, or None."""
         return None if self.type is None else getattr(self, self.type)
 
     def override(self, values: Mapping[str, Any], at: Key = ()) -> Self:
@@ -287,7 +287,7 @@ def _validator(annotation: Any) -> pydantic.TypeAdapter:
 
 
 def _laid_over(held: Any, value: Any, at: Key) -> Any:
-    """A mapping changes only the keys or the numbered items that it names. `{}` empties one."""
+    """Merges `value` into `held`. A mapping changes only what it names, and `{}` empties a dict."""
     if not isinstance(value, Mapping):
         return value
     if isinstance(held, Config):

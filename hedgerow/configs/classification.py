@@ -39,7 +39,7 @@ class RandAugment(Config):
     num_layers: Count = 2
     """Operations on each image."""
     magnitude: Annotated[float, Field(ge=0, le=30)] = 10.0
-    """Their strength; 10 is the paper's full scale."""
+    """Strength of the operations; 10 is the paper's full scale."""
     magnitude_std: NonNegative = 0.0
     """Deviation of the strength from one operation to the next."""
     cutout_const: NonNegative = 40.0
@@ -66,7 +66,7 @@ class AutoAugment(Config):
         "vit",
         "deit3_three_augment",
     ] = "v0"
-    """The list."""
+    """Which learned list to draw from."""
     cutout_const: NonNegative = 100.0
     """Half the side of the cut-out square at full strength, in pixels."""
     translate_const: NonNegative = 250.0
@@ -82,7 +82,7 @@ class RandomErasing(Config):
     min_area: Share = 0.02
     """Least share of the image that it covers."""
     max_area: Share = 1 / 3
-    """Most."""
+    """Largest share of the image that it covers."""
     min_aspect: Share = 0.3
     """Least ratio of its short side to its long one."""
 
@@ -105,7 +105,7 @@ class MixupAndCutmix(Config):
     mixup_alpha: NonNegative = 0.8
     """Parameter of the beta distribution that mixup's share comes from; 0 turns mixup off."""
     cutmix_alpha: NonNegative = 1.0
-    """The same for cutmix."""
+    """Parameter of the beta distribution for cutmix's share; 0 turns cutmix off."""
     prob: Fraction = 1.0
     """Chance that an image is mixed."""
     switch_prob: Fraction = 0.5
@@ -189,7 +189,7 @@ class ClassificationLosses(Losses):
     label_smoothing: ProperFraction = 0.0
     """Share of each label that is spread over all classes."""
     one_hot: bool = True
-    """Model Garden smooths labels only if this is true."""
+    """Whether labels are one-hot. As in Model Garden, they are smoothed only if so."""
     use_binary_cross_entropy: bool = False
     """Whether each class is judged alone, with no smoothing, and the loss is their mean."""
 
@@ -226,7 +226,7 @@ class ImageClassificationConfig(TaskConfig):
                 "mixup and cutmix put one example into another's gradient, which voids the privacy "
                 "guarantee. Set train_data.mixup_and_cutmix to null."
             )
-        if self.validation_data.is_multilabel > self.train_data.is_multilabel:
+        if self.validation_data.is_multilabel and not self.train_data.is_multilabel:
             raise UserError("set is_multilabel under train_data, which the rest follow.")
         if self.train_data.is_multilabel and self.train_data.mixup_and_cutmix:
             raise UserError("mixing needs one label for each image. Set mixup_and_cutmix to null.")

@@ -40,9 +40,9 @@ class Window(TechniqueConfig):
     """The keys of every technique that applies for a span of the run."""
 
     start: Time = 0
-    """When it begins to apply."""
+    """When the technique begins to apply."""
     end: Time = "100%"
-    """When it stops."""
+    """When the technique stops."""
 
     def check(self) -> None:
         check_order(self.start, self.end)
@@ -55,9 +55,9 @@ class SparsitySchedule(LayerChoice):
     final_sparsity: ProperFraction = 0.8
     """Share of the chosen kernels that is zero at the end."""
     initial_sparsity: ProperFraction = 0.0
-    """The share at `start`."""
+    """The sparsity at `start`."""
     schedule: Literal["polynomial", "exponential", "multistep", "one_shot"] = "polynomial"
-    """How the share gets from one to the other. `one_shot` does it all at `start`."""
+    """How the sparsity rises to the final one. `one_shot` does it all at `start`."""
     power: Positive = 3.0
     """A polynomial schedule follows this power of the time left."""
     start: Time = "10%"
@@ -235,7 +235,7 @@ class Distillation(Window):
     features: dict[str, str] = {}
     """Layers whose outputs should look alike: the teacher's name by the student's."""
     feature_weight: NonNegative = 1.0
-    """Weight of that loss."""
+    """Weight of the loss on `features`."""
 
     @property
     def needs_every_layer(self) -> bool:

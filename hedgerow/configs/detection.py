@@ -93,9 +93,9 @@ class RetinaNetHead(Config):
     num_convs: Whole = 4
     """Convolutions in each tower."""
     num_filters: Count = 256
-    """Their channels."""
+    """Channels of those convolutions."""
     use_separable_conv: bool = False
-    """Whether they are depthwise-separable."""
+    """Whether those convolutions are depthwise-separable."""
     share_level_convs: bool = True
     """Whether the levels share the convolutions."""
 
@@ -117,7 +117,7 @@ class DetectionGenerator(Config):
     """Most detections in an image. With null: 100, or more if the data has fuller images."""
 
     def limits(self) -> tuple[int, int]:
-        """How many candidates enter the suppression, and how many detections may leave it."""
+        """Returns how many candidates enter suppression, and how many detections may leave it."""
         most = self.max_num_detections or COCO_LIMIT
         return self.pre_nms_top_k or 10 * most, most
 
@@ -129,7 +129,7 @@ class Detector(Model):
     min_level: Level | None = None
     """The finest level that predicts boxes. From the data unless stated."""
     max_level: Level | None = None
-    """The coarsest. From the data unless stated."""
+    """The coarsest level that predicts boxes. From the data unless stated."""
     decoder: Decoder = tagged(Decoder("fpn"), Role.NETWORK)
     detection_generator: DetectionGenerator = DetectionGenerator()
 
@@ -186,8 +186,9 @@ class DetectionConfig(TaskConfig):
 
     def check(self) -> None:
         super().check()
-        for key in ("mosaic", "rare_class_share") if self.differential_privacy_config else ():
-            if getattr(self.train_data.parser, key) not in (0, "auto"):
+        for key in ("mosaic", "rare_class_share"):
+            is_on = getattr(self.train_data.parser, key) not in (0, "auto")
+            if is_on and self.differential_privacy_config:
                 raise UserError(
                     f"{key} puts one example into another's gradient, which voids the privacy "
                     f"guarantee. Set train_data.parser.{key} to 0."
@@ -216,9 +217,9 @@ class AnchorFreeHead(Config):
     num_convs: Whole = 1
     """3x3 convolutions before the last layers."""
     num_filters: Count = 64
-    """Their channels."""
+    """Channels of those convolutions."""
     use_separable_conv: bool = False
-    """Whether they are depthwise-separable."""
+    """Whether those convolutions are depthwise-separable."""
     decoupled: bool = False
     """Whether it is YOLOX's head: a tower for classes, and one for boxes and objectness."""
 

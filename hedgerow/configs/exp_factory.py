@@ -14,7 +14,7 @@ Factory = Callable[[], ExperimentConfig]
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """A factory, and the size of the data that it was written for."""
+    """A registered experiment: its factory, and the size of the data that it was written for."""
 
     factory: Factory
     train_examples: int | None
@@ -55,7 +55,7 @@ def register_config_factory(
 
 
 def experiments() -> dict[str, Experiment]:
-    """Every experiment. The built-in ones come first, since the loader registers them."""
+    """Returns every registered experiment by its name, the built-in ones first."""
     return _EXPERIMENTS
 
 

@@ -17,6 +17,8 @@ Strategy = Annotated[
     Literal["one_device", "mirrored", "multi_worker_mirrored", "tpu"],
     BeforeValidator(lambda name: "one_device" if name in ("off", False) else name),
 ]
+MODES = ("train_and_eval", "train", "eval", "train_and_post_eval", "continuous_eval")
+"""What `train` can be asked to do with a config."""
 _LENGTHS = {"train_epochs", "train_minutes", "train_steps"}
 
 
@@ -146,7 +148,7 @@ class ExperimentConfig(Config):
     accuracy_aware: AccuracyAware | None = tagged(None, Role.LENGTH)
 
     def stage_configs(self) -> list[Self]:
-        """A config of its own for each stage."""
+        """Returns a whole config for each stage, with that stage's overrides applied."""
         configs = []
         for number, stage in enumerate(self.stages):
             keys = overrides.nest({"task": stage.task, "trainer": stage.trainer})

@@ -11,7 +11,7 @@ PRECISIONS = {
     "onnx": ("float32", "float16", "int8"),
     "weights": ("float32",),
 }
-"""Those of each format. `register_export_format` adds to it."""
+"""The precisions of each format. `register_export_format` adds to it."""
 TARGETS = {
     "mediapipe": ("litert", PRECISIONS["litert"]),
     "opencv": ("onnx", PRECISIONS["onnx"]),
@@ -85,19 +85,16 @@ class ExportOptions:
     def _follow_target(self, file_format: str, precisions: Sequence[str]) -> None:
         self._fill_in("format", file_format)
         self._fill_in("precision", precisions[0])
-        refused = {
-            "format": self.format != file_format and f"the format {file_format}",
-            "precision": self.precision not in precisions and " or ".join(precisions),
-            "batch_size": self.target in ("mediapipe", "web")
-            and self.batch_size not in (None, 1)
-            and "one image at a time",
-            "raw_outputs": self.target in ("mediapipe", "web")
-            and self.raw_outputs
-            and "finished boxes",
-            "float_layers": self.target == "npu" and self.float_layers and "integers throughout",
-        }
-        for name, need in refused.items():
-            if need:
+        is_app = self.target in ("mediapipe", "web")
+        conflicts = [
+            ("format", self.format != file_format, f"the format {file_format}"),
+            ("precision", self.precision not in precisions, " or ".join(precisions)),
+            ("batch_size", is_app and self.batch_size not in (None, 1), "one image at a time"),
+            ("raw_outputs", is_app and self.raw_outputs, "finished boxes"),
+            ("float_layers", self.target == "npu" and self.float_layers, "integers throughout"),
+        ]
+        for name, is_conflict, need in conflicts:
+            if is_conflict:
                 raise UserError(f"--target={self.target} needs {need}. Remove --{name}.")
 
     def _fill_in(self, name: str, default: str) -> None:

@@ -31,7 +31,7 @@ class MaskHead(Config):
     level: Level = 2
     """The level of the prototypes. Level 1 gives finer outlines, at four times their cost."""
     num_prototypes: Count = 16
-    """How many there are."""
+    """Number of prototypes."""
     num_filters: Count = 32
     """Channels of the convolutions that make them."""
 

@@ -54,8 +54,10 @@ class Model(Config):
     """The keys of every model."""
 
     follow_the_weights: ClassVar[tuple[str, ...]] = (
-        *("backbone", "norm_activation.norm_epsilon"),
-        *("pixel_mean", "pixel_deviation"),
+        "backbone",
+        "norm_activation.norm_epsilon",
+        "pixel_mean",
+        "pixel_deviation",
     )
     """The keys that `init_checkpoint` chooses, unless the user states them."""
 

@@ -1,4 +1,4 @@
-"""Remembers which of a model's keys the user has left to follow `task.init_checkpoint`."""
+"""Tracks a model's open keys: those that `task.init_checkpoint` may choose, being unstated."""
 
 import dataclasses
 import functools
@@ -11,7 +11,7 @@ from hedgerow.configs.base import Config
 
 @dataclasses.dataclass
 class OpenKeys:
-    """Values that an experiment or its weights chose. A stored config has none: it states all."""
+    """The open keys, with their present values. A stored config has none, since it states all."""
 
     source: str | None = None
     """The weights that they were chosen for."""
@@ -25,20 +25,20 @@ def of(model: Config) -> OpenKeys:
 
 
 def offer(model: Config, source: str | None) -> None:
-    """Marks the values that `model` has now as an experiment's, unless it builds on another."""
+    """Opens the keys that follow the weights, unless a base experiment has already done so."""
     if "backbone" in model.schema() and not of(model).values:
         vars(model)["_open_keys"] = OpenKeys(source, values(model), values(model))
 
 
 def close(model: Config, stated: Mapping[str, Any]) -> None:
-    """Marks the keys of the nested mapping `stated` as the user's."""
+    """Marks the keys of the nested mapping `stated` as the user's, so that they stay."""
     for name in overrides.unnest(dict(stated)):
         for key in (name, name.partition(".")[0]):
             of(model).values.pop(key, None)
 
 
 def still_open(model: Config) -> list[str]:
-    """The keys that were neither stated nor assigned another value."""
+    """Returns the keys that the user has neither stated nor assigned another value."""
     return [key for key, value in of(model).values.items() if _value(model, key) == value]
 
 
@@ -50,6 +50,7 @@ def fill(model: Config, source: str, wanted: Mapping[str, Any]) -> None:
 
 
 def values(model: Any) -> dict[str, Any]:
+    """Returns the present value of each key that follows the weights."""
     return {key: _value(model, key) for key in model.follow_the_weights}
 
 

@@ -215,7 +215,7 @@ class Exponential(TimedDecay):
     """A rate that falls by a factor every `decay_steps`."""
 
     decay_rate: Positive = 0.1
-    """The factor."""
+    """What the rate is multiplied by every `decay_steps`."""
     staircase: bool | None = False
     """Whether the rate falls in jumps."""
 
@@ -227,7 +227,7 @@ class Polynomial(TimedDecay):
     end_learning_rate: NonNegative = 0.0001
     """The rate at the end."""
     power: Positive = 1.0
-    """1 gives a straight line."""
+    """The exponent; 1 gives a straight line."""
     cycle: bool = False
     """Whether to rise and fall again after `decay_steps`."""
 
@@ -277,7 +277,7 @@ class Plateau(Decay):
     factor: ProperFraction = 0.1
     """What each fall multiplies the rate by."""
     min_learning_rate: NonNegative = 0.0
-    """The floor."""
+    """The lowest rate."""
 
 
 class Piece(OneOf):
@@ -332,7 +332,7 @@ class PolynomialWarmup(Config):
     warmup_steps: Time = "5%"
     """When the curve meets the schedule."""
     power: Positive = 1.0
-    """1 gives a straight line."""
+    """The exponent; 1 gives a straight line."""
 
 
 class Warmup(OneOf):

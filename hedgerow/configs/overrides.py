@@ -30,7 +30,7 @@ def parse(text: str) -> Document:
 
 
 def keys_in(texts: Iterable[str]) -> dict[str, Any]:
-    """Each key that the `texts` give a value, by its dotted name."""
+    """Returns each value that the override `texts` set, by its dotted key."""
     given: dict[str, Any] = {}
     for text in texts:
         values = parse(text).value
@@ -53,7 +53,7 @@ def nest(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def unnest(values: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
-    """The inverse of `nest`. The blocks of a list get their numbers as names."""
+    """Flattens nested keys into dotted ones. The blocks of a list get their numbers as names."""
     flat = {}
     for name, value in values.items():
         key = f"{prefix}{name}"
@@ -94,10 +94,7 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _value(name: str, text: str) -> Any:
-    source = f"{FLAG} {name}"
-    if text.startswith(("[", "{", '"', "'")):
-        return yaml_text.parse(text, source).value
     # Only a single word can be a number, a boolean or null. In a path, `#` and `: ` are no syntax.
-    if re.fullmatch(r"[-+]?[\w.][\w.+-]*|~", text):
-        return yaml_text.parse(text, source).value
+    if text.startswith(("[", "{", '"', "'")) or re.fullmatch(r"[-+]?[\w.][\w.+-]*|~", text):
+        return yaml_text.parse(text, f"{FLAG} {name}").value
     return text

@@ -11,7 +11,7 @@ ABOUT_DATA = Role.PLACE | Role.LAYOUT | Role.MEANING | Role.DATA
 
 
 def of(key: str) -> Role:
-    """The roles of a dotted key and of the blocks that hold it, in any kind of task."""
+    """Returns the roles of a dotted key and of the blocks that hold it, in any kind of task."""
     blocks: set[type[Config]] = {ExperimentConfig}
     found = Role(0)
     for name in key.split("."):
@@ -25,12 +25,12 @@ def of(key: str) -> Role:
 
 
 def having(roles: Role, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the dotted keys in `values` that have any of the `roles`."""
+    """Keeps the dotted keys in `values` that have any of the `roles`."""
     return {key: value for key, value in values.items() if of(key) & roles}
 
 
 def without(roles: Role, values: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the dotted keys in `values` that have none of the `roles`."""
+    """Keeps the dotted keys in `values` that have none of the `roles`."""
     return {key: value for key, value in values.items() if not of(key) & roles}
 
 

@@ -52,9 +52,9 @@ class SegmentationHead(Config):
     num_convs: Whole = 2
     """3x3 convolutions before the last layer."""
     num_filters: Count = 256
-    """Their channels."""
+    """Channels of those convolutions."""
     use_depthwise_convolution: bool = False
-    """Whether they are depthwise-separable."""
+    """Whether those convolutions are depthwise-separable."""
     prediction_kernel_size: Count = 1
     """Kernel size of the last layer."""
     upsample_factor: Count = 1
@@ -62,7 +62,7 @@ class SegmentationHead(Config):
     low_level: Whole | str = 2
     """The backbone's level that DeepLabV3+ joins."""
     low_level_num_filters: Count = 48
-    """The channels that it is reduced to."""
+    """The channels that `low_level` is reduced to."""
 
 
 @config

@@ -1,4 +1,4 @@
-"""A search's space file."""
+"""Reads and checks the file that describes a search space."""
 
 import dataclasses
 from pathlib import Path
@@ -20,9 +20,9 @@ class Limits(Config):
     macs: Positive | None = None
     """Multiply-accumulates for one image."""
     parameters: Positive | None = None
-    """Learned numbers."""
+    """Number of parameters."""
     latency_ms: Positive | None = None
-    """Of the float32 LiteRT file, on one thread of the worker's machine."""
+    """Latency of the float32 LiteRT file, on one thread of the worker's machine."""
 
 
 @config
@@ -40,12 +40,12 @@ class Settings(Config):
 
 @config
 class Range(Config):
-    """Whole numbers if both ends are."""
+    """A range to draw numbers from. They are whole if both ends are."""
 
     low: int | float = 0
-    """The least."""
+    """The lowest value."""
     high: int | float = 0
-    """The most."""
+    """The highest value."""
     log: bool = False
     """Whether to spread the draws evenly over the logarithm."""
     step: int | float | None = None
@@ -79,7 +79,7 @@ class Space:
 
 
 def load(path: Path, base: ExperimentConfig) -> Space:
-    """Tries each choice, and both ends of each range, on `base`."""
+    """Reads a space file, and checks each choice and both ends of each range against `base`."""
     document = yaml_text.read(path)
     values = dict(document.value) if isinstance(document.value, dict) else {}
     listed = values.pop("space", None)
@@ -111,13 +111,12 @@ def _probes(entry: Range | list[Any]) -> list[Any]:
 
 
 def _check_together(space: Space, base: ExperimentConfig, path: Path) -> None:
-    """Some values may contradict each other. If the first and the last all do, so will the rest."""
+    """Refuses a space whose first values contradict each other, if its last ones do too."""
     faults = []
     for end in (0, -1):
+        values = {key: _probes(entry)[end] for key, entry in space.keys.items()}
         try:
-            applied(
-                base, {key: _probes(entry)[end] for key, entry in space.keys.items()}
-            ).validate()
+            applied(base, values).validate()
         except ConfigError as error:
             faults.append(error)
     if len(faults) == 2:

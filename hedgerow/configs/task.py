@@ -85,7 +85,7 @@ class DataConfig(Config):
     tfds_name: str = tagged("", Role.PLACE)
     """A data set that TensorFlow Datasets has prepared on disk, in place of `input_path`."""
     tfds_split: str = tagged("", Role.PLACE)
-    """Its split, in place of `split`."""
+    """That data set's split, in place of `split`."""
     tfds_data_dir: Location = tagged("", Role.PLACE)
     """Where such data sets lie; by default TFDS_DATA_DIR or ~/tensorflow_datasets."""
     global_batch_size: Annotated[Count | None, Unset] = tagged(None, Role.RECIPE)
@@ -114,7 +114,7 @@ class Jitter(Config):
     aug_scale_min: Positive = tagged(1.0, Role.RECIPE)
     """Least random scale, relative to the one that fits the image to the input."""
     aug_scale_max: Positive = tagged(1.0, Role.RECIPE)
-    """Most random scale."""
+    """Largest random scale."""
     aug_rand_hflip: Mirroring = False
     """Whether to mirror half the images; with `auto`, unless a class is named left or right."""
     aug_rand_vflip: bool = False
@@ -134,7 +134,7 @@ class Losses(Config):
     l2_weight_decay: NonNegative = 0.0
     """Adds half this times the kernels' sum of squares to the loss."""
     loss_weight: Positive = 1.0
-    """Scales the task's losses and that one."""
+    """Scales the task's losses, and the weight decay too."""
 
 
 @config
@@ -237,7 +237,7 @@ class TaskConfig(Config):
         return self
 
     def start_from_file(self) -> None:
-        """Has `model.from_file` give the first weights, unless a run or a checkpoint does."""
+        """Sets `init_checkpoint` to `model.from_file`, unless it names a run or a checkpoint."""
         source = self.init_checkpoint or "hf://"
         if self.model.from_file and (source.startswith("hf://") or source.endswith(KERAS_FILES)):
             self.init_checkpoint = self.model.from_file

@@ -13,17 +13,16 @@ _RELATIVE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(%|epochs?)\s*", re.IGNORECASE)
 
 
 class Relative(str):
-    """A time such as `5 epochs` or `10%`, which waits for the run's length."""
+    """A time such as `5 epochs` or `10%`, which becomes steps once the run's length is known."""
 
     def in_steps(self, steps_per_epoch: int | None, run_steps: int | None) -> "Derived | Self":
-        """The time in steps, or itself if its unit is still unknown."""
+        """Returns the time in steps, or itself if its unit is still unknown."""
         amount, unit = _RELATIVE.findall(self)[0]
         length, parts = (run_steps, 100) if unit == "%" else (steps_per_epoch, 1)
         if length is None:
             return self
-        derived = Derived(
-            max(1, self._whole(float(amount) * length / parts)) if float(amount) else 0
-        )
+        count = max(1, self._whole(float(amount) * length / parts)) if float(amount) else 0
+        derived = Derived(count)
         derived.source = self
         return derived
 
@@ -32,7 +31,7 @@ class Relative(str):
 
 
 class RelativeSpan(Relative):
-    """Rounds up, so that an interval of `20%` comes five times and not six."""
+    """A relative interval. It rounds up, so that `20%` comes five times and not six."""
 
     def _whole(self, count: float) -> int:
         return math.ceil(round(count, 2))
@@ -64,7 +63,7 @@ Span = Annotated[int | str, PlainValidator(_span)]
 
 
 def steps(time: int | str | None) -> int:
-    """`time` as a number of steps."""
+    """Returns `time` as a number of steps, or raises if it is still relative."""
     if not isinstance(time, int):
         raise UserError(
             f"the run's length is not known yet, so a time of {time} has no meaning. "
@@ -79,7 +78,7 @@ def is_share(time: int | str) -> bool:
 
 
 def in_steps(value: Any, steps_per_epoch: int | None, run_steps: int | None) -> Any:
-    """`value`, with each relative time in it turned into steps as far as its unit is known."""
+    """Turns each relative time in `value` into steps, as far as its unit is known."""
     if isinstance(value, list):
         return [in_steps(item, steps_per_epoch, run_steps) for item in value]
     if isinstance(value, Derived):

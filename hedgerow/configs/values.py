@@ -36,7 +36,7 @@ NAMES_OF_WEIGHTS: set[str] = set()
 
 
 def resolved(value: T | None, key: str) -> T:
-    """`value`, which the data decides unless the user states it."""
+    """Returns the value of a key that the data decides, or raises if it is still unset."""
     if value is None:
         raise UserError(f"{key} is not set. Set it, or call hedgerow.resolve(config) first.")
     return value

@@ -65,7 +65,7 @@ class Document:
     lines: dict[Key, int] = dataclasses.field(default_factory=dict)
 
     def place(self, key: Key) -> str:
-        """`source:line` of `key`, or of the nearest block around it."""
+        """Returns `source:line` of `key`, or of the nearest block around it."""
         while key and key not in self.lines:
             key = key[:-1]
         return f"{self.source}:{self.lines[key]}" if key else self.source
@@ -119,13 +119,13 @@ def parse(content: str, source: str, *, as_text: bool = False, tagged: bool = Fa
 
 
 def dump(values: dict[str, Any]) -> str:
-    """`values` as YAML that `parse` and `yaml.safe_load` both read back unchanged."""
+    """Writes `values` as YAML that `parse` and `yaml.safe_load` both read back unchanged."""
     return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
 @dataclasses.dataclass
 class _Converter:
-    """Expands aliases by hand, so that a few lines cannot unfold into gigabytes."""
+    """Turns YAML nodes into plain values. It counts them, so that aliases cannot unfold forever."""
 
     loader: _Loader
     document: Document
@@ -187,7 +187,7 @@ def _check_spaces(content: str, source: str) -> None:
 
 
 def _check_size(content: str, source: str) -> None:
-    """Counts with libyaml, which is many times faster than the parser that builds the values."""
+    """Refuses too many values or levels early, with libyaml, which is many times faster."""
     values = 0
     # For each open block, what its coming nodes add: a mapping's keys count for nothing.
     blocks: list[Iterator[int]] = [itertools.repeat(1)]

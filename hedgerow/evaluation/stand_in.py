@@ -8,15 +8,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hedgerow import loader, versions
-from hedgerow.configs import exp_factory, kinds, overrides, roles, stored_paths, yaml_text
+from hedgerow.configs import exp_factory, kinds, overrides, roles, yaml_text
 from hedgerow.configs.base import Role
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.configs.stored import absolute_paths
 from hedgerow.configs.values import make_paths_absolute
 
 
 def config_for(params: Path, task: str, params_overrides: Sequence[str]) -> ExperimentConfig:
     """The starter of `task` that knows most of the keys in the file `params`, with their values."""
-    values = stored_paths.absolute(yaml_text.read(params).value, params.parent)
+    values = absolute_paths(yaml_text.read(params).value, params.parent)
     values = versions.CONFIG.upgrade(values if isinstance(values, dict) else {}, params)
     stored = overrides.unnest({"task": values.get("task"), "runtime": values.get("runtime")})
     known = {

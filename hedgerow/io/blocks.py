@@ -14,7 +14,7 @@ _MOST_OPEN = 64
 
 
 class BlockReader:
-    """Keeps the latest files open and the latest blocks in memory. Threads may share one."""
+    """Reads byte ranges of files, and caches a bucket's in blocks. Threads may share one."""
 
     def __init__(self) -> None:
         self._locks: dict[str, threading.Lock] = collections.defaultdict(threading.Lock)

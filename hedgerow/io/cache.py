@@ -1,4 +1,4 @@
-"""Keeps results that are dear to compute between runs, in the user's cache folder."""
+"""Keeps results that are slow to compute between runs, in the user's cache folder."""
 
 import contextlib
 import logging
@@ -18,7 +18,7 @@ def cache_folder() -> Path:
 
 
 class DiskCache:
-    """Bytes by key, in one SQLite file that processes may share. The oldest entries make room.
+    """A key-value store of bytes in one SQLite file, which drops its oldest entries when full.
 
     A write is whole or absent. A cache that cannot be used only costs time.
 
@@ -31,15 +31,15 @@ class DiskCache:
         self._warned = False
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        """The entries that there are for `keys`."""
+        """Returns the entries that exist for `keys`."""
         found: dict[bytes, bytes] = {}
-        with self._forgiving(), self._opened() as database:
+        with self._warning_on_failure(), self._opened() as database:
             for key in keys:
                 found.update(database.execute("SELECT key, value FROM kept WHERE key = ?", [key]))
         return found
 
     def put(self, entries: Mapping[bytes, bytes]) -> None:
-        with self._forgiving(), self._opened() as database:
+        with self._warning_on_failure(), self._opened() as database:
             database.executemany("INSERT OR IGNORE INTO kept VALUES (?, ?)", entries.items())
             while _used_bytes(database) > MAX_BYTES and _drop_oldest(database):
                 pass
@@ -52,7 +52,7 @@ class DiskCache:
             yield database
 
     @contextlib.contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _warning_on_failure(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:

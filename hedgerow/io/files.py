@@ -13,7 +13,7 @@ from hedgerow.io.storage import BucketPath
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which becomes `path` only if the block ends well."""
+    """Yields a temporary path to write to, which replaces `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:

@@ -6,7 +6,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
@@ -22,7 +22,10 @@ _BEATS_TO_WAIT = 3
 
 @contextlib.contextmanager
 def claimed(folder: Path, flag: str = "--model_dir") -> Iterator[None]:
-    """`flag` is the one by which the user would choose another folder."""
+    """Locks `folder` for the block, or raises `UserError` if another process holds it.
+
+    `flag` is the one by which the user would choose another folder.
+    """
     path = folder / ".lock"
     with contextlib.ExitStack() as held:
         try:
@@ -43,7 +46,7 @@ def claimed(folder: Path, flag: str = "--model_dir") -> Iterator[None]:
 
 @contextlib.contextmanager
 def _lease(path: Path) -> Iterator[None]:
-    """A bucket has no locks. The holder keeps changing a file, which needs no common clock."""
+    """Locks a bucket's folder by a file that the holder keeps changing. No clocks need agree."""
 
     holder = secrets.token_hex(16)
 
@@ -66,22 +69,35 @@ def _lease(path: Path) -> Iterator[None]:
     time.sleep(BEAT_SECONDS / 5)
     if read() != mine:
         raise filelock.Timeout(str(path))
-    released = threading.Event()
 
-    def beat() -> None:
-        while not released.wait(BEAT_SECONDS):
-            with contextlib.suppress(RunError, OSError):
-                if read()[: len(holder)] not in (holder, ""):
-                    # This process stalled for so long that it was taken for dead. It must not save.
-                    logger.error("another trainer has taken over %s.", path.parent)
-                    os._exit(1)
-                write()
+    def renew() -> None:
+        with contextlib.suppress(RunError, OSError):
+            if read()[: len(holder)] not in (holder, ""):
+                # This process stalled for so long that it was taken for dead. It must not save.
+                logger.error("another trainer has taken over %s.", path.parent)
+                os._exit(1)
+            write()
 
-    heart = threading.Thread(target=beat, daemon=True)
-    heart.start()
+    try:
+        with heartbeat(renew, BEAT_SECONDS):
+            yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def heartbeat(beat: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Calls `beat` every `seconds`, in a thread of its own, while the block runs."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            beat()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
     try:
         yield
     finally:
-        released.set()
-        heart.join()
-        path.unlink(missing_ok=True)
+        ended.set()
+        thread.join()

@@ -22,7 +22,7 @@ _MISREAD = re.compile(r"[\[\\]")
 
 
 def locate(text: str | Path) -> Path:
-    """The path that a user wrote."""
+    """Turns a path that a user wrote into a local `Path`, or a `BucketPath` if it has a scheme."""
     if isinstance(text, Path):
         return text.expanduser()
     text = text.removeprefix("file://")
@@ -30,7 +30,7 @@ def locate(text: str | Path) -> Path:
 
 
 def matching(pattern: str) -> list[Path]:
-    """The paths that a pattern with `*` stands for, in order.
+    """Returns the paths that match a pattern with `*`, in order.
 
     The folders that it starts with are no pattern if they exist, whatever their names hold.
     """
@@ -47,7 +47,7 @@ def matching(pattern: str) -> list[Path]:
 
 
 def literal(path: Path) -> str:
-    """A name for a folder or a checkpoint's prefix that TensorFlow's readers take as it is.
+    """Returns a name for a folder or a checkpoint that TensorFlow will not misread as a pattern.
 
     They look for a checkpoint's files by pattern and then open them by name, so no escaping serves
     both. A path such as `runs [old]/a` is therefore reached through links, which last as long as
@@ -64,7 +64,7 @@ def literal(path: Path) -> str:
 
 
 def check_literal(path: Path) -> None:
-    """Refuses a path that `literal` cannot serve, since a bucket has no links."""
+    """Refuses a bucket's path that TensorFlow would misread, since a bucket has no links."""
     if isinstance(path, BucketPath) and (found := _MISREAD.search(str(path))):
         raise UserError(
             f"{path}: TensorFlow cannot read checkpoints from a bucket's path that holds "
@@ -96,7 +96,7 @@ def overlap(first: str | Sequence[str], second: str | Sequence[str]) -> bool:
 
 
 def walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
-    """`os.walk`, through links."""
+    """Walks a local folder or a bucket's as `os.walk` does, and follows links."""
     if not isinstance(folder, BucketPath):
         yield from os.walk(folder, followlinks=True)
         return
@@ -105,7 +105,7 @@ def walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
 
 
 class BucketPath(PosixPath):
-    """A `Path` with a scheme. It has the operations that runs and readers use."""
+    """A `Path` with a scheme such as `gs://`, with the operations that runs and readers use."""
 
     def __str__(self) -> str:
         # pathlib folds the scheme's two slashes into one.
@@ -157,7 +157,9 @@ class BucketPath(PosixPath):
 
     def glob(self, pattern: Any, **_: Any) -> Any:
         first, _slash, rest = pattern.partition("/")
-        for entry in self.iterdir() if self.is_dir() else ():
+        if not self.is_dir():
+            return
+        for entry in self.iterdir():
             if fnmatch.fnmatchcase(entry.name, first):
                 yield from entry.glob(rest) if rest else [entry]
 
@@ -189,7 +191,10 @@ class _BucketFile(io.RawIOBase):
         with path.gfile() as gfile:
             self._file = gfile.GFile(str(path), f"{mode}b")
         # A `GFile` opens on first use, so an empty one would never be made, nor a missing one seen.
-        self.seek(0) if self.readable() else self.write(b"")
+        if self.readable():
+            self.seek(0)
+        else:
+            self.write(b"")
 
     def readable(self) -> bool:
         return self._mode == "r"

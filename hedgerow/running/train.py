@@ -12,8 +12,7 @@ import orbit
 import tf_keras
 
 from hedgerow import loader, versions
-from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.configs.modes import MODES
+from hedgerow.configs.experiment import MODES, ExperimentConfig
 from hedgerow.configs.times import steps
 from hedgerow.core.task import Task
 from hedgerow.data import split_file

@@ -1,1 +1,1 @@
-"""What Model Garden's configs may hold beyond our own keys."""
+"""Model Garden's experiments, and the keys that its configs have beyond ours."""

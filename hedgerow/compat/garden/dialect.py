@@ -56,12 +56,12 @@ class Garden(Dialect):
             )
 
     def comes_last(self, name: str) -> bool:
-        """A view adds to `techniques`, and its checkpoint outranks `init_checkpoint`."""
+        """Whether `name` is a view, which must be set after `techniques` and `init_checkpoint`."""
         return name in VIEWS
 
 
 class _Forwarder:
-    """Stands for one of Model Garden's blocks that is not kept, so that its keys can be set."""
+    """Stands in for a Model Garden block that we lack, so that Python code can set its keys."""
 
     def __init__(self, assign: Callable[[Any], None]) -> None:
         vars(self)["_assign"] = assign
@@ -84,6 +84,6 @@ def _refuse_unsupported(block: Config, name: str, value: Any, at: Key) -> None:
 
 
 def _is_built_on_ours(cls: type) -> bool:
-    """False for a user's own block, whose keys have nothing to do with Model Garden's."""
+    """Whether a block's class derives from a built-in one, and so takes Model Garden's keys."""
     homes = {each.__module__ for each in cls.__mro__} - {Config.__module__}
     return any(home.startswith("hedgerow.") for home in homes)

@@ -1,4 +1,4 @@
-"""The EdgeTPU project's `task.model.model_params`, as our keys."""
+"""Translates the EdgeTPU project's `task.model.model_params` into our keys."""
 
 from collections.abc import Mapping
 from typing import Any

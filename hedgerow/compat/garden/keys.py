@@ -1,4 +1,4 @@
-"""Model Garden's keys that do nothing here, and those that are refused. Both go by block class."""
+"""Tables of Model Garden's keys that do nothing here or are refused, by our block's class."""
 
 from typing import Any
 
@@ -199,13 +199,13 @@ INNER_BLOCKS = ("simple_decoder", "overrides")
 
 
 def entry(table: dict[str, dict[str, Any]], block: type, name: str) -> Any:
-    """What `table` says of the key `name` in a block of that class, or None."""
+    """Looks up the key `name` in `table`, under a block's class and its bases. None if absent."""
     rows = (table.get(cls.__name__, {}) for cls in block.__mro__)
     return next((row[name] for row in rows if name in row), None)
 
 
 def asks_for_nothing(value: Any, default: Any) -> bool:
-    """Whether `value` is `default`, as nearly as Model Garden's own files write it."""
+    """Whether `value` equals `default`, allowing for how Model Garden's files write it."""
     if default is _ANY:
         return True
     if isinstance(value, dict):

@@ -13,7 +13,7 @@ _SCHEDULES = {"PolynomialDecay": "polynomial", "ConstantSparsity": "one_shot"}
 
 
 class View:
-    """Setting one of its keys sets those of the task's technique, which it adds if need be."""
+    """A Model Garden block whose keys read and set a technique, which it adds if need be."""
 
     technique: ClassVar[str]
     renamed: ClassVar[dict[str, str]]
@@ -23,11 +23,11 @@ class View:
         vars(self)["_task"] = task
 
     def first_keys(self) -> dict[str, Any]:
-        """Model Garden's defaults, where the technique's own differ."""
+        """Returns Model Garden's defaults, where the technique's own differ."""
         return {}
 
     def translate(self, name: str, values: Mapping[str, Any], block: Any) -> dict[str, Any]:
-        """The technique's keys for one of the `special` ones."""
+        """Returns the technique's keys that stand for the `special` key `name`."""
         raise NotImplementedError
 
     def assign(self, values: Any, at: Key) -> None:
@@ -118,11 +118,8 @@ class Quantization(View):
 
     def assign(self, values: Any, at: Key) -> None:
         super().assign(values, at)
-        if (
-            values
-            and "change_num_bits" not in values
-            and any(values.get(k, 8) != 8 for k in self.renamed)
-        ):
+        has_bits = values and any(values.get(name, 8) != 8 for name in self.renamed)
+        if has_bits and "change_num_bits" not in values:
             logger.warning("The bits in task.quantization apply, even without change_num_bits.")
 
     def first_keys(self) -> dict[str, Any]:

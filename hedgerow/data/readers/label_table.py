@@ -79,8 +79,8 @@ def _contradicts_folders(rows: list[list[str]]) -> bool:
     """Whether the images of one folder have different labels."""
     labels = collections.defaultdict(set)
     for cells in rows:
-        for name in filter(user_files.is_image_name, cells[:1] if len(cells) == 2 else ()):
-            labels[name.replace("\\", "/").rpartition("/")[0]].add(cells[-1])
+        if len(cells) == 2 and user_files.is_image_name(cells[0]):
+            labels[cells[0].replace("\\", "/").rpartition("/")[0]].add(cells[-1])
     return any(len(each) > 1 for folder, each in labels.items() if folder)
 
 

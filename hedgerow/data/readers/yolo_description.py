@@ -57,7 +57,9 @@ class Description:
 
     def locate(self, tree: Tree, given: str) -> Path | None:
         """Finds the folder or list called `given`, which may be another machine's path."""
-        for place in self._guesses(tree, given.replace("\\", "/")) if given else ():
+        if not given:
+            return None
+        for place in self._guesses(tree, given.replace("\\", "/")):
             with contextlib.suppress(OSError):  # Such as a name that is too long.
                 if place and place.exists():
                     return place

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hedgerow.compat.garden.experiments.schedules import (
+from hedgerow.compat.garden.experiments.builders import (
     SGD,
     cosine,
     experiment,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hedgerow.compat.garden.experiments.schedules import SGD, experiment, stepwise, warmup
+from hedgerow.compat.garden.experiments.builders import SGD, experiment, stepwise, warmup
 from hedgerow.configs.detection import RetinaNetConfig
 from hedgerow.configs.exp_factory import register_config_factory
 from hedgerow.configs.experiment import ExperimentConfig

@@ -1,19 +1,17 @@
 """The experiments of Model Garden's EdgeTPU project."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 from hedgerow.compat.garden.edgetpu import DROPOUT
 from hedgerow.compat.garden.experiments import classification, segmentation
-from hedgerow.compat.garden.experiments.schedules import (
+from hedgerow.compat.garden.experiments.builders import (
     cosine,
     experiment,
     polynomial,
+    register,
     share,
     warmup,
 )
-from hedgerow.configs.exp_factory import register_config_factory
 from hedgerow.configs.experiment import ExperimentConfig
 
 ADE20K_EXAMPLES = 20_210
@@ -99,27 +97,14 @@ def _autoseg(size: str) -> ExperimentConfig:
     )
 
 
-def _register(
-    name: str, text: str, examples: int, build: Callable[..., ExperimentConfig], *arguments: Any
-) -> None:
-    factory = functools.partial(build, *arguments)
-    factory.__doc__ = text
-    register_config_factory(name, train_examples=examples)(factory)
-
-
 for _name in DROPOUT:
-    _register(
-        _name,
-        "An EdgeTPU classifier, for ImageNet.",
-        classification.IMAGENET_EXAMPLES,
-        _classifier,
-        _name,
-    )
+    _text = "An EdgeTPU classifier, for ImageNet."
+    register(_name, _text, classification.IMAGENET_EXAMPLES, _classifier, _name)
 for _size in ("xs", "s", "m"):
     _name = f"deeplabv3plus_mobilenet_edgetpuv2_{_size}_ade20k"
     _text = "DeepLabV3+ on MobileNet-EdgeTPU-V2, for {} of ADE20K's classes."
-    _register(_name, _text.format("all"), ADE20K_EXAMPLES, _deeplab, _size, 151)
-    _register(f"{_name}_32", _text.format(31), ADE20K_EXAMPLES, _deeplab, _size, 32)
-    _register(
+    register(_name, _text.format("all"), ADE20K_EXAMPLES, _deeplab, _size, 151)
+    register(f"{_name}_32", _text.format(31), ADE20K_EXAMPLES, _deeplab, _size, 32)
+    register(
         f"autoseg_edgetpu_{_size}", "Autoseg-EdgeTPU, for ADE20K.", ADE20K_EXAMPLES, _autoseg, _size
     )

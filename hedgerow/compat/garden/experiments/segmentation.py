@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hedgerow.compat.garden.experiments.schedules import SGD, experiment, polynomial, warmup
+from hedgerow.compat.garden.experiments.builders import SGD, experiment, polynomial, warmup
 from hedgerow.configs.exp_factory import register_config_factory
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.overrides import nest
@@ -51,14 +51,14 @@ def task_of(*parts: dict[str, Any]) -> SemanticSegmentationConfig:
     return task
 
 
+def _with_sgd(
+    task: SemanticSegmentationConfig, length: int | str, rate: float, warm: dict[str, Any]
+) -> ExperimentConfig:
+    return experiment(task, length, optimizer=SGD, learning_rate=polynomial(rate), warmup=warm)
+
+
 def _trained(task: SemanticSegmentationConfig, epochs: int, rate: float) -> ExperimentConfig:
-    return experiment(
-        task,
-        f"{epochs} epochs",
-        optimizer=SGD,
-        learning_rate=polynomial(rate),
-        warmup=warmup(5, epochs),
-    )
+    return _with_sgd(task, f"{epochs} epochs", rate, warmup(5, epochs))
 
 
 def _resnet_on_pascal(rates: list[int], *more: dict[str, Any]) -> ExperimentConfig:
@@ -73,13 +73,7 @@ def _resnet_on_pascal(rates: list[int], *more: dict[str, Any]) -> ExperimentConf
 def _mobilenet(
     task: SemanticSegmentationConfig, steps: int, rate: float, examples: int
 ) -> ExperimentConfig:
-    config = experiment(
-        task,
-        steps,
-        optimizer=SGD,
-        learning_rate=polynomial(rate),
-        warmup=warmup(5 * (examples // 16), steps),
-    )
+    config = _with_sgd(task, steps, rate, warmup(5 * (examples // 16), steps))
     config.trainer.best_checkpoint_eval_metric = "mean_iou"
     return config
 

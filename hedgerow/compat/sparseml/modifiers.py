@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from hedgerow.compat.recipes.fields import Fields
-from hedgerow.compat.recipes.sparseml_context import Context
+from hedgerow.compat.fields import Fields
+from hedgerow.compat.sparseml.context import Context
 
 logger = logging.getLogger(__name__)
 
@@ -16,21 +16,18 @@ Keys = dict[str, Any]
 
 def _pruning(fields: Fields, context: Context, is_global: bool = False) -> list[Keys]:
     start, end = context.span(fields)
-    first, final = (
-        fields.number("init_sparsity"),
-        fields.take("final_sparsity", kinds=(int, float, dict)),
-    )
+    first = fields.number("init_sparsity")
+    final = fields.take("final_sparsity", kinds=(int, float, dict))
     names, every = fields.names("params"), fields.number("update_frequency", -1)
     fields.only(leave_enabled=True, phased=False, score_type="magnitude")
+    powers = {"linear": 1, "cubic": 3, "inverse_cubic": 1 / 3}
     keys = {
         "type": "magnitude_pruning",
         "initial_sparsity": first,
         "start": context.time(start),
         "end": context.time(end),
         "update_interval": context.time(every) if every > 0 else 1,
-        "power": fields.choice(
-            "inter_func", "cubic", {"linear": 1, "cubic": 3, "inverse_cubic": 1 / 3}
-        ),
+        "power": fields.choice("inter_func", "cubic", powers),
         "scope": "global" if fields.take("global_sparsity", is_global, bool) else "layer",
         **_mask_shape(fields),
     }
@@ -84,11 +81,8 @@ def _distillation(fields: Fields, context: Context) -> list[Keys]:
     start, end = map(context.time, context.span(fields))
     teacher = context.config.task.init_checkpoint
     if not teacher or "://" in teacher:
-        raise fields.refusal(
-            "its teacher",
-            teacher,
-            "Set task.init_checkpoint to the teacher's run in a --config_file.",
-        )
+        cure = "Set task.init_checkpoint to the teacher's run in a --config_file."
+        raise fields.refusal("its teacher", teacher, cure)
     keys = {
         "hardness": fields.number("hardness", 0.5),
         "temperature": fields.number("temperature", 2),

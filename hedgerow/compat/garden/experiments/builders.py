@@ -1,11 +1,15 @@
-"""What Model Garden's experiments share: training by epochs, with times that follow the length."""
+"""Builds the schedules and trainers that Model Garden's experiments share."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
+from hedgerow.configs.exp_factory import register_config_factory
 from hedgerow.configs.experiment import ExperimentConfig, RuntimeConfig, TrainerConfig
 from hedgerow.configs.task import TaskConfig
 
 SGD = {"sgd": {"momentum": 0.9}}
+_INTERVALS = "steps_per_loop", "summary_interval", "checkpoint_interval", "validation_interval"
 
 
 def share(part: float, whole: float) -> str:
@@ -13,7 +17,7 @@ def share(part: float, whole: float) -> str:
 
 
 def stepwise(epochs: list[int], total: int, first: float) -> dict[str, Any]:
-    """A rate that falls tenfold after each of `epochs`."""
+    """Builds a learning rate that falls tenfold after each of `epochs`."""
     values = [float(f"{first / 10**falls:.6g}") for falls in range(len(epochs) + 1)]
     return {"stepwise": {"boundaries": [share(epoch, total) for epoch in epochs], "values": values}}
 
@@ -33,17 +37,20 @@ def warmup(part: float, whole: float, first: float = 0) -> dict[str, Any]:
 def experiment(
     task: TaskConfig, length: int | str | None = None, **optimization: Any
 ) -> ExperimentConfig:
-    """`length` is steps, or a time in epochs. With none, the experiment has no recipe."""
+    """Builds an experiment that trains for `length`, in steps or epochs, or has no recipe."""
     task.model.pixel_range = None
     trainer = TrainerConfig(max_to_keep=5)
     if length is not None:
-        intervals = (
-            "steps_per_loop",
-            "summary_interval",
-            "checkpoint_interval",
-            "validation_interval",
-        )
-        trainer.override(dict.fromkeys(intervals, "1 epoch"))
+        trainer.override(dict.fromkeys(_INTERVALS, "1 epoch"))
         trainer.override({"train_steps": length, "optimizer_config": optimization})
     runtime = RuntimeConfig(distribution_strategy="mirrored", mixed_precision_dtype="auto")
     return ExperimentConfig(task=task, trainer=trainer, runtime=runtime)
+
+
+def register(
+    name: str, text: str, examples: int | None, build: Callable[..., ExperimentConfig], *args: Any
+) -> None:
+    """Registers `build(*args)` as an experiment that `text` describes."""
+    factory = functools.partial(build, *args)
+    factory.__doc__ = text
+    register_config_factory(name, train_examples=examples)(factory)

@@ -1,4 +1,4 @@
-"""NNCF's JSON configs."""
+"""Translates NNCF's JSON configs into our keys."""
 
 import functools
 import json
@@ -7,7 +7,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hedgerow.compat.recipes.fields import REQUIRED, Fields
+from hedgerow.compat.fields import REQUIRED, Fields
+from hedgerow.configs import yaml_text
 from hedgerow.configs.accuracy_aware import AccuracyAware
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError
@@ -18,7 +19,9 @@ Keys = dict[str, Any]
 _COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//.*')
 
 
-def translate(text: str, path: Path, config: ExperimentConfig) -> Keys:
+def translate(path: Path, config: ExperimentConfig) -> Keys:
+    """Returns the overrides of `config` that do what the NNCF config at `path` says."""
+    text = yaml_text.read_text(path)
     try:
         top = Fields(json.loads(_COMMENT.sub(lambda match: match[1] or "", text)), str(path))
     except json.JSONDecodeError as error:
@@ -35,9 +38,8 @@ def translate(text: str, path: Path, config: ExperimentConfig) -> Keys:
     entries = top.take("compression", kinds=(dict, list))
     for entry in entries if isinstance(entries, list) else [entries]:
         fields = Fields(entry, f"{path}: compression")
-        overrides["task.techniques"].append(
-            fields.choice("algorithm", REQUIRED, algorithms)(fields)
-        )
+        algorithm = fields.choice("algorithm", REQUIRED, algorithms)
+        overrides["task.techniques"].append(algorithm(fields))
         fields.finish()
     if "input_info" in top:
         info = top.block("input_info")
@@ -46,15 +48,13 @@ def translate(text: str, path: Path, config: ExperimentConfig) -> Keys:
             size if size[-1:] in ([1], [3]) else [*size[1:], *size[:1]]
         )
         info.finish()
-    for ours, theirs in (
-        ("trainer.train_epochs", "epochs"),
-        ("task.train_data.global_batch_size", "batch_size"),
-    ):
-        if theirs in top:
-            overrides[ours] = top.number(theirs)
+    if "epochs" in top:
+        overrides["trainer.train_epochs"] = top.number("epochs")
+    if "batch_size" in top:
+        overrides["task.train_data.global_batch_size"] = top.number("batch_size")
     if "accuracy_aware_training" in top:
         overrides |= _accuracy_aware(top.block("accuracy_aware_training"))
-    top.choice("target_device", "ANY", dict.fromkeys(("ANY", "CPU", "TRIAL")))
+    top.one_of("target_device", "ANY", ("ANY", "CPU", "TRIAL"))
     top.finish()
     return overrides
 
@@ -65,14 +65,9 @@ def _accuracy_aware(fields: Fields) -> Keys:
         "early_exit": "maximal_total_epochs",
         "adaptive_compression_level": "initial_training_phase_epochs",
     }
-    mode, params = (
-        fields.choice("mode", REQUIRED, {name: name for name in lengths}),
-        fields.block("params"),
-    )
+    mode, params = fields.one_of("mode", REQUIRED, lengths), fields.block("params")
     epochs = params.number(lengths[mode])
-    known = [
-        key for key in AccuracyAware.schema() if key.endswith("degradation") or mode != "early_exit"
-    ]
+    known = [k for k in AccuracyAware.schema() if k.endswith("degradation") or mode != "early_exit"]
     keys = {key: params.number(key) for key in known if key in params}
     params.finish()
     fields.finish()
@@ -92,8 +87,8 @@ def _scopes(fields: Fields) -> Keys:
 
 
 def _sparsity(fields: Fields, params: Fields, default_schedule: str) -> Keys:
-    kinds = {name: name for name in ("polynomial", "exponential", "multistep")}
-    keys = {"schedule": params.choice("schedule", default_schedule, kinds), "start": 0}
+    kinds = "polynomial", "exponential", "multistep"
+    keys: Keys = {"schedule": params.one_of("schedule", default_schedule, kinds), "start": 0}
     first = fields.number("sparsity_init", 0)
     if keys["schedule"] == "multistep":
         levels = params.numbers("multistep_sparsity_levels", [0.1, 0.5])
@@ -143,13 +138,13 @@ def _filters(fields: Fields) -> Keys:
         scopes["exclude"].append(r"re:backbone/(conv1|block1/conv0)$")
     measures = {"L1": "l1", "L2": "l2", "geometric_median": "geometric_median"}
     flops = params.number("pruning_flops_target", None)
+    if flops is None:
+        amount = {"ratio": params.number("pruning_target", 0.5)}
+    else:
+        amount = {"keep_macs": 1 - flops}
     keys = {
         "type": "filter_pruning",
-        **(
-            {"ratio": params.number("pruning_target", 0.5)}
-            if flops is None
-            else {"keep_macs": 1 - flops}
-        ),
+        **amount,
         "importance": params.choice("filter_importance", "L2", measures),
         "scope": "global" if params.take("all_weights", False, bool) else "layer",
         "start": _epochs(start),
@@ -180,7 +175,7 @@ def _quantization(batch_size: int | None, fields: Fields) -> Keys:
     }
     initializer = fields.block("initializer")
     ranges = initializer.block("range")
-    ranges.choice("type", "mixed_min_max", dict.fromkeys(("mixed_min_max", "mean_min_max")))
+    ranges.one_of("type", "mixed_min_max", ("mixed_min_max", "mean_min_max"))
     if samples := ranges.number("num_init_samples", None):
         keys["calibration_batches"] = math.ceil(samples / (batch_size or 1))
     for block in (weights, activations, ranges, initializer):

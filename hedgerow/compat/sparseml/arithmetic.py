@@ -33,7 +33,7 @@ class Variables:
         self._known: dict[str, Any] = {}
 
     def expand(self, value: Any) -> Any:
-        """`value`, with each `eval(...)` in it replaced by its result."""
+        """Returns `value` with each `eval(...)` in it replaced by its result."""
         if isinstance(value, dict):
             return {str(self.expand(key)): self.expand(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -59,7 +59,7 @@ class Variables:
         return self._known[name]
 
     def _number(self, node: ast.expr) -> float:
-        """Always a float, so that no power or product can grow without bound."""
+        """Evaluates `node` as a float, so that no power or product can grow without bound."""
         match node:
             case ast.Constant(int() | float() as value):
                 result = value

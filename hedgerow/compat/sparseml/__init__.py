@@ -1,4 +1,4 @@
-"""SparseML's recipes, as YAML or as Markdown with YAML at its head."""
+"""Translates SparseML's recipes, as YAML or as Markdown with YAML at its head, into our keys."""
 
 import itertools
 import logging
@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from hedgerow.compat.recipes import sparseml_rates, sparseml_techniques
-from hedgerow.compat.recipes.arithmetic import Variables
-from hedgerow.compat.recipes.fields import Fields
-from hedgerow.compat.recipes.sparseml_context import Context
+from hedgerow.compat.fields import Fields
+from hedgerow.compat.sparseml import learning_rates, modifiers
+from hedgerow.compat.sparseml.arithmetic import Variables
+from hedgerow.compat.sparseml.context import Context
 from hedgerow.configs import yaml_text
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.errors import UserError, suggest
@@ -21,40 +21,42 @@ _FENCE = re.compile(r"^(?:---|\+\+\+)\s*$", re.MULTILINE)
 _OTHERS = ("EpochRange", "SetWeightDecay")
 
 
-def translate(text: str, path: Path, config: ExperimentConfig) -> dict[str, Any]:
-    modifiers = _modifiers(_parsed(text, path), {}, path)
-    if not modifiers:
+def translate(path: Path, config: ExperimentConfig) -> dict[str, Any]:
+    """Returns the overrides of `config` that do what the recipe at `path` says."""
+    listed = _modifiers(_parsed(path), {}, path)
+    if not listed:
         raise UserError(f"{path} has no modifier. List them under a key such as `modifiers`.")
-    ends = (keys.get("end_epoch") for keys in modifiers)
-    length = math.ceil(
-        max((e for e in ends if isinstance(e, int | float) and math.isfinite(e)), default=0)
-    )
-    context = Context(config, length if length > 0 else None)
+    ends = (keys.get("end_epoch") for keys in listed)
+    last = max((e for e in ends if isinstance(e, int | float) and math.isfinite(e)), default=0)
+    context = Context(config, math.ceil(last) if last > 0 else None)
     techniques, rates, decays = [], [], []
-    for keys in modifiers:
+    for keys in listed:
         tag = keys.pop(yaml_text.TAG_KEY)
         name, fields = tag.removesuffix("Modifier"), Fields(keys, f"{path}: {tag}")
         # These only say what SparseML should log.
-        fields.take("constant_logging", None), fields.take("log_types", None)
-        if name in sparseml_techniques.TRANSLATORS:
-            techniques += sparseml_techniques.TRANSLATORS[name](fields, context)
-        elif name in sparseml_rates.TRANSLATORS:
-            rates += sparseml_rates.TRANSLATORS[name](fields, context)
-        elif name in _OTHERS:
-            start, _ = context.span(fields)
-            decays += [(start, fields.number("weight_decay"))] if name == "SetWeightDecay" else []
+        fields.take("constant_logging", None)
+        fields.take("log_types", None)
+        if name in modifiers.TRANSLATORS:
+            techniques += modifiers.TRANSLATORS[name](fields, context)
+        elif name in learning_rates.TRANSLATORS:
+            rates += learning_rates.TRANSLATORS[name](fields, context)
+        elif name == "SetWeightDecay":
+            decays.append((context.span(fields)[0], fields.number("weight_decay")))
+        elif name == "EpochRange":
+            context.span(fields)  # Its end has already set the length.
         else:
-            known = (*sparseml_techniques.TRANSLATORS, *sparseml_rates.TRANSLATORS, *_OTHERS)
+            known = (*modifiers.TRANSLATORS, *learning_rates.TRANSLATORS, *_OTHERS)
             hint = suggest(tag, (f"{each}Modifier" for each in known))
             raise UserError(f"{path}: {tag} is not supported. {hint}")
         fields.finish()
-    overrides = {"task.techniques": techniques, **sparseml_rates.chained(rates, context)}
+    overrides = {"task.techniques": techniques, **learning_rates.chained(rates, context)}
     if decays:
         overrides |= _weight_decay(decays, techniques, context)
     return overrides | ({"trainer.train_epochs": context.length} if context.length else {})
 
 
-def _parsed(text: str, path: Path) -> Any:
+def _parsed(path: Path) -> Any:
+    text = yaml_text.read_text(path)
     if path.suffix.lower() == ".md":
         before, *parts = _FENCE.split(text)
         if len(parts) < 2:
@@ -65,7 +67,7 @@ def _parsed(text: str, path: Path) -> Any:
 
 
 def _modifiers(block: Any, outer: dict[str, Any], path: Path) -> list[dict[str, Any]]:
-    """Those of the recipe or of one of its stages, whose own variables hide the outer ones."""
+    """Collects the modifiers of a recipe and its stages, with their variables expanded."""
     if not isinstance(block, dict):
         return []
     values = outer | block
@@ -85,7 +87,7 @@ def _modifiers(block: Any, outer: dict[str, Any], path: Path) -> list[dict[str, 
 def _weight_decay(
     changes: list[tuple[float, float]], techniques: list[dict[str, Any]], context: Context
 ) -> dict[str, Any]:
-    """Each value holds until the next, in place of the experiment's own weight decay."""
+    """Adds a technique for each span of weight decay. Returns overrides that turn off any other."""
     config = context.config
     steps = [(0.0, config.task.losses.l2_weight_decay), *sorted(changes), (math.inf, 0.0)]
     for (start, rate), (end, _) in itertools.pairwise(steps):

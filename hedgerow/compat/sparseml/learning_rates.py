@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from hedgerow.compat.recipes.fields import REQUIRED, Fields
-from hedgerow.compat.recipes.sparseml_context import Context
+from hedgerow.compat.fields import REQUIRED, Fields
+from hedgerow.compat.sparseml.context import Context
 from hedgerow.errors import UserError
 
 Piece = tuple[float, dict[str, Any]]
@@ -12,7 +12,7 @@ Piece = tuple[float, dict[str, Any]]
 
 
 def chained(pieces: list[Piece], context: Context) -> dict[str, Any]:
-    """Until the recipe's first rate, the experiment's own schedule holds."""
+    """Joins the pieces into one schedule. The experiment's own holds until the first of them."""
     if not pieces:
         return {}
     keys = context.config.trainer.optimizer_config
@@ -42,30 +42,25 @@ def _set_rate(fields: Fields, context: Context) -> list[Piece]:
 
 
 def _by_class(fields: Fields, context: Context) -> list[Piece]:
-    (start, end), first, keys = (
-        context.span(fields),
-        fields.number("init_lr"),
-        fields.block("lr_kwargs"),
-    )
+    start, end = context.span(fields)
+    first, keys = fields.number("init_lr"), fields.block("lr_kwargs")
     fields.only(update_frequency=-1)
     kinds = ("StepLR", "ExponentialLR", "MultiStepLR", "CosineAnnealingWarmRestarts")
-    kind, length = fields.choice("lr_class", REQUIRED, {name: name for name in kinds}), end - start
+    kind = fields.one_of("lr_class", REQUIRED, kinds)
     # The rate is held at `last` from the modifier's end on, if it has one.
-    length = length if math.isfinite(length) else 1
+    length = end - start if math.isfinite(end) else 1
     if kind == "MultiStepLR":
         gamma, turns = keys.number("gamma"), [epoch - start for epoch in keys.numbers("milestones")]
         values = [first * gamma**count for count in range(len(turns) + 1)]
-        block: dict[str, Any] = {
-            "stepwise": {"boundaries": [*map(context.time, turns)], "values": values}
-        }
+        boundaries = list(map(context.time, turns))
+        block: dict[str, Any] = {"stepwise": {"boundaries": boundaries, "values": values}}
         last = values[-1]
     elif kind == "CosineAnnealingWarmRestarts":
         least, cycle = keys.number("lr_min"), keys.number("cycle_epochs") or 1
         own = {"first_decay_steps": context.time(cycle), "alpha": least / (first or 1)}
         block = {"cosine_restarts": {"initial_learning_rate": first, **own}}
-        last = (
-            least + (first - least) * math.cos(math.pi / 2 * (length % cycle or cycle) / cycle) ** 2
-        )
+        angle = math.pi / 2 * (length % cycle or cycle) / cycle
+        last = least + (first - least) * math.cos(angle) ** 2
     else:
         gamma, period = keys.number("gamma"), keys.number("step_size") if kind == "StepLR" else 1
         own = {"decay_steps": context.time(period), "decay_rate": gamma, "staircase": True}
@@ -73,7 +68,7 @@ def _by_class(fields: Fields, context: Context) -> list[Piece]:
         last = first * gamma ** (math.ceil(length / (period or 1)) - 1)
     keys.finish()
     ends_early = context.length is not None and end < context.length
-    return [(start, block), *([(end, {"held": _constant(last)})] if ends_early else [])]
+    return [(start, block), (end, {"held": _constant(last)})] if ends_early else [(start, block)]
 
 
 def _by_function(fields: Fields, context: Context) -> list[Piece]:

@@ -1,4 +1,4 @@
-"""Turns what is left of Model Garden's ways in a config into ours."""
+"""Removes the keys and default paths that a Model Garden config has and we cannot use."""
 
 import glob
 import logging
@@ -38,20 +38,15 @@ _DEFAULT_NAMES = ("train*", "valid*", "val*", "train_fine**", "val_fine*", "inst
 
 
 def report_idle_keys(config: Config) -> None:
-    """Names, in one message, the keys that were given and have no meaning, and removes them."""
+    """Removes or resets the keys that have no effect, and names them in one warning."""
     idle = []
     for at, block in config.walk():
-        names = [name for name in vars(block) if keys.entry(keys.NO_MEANING, type(block), name)]
-        names = [name for name in names if name not in block.schema()]
+        extra = [name for name in vars(block) if name not in block.schema()]
+        names = [name for name in extra if keys.entry(keys.NO_MEANING, type(block), name)]
         for name in names:
             del vars(block)[name]
-        plain = type(block)() if {"validation_data", "test_data", "train_data"} & set(at) else None
-        for name, value in list(block.items()) if plain else ():
-            if _is_idle_in(at, name) and value != getattr(plain, name):
-                names.append(name)
-                setattr(block, name, getattr(plain, name))
-        for name in (name for name in _ACTS_IF if name in block.schema()):
-            if getattr(block, name) and not _ACTS_IF[name](block):
+        for name in block.schema():
+            if _has_no_effect(block, at, name):
                 names.append(name)
                 setattr(block, name, getattr(type(block)(), name))
         idle += [".".join((*at, name)) for name in names]
@@ -62,7 +57,7 @@ def report_idle_keys(config: Config) -> None:
 
 
 def settle_paths(task: TaskConfig) -> None:
-    """Points at TensorFlow Datasets' folders, and drops default paths at which nothing lies."""
+    """Turns `tfds_name` into a path, and clears Model Garden's default paths that do not exist."""
     for params in (task.train_data, task.validation_data, task.test_data):
         for name in {"image_field_key", "label_field_key"} & params.schema().keys():
             # Model Garden reads every split by the training data's keys.
@@ -86,10 +81,16 @@ def settle_paths(task: TaskConfig) -> None:
         task.assign("annotation_file", None)
 
 
-def _is_idle_in(at: tuple[str, ...], name: str) -> bool:
+def _has_no_effect(block: Config, at: tuple[str, ...], name: str) -> bool:
+    """Whether one of our own keys is set where it cannot act."""
     if "train_data" in at:
-        return name == "center_crop_fraction"
-    return name.startswith(_TRAINING_KEYS) and name != "aug_crop"
+        is_misplaced = name == "center_crop_fraction"
+    else:
+        is_scored = "validation_data" in at or "test_data" in at
+        is_misplaced = is_scored and name.startswith(_TRAINING_KEYS) and name != "aug_crop"
+    if is_misplaced:
+        return getattr(block, name) != getattr(type(block)(), name)
+    return name in _ACTS_IF and bool(getattr(block, name)) and not _ACTS_IF[name](block)
 
 
 def _is_default(path: object) -> bool:

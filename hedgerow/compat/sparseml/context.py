@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 
-from hedgerow.compat.recipes.fields import Fields
+from hedgerow.compat.fields import Fields
 from hedgerow.configs.experiment import ExperimentConfig
 
 _BLOCKS_BY_DEPTH = {
@@ -32,28 +32,29 @@ _FIXED_NAMES = {
 
 @dataclasses.dataclass(frozen=True)
 class Context:
+    """The config that a recipe is applied to, and the recipe's length."""
+
     config: ExperimentConfig
     length: int | None
     """In epochs, if the recipe names any."""
 
     def span(self, fields: Fields) -> tuple[float, float]:
-        """The first and last epoch. A negative one means at once, or never."""
+        """Takes a modifier's first and last epoch. A negative one means at once, or never."""
         start, end = fields.number("start_epoch", -1), fields.number("end_epoch", -1)
         return max(start, 0), math.inf if end < 0 else end
 
     def time(self, epochs: float) -> int | str:
-        """As a share of the run, so that a recipe still holds if its length is overridden."""
+        """Turns epochs into a share of the run, so that they follow a change of its length."""
         if not epochs:
             return 0
         if math.isinf(epochs):
             return "100%"
-        text = f"{100 * epochs / self.length if self.length else epochs:.6f}".rstrip("0").rstrip(
-            "."
-        )
+        amount = 100 * epochs / self.length if self.length else epochs
+        text = f"{amount:.6f}".rstrip("0").rstrip(".")
         return f"{text}%" if self.length else f"{text} epochs"
 
     def layers(self, names: list[str]) -> list[str]:
-        """SparseML's and torchvision's ResNet names are translated, and any other only respelt."""
+        """Turns parameter names into layer patterns, translating those of PyTorch's ResNets."""
         if not names or names[0] in ("__ALL__", "__ALL_PRUNABLE__"):
             return ["*"]
         return list(dict.fromkeys(map(self._layer, names)))
@@ -66,7 +67,6 @@ class Context:
         if backbone.type == "resnet" and (match := _RESNET_BLOCK.fullmatch(name)):
             stage = int(match[2]) - (match[1] == "layer")
             number = sum(_BLOCKS_BY_DEPTH[backbone.get().model_id][:stage]) + int(match[3]) + 1
-            return (
-                f"backbone/block{number}/{match[4] if match[4].startswith('conv') else 'shortcut'}"
-            )
+            layer = match[4] if match[4].startswith("conv") else "shortcut"
+            return f"backbone/block{number}/{layer}"
         return _FIXED_NAMES.get(name, name.replace(".", "/"))

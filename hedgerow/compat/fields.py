@@ -1,5 +1,6 @@
 """Hands out a recipe's keys one by one, so that any left over can be refused by name."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from hedgerow.errors import UserError, some
@@ -8,6 +9,8 @@ REQUIRED = object()
 
 
 class Fields:
+    """One block of a recipe. Each key is taken once, and `finish` refuses those that remain."""
+
     def __init__(self, values: Any, place: str) -> None:
         if not isinstance(values, dict):
             raise UserError(f"{place} is {values!r:.60}. Give a block of keys there.")
@@ -43,14 +46,18 @@ class Fields:
         return Fields(self.take(name, {}), f"{self.place}.{name}")
 
     def choice(self, name: str, default: Any, meanings: dict[Any, Any]) -> Any:
-        """What `meanings` makes of the value. Any other value is refused."""
+        """Takes a value and returns its entry in `meanings`. Any other value is refused."""
         value = self.take(name, default, (str, bool, int, float))
         if value not in meanings:
             raise self.refusal(name, value, f"Use {' or '.join(map(str, meanings))}.")
         return meanings[value]
 
+    def one_of(self, name: str, default: Any, allowed: Iterable[str]) -> str:
+        """Takes a value that must be one of `allowed`."""
+        return self.choice(name, default, {each: each for each in allowed})
+
     def only(self, **accepted: Any) -> None:
-        """Takes keys for which just one value has a counterpart here."""
+        """Takes keys of which we support just one value, and refuses any other."""
         for name, value in accepted.items():
             self.choice(name, value, {value: None})
 
