@@ -49,7 +49,8 @@ class Model {
 function minScore({ thresholds }, label) {
   if (!thresholds) return null;
   const { by_class: byClass, min_score: overall } = thresholds;
-  return Object.hasOwn(byClass, label) ? byClass[label] : overall;
+  // In float32, as the scores are, or one that equals the threshold could fall short of it.
+  return Math.fround(Object.hasOwn(byClass, label) ? byClass[label] : overall);
 }
 
 /** Upright, over white, and with no colour profile applied, as in training. */
@@ -66,7 +67,8 @@ async function read(source, channels) {
   const data = new Uint8Array(width * height * channels);
   for (let from = 0, to = 0; to < data.length; from += 4) {
     if (channels === 1) {
-      data[to++] = 0.299 * rgba[from] + 0.587 * rgba[from + 1] + 0.114 * rgba[from + 2] + 0.5;
+      // Pillow's shares of red, green and blue, in 16 bits.
+      data[to++] = (19595 * rgba[from] + 38470 * rgba[from + 1] + 7471 * rgba[from + 2] + 32768) >> 16;
     } else {
       for (let channel = 0; channel < 3; channel++) data[to++] = rgba[from + channel];
     }
@@ -99,7 +101,8 @@ function fit(photo, rule) {
 /**
  * Resizes the middle axis of `[outer, length, inner]`: its central `seen` values become `wanted`.
  * The filter is a triangle that widens as the image shrinks. A canvas would use another in each
- * browser, and so change the model's answers.
+ * browser, and so change the model's answers. A pixel may differ from Pillow's by one level, since
+ * both round between the two passes, and Pillow does not always take the same axis first.
  */
 function resample(data, outer, length, inner, seen, wanted) {
   const result = new Uint8Array(outer * wanted * inner);
@@ -125,6 +128,13 @@ function resample(data, outer, length, inner, seen, wanted) {
   return result;
 }
 
+/** The nearest of `length` places for each of `wanted`. Summing the steps breaks ties as Pillow does. */
+function nearest(length, wanted) {
+  const [places, step] = [[], length / wanted];
+  for (let centre = step / 2; places.length < wanted; centre += step) places.push(Math.floor(centre));
+  return places;
+}
+
 /** As Python rounds. */
 function roundToEven(value) {
   return value % 1 === 0.5 ? 2 * Math.round(value / 2) : Math.round(value);
@@ -143,11 +153,9 @@ const DECODERS = {
 
   segmentation(outputs, { resize }, { width, height }, scaled) {
     const [small, mask] = [outputs.mask.data, new Int32Array(width * height)];
+    const [columns, rows] = [nearest(scaled[0], width), nearest(scaled[1], height)];
     for (let y = 0; y < height; y++) {
-      const row = Math.floor(((y + 0.5) * scaled[1]) / height) * resize.size[1];
-      for (let x = 0; x < width; x++) {
-        mask[y * width + x] = small[row + Math.floor(((x + 0.5) * scaled[0]) / width)];
-      }
+      for (let x = 0; x < width; x++) mask[y * width + x] = small[rows[y] * resize.size[1] + columns[x]];
     }
     return { mask, width, height };
   },
