@@ -5,6 +5,7 @@ import logging
 import os
 import shutil
 import socket
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,7 @@ import pytest
 
 import hedgerow
 from hedgerow.cli import main
+from hedgerow.export.targets import external_script
 from hedgerow.models.zoo import fetching, registry
 from tests import toy
 from tests.models import seeded_yolox
@@ -129,6 +131,37 @@ def trained(toy_data, tmp_path_factory):
         return runs[task]
 
     return get
+
+
+@pytest.fixture(scope="session")
+def exported(trained, tmp_path_factory):
+    """Gives an export's folder and report, making each only once."""
+    from hedgerow.configs.export import ExportOptions
+    from hedgerow.shipping.export import export_unchecked
+
+    made = {}
+
+    def get(task, file_format, precision="float32", **options):
+        key = (task, file_format, precision, str(options))
+        if key not in made:
+            folder = tmp_path_factory.mktemp("export")
+            chosen = ExportOptions(format=file_format, precision=precision, **options)
+            made[key] = folder, export_unchecked(trained(task), folder, chosen)
+        return made[key]
+
+    return get
+
+
+@pytest.fixture
+def with_no_runtimes(monkeypatch):
+    """As on a machine that has none of the targets' runtimes."""
+
+    def absent(command, **_):
+        if command[0] == "npm":
+            raise FileNotFoundError
+        return subprocess.CompletedProcess(command, external_script.NOT_INSTALLED)
+
+    monkeypatch.setattr(subprocess, "run", absent)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from hedgerow.auditing import boxes, labels, masks, outlines, pictures, strangers
+from hedgerow.auditing import labels, masks, objects, outliers, pictures
 from hedgerow.auditing.findings import Finding, Item
 from hedgerow.auditing.reading import Data
 from hedgerow.data import copies, groups, neighbours
@@ -27,11 +27,12 @@ _LEAST_PIXELS = 6e6
 
 
 def run(data: Data, model: Model | None, on_progress: OnProgress) -> Found:
+    """Returns the findings of each check, the most suspect first."""
     pairs = copies.pairs(data.thumbnails)
     # The first of each set of copies stands for them all.
     sets = groups.components(len(data.items), (pair[:2] for pair in pairs))
     originals = np.unique(sets, return_index=True)[1][sets]
-    counted = _counted(data.items, on_progress)
+    counted = _with_progress(data.items, on_progress)
     if data.kind.readers == "classification":
         found = _of_labels(data, _features_of(data, counted), originals, model)
     elif model is None:
@@ -43,7 +44,7 @@ def run(data: Data, model: Model | None, on_progress: OnProgress) -> Found:
         found = _of_objects(counted, model)
     found["duplicate"] = [_duplicate(data.items, pair) for pair in pairs]
     if data.kind.readers != "segmentation":
-        found["lone_class"] = list(strangers.lone_classes(data.items, originals, data.names))
+        found["lone_class"] = list(outliers.lone_classes(data.items, originals, data.names))
     found["unreadable"] = [
         Finding("unreadable", file, 1, {"reason": why}) for file, why in data.unreadable.items()
     ]
@@ -72,16 +73,16 @@ def _of_labels(
 ) -> Found:
     given = data.items, vectors, originals, data.names
     has_several = data.items[0].record.label is None
-    doubted = list(labels.of_several_each(*given) if has_several else labels.of_one_each(*given))
+    suspects = list(labels.of_several_each(*given) if has_several else labels.of_one_each(*given))
     if model:
         # Beside the finding and not in its score, since the model may have learned the wrong label.
         items = {item.file: item for item in data.items}
-        said = (", ".join(items[each.file].seen_by(model).labels) for each in doubted)
-        doubted = [
+        said = (", ".join(items[each.file].seen_by(model).labels) for each in suspects)
+        suspects = [
             dataclasses.replace(each, details={**each.details, "model": text})
-            for each, text in zip(doubted, said, strict=True)
+            for each, text in zip(suspects, said, strict=True)
         ]
-    return {"label": doubted, "outlier": list(strangers.outliers(*given))}
+    return {"label": suspects, "outlier": list(outliers.findings(*given))}
 
 
 def _of_masks(data: Data, items: Iterable[Item], model: Model) -> Found:
@@ -98,12 +99,12 @@ def _of_objects(items: Iterable[Item], model: Model) -> Found:
         found["mask"] = []
     for item in items:
         seen = item.seen_by(model)
-        for finding in (*boxes.findings(item, seen), *outlines.findings(item, seen)):
+        for finding in (*objects.box_findings(item, seen), *objects.mask_findings(item, seen)):
             found[finding.kind].append(finding)
     return found
 
 
-def _counted(items: list[Item], on_progress: OnProgress) -> Iterator[Item]:
+def _with_progress(items: list[Item], on_progress: OnProgress) -> Iterator[Item]:
     for done, item in enumerate(items, 1):
         yield item
         on_progress(done, len(items))

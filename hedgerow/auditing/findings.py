@@ -26,12 +26,15 @@ class Item:
         return images.load(self.record.image, 3, least_side, self.pixel_range)
 
     def seen_by(self, model: Model) -> Any:
+        """Returns the model's result for this image."""
         # As an array, which has no orientation that could be applied a second time.
         return model.predict(np.asarray(model.codec.resizing.load(self.record.image)))
 
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
+    """One thing that looks wrong in the data."""
+
     kind: str
     file: str
     score: float
@@ -41,5 +44,5 @@ class Finding:
     """Called only for the findings that the page has room for."""
 
     def as_dict(self) -> dict[str, Any]:
-        """Its line of `findings.jsonl`."""
+        """Returns its line of `findings.jsonl`."""
         return {"kind": self.kind, "file": self.file, **self.details, "score": round(self.score, 4)}

@@ -23,7 +23,7 @@ _LEAST_SCORE = 0.4
 
 @dataclasses.dataclass(frozen=True)
 class _Comparison:
-    """Areas are shares of the image."""
+    """Each class's area in an image's two masks, and where they agree, as shares of the image."""
 
     item: Item
     given: np.ndarray
@@ -34,18 +34,17 @@ class _Comparison:
 
 
 def findings(items: Iterable[Item], masks_of: Masks, names: Sequence[str]) -> Iterator[Finding]:
-    """At most one for each image: the pair of classes that speaks most against its mask."""
+    """Yields at most one finding for each image: the pair of classes most in dispute."""
     compared = [_compare(item, *masks_of(item), len(names)) for item in items]
-    given, predicted, agreed = (
-        np.array([getattr(each, key) for each in compared])
-        for key in ("given", "predicted", "agreed")
-    )
+    given = np.array([each.given for each in compared])
+    predicted = np.array([each.predicted for each in compared])
+    agreed = np.array([each.agreed for each in compared])
     # A model's word counts for as much as it is usually right, so its own weak classes stay out.
     recall, precision = (agreed.sum(0) / (areas.sum(0) + 1e-9) for areas in (given, predicted))
     usual = np.array([np.median(areas[areas > 0]) if areas.any() else 0 for areas in given.T])
 
     def score(each: _Comparison, pair: tuple[int, int]) -> float:
-        """By the smaller class, or a missed object would vanish in its background."""
+        """Weighs the disputed area by the smaller class, so that a missed object stands out."""
         ours, theirs = pair
         whole = min(max(each.given[ours], usual[ours]), max(each.predicted[theirs], usual[theirs]))
         return float(each.disputed[pair] / whole * recall[ours] * precision[theirs])

@@ -15,11 +15,12 @@ _CONTEXT = 3
 
 
 def whole(*items: Item) -> list[Image.Image]:
+    """Returns each item's image at the page's size."""
     return [_fitted(item.load(_SIDE)) for item in items]
 
 
 def around_box(item: Item, box: np.ndarray) -> list[Image.Image]:
-    """The box in red, among the image's labelled boxes in white."""
+    """Draws the box in red, among the image's labelled boxes in white."""
     window, corner = _window(item, box)
     picture = _fitted(window)
     assert item.record.objects is not None
@@ -33,15 +34,15 @@ def around_box(item: Item, box: np.ndarray) -> list[Image.Image]:
 
 
 def with_patches(item: Item, box: np.ndarray, patches: Sequence[Patch]) -> list[Image.Image]:
-    """The box's surroundings, once with each of `patches` in red."""
+    """Draws the box's surroundings once for each of `patches`, which is tinted red."""
     window, (x, y) = _window(item, box)
     tinted = Image.blend(window, Image.new("RGB", window.size, "red"), 0.5)
-    masks = (Patch(inside, left - x, top - y).whole(window.size) for inside, left, top in patches)
+    masks = (patch.moved(-x, -y).whole(window.size) for patch in patches)
     return [_fitted(Image.composite(tinted, window, Image.fromarray(mask))) for mask in masks]
 
 
 def with_masks(item: Item, masks: Sequence[np.ndarray], names: Sequence[str]) -> list[Image.Image]:
-    """The image once with each mask of class ids."""
+    """Draws the image once with each mask of class ids."""
     (image,) = whole(item)
     small = (
         Image.fromarray(mask.astype(np.int32)).resize(image.size, Image.Resampling.NEAREST)
@@ -51,7 +52,7 @@ def with_masks(item: Item, masks: Sequence[np.ndarray], names: Sequence[str]) ->
 
 
 def _window(item: Item, box: np.ndarray) -> tuple[Image.Image, np.ndarray]:
-    """The box's surroundings, and their top left corner."""
+    """Crops the box's surroundings, and returns them with their top left corner."""
     size = np.array(item.record.size)
     sides = np.minimum(max(_CONTEXT * (box[2:] - box[:2]).max(), 64), size)
     corner = ((box[:2] + box[2:] - sides) / 2).clip(0, size - sides).astype(int)

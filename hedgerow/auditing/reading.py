@@ -25,13 +25,17 @@ from hedgerow.inference.model import Model
 from hedgerow.io import storage
 
 _MASK_KEYS = (
-    *("task.mask_values", "task.color_table"),
-    *("task.losses.ignore_label", "task.losses.ignore_zero_and_unknown"),
+    "task.mask_values",
+    "task.color_table",
+    "task.losses.ignore_label",
+    "task.losses.ignore_zero_and_unknown",
 )
 
 
 @dataclasses.dataclass(frozen=True)
 class Data:
+    """The images that an audit checks, of all splits."""
+
     kind: kinds.TaskKind
     names: Sequence[str]
     """The classes that the records' ids stand for."""
@@ -44,7 +48,7 @@ class Data:
 
 
 def home_of(paths: Sequence[str]) -> Path:
-    """The folder that findings name files from."""
+    """Returns the folder that the findings' file names are relative to."""
     first, *others = map(sources.home_of, paths)
     if not others or any("://" in path for path in paths):
         return first
@@ -59,6 +63,7 @@ def is_of_the_data(key: str) -> bool:
 
 
 def task_of(paths: Sequence[str], params_overrides: Sequence[str]) -> str:
+    """Tells the kind of task from the data, and refuses data that could be of several."""
     tasks = which_task.fitting(paths, _keys_in(params_overrides))
     # With no model, boxes and masks are not judged, so only other images would change the audit.
     by_images: dict[frozenset[str], str] = {}
@@ -74,15 +79,17 @@ def read(
     model: Model | None,
     model_path: Path | None,
 ) -> Data:
-    """With a model, the classes are its own, and masks mean what they did in its training."""
+    """Reads and decodes the data. A model brings its own classes, and the meaning of masks."""
     if "task.class_names" in _keys_in(params_overrides) and model:
         raise UserError("the classes are the model's own. Remove task.class_names.")
     kind = kinds.get(task)
     keys: dict[str, Any] = {"task.train_data.input_path": which_task.as_key(paths)}
     keys["task.max_unreadable_fraction"] = 0.999
-    keys |= _mask_keys(model_path) if model_path and kind.readers == "segmentation" else {}
+    if model_path and kind.readers == "segmentation":
+        keys |= _mask_keys(model_path)
     config = loader.load(kind.starter, params_overrides=[json.dumps(keys), *params_overrides]).task
-    config.class_names = list(model.names) if model else config.class_names
+    if model:
+        config.class_names = model.names
     data = DataSet(config)
     given = {split: own for split in SPLITS if (own := members_of(data.given.parts(split)))}
     parts = [part for split in SPLITS for part in data.given.parts(split)]
@@ -102,7 +109,7 @@ def read(
 
 
 def _keys_in(params_overrides: Sequence[str]) -> dict[str, Any]:
-    """Refuses the keys that would change nothing."""
+    """Returns the overridden keys, and refuses any that does not say how to read the data."""
     given = overrides.keys_in(params_overrides)
     if idle := [key for key in given if not is_of_the_data(key)]:
         raise UserError(
@@ -129,7 +136,7 @@ def _decoded(
 
 
 def _names_in(parts: Sequence[Part]) -> list[str]:
-    """Training would refuse a class that only another split has. Here it is one more class."""
+    """Lists the classes of all splits, even one that the training split lacks."""
     every = (name for part in parts for name in classes.choose_names(part.subset, None))
     return list(dict.fromkeys(every))
 
@@ -147,6 +154,7 @@ def _check_known(parts: Sequence[Part], model: Model, path: object) -> None:
 
 
 def _mask_keys(model: Path) -> dict[str, Any]:
+    """Reads the keys that said what masks mean when the model was trained."""
     file = model / "params.yaml"
     if not model.is_dir() or not file.exists():
         return {}

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
-from tf_keras import layers
 
-from hedgerow.export.statistics import graph_values
+from hedgerow.export.statistics import activation, graph_values
 from hedgerow.graph import kinds
 from hedgerow.graph.flat import Graph, Node
 
@@ -22,7 +21,7 @@ _SATURATED = 7.0
 def ranges(
     graph: Graph, nodes: Sequence[Node], images: Iterable[np.ndarray], method: str
 ) -> dict[Node, Range]:
-    """The range of each of `nodes` over `images`."""
+    """Calibrates the range of each of `nodes` on `images`, by one of `CALIBRATIONS`."""
 
     @tf.function(autograph=False)
     def observe(image: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor, tf.Tensor]]:
@@ -37,23 +36,21 @@ def ranges(
         # The rare extremes of a model's own outputs are its answers, so they are never clipped.
         if not node.is_output:
             low, high = _METHODS[method](np.concatenate(samples), low, high)
-        chosen[node] = _of_use(node, min(low, 0.0), max(high, 0.0))
+        chosen[node] = _unsaturated(node, min(low, 0.0), max(high, 0.0))
     return chosen
 
 
-def _of_use(node: Node, low: float, high: float) -> Range:
-    """Leaves out the values that the activation after `node` cannot tell apart."""
-    if _is_sigmoid(node):
+def _unsaturated(node: Node, low: float, high: float) -> Range:
+    """Narrows a range to the values that the activation after `node` can tell apart."""
+    if activation(node) == "sigmoid":
         # LiteRT's int8 sigmoid has this range and no other.
         return 0.0, _LEVELS / (_LEVELS + 1)
-    if (after := node.only_consumer) and (kinds.is_silu(after.layer) or _is_sigmoid(after)):
-        return max(low, -_SATURATED), min(high, _SATURATED) if _is_sigmoid(after) else high
+    after = node.only_consumer
+    if after and activation(after) == "sigmoid":
+        return max(low, -_SATURATED), min(high, _SATURATED)
+    if after and kinds.is_silu(after.layer):
+        return max(low, -_SATURATED), high
     return low, high
-
-
-def _is_sigmoid(node: Node) -> bool:
-    is_activation = node.kind is layers.Activation
-    return is_activation and kinds.activation_name(node.layer.activation) == "sigmoid"
 
 
 def _sample(values: tf.Tensor) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""An export's folder, which holds a whole export or none, and is itself never swapped."""
+"""Replaces the files in an export's folder, so that it holds a whole export or none."""
 
 import contextlib
 import itertools
@@ -36,11 +36,12 @@ def read_report(path: Path) -> Report | None:
 
 
 def label_lines(names: Iterable[str]) -> str:
-    """A line for each class. A line break within a name would shift every later class."""
+    """Returns the text of `labels.txt`: a line for each class, even if its name has line breaks."""
     return "".join(" ".join(name.splitlines()) + "\n" for name in names)
 
 
 def list_files(path: Path) -> list[str]:
+    """Lists the files in an export's folder, without hedgerow's working files."""
     return sorted(_files(path))
 
 
@@ -58,7 +59,7 @@ def publishing(export: Path, path: Path) -> Iterator[tuple[Path, Report]]:
 
 
 def check_replaceable(path: Path, source: Path | None = None) -> None:
-    """Only an empty folder or an earlier export, with nothing added to it, may be written into."""
+    """Refuses an output that is not new, empty, or an earlier export with nothing added."""
     if source and path.resolve() == source.resolve():
         raise UserError(f"{path} is the model to read, and would be lost. Give another --output.")
     if path.exists() and not path.is_dir():
@@ -105,7 +106,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _move_in(path: Path) -> None:
-    """The old report leaves first and the new one comes last, so no mixture passes as an export."""
+    """Swaps the draft's files for the folder's.
+
+    The old report leaves first and the new one comes last, so no mixture passes as an export.
+    """
     new, old = path / _DRAFT / "new", path / _DRAFT / "old"
     arriving = {entry.name for entry in new.iterdir()}
     leaving = {name.partition("/")[0] for name in _files(path)} | arriving
@@ -135,17 +139,19 @@ def _roll_back(path: Path) -> None:
 
 
 def _exported(path: Path) -> set[str]:
-    """The files that an export put in `path`, even one that was killed while it moved them."""
+    """Lists the files that an export put in `path`, even one that was killed as it moved them."""
     names: set[str] = set()
-    is_moving = (path / _DRAFT / "old").exists()
-    for folder in (path, path / _DRAFT / "old", path / _DRAFT / "new")[: 3 if is_moving else 1]:
+    old, new = path / _DRAFT / "old", path / _DRAFT / "new"
+    for folder in [path, old, new] if old.exists() else [path]:
         if report := read_report(folder):
             names |= {REPORT, *report["files"]}
     return names
 
 
 def _files(path: Path) -> Iterator[str]:
-    workplaces = {_DRAFT, CANDIDATES, *([RUNS] if (path / RUNS / RUNS_MARK).exists() else [])}
+    workplaces = {_DRAFT, CANDIDATES}
+    if (path / RUNS / RUNS_MARK).exists():
+        workplaces.add(RUNS)
     for file in path.rglob("*"):
         name = file.relative_to(path)
         is_file = not file.is_dir() or file.is_symlink()

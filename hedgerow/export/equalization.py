@@ -38,7 +38,7 @@ def equalize(
         highest = np.max(known, 0)
         gain = (highest / highest.max()).clip(_WEAKEST) ** -_power(group)
         for node in group:
-            if _activation(node) == "relu6":
+            if statistics.activation(node) == "relu6":
                 # It then clips only beyond the samples, as the range does too.
                 gain = np.minimum(gain, np.sqrt(6 / peaks[node].clip(1e-6)))
         gains |= dict.fromkeys(group, gain)
@@ -48,24 +48,29 @@ def equalize(
 
 
 def _power(group: set[Node]) -> float:
-    """How far to even out. Less than wholly leaves room for images that stir a channel more than
-    the samples did, and shares the burden with the kernels that read it.
+    """Returns how far to even out a group's channels, from 0 for not at all to 1 for wholly.
 
-    A SiLU is opened only where its channels are very uneven, so those need more.
+    Less than wholly leaves room for images that stir a channel more than the samples did, and
+    shares the burden with the kernels that read it.
+
+    A SiLU is decomposed only where its channels are very uneven, so those need more.
     """
     factors = (source for node in group if node.kind is layers.Multiply for source in node.inputs)
-    is_silu = any(_activation(gate) == "sigmoid" and gate.shape[0] != 1 for gate in factors)
+    is_silu = any(
+        statistics.activation(gate) == "sigmoid" and gate.shape[0] != 1 for gate in factors
+    )
     return _POWER_AROUND_A_SIGMOID if is_silu else _POWER
 
 
 def _groups(graph: Graph) -> Iterator[set[Node]]:
-    """The sets of nodes that must share their factors, and that nothing forbids to have any."""
+    """Yields the sets of nodes that must share their factors, and that are free to be scaled."""
     joined, fixed = DisjointSet([graph.input, *graph.nodes]), {graph.input}
     for node in graph.nodes:
         if not _has_kernel(node):
             carried = _carried(node)
             fixed |= {source for source in node.inputs if source not in carried}
-            fixed |= set() if carried else {node}
+            if not carried:
+                fixed.add(node)
             for source in carried:
                 joined.merge(source, node)
     for group in joined.subsets():
@@ -74,30 +79,31 @@ def _groups(graph: Graph) -> Iterator[set[Node]]:
 
 
 def _carried(node: Node) -> list[Node]:
-    """The inputs whose factors pass through `node`."""
+    """Returns the inputs whose factors pass through `node`."""
     kind = node.kind
     if any(source.shape[-1:] != node.shape[-1:] for source in node.inputs):
         return []
     if kind is layers.Multiply and len(set(node.inputs)) == len(node.inputs):
         return [source for source in node.inputs if source.shape == node.shape][:1]
-    return node.inputs if kind in _LINEAR or _activation(node) in ("relu", "relu6") else []
+    return (
+        node.inputs if kind in _LINEAR or statistics.activation(node) in ("relu", "relu6") else []
+    )
 
 
 def _reach(node: Node, peaks: Mapping[Node, np.ndarray]) -> np.ndarray:
-    """A channel that the samples seldom lift above zero is not weak: other images lift it far."""
-    source = node.inputs[0] if _activation(node) else node
+    """Returns each channel's peak, taken before any activation.
+
+    A channel that the samples seldom lift above zero is not weak: other images lift it far.
+    """
+    source = node.inputs[0] if statistics.activation(node) else node
     return np.minimum(peaks[source], peaks[node].max())
 
 
 def _gate(node: Node, peaks: Mapping[Node, np.ndarray]) -> float:
-    """The most that `node` is then multiplied by, which puts it in the units of the product."""
+    """Returns the most that `node` is multiplied by, which puts it in the product's units."""
     products = [each for each in node.consumers if each.kind is layers.Multiply]
     gates = [source for product in products for source in product.inputs if source is not node]
     return max((peaks[gate].max() for gate in gates), default=1.0)
-
-
-def _activation(node: Node) -> str | None:
-    return kinds.activation_name(node.layer.activation) if node.kind is layers.Activation else None
 
 
 def _has_kernel(node: Node) -> bool:

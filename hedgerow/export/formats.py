@@ -68,6 +68,7 @@ def register_export_format(name: str, batch_size: int | None = None) -> Callable
 
 
 def get(name: str) -> Format:
+    """Returns the format `name`, or refuses one that has no writer or no runtime."""
     if name in _BUILT_IN:
         module, batch = _BUILT_IN[name]
         write = importlib.import_module(f"{__package__}.{module}").write

@@ -1,8 +1,8 @@
-"""Writes an activation that is a gate, or a value times a gate, as those parts.
+"""Decomposes hard sigmoid, hard swish and SiLU into a gate, or a value times a gate.
 
 For MobileNetV3's hard sigmoid and hard swish, runtimes have fast int8 kernels for the parts, and
 would otherwise go through float. And a channel's scale passes through a product, so the channels
-around an opened hard swish or SiLU can be equalized.
+around a decomposed hard swish or SiLU can be equalized.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -16,18 +16,18 @@ from hedgerow.export.statistics import graph_values
 from hedgerow.graph import flat, kinds, quantizers
 from hedgerow.graph.flat import Node, Tensor
 
-_PROBE = np.linspace(-8, 8, 33, dtype=np.float32).reshape(1, 1, 1, -1)
-_SIGMOID = (_PROBE + 3).clip(0, 6) / 6
-# An opened SiLU is slower, so it is kept for layers where a quarter of the channels are this much
-# weaker than the strongest.
+_INPUTS = np.linspace(-8, 8, 33, dtype=np.float32).reshape(1, 1, 1, -1)
+_HARD_SIGMOID = (_INPUTS + 3).clip(0, 6) / 6
+# A decomposed SiLU is slower, so it is kept for layers where a quarter of the channels are this
+# much weaker than the strongest.
 _UNEVEN = 8.0
 _IMAGES = 4
 
 
-def opened(
+def decompose(
     folded: tf_keras.Model, in_float: Collection[str], images: Sequence[np.ndarray]
 ) -> tf_keras.Model:
-    """The same function. It takes over the layers of `folded`, and changes their weights."""
+    """Returns an equal model with those activations in parts. It alters `folded`'s layers."""
     graph = flat.Graph(folded)
     uneven = _uneven_silus(graph, images[:_IMAGES])
     rules: dict[Node, Callable[[Node, Tensor], Tensor]] = {}
@@ -41,11 +41,12 @@ def opened(
             and source.only_consumer is node
             and not {node.name, quantizers.base_name(source.name)} & set(in_float)
         ):
-            rules |= {node: _silu} if node in uneven else {}
-            # By what it computes, since Keras has a `hard_sigmoid` of another slope.
-            found = node.layer.activation(tf.constant(_PROBE))
-            for curve, opener in ((_SIGMOID, _sigmoid), (_PROBE * _SIGMOID, _swish)):
-                rules |= {node: opener} if np.allclose(found, curve, 1e-4, 1e-6) else {}
+            if is_hard_sigmoid(node.layer):
+                rules[node] = _hard_sigmoid
+            elif _computes(node.layer, _INPUTS * _HARD_SIGMOID):
+                rules[node] = _hard_swish
+            elif node in uneven:
+                rules[node] = _silu
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
         if node.kind is layers.Add:
@@ -62,9 +63,21 @@ def opened(
     return graph.rewrite(rule) if rules else folded
 
 
+def is_hard_sigmoid(layer: layers.Activation) -> bool:
+    """Whether `layer` computes `relu6(x + 3) / 6`. Keras gives that name to another slope."""
+    return _computes(layer, _HARD_SIGMOID)
+
+
+def _computes(layer: layers.Activation, outputs: np.ndarray) -> bool:
+    return np.allclose(layer.activation(tf.constant(_INPUTS)), outputs, 1e-4, 1e-6)
+
+
 def _uneven_silus(graph: flat.Graph, images: Sequence[np.ndarray]) -> set[Node]:
+    """Finds the SiLUs whose channels differ so much in size that they need equalizing."""
     peaks = dict.fromkeys((node for node in graph.nodes if kinds.is_silu(node.layer)), np.zeros(()))
-    for image in images if peaks else ():
+    if not peaks:
+        return set()
+    for image in images:
         values = graph_values(graph, tf.cast(image, tf.float32)[None])
         for node, seen in peaks.items():
             before = np.abs(values[node.inputs[0]]).reshape(-1, node.shape[-1])
@@ -77,13 +90,13 @@ def _silu(node: Node, x: Tensor) -> Tensor:
     return layers.Multiply(name=f"{node.name}/multiply")([x, gate])
 
 
-def _sigmoid(node: Node, x: Tensor) -> Tensor:
+def _hard_sigmoid(node: Node, x: Tensor) -> Tensor:
     conv = node.inputs[0].layer
     conv.bias.assign(conv.bias + 3)
     return _affine(_clipped(x, node.name), 1 / 6, 0, node.name)
 
 
-def _swish(node: Node, x: Tensor) -> Tensor:
+def _hard_swish(node: Node, x: Tensor) -> Tensor:
     conv = node.inputs[0].layer
     conv.set_weights([weight / 6 for weight in conv.get_weights()])
     gate = _clipped(_affine(x, 6, 3, node.name), node.name)

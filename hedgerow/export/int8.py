@@ -41,13 +41,16 @@ class Int8Model:
         folded = folding.fold(model, all_kernels=True)
         names = dict.fromkeys(quantizers.base_name(n.name) for n in flat.Graph(folded).nodes)
         in_float = patterns.select(list(names), float_patterns, "--float_layers")
-        for layer in model.layers if trained else ():
-            # Training left this one out, so it has not learned to be rounded.
-            if flat.has_kernel(layer) and quantizers.grid_bits(layer) is None:
-                in_float.add(layer.name)
-        if not trained:
+        if trained:
+            # Training left these out, so they have not learned to be rounded.
+            with_kernels = filter(flat.has_kernel, model.layers)
+            in_float.update(
+                each.name for each in with_kernels if quantizers.grid_bits(each) is None
+            )
+        else:
             in_float.update(delicate)
-            folded = gates.opened(folded, in_float, images := list(images))
+            images = list(images)
+            folded = gates.decompose(folded, in_float, images)
         self._graph = graph = flat.Graph(folded)
         self._points = quantizers.place(graph, in_float)
         kernels = [node for node in graph.nodes if node.kind in flat.KERNEL_LAYERS]
@@ -69,7 +72,7 @@ class Int8Model:
         return self._run(pixels, lambda _: True)
 
     def output_ranges(self) -> Any:
-        """Each output's least and greatest value as an array, nested as the outputs are."""
+        """Returns each output's least and greatest value, nested as the outputs are."""
 
         def rule(node: Node, _: list[Any]) -> np.ndarray | None:
             return np.array(self._ranges[self._points[node].range_of]) if node.is_output else None
@@ -77,7 +80,7 @@ class Int8Model:
         return self._graph.replay(None, rule)
 
     def worst_layers(self, images: np.ndarray) -> list[tuple[str, float]]:
-        """Each layer's error at the outputs when it alone is int8, as a share; the worst first."""
+        """Ranks the layers by the outputs' relative error when each alone is int8, worst first."""
         pixels = tf.cast(images, tf.float32)
 
         def outputs(name: str | None) -> np.ndarray:
@@ -106,7 +109,7 @@ class Int8Model:
     def _choose_ranges(
         self, trained: dict[str, Range], images: Iterable[np.ndarray], method: str
     ) -> tuple[dict[Node, Range], bool]:
-        """The ranges, and whether any had to be calibrated."""
+        """Returns each quantization point's range, and whether any had to be calibrated."""
         ranges = {self._graph.input: _PIXELS}
         for node, point in self._points.items():
             if point.range_of is node and point.owner in trained:
@@ -114,10 +117,10 @@ class Int8Model:
         sources = dict.fromkeys(point.range_of for point in self._points.values())
         if unknown := [node for node in sources if node not in ranges]:
             found = calibration.ranges(self._graph, unknown, images, method)
-            answers = {point.range_of for node, point in self._points.items() if node.is_output}
+            outputs = {point.range_of for node, point in self._points.items() if node.is_output}
             for node, (low, high) in found.items():
                 # Scores beyond those of the samples would otherwise tie.
-                room = _HEADROOM * (high - low) * (node in answers)
+                room = _HEADROOM * (high - low) if node in outputs else 0
                 ranges[node] = low - room, high + room
         # A layer that gives only zeros has no range, and XNNPACK refuses steps as fine as that.
         return {
@@ -146,7 +149,10 @@ def _nearest(layer: layers.Layer) -> list[np.ndarray]:
 
 
 def _convertible(layer: layers.Layer, kernel: np.ndarray, bias: np.ndarray) -> layers.Layer:
-    """Where all biases are equal, LiteRT's converter rounds each by the first channel's step."""
+    """Copies a layer with these weights, and nudges one bias if all are equal.
+
+    LiteRT's converter would otherwise round each by the first channel's step.
+    """
     bias = bias.astype(np.float32)
     if bias[0] and (bias == bias[0]).all():
         bias[0] = np.nextafter(bias[0], np.float32(0))
@@ -154,6 +160,6 @@ def _convertible(layer: layers.Layer, kernel: np.ndarray, bias: np.ndarray) -> l
 
 
 def _pads_a_convolution(node: Node) -> bool:
-    """Zeros need no rounding, and with none in between, padding folds into the convolution."""
+    """Whether `node` is zero padding that folds into a convolution, if it is left unrounded."""
     readers = all(each.kind in flat.CONVOLUTIONS for each in node.consumers)
     return node.kind is layers.ZeroPadding2D and readers and not node.is_output

@@ -14,18 +14,20 @@ _DAMPING = 0.01
 
 
 def rounded(layer: layers.Layer, windows: Windows, limit: int) -> list[np.ndarray]:
-    """The layer's kernel in whole steps from `-limit` to `limit`, and a bias to go with it."""
+    """Returns the kernel in whole steps from `-limit` to `limit`, and a bias to go with it."""
     kernel, groups = flat.kernel(layer).numpy(), len(windows.mean)
     columns = flat.by_output_channel(kernel, layer)
     exact = columns.reshape(len(columns), groups, -1).swapaxes(0, 1)
     steps = np.maximum(np.abs(exact).max(1, keepdims=True), 1e-12) / limit
     wanted = exact / steps
-    whole = np.rint(wanted) if windows.products is None else _in_turn(wanted, windows, limit)
+    whole = (
+        np.rint(wanted) if windows.products is None else _round_row_by_row(wanted, windows, limit)
+    )
     lost = np.einsum("gr,gro->go", windows.mean, exact - whole * steps).ravel()
     return [(whole * steps).swapaxes(0, 1).reshape(kernel.shape), layer.bias.numpy() + lost]
 
 
-def _in_turn(wanted: np.ndarray, windows: Windows, limit: int) -> np.ndarray:
+def _round_row_by_row(wanted: np.ndarray, windows: Windows, limit: int) -> np.ndarray:
     # Pruned weights stay zero. The largest stays too, since converters take the step from it.
     whole = np.rint(wanted)
     is_free = (wanted != 0) & (np.abs(whole) < limit)
@@ -39,7 +41,7 @@ def _in_turn(wanted: np.ndarray, windows: Windows, limit: int) -> np.ndarray:
 
 
 def _carries(windows: Windows) -> np.ndarray:
-    """How much of each earlier row's error a row takes on, as `[groups, row, earlier row]`."""
+    """Returns how much of each earlier row's error a row takes on: `[groups, row, earlier]`."""
     mean, products = windows.mean.astype(float), np.asarray(windows.products, float)
     covariance = products - mean[:, :, None] * mean[:, None, :]
     rows, squares = mean.shape[1], np.einsum("grr->gr", products)

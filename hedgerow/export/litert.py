@@ -1,4 +1,4 @@
-"""LiteRT's flatbuffer, with built-in operators only."""
+"""Writes LiteRT files, with built-in operators only."""
 
 import json
 import re
@@ -24,11 +24,11 @@ def write(serving: Serving, path: Path) -> None:
         content = sparse if len(sparse) < len(content) and _loads(sparse) else content
     model = flatbuffer_utils.read_model_from_bytearray(content)
     if serving.precision == "int8":
-        litert_edits.take_bytes(model)
+        litert_edits.make_input_uint8(model)
         litert_edits.restore_float(model, serving.float_kernels)
     if serving.for_accelerator:
-        litert_integer.make_whole(model)
-    litert_edits.name_ends(model)
+        litert_integer.make_integer_only(model)
+    litert_edits.name_inputs_and_outputs(model)
     if serving.description:
         litert_edits.add_metadata(model, METADATA_KEY, json.dumps(serving.description).encode())
     path.write_bytes(flatbuffer_utils.convert_object_to_bytearray(model))
@@ -55,7 +55,7 @@ def _converted(serving: Serving, sparse: bool) -> bytes:
 
 
 def _loads(content: bytes) -> bool:
-    """The converter writes some sparse kernels that LiteRT's default CPU delegate refuses."""
+    """Whether LiteRT opens the file. Its CPU delegate refuses some sparse kernels."""
     try:
         litert.Interpreter(model_content=content).allocate_tensors()
     except RuntimeError:

@@ -15,7 +15,7 @@ _OPS, _TYPES = schema.BuiltinOperator, schema.TensorType
 _KERNEL_OPS = (_OPS.CONV_2D, _OPS.DEPTHWISE_CONV_2D, _OPS.FULLY_CONNECTED)
 
 
-def name_ends(model: schema.ModelT) -> None:
+def name_inputs_and_outputs(model: schema.ModelT) -> None:
     """Names and orders the input and output tensors as the signature does, for APIs without one."""
     graph, signature = model.subgraphs[0], model.signatureDefs[0]
     for end in (*signature.inputs, *signature.outputs):
@@ -29,13 +29,13 @@ def add_metadata(model: schema.ModelT, name: str, content: bytes) -> None:
     model.metadata = [*(model.metadata or ()), entry]
 
 
-def take_bytes(model: schema.ModelT) -> None:
+def make_input_uint8(model: schema.ModelT) -> None:
     """Makes the input uint8 pixels. The operator that quantized the floats now only shifts them."""
     graph = model.subgraphs[0]
     pixels = graph.inputs[0]
     readers = [operator for operator in graph.operators if pixels in operator.inputs]
     if any(code_of(model, reader) != _OPS.QUANTIZE for reader in readers):
-        floats = _float_twin(model, pixels)
+        floats = _float_copy(model, pixels)
         for reader in readers:
             reader.inputs = [floats if index == pixels else index for index in reader.inputs]
         graph.operators.insert(0, new_operator(model, _OPS.DEQUANTIZE, [pixels], [floats]))
@@ -55,11 +55,11 @@ def restore_float(model: schema.ModelT, kernels: Mapping[str, layers.Layer]) -> 
             continue
         (source, kernel_at, bias_at), result = operator.inputs, operator.outputs[0]
         kernel, bias = layer.get_weights()
-        inner = [_float_twin(model, index) for index in (source, result)]
+        inner = [_float_copy(model, index) for index in (source, result)]
         operator.inputs = [
             inner[0],
-            _float_twin(model, kernel_at, _in_litert_order(kernel, layer)),
-            _float_twin(model, bias_at, bias) if bias_at >= 0 else bias_at,
+            _float_copy(model, kernel_at, _in_litert_order(kernel, layer)),
+            _float_copy(model, bias_at, bias) if bias_at >= 0 else bias_at,
         ]
         operator.outputs = [inner[1]]
         operators += [
@@ -71,6 +71,7 @@ def restore_float(model: schema.ModelT, kernels: Mapping[str, layers.Layer]) -> 
 
 
 def add_buffer(model: schema.ModelT, values: np.ndarray) -> int:
+    """Stores `values` in a new buffer, and returns its index."""
     buffer = schema.BufferT()
     buffer.data = np.frombuffer(np.ascontiguousarray(values).tobytes(), np.uint8)
     model.buffers.append(buffer)
@@ -85,7 +86,7 @@ def code_of(model: schema.ModelT, operator: schema.OperatorT) -> int:
 def new_operator(
     model: schema.ModelT, code: int, inputs: list[int], outputs: list[int]
 ) -> schema.OperatorT:
-    """Version 2 is the first with int8, for each of the operators that are added."""
+    """Makes an operator, and lists its code in the model at version 2, the first with int8."""
     known = [flatbuffer_utils.get_builtin_code_from_operator_code(c) for c in model.operatorCodes]
     if code not in known:
         entry = schema.OperatorCodeT()
@@ -100,7 +101,7 @@ def new_operator(
 def _layer_of(
     model: schema.ModelT, operator: schema.OperatorT, kernels: Mapping[str, layers.Layer]
 ) -> layers.Layer | None:
-    """The one of `kernels` that `operator` computes in int8. A tensor is named after its nodes."""
+    """Finds the one of `kernels` that `operator` computes in int8, by its tensor's name."""
     code, tensors = code_of(model, operator), model.subgraphs[0].tensors
     if code not in _KERNEL_OPS or tensors[operator.inputs[0]].type != _TYPES.INT8:
         return None
@@ -118,7 +119,8 @@ def _in_litert_order(kernel: np.ndarray, layer: layers.Layer) -> np.ndarray:
     return kernel if isinstance(layer, layers.DepthwiseConv2D) else np.moveaxis(kernel, -1, 0)
 
 
-def _float_twin(model: schema.ModelT, index: int, values: np.ndarray | None = None) -> int:
+def _float_copy(model: schema.ModelT, index: int, values: np.ndarray | None = None) -> int:
+    """Adds a float32 copy of the tensor at `index`, and returns the copy's index."""
     tensors = model.subgraphs[0].tensors
     twin = copy.copy(tensors[index])
     twin.name, twin.type, twin.quantization = twin.name + b"_float", _TYPES.FLOAT32, None

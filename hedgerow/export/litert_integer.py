@@ -16,10 +16,10 @@ _CHANNELS = 3
 _INT8_CONV_VERSION = 3
 
 
-def make_whole(model: schema.ModelT) -> None:
-    """Leaves no grouped convolution and no float, or names the layers that stand in the way."""
+def make_integer_only(model: schema.ModelT) -> None:
+    """Removes grouped convolutions and float outputs, and refuses any other float operator."""
     graph = model.subgraphs[0]
-    _give_integers(model)
+    _output_integers(model)
     graph.operators = [part for whole in graph.operators for part in _ungrouped(model, whole)]
     _drop_unused(model)
     in_float = {
@@ -36,8 +36,8 @@ def make_whole(model: schema.ModelT) -> None:
         )
 
 
-def _give_integers(model: schema.ModelT) -> None:
-    """Each output becomes the integers that its last operator would have widened."""
+def _output_integers(model: schema.ModelT) -> None:
+    """Drops the operator that dequantizes each output, which then is int8."""
     graph = model.subgraphs[0]
     makers = {operator.outputs[0]: operator for operator in graph.operators}
     for end in model.signatureDefs[0].outputs:
@@ -49,7 +49,7 @@ def _give_integers(model: schema.ModelT) -> None:
 
 
 def _ungrouped(model: schema.ModelT, operator: schema.OperatorT) -> list[schema.OperatorT]:
-    """A convolution for each group, between a split and a join. The numbers stay the same."""
+    """Replaces a grouped convolution by a split, a convolution for each group, and a join."""
     if litert_edits.code_of(model, operator) != _OPS.CONV_2D:
         return [operator]
     tensors = model.subgraphs[0].tensors
@@ -58,8 +58,8 @@ def _ungrouped(model: schema.ModelT, operator: schema.OperatorT) -> list[schema.
     if groups == 1:
         return [operator]
     model.operatorCodes[operator.opcodeIndex].version = _INT8_CONV_VERSION
-    sources, results = (_shares(model, each, groups, _CHANNELS) for each in (source, result))
-    kernels, biases = (_shares(model, each, groups, 0) for each in (kernel, bias))
+    sources, results = (_split_tensor(model, each, groups, _CHANNELS) for each in (source, result))
+    kernels, biases = (_split_tensor(model, each, groups, 0) for each in (kernel, bias))
     split = litert_edits.new_operator(model, _OPS.SPLIT, [_axis(model), source], sources)
     split.builtinOptionsType = schema.BuiltinOptions.SplitOptions
     split.builtinOptions = schema.SplitOptionsT(numSplits=groups)
@@ -72,8 +72,8 @@ def _ungrouped(model: schema.ModelT, operator: schema.OperatorT) -> list[schema.
     return [split, *convolutions, join]
 
 
-def _shares(model: schema.ModelT, index: int, count: int, axis: int) -> list[int]:
-    """New tensors that cut one into equal parts. A constant is cut along its first axis."""
+def _split_tensor(model: schema.ModelT, index: int, count: int, axis: int) -> list[int]:
+    """Adds tensors for the equal parts of one. A constant is cut along its first axis."""
     tensors = model.subgraphs[0].tensors
     whole = tensors[index]
     stored = model.buffers[whole.buffer].data
@@ -99,7 +99,7 @@ def _axis(model: schema.ModelT) -> int:
 
 
 def _drop_unused(model: schema.ModelT) -> None:
-    """Some runtimes refuse a file for a tensor or an operator that it only lists."""
+    """Removes the tensors and operator codes that nothing uses, which some runtimes refuse."""
     graph, signature = model.subgraphs[0], model.signatureDefs[0]
     used = sorted({i for each in graph.operators for i in (*each.inputs, *each.outputs) if i >= 0})
     codes = sorted({operator.opcodeIndex for operator in graph.operators})

@@ -1,4 +1,4 @@
-"""ONNX files, written by tf2onnx."""
+"""Writes ONNX files, through tf2onnx."""
 
 import dataclasses
 import json
@@ -29,10 +29,10 @@ def write(serving: Serving, path: Path) -> None:
         onnx_weights.store_as_float16(model.graph)
     elif serving.precision == "int8":
         onnx_weights.store_as_int8(model.graph, serving.float_kernels)
-    for end in (*model.graph.input, *model.graph.output):
-        if serving.shape[0] is None:
+    if serving.shape[0] is None:
+        for end in (*model.graph.input, *model.graph.output):
             end.type.tensor_type.shape.dim[0].dim_param = "batch"
-    _mend_nearest_resizing(model.graph)
+    _fix_nearest_resizing(model.graph)
     _normalize_by_rows(model.graph)
     if serving.description:
         onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(serving.description)})
@@ -40,8 +40,8 @@ def write(serving: Serving, path: Path) -> None:
     onnx.save(model, path)
 
 
-def _mend_nearest_resizing(graph: onnx.GraphProto) -> None:
-    """tf2onnx writes a mode that opset 13 dropped. These two pick the same pixels."""
+def _fix_nearest_resizing(graph: onnx.GraphProto) -> None:
+    """Replaces a resize mode of tf2onnx's that opset 13 dropped, keeping the same pixels."""
     for node in graph.node:
         keys = {attribute.name: attribute for attribute in node.attribute}
         mode = keys.get("coordinate_transformation_mode")

@@ -17,7 +17,7 @@ _BIAS_LIMIT = 2**30
 
 
 def store_as_float16(graph: onnx.GraphProto) -> None:
-    """Halves the file. The runtime widens the kernels once, and computes in float32."""
+    """Stores each kernel in float16. The runtime widens them once, and computes in float32."""
     editor = _Editor(graph)
     for node in editor.kernel_nodes():
         narrow = editor.constant(node.input[1]).astype(np.float16)
@@ -55,7 +55,7 @@ def store_as_int8(graph: onnx.GraphProto, in_float: Collection[str]) -> None:
 
 
 def _limit_of(shares: np.ndarray) -> int:
-    """The steps from zero to a channel's largest weight. Rounding twice would cost accuracy."""
+    """Finds the grid that a kernel is already rounded to, as the steps to its largest weight."""
     for limit in (2**bits - 1 for bits in range(SAFE_LIMIT.bit_length(), 0, -1)):
         if np.abs(shares * limit - np.rint(shares * limit)).max() < 0.01:
             return limit
@@ -63,12 +63,14 @@ def _limit_of(shares: np.ndarray) -> int:
 
 
 def _is_depthwise(node: onnx.NodeProto, kernel: np.ndarray) -> bool:
-    """Its kernels widen each product before they add."""
+    """Whether `node` is a depthwise convolution, whose int8 products cannot overflow."""
     groups = next((item.i for item in node.attribute if item.name == "group"), 1)
     return groups > 1 and kernel.shape[:2] == (groups, 1)
 
 
 class _Editor:
+    """Replaces the constant inputs of a graph's nodes. `finish` completes the change."""
+
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -84,7 +86,7 @@ class _Editor:
         return numpy_helper.to_array(self._constants[name])
 
     def scale_of(self, name: str) -> np.ndarray | None:
-        """The step of the tensor `name`, if it is a rounded one."""
+        """Returns the quantization scale of the tensor `name`, or None if it is float."""
         node = self._producers.get(name)
         while node is not None and node.op_type in ("Transpose", "Reshape"):
             node = self._producers.get(node.input[0])
@@ -124,7 +126,7 @@ class _Editor:
 
 
 def _inputs(graph: onnx.GraphProto) -> Iterator[str]:
-    """Every name that is read, also by the body of a loop."""
+    """Yields every name that is read, also by the body of a loop."""
     for node in graph.node:
         yield from node.input
         for attribute in node.attribute:

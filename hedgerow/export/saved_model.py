@@ -1,4 +1,4 @@
-"""TensorFlow's own format and runtime."""
+"""Writes and runs SavedModels, which are TensorFlow's own format."""
 
 from pathlib import Path
 from typing import Any, Self

@@ -35,6 +35,8 @@ class Serving:
     """The labels and the resizing, for a format that can hold them."""
 
     def function(self, dtype: tf.DType = tf.float32) -> tf.types.experimental.PolymorphicFunction:
+        """Builds the function to convert, which takes pixels of `dtype`."""
+
         def serve(image: tf.Tensor) -> dict[str, tf.Tensor]:
             # Keras puts a grouped convolution in a function of its own, which ONNX cannot enter.
             before = tf.config.functions_run_eagerly()
@@ -54,7 +56,7 @@ class Serving:
 
 
 def unconvertible(format_name: str, operators: Mapping[str, str]) -> RunError:
-    """`operators` has each one's type by its node's name, which starts with its layer's."""
+    """Makes the error for `operators` that a format lacks, given as types by their node names."""
     named = ", ".join(f"{kind} in the layer {layer_of(node)}" for node, kind in operators.items())
     return RunError(
         f"{format_name} has no operator for {named}. Replace it, or use another format."
@@ -62,6 +64,6 @@ def unconvertible(format_name: str, operators: Mapping[str, str]) -> RunError:
 
 
 def layer_of(node_name: str) -> str:
-    """`classifier/backbone/conv1/Conv2D` belongs to `backbone/conv1`."""
+    """Returns a node's layer: `backbone/conv1` for `classifier/backbone/conv1/Conv2D`."""
     scope = node_name.partition("@")[0].rpartition("/")[0] or node_name
     return re.sub(r"^(classifier|segmenter|retinanet|detector|model)/", "", scope)

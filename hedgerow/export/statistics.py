@@ -1,4 +1,4 @@
-"""What a folded model's tensors hold on sample images, channel by channel."""
+"""Gathers statistics of a folded model's tensors on sample images, channel by channel."""
 
 import dataclasses
 from collections.abc import Collection, Sequence
@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tf_keras import layers
 
-from hedgerow.graph import flat
+from hedgerow.graph import flat, kinds
 from hedgerow.graph.flat import Graph, Node
 
 _PIXELS_IN_BATCH = 2**19
@@ -18,7 +18,7 @@ _MOST_COVARYING = 1280
 
 @dataclasses.dataclass(frozen=True)
 class Windows:
-    """The values that a kernel is multiplied with, as `[groups, kernel's rows]`."""
+    """The moments of the input patches that a kernel is multiplied with, by group and row."""
 
     count: int
     mean: np.ndarray
@@ -26,7 +26,7 @@ class Windows:
     """The mean product of each pair of them. None for a very large kernel."""
 
     def scaled(self, by_channel: np.ndarray) -> "Windows":
-        """The same, had each input channel been multiplied by a factor."""
+        """Returns the moments as they would be with each input channel times a factor."""
         factors = by_channel.reshape(len(self.mean), -1)
         factors = np.tile(factors, self.mean.shape[1] // factors.shape[1])
         both = factors[:, :, None] * factors[:, None, :]
@@ -42,7 +42,7 @@ class Statistics:
 
 
 def gather(graph: Graph, kernels: Collection[Node], images: Sequence[np.ndarray]) -> Statistics:
-    """The peaks of every node, and the windows of the nodes `kernels`."""
+    """Runs the model on `images`, for every node's peaks and the windows of `kernels`."""
     outputs = [graph.input, *graph.nodes]
 
     @tf.function(input_signature=[tf.TensorSpec([None, *graph.input.shape])], autograph=False)
@@ -68,21 +68,26 @@ def gather(graph: Graph, kernels: Collection[Node], images: Sequence[np.ndarray]
 
 
 def graph_values(graph: Graph, pixels: tf.Tensor) -> dict[Node, tf.Tensor]:
-    """Every node's output."""
+    """Runs the graph, and returns every node's output."""
     values = {graph.input: pixels}
     for node in graph.nodes:
         values[node] = node.apply([values[source] for source in node.inputs])
     return values
 
 
+def activation(node: Node) -> str | None:
+    """Returns the name of the node's function, if it is an activation layer."""
+    return kinds.activation_name(node.layer.activation) if node.kind is layers.Activation else None
+
+
 def groups(layer: layers.Layer) -> int:
-    """Into how many groups a kernel layer splits its input channels."""
+    """Returns the number of groups into which a kernel layer splits its input channels."""
     is_depthwise = type(layer) is layers.DepthwiseConv2D
     return flat.kernel(layer).shape[2] if is_depthwise else getattr(layer, "groups", 1)
 
 
 def _windows(layer: layers.Layer, x: tf.Tensor) -> tf.Tensor:
-    """Some of them, as `[groups, windows, kernel's rows]`."""
+    """Samples the patches of `x` that the kernel meets, as `[groups, windows, kernel's rows]`."""
     channels, offsets = x.shape[-1], np.zeros(1, int)
     if type(layer) is layers.Dense:
         starts = np.arange(x.shape[1:-1].num_elements())

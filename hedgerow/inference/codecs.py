@@ -1,4 +1,4 @@
-"""The way from an image to a model's input, and from its outputs back to the image's pixels."""
+"""Codecs, which turn an image into a model's input and its outputs into a result."""
 
 import abc
 import dataclasses
@@ -68,7 +68,7 @@ class Codec(abc.ABC):
         _CODECS[cls.task] = cls
 
     def encode(self, image: Image.Image) -> np.ndarray:
-        """`[height, width, channels]` in uint8, from an image that `resizing` has loaded."""
+        """Resizes a loaded image to the model's input: `[height, width, channels]` in uint8."""
         return images.pixels(self.resizing.apply(image))
 
     def finish(self, outputs: Prediction) -> Prediction:
@@ -77,17 +77,17 @@ class Codec(abc.ABC):
 
     @abc.abstractmethod
     def decode(self, prediction: Prediction, image: Image.Image) -> Result:
-        """What a finished `prediction` says of `image`."""
+        """Turns a finished `prediction` into a result, in the pixels of `image`."""
 
     def tuned(self, figures: Mapping[str, Any]) -> Self:
-        """With the thresholds among a scorer's `figures`, if it chose any."""
+        """Returns a copy with the thresholds among a scorer's `figures`, if it chose any."""
         found = figures.get("thresholds")
         return dataclasses.replace(self, thresholds=Thresholds.from_dict(found)) if found else self
 
     def describe(
         self, layout: str = "NHWC", dtype: str = "float32", raw_outputs: bool = False
     ) -> Description:
-        """What `read` takes. The arguments say what the file takes and gives."""
+        """Returns the codec as JSON data, for a file with that input and those outputs."""
         return versions.DESCRIPTION.stamp(
             {
                 "task": self.task,
@@ -101,7 +101,7 @@ class Codec(abc.ABC):
 
     @staticmethod
     def read(description: Description, place: object) -> "Codec":
-        """The inverse of `describe`. A message would name `place`."""
+        """Rebuilds the codec that `describe` stored. Errors name `place`."""
         stored = versions.DESCRIPTION.upgrade(description, place)
         if (cls := _CODECS.get(stored["task"])) is None:
             raise UserError(
@@ -168,7 +168,7 @@ class SegmentationCodec(Codec):
         return {"mask": scores.argmax(axis=-1)}
 
     def restore(self, prediction: Prediction, size: images.Size) -> np.ndarray:
-        """The class ids of an image of `size`."""
+        """Returns the mask of class ids, at the `size` of the original image."""
         return self.resizing.placement(size).restore_mask(prediction["mask"])
 
     def decode(self, prediction: Prediction, image: Image.Image) -> Segmentation:
@@ -197,7 +197,7 @@ class DetectionCodec(Codec):
     def restore(
         self, prediction: Prediction, size: images.Size
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The boxes, scores and classes in an image of `size`, less those in the padding."""
+        """Returns the boxes, scores and classes, in the pixels of an image of `size`."""
         rows = self._rows_inside(prediction, size)
         boxes = self.resizing.placement(size).restore_boxes(prediction["boxes"][rows])
         return boxes, prediction["scores"][rows], prediction["classes"][rows]
@@ -207,13 +207,13 @@ class DetectionCodec(Codec):
         return Detections(image, self.names, boxes, scores, classes, self.thresholds)
 
     def _rows_inside(self, prediction: Prediction, size: images.Size) -> np.ndarray:
-        """The detections that lie in an image of `size`."""
+        """Returns the rows of the detections that do not lie wholly in the padding."""
         count = int(prediction["num_detections"])
         boxes = self.resizing.placement(size).restore_boxes(prediction["boxes"][:count])
         return np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
 
     def _extra_outputs(self, raw: Prediction, cells: np.ndarray) -> dict[str, np.ndarray]:
-        """The outputs beside the boxes, for the anchors that suppression has kept."""
+        """Returns the masks or keypoints of the anchors that suppression has kept."""
         return {}
 
     def extra_keys(self, raw_outputs: bool) -> Description:
@@ -229,7 +229,7 @@ class InstanceCodec(DetectionCodec):
     task = "instance_segmentation"
 
     def masks(self, prediction: Prediction, size: images.Size) -> np.ndarray:
-        """A `Patch` for each of the boxes that `restore` gives."""
+        """Returns a `Patch` for each of the boxes that `restore` gives."""
         rows, placement = self._rows_inside(prediction, size), self.resizing.placement(size)
         prototypes, boxes = prediction["prototypes"], prediction["boxes"]
         coefficients, shapes = prediction["mask_coefficients"], prediction["mask_shapes"]
@@ -260,7 +260,7 @@ class KeypointCodec(DetectionCodec):
     skeleton: Sequence[tuple[int, int]] = ()
 
     def keypoints(self, prediction: Prediction, size: images.Size) -> np.ndarray:
-        """The points of each of the boxes that `restore` gives, within the image."""
+        """Returns the points of each of the boxes that `restore` gives, clipped to the image."""
         found = prediction["keypoints"][self._rows_inside(prediction, size)]
         points = self.resizing.placement(size).restore_points(found[..., :2]).clip(0, size)
         return np.dstack([points, found[..., 2]])

@@ -25,14 +25,14 @@ _SHOWN_POINT, _SURE_POINT = 0.5, 0.75
 
 
 def color(number: int) -> Color:
-    """A colour for each class. Steps of the golden angle keep neighbours apart."""
+    """Returns the colour of a class id. Steps of the golden angle keep neighbours apart."""
     hue, brightness = (0.58 + 0.381966 * number) % 1, (1.0, 0.75)[number // 8 % 2]
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.8, brightness))
     return red, green, blue
 
 
 def with_caption(image: Image.Image, text: str) -> Image.Image:
-    """Tiny images are enlarged with their pixels kept sharp, so that the caption fits."""
+    """Writes `text` in the top left corner. A tiny image is enlarged so that it fits."""
     zoom = math.ceil(_LEAST_SIDE / max(image.size))
     size = image.width * zoom, image.height * zoom
     picture = image.convert("RGB").resize(size, Image.Resampling.NEAREST)
@@ -95,7 +95,7 @@ def with_keypoints(
     links: Sequence[tuple[int, int]],
     names: Sequence[str],
 ) -> Image.Image:
-    """A dot in a colour of its own for each point, or a ring if it is hidden or in doubt."""
+    """Draws each point as a dot, or as a ring if it is unsure, and joins those in `links`."""
     picture, width = image.convert("RGB"), _scale(image, boxes)[1]
     pen, radius = _pen(picture), 2 + width
     for points in keypoints[::-1].tolist():
@@ -113,7 +113,7 @@ def with_keypoints(
 
 
 def sheet(pictures: Sequence[Image.Image], columns: int = 4, gap: int = 4) -> Image.Image:
-    """Pictures of one size, in a grid."""
+    """Lays out pictures of one size in a grid."""
     width, height = (side + gap for side in pictures[0].size)
     rows = math.ceil(len(pictures) / columns)
     page = Image.new("RGB", (columns * width - gap, rows * height - gap), "white")
@@ -123,7 +123,7 @@ def sheet(pictures: Sequence[Image.Image], columns: int = 4, gap: int = 4) -> Im
 
 
 def _scale(picture: Image.Image, boxes: np.ndarray) -> tuple[int, int]:
-    """The size of text and the width of lines: less among small objects, which they would bury."""
+    """Returns the size of text and the width of lines, which are less among small objects."""
     size = min(_text_size(picture), max(_LEAST_TEXT, round(_typical_side(boxes) / 5)))
     return size, max(1, round(min(max(picture.size) / 320, size / 5)))
 
@@ -142,14 +142,14 @@ def _eroded(inside: np.ndarray, steps: int) -> np.ndarray:
 def _tag_objects(
     picture: Image.Image, boxes: np.ndarray, numbers: Sequence[int], texts: Sequence[str]
 ) -> None:
-    """Above each box, where it does not hide a small object, and with the first box's on top."""
+    """Writes each text above its box, with the first box's on top of the others."""
     size = _scale(picture, boxes)[0]
     for box, number, text in [*zip(boxes.tolist(), numbers, texts, strict=True)][::-1]:
         _tag(picture, (box[0], max(0, box[1] - size - 3)), text, color(number), size)
 
 
 def _legend(picture: Image.Image, lines: Sequence[tuple[str, int]]) -> None:
-    """Each text in the colour of its number, down from the top left corner."""
+    """Writes each text in the colour of its number, down from the top left corner."""
     top = 0.0
     for text, number in lines:
         top = _tag(picture, (0, top), text, color(number))

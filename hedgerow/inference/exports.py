@@ -60,6 +60,7 @@ def has_model_file(folder: Path) -> bool:
 
 
 def has_checkpoints(folder: Path) -> bool:
+    """Whether `folder` holds a run's checkpoints, or its stages."""
     return any(folder.glob("ckpt-*")) or any(
         (folder / name).exists() for name in ("best", "stages")
     )
@@ -89,6 +90,7 @@ def open_folder(folder: Path, threads: int) -> Model:
 
 
 def open_file(path: Path, threads: int) -> Model:
+    """Opens a `.tflite` or `.onnx` file by the description in it, or else by its folder's."""
     runtime = open_runtime(path, threads)
     if codec := _codec_inside(runtime, path):
         return _model(codec, runtime, path)
@@ -101,7 +103,7 @@ def open_file(path: Path, threads: int) -> Model:
 
 
 def open_runtime(path: Path, threads: int) -> Runtime:
-    """Of any LiteRT or ONNX file."""
+    """Opens any LiteRT or ONNX file in its runtime, with no codec."""
     return _open(registry.find(_format_of(path)), path, threads)
 
 
@@ -143,6 +145,7 @@ def _codec_inside(runtime: Runtime, path: Path) -> Codec | None:
 
 
 def _model(codec: Codec, runtime: Runtime, path: Path) -> Model:
+    """Pairs a codec with a runtime, and refuses a file whose input has another shape."""
     (width, height), channels = codec.resizing.canvas, codec.resizing.channels
     shapes = (height, width, channels), (channels, height, width), (height, width, 3)
     if tuple(runtime.shape[1:]) not in shapes:
@@ -155,6 +158,7 @@ def _model(codec: Codec, runtime: Runtime, path: Path) -> Model:
 
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
+    """Turns any failure to read or parse `path` into a `DamagedError`."""
     try:
         yield
     except UserError:
@@ -167,7 +171,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _codec_of_first_release(folder: Path, report: Report) -> Codec:
-    """These reports have no description, so it is gathered from the folder's other files."""
+    """Rebuilds the codec of an export whose report has no description, from its other files."""
     resizing = Resizing.from_dict(report["resize"], report["inputs"]["image"]["shape"][-1])
     # The figures have the names exactly, even one with a line break. A user's own task may not.
     labels = (folder / "labels.txt").read_text(encoding="utf-8").splitlines()

@@ -18,7 +18,7 @@ Box = tuple[float, float, float, float]
 
 
 def center_crop(size: Size, target: Size, fraction: float) -> Box:
-    """The middle of the image, in the shape of `target`."""
+    """Returns the largest centred box in the shape of `target`, with its sides times `fraction`."""
     scale = fraction * min(size[0] / target[0], size[1] / target[1])
     width, height = min(target[0] * scale, size[0]), min(target[1] * scale, size[1])
     left, top = (size[0] - width) / 2, (size[1] - height) / 2
@@ -26,7 +26,7 @@ def center_crop(size: Size, target: Size, fraction: float) -> Box:
 
 
 def random_crop(size: Size, target: Size, areas: list[float], random: np.random.Generator) -> Box:
-    """A random share of the image, whose shape is within a third of `target`'s where that fits."""
+    """Returns a random box with a share of the image in `areas`, and about `target`'s shape."""
     share = random.uniform(areas[0], areas[1])
     ratio = target[0] / target[1] * math.exp(random.uniform(math.log(3 / 4), math.log(4 / 3)))
     area = share * size[0] * size[1]
@@ -50,7 +50,7 @@ class Placement:
 
     @classmethod
     def fit(cls, original: Size, canvas: Size, scale: float = 1.0) -> Placement:
-        """As large as fits with its shape kept, times `scale`, in the top left corner."""
+        """Scales an image to fit the canvas, and by `scale`, and puts it in the top left corner."""
         scale *= min(canvas[0] / original[0], canvas[1] / original[1])
         scaled = max(1, round(original[0] * scale)), max(1, round(original[1] * scale))
         return cls(original, scaled, canvas)
@@ -62,7 +62,7 @@ class Placement:
         upside_down: bool,
         focus: np.ndarray | None = None,
     ) -> Placement:
-        """At a random offset, and flipped half the time in each way that is allowed.
+        """Returns a copy at a random offset, flipped half the time in each way that is allowed.
 
         The canvas shows as much of the box `focus`, in the original's pixels, as it can hold.
         """
@@ -85,34 +85,34 @@ class Placement:
         return self.canvas[::-1] if self.turns % 2 else self.canvas
 
     def place_image(self, image: Image.Image) -> Image.Image:
-        """`image` may have been decoded smaller than `original`."""
+        """Puts `image` on the canvas. It may have been decoded smaller than `original`."""
         return self._place(image, Image.Resampling.BILINEAR, (PADDING,) * len(image.mode))
 
     def place_mask(self, mask: np.ndarray, padding: int) -> np.ndarray:
-        """Picks the nearest pixel, since a blend of two class ids is a third class."""
+        """Puts a mask of class ids on the canvas, by nearest pixels, so that no ids are blended."""
         image = Image.fromarray(mask.astype(np.int32))
         return np.asarray(self._place(image, Image.Resampling.NEAREST, padding))
 
     def place_points(self, points: np.ndarray) -> np.ndarray:
-        """`[..., 2]` of x and y on the canvas, or off it."""
+        """Maps `[..., 2]` of x and y from the original to the canvas. They may land off it."""
         placed = self._flipped(points * self._scale[:2] + self.offset)
         return _turned(placed, self.canvas, self.turns)
 
     def place_boxes(self, boxes: np.ndarray) -> np.ndarray:
-        """The boxes on the canvas, where they may stick out."""
+        """Maps boxes from the original to the canvas. They may stick out."""
         return np.sort(self.place_points(boxes.reshape(-1, 2, 2)), axis=1).reshape(-1, 4)
 
     def restore_points(self, points: np.ndarray) -> np.ndarray:
-        """Undoes `place_points`."""
+        """Maps points from the canvas back to the original."""
         flipped = self._flipped(_turned(points, self.turned_canvas, -self.turns))
         return (flipped - self.offset) / self._scale[:2]
 
     def restore_boxes(self, boxes: np.ndarray) -> np.ndarray:
-        """Undoes `fit`, clipping to the image."""
+        """Maps boxes back to the original, and clips them. It ignores any offset, flip or turn."""
         return (boxes / self._scale).clip(0, np.tile(self.original, 2))
 
     def restore_mask(self, mask: np.ndarray) -> np.ndarray:
-        """Undoes `fit`."""
+        """Maps a mask back to the original's size. It ignores any offset, flip or turn."""
         visible = Image.fromarray(mask[: self.scaled[1], : self.scaled[0]].astype(np.int32))
         return np.asarray(visible.resize(self.original, Image.Resampling.NEAREST))
 
@@ -139,7 +139,7 @@ class Placement:
 
 
 def _turned(points: np.ndarray, size: Size, quarters: int) -> np.ndarray:
-    """Where points of a picture of `size` go when it is turned anticlockwise."""
+    """Maps the points of a picture of `size` through anticlockwise quarter turns."""
     for _ in range(quarters % 4):
         points, size = np.stack([points[..., 1], size[0] - points[..., 0]], axis=-1), size[::-1]
     return points

@@ -44,12 +44,16 @@ UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBom
 
 
 class Source(Protocol):
+    """Where an image is stored."""
+
     def open(self) -> Image.Image:
-        """The image as it is stored, not yet decoded if that can wait."""
+        """Opens the image as it is stored, without decoding it if that can wait."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class File:
+    """An image file, on this machine or in a bucket."""
+
     path: str
 
     def open(self) -> Image.Image:
@@ -73,7 +77,7 @@ class Row:
 
 
 def open_encoded(file: str | IO[bytes]) -> Image.Image:
-    """Reads the header only. The format is told from the content, whatever the name says."""
+    """Opens an image file, and reads only its header. The content decides the format."""
     try:
         image = Image.open(file, formats=_FORMATS)
     except Image.UnidentifiedImageError:
@@ -87,7 +91,7 @@ def open_encoded(file: str | IO[bytes]) -> Image.Image:
 
 
 def reason(error: Exception) -> str:
-    """Why an image could not be read, in a few words."""
+    """Says in a few words why an image could not be read."""
     if isinstance(error, Image.UnidentifiedImageError):
         heic = " or HEIC image" if _loads_heic() else " image; for HEIC, install pi-heif"
         return f"not a JPEG, PNG, WebP, BMP, GIF, TIFF, PPM, AVIF, JPEG 2000{heic}"
@@ -95,7 +99,7 @@ def reason(error: Exception) -> str:
 
 
 def orientation(image: Image.Image) -> int:
-    """The EXIF orientation that is still to be applied; 1 for none."""
+    """Returns the EXIF orientation that is still to be applied, or 1 for none."""
     if image.format in ("TIFF", None):
         return 1  # Pillow turns a TIFF upright itself.
     # A PNG's own `getexif` decodes all of it, in case a tag follows the pixels.
@@ -106,26 +110,29 @@ def orientation(image: Image.Image) -> int:
 
 
 def probe(source: Source) -> tuple[Size, int]:
-    """The upright size and the EXIF orientation."""
+    """Reads an image's upright size and EXIF orientation from its header."""
     with source.open() as image:
         turn = orientation(image)
         return turned(image.size, turn), turn
 
 
 def turned(size: Size, turn: int) -> Size:
-    """`size` after, or before, the EXIF orientation `turn`."""
+    """Swaps the sides of `size` if the EXIF orientation `turn` lays the image on its side."""
     return (size[1], size[0]) if turn in _SIDEWAYS else size
 
 
 def upright_points(points: np.ndarray, stored: Size, turn: int) -> np.ndarray:
-    """Where `[..., 2]` of x and y on the stored pixels lie after the EXIF orientation `turn`."""
+    """Maps `[..., 2]` of x and y on the stored pixels through the EXIF orientation `turn`."""
     is_reversed = turn in (2, 3, 7, 8), turn in (3, 4, 6, 7)
     moved = np.where(is_reversed, np.subtract(stored, points), points)
     return moved[..., ::-1] if turn in _SIDEWAYS else moved
 
 
 def upright(stored: Image.Image) -> Image.Image:
-    """Decodes and turns. Pillow's `exif_transpose` rewrites every tag, and fails on an odd one."""
+    """Decodes an image and applies its EXIF orientation.
+
+    Pillow's `exif_transpose` rewrites every tag, and fails on an odd one.
+    """
     try:
         stored.load()
     except RuntimeError as error:  # How the AVIF and HEIC decoders report damage.
@@ -140,7 +147,7 @@ def load(
     least_side: int | None = None,
     pixel_range: PixelRange = WHOLE_RANGE,
 ) -> Image.Image:
-    """The upright image in RGB or grey.
+    """Decodes an image, upright, in RGB or grey.
 
     With `least_side` it may come back smaller, though with no side below that: JPEG decodes several
     times faster at a fraction of its size.
@@ -157,12 +164,12 @@ def load(
 
 
 def pixels(image: Image.Image) -> np.ndarray:
-    """`[height, width, channels]` in uint8."""
+    """Converts an image to `[height, width, channels]` in uint8."""
     return np.atleast_3d(np.asarray(image))
 
 
 def picture(array: np.ndarray) -> Image.Image:
-    """The inverse of `pixels`, in RGB."""
+    """Converts `[height, width, channels]` in uint8 to an RGB image."""
     return Image.fromarray(array if array.shape[2] == 3 else array[..., 0]).convert("RGB")
 
 
@@ -181,7 +188,7 @@ def _has_late_tags(png: Any) -> bool:
 
 @functools.cache
 def _loads_heic() -> bool:
-    """The library is optional, and too slow to import for those who have no such photo."""
+    """Registers the HEIC decoder on first need, as it is slow to import. False without it."""
     try:
         import pi_heif
     except ImportError:

@@ -18,7 +18,10 @@ def assemble(
     box: np.ndarray,
     placement: Placement,
 ) -> Patch:
-    """`box` is on the input. The logits are resized, not the mask, so its edge has no steps."""
+    """Computes one object's mask, in the original's pixels, within a `box` on the input.
+
+    The logits are resized, not the mask, so its edge has no steps.
+    """
     corners = placement.restore_boxes(box)
     starts, ends = np.floor(corners[:2]).astype(int), np.ceil(corners[2:]).astype(int)
     near, fine, coarse = [], [], []
@@ -39,5 +42,5 @@ def assemble(
 
 
 def _blend(places: np.ndarray, count: int) -> np.ndarray:
-    """`[places, count]`: the weights of linear interpolation between `count` values."""
+    """Returns the weights of linear interpolation between `count` values, as `[places, count]`."""
     return np.maximum(1 - np.abs(places[:, None] - np.arange(count)), 0).astype(np.float32)

@@ -39,6 +39,7 @@ def load(
 
 
 def open_path(path: Path, checkpoint: str | None, threads: int) -> Model:
+    """Opens a model as `load` does, from arguments that have been checked."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Give a run's or an export's folder, or its file.")
     if not path.is_file() and not exports.has_model_file(path):

@@ -22,7 +22,7 @@ MinScore = float | Mapping[str, float] | None
 
 
 class Model:
-    """What `hedgerow.load` returns. Several threads may share one.
+    """A trained model that predicts on images, as `hedgerow.load` returns it. Threads may share it.
 
     Args:
         codec: How an image is resized for the model, and its outputs are read.
@@ -52,12 +52,12 @@ class Model:
 
     @property
     def min_score(self) -> float | None:
-        """The threshold with the best F1 on validation data, if the task has thresholds."""
+        """The single threshold with the best F1 on validation data, if the task has thresholds."""
         return self.codec.thresholds.min_score if self.codec.thresholds else None
 
     @property
     def min_scores(self) -> dict[str, float] | None:
-        """The same for each class."""
+        """Each class's own threshold, by its name, if the task has thresholds."""
         if (found := self.codec.thresholds) is None:
             return None
         return {name: found.by_class.get(name, found.min_score) for name in self.names}
@@ -83,7 +83,7 @@ class Model:
         min_score: MinScore = None,
         tile_size: int | None = None,
     ) -> Result | list[Result]:
-        """What the model finds in an image, or in each of a list of them.
+        """Runs the model on an image, or on each of a list of them.
 
         Args:
             image: A path, a file's bytes, a PIL image or a uint8 RGB array.

@@ -7,7 +7,7 @@ from hedgerow.errors import UserError
 
 
 def require(module: str, purpose: str, package: str) -> ModuleType:
-    """The module, or a message that names the package to install."""
+    """Imports `module`, or raises an error that says that `purpose` needs `package`."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -31,7 +31,7 @@ _USUAL_SIDE = 224
 
 
 class OutsideClassifier(Runtime):
-    """Takes pixels and gives probabilities, as our own files do, whatever the file itself does."""
+    """Wraps another program's classifier, so that it takes pixels and gives probabilities."""
 
     def __init__(self, path: Path, threads: int) -> None:
         self._inner = inner = exports.open_runtime(path, threads)
@@ -93,7 +93,7 @@ class OutsideClassifier(Runtime):
 def open_classifier(
     path: Path, names: Sequence[str] | None, threads: int, scaling: str = "0..255"
 ) -> Model:
-    """The file as a model. Without `names`, the classes are called by their numbers."""
+    """Opens the file as a model. Without `names`, the classes are called by their numbers."""
     if scaling not in SCALINGS:
         raise UserError(f"no scaling is called {scaling}. {suggest(scaling, SCALINGS)}")
     runtime = OutsideClassifier(path, threads)
@@ -107,7 +107,7 @@ def open_classifier(
 
 
 def labels_of(path: Path, stated: Path | None = None) -> list[str] | None:
-    """The lines of `stated`, or else of the list in the model's file or of labels.txt beside it."""
+    """Reads the classes from `stated`, or else from the model's file or labels.txt beside it."""
     source = stated or path.with_name("labels.txt")
     try:
         # LiteRT's metadata tools append the labels to the model as a zip archive.

@@ -20,6 +20,8 @@ _MOST_CHARACTERS = 7
 
 
 class Patch(NamedTuple):
+    """One object's mask, as a small array and its place in the image."""
+
     inside: np.ndarray
     """`[height, width]`, true on the object."""
     left: int
@@ -27,7 +29,7 @@ class Patch(NamedTuple):
 
     @classmethod
     def decode(cls, encoded: Mapping[str, Any]) -> Patch:
-        """The smallest patch that holds a mask of COCO's `size` and `counts`."""
+        """Decodes a mask of COCO's `size` and `counts` into the smallest patch that holds it."""
         ends = np.cumsum(runs_of(encoded["counts"]))
         spans = ends[: len(ends) // 2 * 2].reshape(-1, 2)
         spans = spans[spans[:, 0] < spans[:, 1]] - (0, 1)
@@ -48,7 +50,7 @@ class Patch(NamedTuple):
         return PackedPatch(runs, width, height, self.left, self.top)
 
     def encoded(self, size: images.Size) -> dict[str, Any]:
-        """As COCO's mask of an image of `size`."""
+        """Encodes the patch as COCO's run lengths of an image of `size`."""
         (inside, left, top), (width, height) = self.clipped(size), size
         x, y = np.nonzero(np.diff(inside.T, prepend=False, append=False))
         # An edge that comes twice is where a run goes on into the next column.
@@ -59,18 +61,18 @@ class Patch(NamedTuple):
 
     @property
     def window(self) -> tuple[slice, slice]:
-        """Its rows and columns in the image."""
+        """The slices of its rows and columns in the image."""
         height, width = self.inside.shape
         return slice(self.top, self.top + height), slice(self.left, self.left + width)
 
     def whole(self, size: images.Size) -> np.ndarray:
-        """`[height, width]` of an image of `size`, true on the object."""
+        """Returns the mask over a whole image of `size`, as `[height, width]`."""
         part, whole = self.clipped(size), np.zeros(size[::-1], bool)
         whole[part.window] = part.inside
         return whole
 
     def clipped(self, size: images.Size) -> Patch:
-        """The part that lies in an image of `size`."""
+        """Returns the part that lies in an image of `size`."""
         left, top = max(self.left, 0), max(self.top, 0)
         inside = self.inside[top - self.top :, left - self.left :]
         return Patch(inside[: max(size[1] - top, 0), : max(size[0] - left, 0)], left, top)
@@ -79,14 +81,14 @@ class Patch(NamedTuple):
         return Patch(self.inside, self.left + x, self.top + y)
 
     def joined(self, other: Patch) -> Patch:
-        """The pixels that are in either."""
+        """Returns the union of two patches."""
         left, top = min(self.left, other.left), min(self.top, other.top)
         parts = self.moved(-left, -top), other.moved(-left, -top)
         height, width = np.max([[side.stop for side in part.window] for part in parts], axis=0)
         return Patch(parts[0].whole((width, height)) | parts[1].whole((width, height)), left, top)
 
     def upright(self, stored: images.Size, turn: int) -> Patch:
-        """After the EXIF orientation `turn` of an image whose stored pixels have that size."""
+        """Applies the EXIF orientation `turn` of an image whose stored size is `stored`."""
         if turn == 1 or not self.inside.size:
             return self
         height, width = self.inside.shape
@@ -97,7 +99,7 @@ class Patch(NamedTuple):
 
 
 class PackedPatch(NamedTuple):
-    """A patch in memory that grows with its outline, and not with its area."""
+    """A patch as run lengths, whose memory grows with its outline and not with its area."""
 
     runs: np.ndarray
     width: int
@@ -111,7 +113,7 @@ class PackedPatch(NamedTuple):
 
 
 def runs_of(text: str | bytes) -> np.ndarray:
-    """The lengths of the runs in COCO's text. They go down the columns, and start outside."""
+    """Parses COCO's text into run lengths. They go down the columns, and start outside."""
     written = text.encode() if isinstance(text, str) else text
     codes = np.frombuffer(written, np.uint8).astype(np.int64) - _ZERO
     if not len(codes) or codes.min() < 0 or codes.max() >= 2 * _MORE or codes[-1] & _MORE:

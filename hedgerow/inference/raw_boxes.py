@@ -18,7 +18,7 @@ _SAME_PIXELS = 1e-3
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class RawBoxes:
-    """The way from a score and four offsets for each anchor to detections."""
+    """The anchors and settings that turn a detector's raw scores and offsets into detections."""
 
     anchors: np.ndarray
     """`[count, 4]`, as x0, y0, x1, y1 on the input."""
@@ -31,7 +31,7 @@ class RawBoxes:
     def detect(
         self, scores: np.ndarray, offsets: np.ndarray, canvas: tuple[int, int]
     ) -> dict[str, np.ndarray]:
-        """One image's detections, best first. `indices` has the anchor that each came from."""
+        """Decodes and suppresses one image's boxes, best first. `indices` has each one's anchor."""
         flat = scores.ravel()
         found = np.flatnonzero(flat > self.pre_nms_score_threshold)
         found = found[np.argsort(-flat[found], kind="stable")[: self.pre_nms_top_k]]
@@ -50,6 +50,7 @@ class RawBoxes:
     def _voted(
         self, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, kept: np.ndarray
     ) -> np.ndarray:
+        """Moves each kept box to the weighted mean of the boxes of its class that overlap it."""
         own, voters = boxes[kept], boxes[:MOST_VOTERS]
         overlaps = ious(own[:, None], voters) * (classes[kept, None] == classes[:MOST_VOTERS])
         nearness = np.maximum(overlaps - self.nms_iou_threshold, 0)
@@ -57,7 +58,10 @@ class RawBoxes:
         return (votes @ voters + OWN_VOTE * own) / (votes.sum(1, keepdims=True) + OWN_VOTE)
 
     def as_dict(self) -> dict[str, Any]:
-        """The anchors are grids: for each of `y`, for each of `x`, a box of each of `shapes`."""
+        """Returns it as JSON data, with the anchors packed as grids.
+
+        A grid has, for each of `y`, for each of `x`, a box of each of `shapes`.
+        """
         return {**vars(self), "anchors": list(_grids(self.anchors))}
 
     @classmethod
@@ -77,7 +81,7 @@ def areas(boxes: np.ndarray) -> np.ndarray:
 
 
 def intersections(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The areas that boxes share. The two arrays broadcast."""
+    """Returns the areas that boxes share. The two arrays broadcast."""
     ends = np.minimum(first[..., 2:], second[..., 2:])
     sides = np.maximum(ends - np.maximum(first[..., :2], second[..., :2]), 0)
     return sides[..., 0] * sides[..., 1]
@@ -89,7 +93,7 @@ def ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def suppress(boxes: np.ndarray, classes: np.ndarray, iou: float, most: int) -> np.ndarray:
-    """Of boxes that come best first, those that no kept box of their class overlaps by `iou`."""
+    """Does non-maximum suppression by class on boxes that come best first. Returns kept rows."""
     left, kept = np.arange(len(boxes)), list[int]()
     while len(left) and len(kept) < most:
         best, left = left[0], left[1:]
@@ -99,7 +103,7 @@ def suppress(boxes: np.ndarray, classes: np.ndarray, iou: float, most: int) -> n
 
 
 def _decoded(anchors: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """The offsets are the shift in y and x, then the logarithms of growth in height and width."""
+    """Applies offsets to anchors: shifts in y and x, then log growth in height and width."""
     sides = anchors[:, 2:] - anchors[:, :2]
     centres = anchors[:, :2] + sides * (0.5 + offsets[:, [1, 0]])
     reach = 0.5 * sides * np.exp(np.minimum(offsets[:, [3, 2]], MOST_LOG_GROWTH))
@@ -112,7 +116,7 @@ def _boxes_of(x: list[float], y: list[float], shapes: list[list[float]]) -> np.n
 
 
 def _grids(anchors: np.ndarray) -> Iterator[dict[str, Any]]:
-    """A few hundred numbers in place of tens of thousands, whichever head made the anchors."""
+    """Packs any anchors into regular grids: a few hundred numbers for tens of thousands."""
     corners = anchors.astype(float)
     rest = np.hstack([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]])
     while len(rest):
@@ -128,7 +132,10 @@ def _grids(anchors: np.ndarray) -> Iterator[dict[str, Any]]:
 def _run_of(
     rows: np.ndarray, block: tuple[int, ...], same: list[int], moving: int | None = None
 ) -> np.ndarray:
-    """The first blocks of `rows` that repeat the columns `same`, with one `moving` value each."""
+    """Returns the leading blocks of `rows` that repeat the columns `same`.
+
+    Within each block, the column `moving` must also be constant.
+    """
     size = math.prod(block)
     blocks = rows[: len(rows) // size * size].reshape(-1, size, 4)
     errors = np.abs(blocks[..., same] - blocks[0][:, same]).max(axis=(1, 2))

@@ -20,7 +20,7 @@ _DESCRIPTIONS = {
 
 @dataclasses.dataclass(frozen=True)
 class Resizing:
-    """The one rule that evaluation, prediction and an export's users all follow."""
+    """How an image is put on a model's input, alike in evaluation, prediction and deployment."""
 
     method: Literal["stretch", "center_crop", "letterbox"]
     canvas: images.Size
@@ -30,11 +30,11 @@ class Resizing:
     pixel_range: images.PixelRange = images.WHOLE_RANGE
 
     def load(self, source: images.Source, least_side: int | None = None) -> Image.Image:
-        """The upright image, in the model's channels."""
+        """Decodes an image, upright, in the model's channels."""
         return images.load(source, self.channels, least_side, self.pixel_range)
 
     def apply(self, image: Image.Image) -> Image.Image:
-        """A loaded image at the input's size."""
+        """Resizes a loaded image to the input."""
         if self.method == "letterbox":
             canvas = Image.new(image.mode, self.canvas, (geometry.PADDING,) * len(image.mode))
             canvas.paste(image.resize(self.placement(image.size).scaled, Image.Resampling.BILINEAR))
@@ -45,13 +45,13 @@ class Resizing:
         return image.resize(self.canvas, Image.Resampling.BILINEAR, box)
 
     def placement(self, size: images.Size) -> Placement:
-        """Where a letterbox or a stretch puts an image of `size`."""
+        """Returns where a letterbox or a stretch puts an image of `size`."""
         if self.method == "stretch":
             return Placement(size, self.canvas, self.canvas)
         return Placement.fit(size, self.canvas)
 
     def as_dict(self) -> dict[str, Any]:
-        """The rule in words and numbers, for those who run an export elsewhere."""
+        """Returns the rule in words and numbers, for those who run an export elsewhere."""
         rule: dict[str, Any] = {
             "size": list(self.canvas[::-1]),
             "interpolation": "bilinear, antialiased",
@@ -68,7 +68,7 @@ class Resizing:
 
     @classmethod
     def from_dict(cls, rule: Mapping[str, Any], channels: int) -> "Resizing":
-        """The inverse of `as_dict`."""
+        """Reads a rule that `as_dict` wrote."""
         if rule["method"] not in _DESCRIPTIONS:
             raise ValueError(f"no way to resize is called {rule['method']!r}")
         height, width = map(int, rule["size"])

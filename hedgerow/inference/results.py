@@ -43,7 +43,7 @@ class Result(abc.ABC):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Classification(Result):
-    """One class, or with `thresholds` any number."""
+    """An image's likeliest class, or with `thresholds` all the classes that reach theirs."""
 
     scores: np.ndarray
     """Each class's probability."""
@@ -65,7 +65,7 @@ class Classification(Result):
 
     @property
     def probabilities(self) -> dict[str, float]:
-        """Of every class, by its name."""
+        """Each class's probability, by its name."""
         return dict(zip(self.names, self.scores.tolist(), strict=True))
 
     def as_dict(self) -> dict[str, Any]:
@@ -94,14 +94,14 @@ class Segmentation(Result):
     mask: np.ndarray
 
     def as_dict(self) -> dict[str, Any]:
-        """The mask's rows stand where a line of `predictions.jsonl` names the mask's file."""
+        """Returns the mask's rows. A line of `predictions.jsonl` names a PNG file instead."""
         return {"mask": self.mask.tolist()}
 
     def draw(self) -> Image.Image:
         return drawing.with_mask(self.image, self.mask, self.names)
 
     def to_supervision(self) -> "supervision.Detections":
-        """One detection for each class in the mask."""
+        """Converts to the `supervision` package's type, with a detection for each class."""
         sv, classes = _supervision(), np.unique(self.mask)
         masks = self.mask == classes[:, None, None]
         names = {"class_name": np.array(self.names)[classes]}
@@ -110,7 +110,7 @@ class Segmentation(Result):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Detections(Result):
-    """Objects, the best first. Each array has a row for each."""
+    """The objects in an image, the best first. Each array has a row for each."""
 
     boxes: np.ndarray
     scores: np.ndarray
@@ -168,7 +168,7 @@ class Detections(Result):
         return shown.draw_all(texts)
 
     def draw_all(self, texts: Sequence[str]) -> Image.Image:
-        """Every object, whatever its score, with a text for each."""
+        """Draws every object, whatever its score, with its entry of `texts`."""
         boxes, numbers = self.boxes, self.classes.tolist()
         if self.masks is not None:
             masks = list(self.masks)
@@ -180,7 +180,7 @@ class Detections(Result):
         return drawing.with_keypoints(picture, self.keypoints, boxes, self.skeleton, names)
 
     def to_supervision(self) -> "supervision.Detections":
-        """Its masks have the whole image's size. Keypoints are in its `data`."""
+        """Converts to the `supervision` package's type. Keypoints go in its `data`."""
         data: dict[str, Any] = {"class_name": np.array(self.labels, str)}
         if self.keypoints is not None:
             data["keypoints"] = self.keypoints

@@ -30,7 +30,7 @@ class UnreadableError(UserError):
 
 
 def read(given: Given, resizing: Resizing) -> Image.Image:
-    """The upright image in the model's channels. It shares no memory with `given`."""
+    """Returns `given` as an upright image in the model's channels, sharing no memory with it."""
     if isinstance(given, np.ndarray):
         given = _picture_of(given)
         if given.mode == "RGB" and resizing.channels == 3:
@@ -71,7 +71,7 @@ class _Source:
 
 
 def _upright_copy(image: Image.Image) -> Image.Image:
-    """Loading turns only what comes straight from a file, but `convert` keeps the tag too."""
+    """Copies a PIL image and applies its EXIF orientation, which even a converted one keeps."""
     if not image.width or not image.height:
         raise ValueError("it has no pixels")
     copy = image.copy()

@@ -9,13 +9,13 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class Thresholds:
-    """One least score for all classes, and their own for the classes that have one."""
+    """The score from which a prediction counts: one for all, and some classes' own."""
 
     min_score: float
     by_class: Mapping[str, float] = dataclasses.field(default_factory=dict)
 
     def of(self, names: Sequence[str]) -> np.ndarray:
-        """The least score of each class."""
+        """Returns the threshold of each of the classes `names`."""
         return np.array([self.by_class.get(name, self.min_score) for name in names], np.float32)
 
     def as_dict(self) -> dict[str, Any]:

@@ -26,6 +26,7 @@ Span = tuple[int, int]
 
 
 def check(codec: Codec, tile_size: int) -> None:
+    """Refuses a `tile_size` that is too small, or a task that cannot be tiled."""
     if not isinstance(codec, DetectionCodec | SegmentationCodec):
         raise UserError(
             f"tile_size is for detection and segmentation, not {codec.task}. Remove it."
@@ -40,7 +41,7 @@ def check(codec: Codec, tile_size: int) -> None:
 def predict(
     run: Callable[[Image.Image], Any], image: Image.Image, codec: Codec, tile_size: int
 ) -> Result:
-    """Tiles have the shape of the model's input. `run` gives the result for one picture."""
+    """Calls `run` on overlapping tiles that are shaped like the input, and merges the results."""
     canvas = codec.resizing.canvas
     sides = [max(1, round(side * tile_size / max(canvas))) for side in canvas]
     columns, rows = map(_spans, image.size, sides)
@@ -69,7 +70,7 @@ def predict(
 
 
 def merge(parts: list[Detections], windows: np.ndarray) -> Detections:
-    """The detections of each window, in its own pixels, as those of the whole image.
+    """Merges each window's detections, given in its own pixels, into those of the whole image.
 
     Two windows have seen the same object if their boxes agree in the region that both show. The
     better box stays, and where its window cuts it, it grows by what the other one saw. Its mask
@@ -108,7 +109,7 @@ def merge(parts: list[Detections], windows: np.ndarray) -> Detections:
 
 
 def _concatenated(parts: list[Detections], windows: np.ndarray) -> Detections:
-    """All that the windows found, in the whole image's pixels."""
+    """Joins all that the windows found, in the whole image's pixels."""
     names = parts[0].arrays()
     joined: dict[str, Any] = {
         name: np.concatenate([part.arrays()[name] for part in parts]) for name in names
@@ -133,7 +134,7 @@ def _complete(found: Detections, own: int, other: int) -> None:
 
 
 def _spans(length: int, side: int) -> list[Span]:
-    """Evenly spaced, with at least the overlap between neighbours."""
+    """Covers `length` with evenly spaced spans of `side`, each overlapping the next."""
     if length <= side:
         return [(0, length)]
     count = 1 + math.ceil((length - side) / (side * (1 - _OVERLAP)))
@@ -143,7 +144,7 @@ def _spans(length: int, side: int) -> list[Span]:
 
 
 def _split_at_seams(spans: list[Span]) -> list[Span]:
-    """The part of each span that lies nearer to its middle than to a neighbour's."""
+    """Cuts overlapping spans back to the middle of each overlap."""
     seams = [(first[1] + second[0]) // 2 for first, second in itertools.pairwise(spans)]
     return list(itertools.pairwise([0, *seams, spans[-1][1]]))
 

@@ -37,7 +37,7 @@ class Frame:
 
 
 class Reader:
-    """The frames of a file's main video stream. `reading` makes one."""
+    """Iterates over the frames of a file's main video stream. `reading` makes one."""
 
     def __init__(self, path: Path, container: Any) -> None:
         self._path, self._container = path, container
@@ -88,6 +88,7 @@ class Reader:
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[Reader]:
+    """Opens a video file for the length of the block."""
     av = _av()
     with contextlib.ExitStack() as held:
         try:
@@ -104,7 +105,7 @@ def reading(path: Path) -> Iterator[Reader]:
 
 
 class Writer:
-    """An MP4 in H.264, at the size of its first picture. It plays once it is closed."""
+    """Writes an MP4 in H.264, at the size of its first picture. It plays once it is closed."""
 
     def __init__(self, path: Path, rate: Fraction) -> None:
         self._container = _av().open(str(path.absolute()), "w", format="mp4")
@@ -145,7 +146,7 @@ def _encoding() -> Iterator[None]:
 
 
 def _upright(frame: Any) -> np.ndarray:
-    """A phone stores its frames as the sensor lay, with a matrix that turns or mirrors them."""
+    """Returns a frame's RGB pixels, turned or mirrored as its display matrix says."""
     pixels = frame.to_ndarray(format="rgb24")
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return pixels

@@ -32,7 +32,10 @@ class CocoIds:
 def choose(
     model: Model, path: Path, names: Mapping[Path, Path], annotations: Path | None
 ) -> CocoIds:
-    """`names` has each image's file and its name. The model is the one at `path`."""
+    """Assigns the ids: those in `annotations`, or the training data's, or else from 1.
+
+    `names` has each image's file and its name. `model` is the one at `path`.
+    """
     if model.task not in _TASKS:
         raise UserError(
             f"{path} is a {model.task} model, and COCO JSON is for {some(_TASKS)}. Remove --format."
@@ -63,7 +66,7 @@ def choose(
 
 
 def stored(model: Path) -> dict[str, int] | None:
-    """None for a bare file, and for what hedgerow 0.1 wrote."""
+    """Reads the category ids that a run or an export holds. A bare file or an old run has none."""
     if (figures := exports.report_of(model)) is None and model.is_dir():
         from hedgerow.runs.directory import RunDirectory  # An export must not load TensorFlow.
 
@@ -72,7 +75,7 @@ def stored(model: Path) -> dict[str, int] | None:
 
 
 def _completed(known: Mapping[Any, Any], keys: Iterable[Any], taken: Iterable[Any] = ()) -> Any:
-    """`known`, and the next free number for each other key."""
+    """Returns `known`, with the next free number for each other key."""
     numbers = (each for each in (*known.values(), *taken) if isinstance(each, int))
     free = itertools.count(max(numbers, default=0) + 1)
     return {**known, **{key: next(free) for key in keys if key not in known}}
@@ -81,7 +84,7 @@ def _completed(known: Mapping[Any, Any], keys: Iterable[Any], taken: Iterable[An
 def _matched(
     names: Mapping[Path, Path], files: Mapping[int | str, str], annotations: Path
 ) -> dict[Path, int | str]:
-    """Each listed image is the one file whose path ends most like its `file_name`."""
+    """Matches each listed image with the one file whose path ends most like its `file_name`."""
     by_ending = collections.defaultdict(list)
     for file, name in names.items():
         for ending in _endings(file.absolute().as_posix()):
@@ -106,12 +109,16 @@ def _matched(
     elif not len(listed) == len(names) == len(files):
         logger.warning(
             "%s lists %d of the %d images, and %d others. Only those %d get results to score.",
-            *(annotations, len(listed), len(names), len(files) - len(listed), len(listed)),
+            annotations,
+            len(listed),
+            len(names),
+            len(files) - len(listed),
+            len(listed),
         )
     return listed
 
 
 def _endings(path: str) -> Sequence[tuple[str, ...]]:
-    """The longest first."""
+    """Returns every ending of a path, as its parts, the longest first."""
     parts = tuple(map(user_files.fold, path.replace("\\", "/").split("/")))
     return [parts[start:] for start in range(len(parts))]

@@ -53,8 +53,9 @@ class CocoWriter:
         for found in sure:
             own = {"id": self._labels.count + 1, "iscrowd": 0, "area": _area(found)}
             self._labels.add(own | self._entry(image, found))
-        for found in every if name in self._ids.listed else ():
-            self._results.add(self._entry(image, found))
+        if name in self._ids.listed:
+            for found in every:
+                self._results.add(self._entry(image, found))
 
     def finish(self, codec: Codec) -> None:
         points = _points_of(codec)
@@ -76,19 +77,18 @@ class CocoWriter:
         if points := list(found.get("keypoints", {}).values()):
             # COCO's 1 is a point that is placed but hidden.
             marked = ((x, y, 2 if score >= _VISIBLE else 1) for x, y, score in points)
-            entry |= {
-                "keypoints": [v for each in marked for v in each],
-                "num_keypoints": len(points),
-            }
+            entry["keypoints"] = [value for point in marked for value in point]
+            entry["num_keypoints"] = len(points)
         return entry
 
 
 @contextlib.contextmanager
 def writing(folder: PredictionFolder, ids: CocoIds, codec: Codec) -> Iterator[CocoWriter]:
-    """The files appear only once they are whole: a part would score as a worse model."""
+    """Yields a writer whose files appear only once whole, since a part would score badly."""
     with folder.draft(LABELS).open("w") as labels, folder.draft(RESULTS).open("w") as results:
         labels.write('{"annotations": ')
-        yield (writer := CocoWriter(ids, labels, results))
+        writer = CocoWriter(ids, labels, results)
+        yield writer
         writer.finish(codec)
     with folder.draft(LABELS).open("r+b") as file:
         file.write(_INFO + _info(file.read()))
@@ -97,11 +97,13 @@ def writing(folder: PredictionFolder, ids: CocoIds, codec: Codec) -> Iterator[Co
 
 
 def files_for(ids: CocoIds) -> tuple[str, ...]:
-    """Results with ids of our own making would score as nonsense, and nothing would say so."""
+    """Names the files to keep. Results need the annotations' image ids to be scored by."""
     return (LABELS, RESULTS) if ids.listed else (LABELS,)
 
 
 class _Array:
+    """Writes a JSON array an entry at a time."""
+
     def __init__(self, file: IO[str]) -> None:
         self._file, self.count = file, 0
         file.write("[")
@@ -115,13 +117,13 @@ class _Array:
 
 
 def _info(body: bytes) -> bytes:
-    """The file's last key. Its checksum tells later whether anyone has changed the rest."""
+    """Returns the file's last key, whose checksum tells later whether the rest was changed."""
     info = {"description": "Model-labelled by hedgerow", "version": "1", "crc32": zlib.crc32(body)}
     return json.dumps(info).encode() + b"}\n"
 
 
 def _regions(result: Segmentation, wanted: Container[str]) -> Iterator[Entry]:
-    """All the pixels of each class, as one detection."""
+    """Yields all the pixels of each wanted class as one detection."""
     for number in np.unique(result.mask).tolist():
         if (label := result.names[number]) not in wanted:
             continue

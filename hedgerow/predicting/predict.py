@@ -73,7 +73,10 @@ def predict(
         )
         with folder.filling(), writing as writer:
             job = _Job(run, folder, on_progress, writer)
-            job.on_video(frames, source) if frames else job.on_images(names, source)
+            if frames:
+                job.on_video(frames, source)
+            else:
+                job.on_images(names, source)
     skipped = 0 if is_video else len(names) - folder.lines
     written = tuple(output / name for name in coco_output.files_for(ids)) if ids else ()
     return Outcome(output / PREDICTIONS, folder.lines, skipped, written)
@@ -152,7 +155,7 @@ class _Job:
 
 
 def _find_images(source: Path, folder: PredictionFolder) -> dict[Path, Path]:
-    """Each image, and its name relative to `source`."""
+    """Maps each image file to its name relative to `source`."""
     if source.is_file():
         return {source: Path(source.name)}
     found, videos = (
@@ -175,7 +178,7 @@ def _is_picture_of(folder: PredictionFolder, file: Path) -> bool:
 
 
 def _picture_names(names: list[Path]) -> dict[Path, Path]:
-    """Each name without its suffix, unless another, such as a.png beside a.jpg, would clash."""
+    """Drops each name's suffix, unless two would then clash, as a.png and a.jpg do."""
     counts = collections.Counter(str(name.with_suffix("")).casefold() for name in names)
     return {
         n: n if counts[str(n.with_suffix("")).casefold()] > 1 else n.with_suffix("") for n in names

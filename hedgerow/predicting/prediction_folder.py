@@ -17,24 +17,27 @@ from hedgerow.io import files
 from hedgerow.io.outputs import PREDICTING, PREDICTIONS
 
 PICTURES = ("masks", "overlays")
-# After a kill it also marks the pictures as ours. The next command clears it away.
-_DRAFTS = PREDICTING
 # These would fail every other picture too.
 _FATAL = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 class PredictionFolder:
-    """Files appear whole. Their drafts have short names, whatever the length of their own."""
+    """Writes `predict`'s lines and pictures as drafts, and moves each in place when it is whole.
+
+    Drafts have short names, whatever the length of the final ones.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.lines, self._size = path, 0, 0
-        self._drafts = path / _DRAFTS
+        # After a kill it also marks the pictures as ours. The next command clears it away.
+        self._drafts = path / PREDICTING
 
     @property
     def is_ours(self) -> bool:
         return (self.path / PREDICTIONS).exists() or self._drafts.exists()
 
     def check(self) -> None:
+        """Refuses a folder in which someone else's files would be replaced."""
         if self.path.is_file():
             raise UserError(f"{self.path} is a file. Give a folder as --output.")
         if (taken := self._taken()) and not self.is_ours:
@@ -42,7 +45,10 @@ class PredictionFolder:
 
     @contextlib.contextmanager
     def filling(self) -> Iterator[None]:
-        """Keeps the lines of a stopped command too, unless they would replace earlier ones."""
+        """Locks the folder and opens `predictions.jsonl`, for the length of the block.
+
+        The lines of a stopped command are kept too, unless they would replace earlier ones.
+        """
         final = self.path / PREDICTIONS
         with self._claimed(), files.writing(final):
             is_done = False
@@ -72,11 +78,12 @@ class PredictionFolder:
         self.draft(name).replace(self.path / name)
 
     def save(self, picture: Image.Image, name: Path) -> str | None:
-        """Why the picture could not be stored under the relative `name`, or None."""
+        """Stores a picture under the relative `name`. Returns why it could not, or None."""
         picture.save(draft := self.draft(f"picture{name.suffix}"), quality=90)
         return self.publish(draft, name)
 
     def publish(self, draft: Path, name: Path) -> str | None:
+        """Moves `draft` to the relative `name`. Returns why it could not, or None."""
         try:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             draft.replace(self.path / name)

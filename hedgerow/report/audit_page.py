@@ -1,7 +1,7 @@
 """Fills in `audit.html`, which has its pictures inside and so can be passed on alone."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 from hedgerow.auditing.findings import Finding
@@ -46,10 +46,10 @@ def render(data: str, summary: Mapping[str, Any], findings: Sequence[Finding]) -
     return templates.render(FILE, data=data, summary=summary, sections=shown)
 
 
-def sections(kinds: Iterable[str], findings: Sequence[Finding], most: int) -> list[Section]:
-    """One for each of the `kinds` that were looked for, with pictures of its first findings."""
+def sections(kinds: Container[str], findings: Sequence[Finding], most: int) -> list[Section]:
+    """Makes a section for each of `kinds`, with pictures of its first `most` findings."""
     found = []
-    for name in filter({*kinds, "leak"}.__contains__, _SECTIONS):
+    for name in (name for name in _SECTIONS if name in kinds or name == "leak"):
         own = [each for each in findings if _section_of(each) == name]
         shown = [
             each.as_dict() | {"pictures": [data_url(picture, "jpeg") for picture in each.draw()]}

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 def report(model_dirs: Sequence[Path], output: Path | None = None) -> Path:
-    """Returns the page's path. A comparison goes into the folder `output`."""
+    """Writes a run's page, or a comparison of several into `output`. Returns the page's path."""
     runs = [_scored_run(path) for path in dict.fromkeys(model_dirs)]
     if len(runs) > 1:
         return page.write_comparison(runs, (output or Path("hedgerow-report")) / page.FILE)
@@ -33,7 +33,7 @@ def report(model_dirs: Sequence[Path], output: Path | None = None) -> Path:
 
 
 def _scored_run(path: Path) -> RunDirectory:
-    """`auto` scores a run as it exports it, so the figures are brought back from the export."""
+    """Opens a run. For an output of `auto`, it first copies the export's figures into the run."""
     run = RunDirectory(winning_run(path))
     if run.path != path and (results := run.read_results()) and "validation" not in results:
         task = resolving.task_of(run.config())
@@ -45,7 +45,7 @@ def _scored_run(path: Path) -> RunDirectory:
 
 
 def write(run: RunDirectory, task: Task, model: tf_keras.Model) -> Path:
-    """A private run's page has no pictures, since pages get passed around."""
+    """Writes a run's page, with pictures of its hardest examples unless the run is private."""
     results, hardest = run.read_results(), []
     indices = results.get("validation", {}).get("hardest")
     if indices and isinstance(task, ImageTask) and "privacy" not in results:

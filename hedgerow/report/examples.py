@@ -21,7 +21,7 @@ _SIDE = 320
 def pictures(
     task: ImageTask, codec: Codec, model: tf_keras.Model, indices: Sequence[int]
 ) -> list[dict[str, Any]]:
-    """For each, its `name`, its labels drawn as `truth`, and the model's `guess` or `text`."""
+    """Returns each example's `name`, its drawn `truth`, and its drawn `prediction` or `text`."""
     feed = task.evaluation_feed(task.config.validation_data)
     indices = [index for index in indices if index < len(feed.dataset.records)]
     if not indices:
@@ -34,16 +34,16 @@ def pictures(
         record = feed.dataset.records[index]
         prediction = {name: values[row] for name, values in decoded.items()}
         result = codec.decode(prediction, task.resizing.load(record.image, _SIDE))
-        line = result.as_dict() if isinstance(result, Classification) else {}
-        labels = line.get("labels", [line] if "label" in line else [])
-        found.append(
-            {
-                "name": os.fsencode(Path(record.name).name).decode(errors="replace"),
-                "truth": _small(task.draw_example(example)),
-                "guess": None if isinstance(result, Classification) else _small(result.draw()),
-                "text": ", ".join(f"{each['label']} ({each['score']:.0%})" for each in labels),
-            }
-        )
+        shown: dict[str, Any] = {
+            "name": os.fsencode(Path(record.name).name).decode(errors="replace"),
+            "truth": _small(task.draw_example(example)),
+        }
+        if isinstance(result, Classification):
+            chances = result.probabilities
+            shown["text"] = ", ".join(f"{name} ({chances[name]:.0%})" for name in result.labels)
+        else:
+            shown["prediction"] = _small(result.draw())
+        found.append(shown)
     return found
 
 

@@ -1,5 +1,6 @@
 """Gathers what runs have stored, and fills in the page."""
 
+import collections
 import itertools
 import json
 import re
@@ -21,18 +22,18 @@ FILE = "report.html"
 _MOST_NAMED_CLASSES, _MOST_CURVES, _MOST_CONFUSIONS = 16, 8, 10
 _MOST_THRESHOLD_CHARTS = 100
 _NOTHING = "(nothing)"
+_UNIT = [(0, 0), (1, 1)]
 # Counts, figures by layer, and the finer ones of COCO's twelve.
 _NO_CHART = re.compile(r"step|examples|max_detections|unreadable|.*/.*|AR.*|AP[sml]")
 
 
 def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> Path:
+    """Writes a run's `report.html`, with the pictures `hardest`, and returns its path."""
     results = _results(run)
     scored = results.get("validation", {})
     per_class = scored.get("per_class", {})
     curves = dict(itertools.islice(scored.get("precision_by_recall", {}).items(), _MOST_CURVES))
-    shown = {
-        name: list(zip(np.linspace(0, 1, len(ps)), ps, strict=True)) for name, ps in curves.items()
-    }
+    counts = scored.get("at_thresholds", {}).get("confusion_matrix")
     text = templates.render(
         "page.html",
         title=_name(run),
@@ -42,12 +43,10 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
         results=results,
         charts=_curves({"": run}),
         per_class=table("class", per_class),
-        precision=charts.line_chart("Precision by recall, at an IoU of 0.5", shown),
+        precision=charts.line_chart("Precision by recall, at an IoU of 0.5", _from_0_to_1(curves)),
         thresholds=_thresholds(scored),
         confusion=_confusion(list(per_class), scored.get("confusion_matrix"))
-        or _confusion(
-            [*per_class, _NOTHING], scored.get("at_thresholds", {}).get("confusion_matrix")
-        ),
+        or _confusion([*per_class, _NOTHING], counts),
         hardest=hardest,
         techniques=[_by_layer(each) for each in results.get("techniques", ())],
         config=run.params.read_text(encoding="utf-8") if run.params.exists() else "",
@@ -57,14 +56,11 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
 
 
 def write_comparison(runs: Sequence[RunDirectory], path: Path) -> Path:
+    """Writes a page with several runs' figures, curves and differing keys side by side."""
     names = list(map(_name, runs))
-    named = dict(
-        zip(
-            names if len(set(names)) == len(names) else (str(r.path) for r in runs),
-            runs,
-            strict=True,
-        )
-    )
+    if len(set(names)) < len(names):
+        names = [str(run.path) for run in runs]
+    named = dict(zip(names, runs, strict=True))
     figures = {
         name: {
             f"{block} {key}": value
@@ -93,7 +89,7 @@ def write_comparison(runs: Sequence[RunDirectory], path: Path) -> Path:
 
 
 def _name(run: RunDirectory) -> str:
-    """A run inside another output, such as `auto`'s, is named from there on."""
+    """Names a run by its folder, or by its path within an output such as `auto`'s."""
     path = run.path.resolve()
     return path.relative_to(outputs.top_of(path).parent).as_posix()
 
@@ -114,29 +110,35 @@ def _summary(columns: Mapping[str, Mapping[str, Any]]) -> Table:
 
 
 def _curves(runs: Mapping[str, RunDirectory]) -> list[charts.Chart | None]:
-    """A chart for each figure. A later stage's steps count on from the end of the one before."""
-    series: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    """Charts each logged figure. A stage's steps count on from the end of the one before."""
+    series: dict[str, dict[str, list[tuple[float, float]]]] = collections.defaultdict(dict)
     for name, run in runs.items():
         offset = 0
         for _, stage in itertools.groupby(History(run.metrics).read(), lambda e: e.get("stage")):
             for entry in stage:
                 for key, value in scalars(entry).items():
                     if not _NO_CHART.fullmatch(key):
-                        line = series.setdefault(key, {}).setdefault(
-                            f"{name} {entry['split']}".strip(), []
-                        )
-                        line.append((offset + entry["step"], value))
+                        label = f"{name} {entry['split']}".strip()
+                        series[key].setdefault(label, []).append((offset + entry["step"], value))
             offset += entry["step"]
     # Every chart lists every line, so that a line has one colour throughout.
     empty: dict[str, charts.Points] = {label: [] for lines in series.values() for label in lines}
     return [charts.line_chart(f"{key} by step", empty | lines) for key, lines in series.items()]
 
 
+def _from_0_to_1(curves: Mapping[str, Sequence[float | None]]) -> dict[str, charts.Points]:
+    """Spreads each curve's values evenly from an x of 0 to 1, and leaves out the missing ones."""
+    return {
+        name: [(n / max(len(ys) - 1, 1), y) for n, y in enumerate(ys) if y is not None]
+        for name, ys in curves.items()
+    }
+
+
 def _thresholds(scored: Mapping[str, Any]) -> dict[str, Any]:
     curves, counts = scored.get("by_threshold", {}), scored.get("at_thresholds", {})
     rows = counts.get("per_class", {})
     drawn = [
-        charts.threshold_chart(name, each, rows.get(name, {}).get("min_score"))
+        charts.line_chart(name, _from_0_to_1(each), _UNIT, rows.get(name, {}).get("min_score"))
         for name, each in itertools.islice(curves.items(), _MOST_THRESHOLD_CHARTS)
     ]
     return {
@@ -151,21 +153,15 @@ def _confusion(names: list[str], counts: list[list[int]] | None) -> dict[str, An
     if not counts:
         return {}
     wrong = np.array(counts) * (1 - np.eye(len(counts), dtype=int))
-    worst = np.argsort(-wrong, axis=None, kind="stable")[
-        : min(_MOST_CONFUSIONS, np.count_nonzero(wrong))
-    ]
-    pairs = [
-        [names[a], names[b], int(wrong[a, b])]
-        for a, b in zip(*np.unravel_index(worst, wrong.shape), strict=True)
-    ]
+    order = np.argsort(-wrong, axis=None, kind="stable")[:_MOST_CONFUSIONS]
+    cells = (divmod(cell, len(wrong)) for cell in order.tolist())
+    rows = [[names[a], names[b], int(wrong[a, b])] for a, b in cells if wrong[a, b]]
     is_small = len(names) <= _MOST_NAMED_CLASSES
     return {
         "names": names,
         "counts": counts if is_small else None,
         "picture": None if is_small else charts.heat_map(counts),
-        "pairs": {"header": ["true class", "taken for", "examples"], "rows": pairs}
-        if pairs
-        else {},
+        "pairs": {"header": ["true class", "taken for", "examples"], "rows": rows} if rows else {},
     }
 
 

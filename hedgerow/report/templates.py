@@ -18,6 +18,7 @@ def render(template: str, **values: Any) -> str:
 
 
 def table(corner: str, rows: Mapping[str, Mapping[str, Any]], columns: Sequence[str] = ()) -> Table:
+    """Arranges rows, each a mapping by column, as the `table` macro takes them."""
     columns = columns or list(dict.fromkeys(key for row in rows.values() for key in row))
     lines = [[name, *map(row.get, columns)] for name, row in rows.items()]
     return {"header": [corner, *columns], "rows": lines} if rows else {}
@@ -26,7 +27,9 @@ def table(corner: str, rows: Mapping[str, Mapping[str, Any]], columns: Sequence[
 def _number(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4g}"
-    return "-" if value is None else f"{value:,}" if type(value) is int else str(value)
+    if type(value) is int:
+        return f"{value:,}"
+    return "-" if value is None else str(value)
 
 
 @functools.cache

@@ -1,6 +1,5 @@
-"""Exports a checkpoint, and runs the file in its real runtime before calling it good."""
+"""Exports a run: writes the model's file, scores it in its own runtime, and fills its folder."""
 
-import dataclasses
 import functools
 import io
 import itertools
@@ -22,15 +21,12 @@ from hedgerow.data import split_file
 from hedgerow.errors import UserError
 from hedgerow.evaluation import predictors, trained
 from hedgerow.evaluation.predictors import Predictor
-from hedgerow.export import directory, formats, onnx_weights
+from hedgerow.export import directory, formats
 from hedgerow.export.int8 import Int8Model
-from hedgerow.export.serving import INPUT, Serving
-from hedgerow.export.targets import builtin, probing
-from hedgerow.export.targets.target import Check, Target
-from hedgerow.graph import cost, folding, quantizers, rounding
-from hedgerow.inference.codecs import Description, DetectionCodec
+from hedgerow.export.targets import external
+from hedgerow.inference.exports import REPORT, Report
 from hedgerow.inference.runtimes import timing
-from hedgerow.inference.runtimes.runtime import Runtime
+from hedgerow.inference.runtimes.runtime import INPUT, Runtime
 from hedgerow.io import files, outputs
 from hedgerow.models.zoo import starting
 from hedgerow.privacy import ledger
@@ -38,6 +34,7 @@ from hedgerow.runs import checkpoints, notes, opening, weights
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.shipping.export_check import Baseline
 from hedgerow.shipping.export_images import ExportImages
+from hedgerow.shipping.export_writer import ModelWriter
 from hedgerow.tasks import resolving
 from hedgerow.tasks.image_task import ImageTask
 
@@ -47,8 +44,6 @@ _SAMPLES = 3
 _IMAGES_FOR_TARGETS = 8
 _LAYERS_TO_BLAME = 5
 
-Report = dict[str, Any]
-
 
 def export(
     model_dir: Path,
@@ -57,245 +52,226 @@ def export(
     overrides: Sequence[str] = (),
     checkpoint: str | None = None,
 ) -> Report:
-    """Writes the export's folder, and returns what its `report.json` holds."""
-    run = RunDirectory.of_model(model_dir)
-    config = run.config(overrides)
-    step, prefix = run.find_checkpoint(checkpoint)
-    directory.check_replaceable(output, model_dir)
-    task = resolving.as_image_task(resolving.task_of(config))
-    if options.format != "weights":
-        formats.get(options.format)  # Refuses one with no runtime, before the long work.
-    if options.target:
-        probing.python()
-    if not task.has_data(config.task.validation_data):
-        raise UserError(
-            "an export is checked on validation data, and this run has none. Pass "
-            "--params_override=task.validation_data.input_path=PATH."
-        )
-    privacy = ledger.report(prefix)
-    images = ExportImages(task, options, is_private=bool(privacy))
-    target = builtin.create(options.target, task.codec)
-    job = _Export(task, opening.load_model(task, prefix), options, images, target)
+    """Writes an export's folder, and returns what its `report.json` holds.
+
+    If the file scores over `options.max_drop` points below the checkpoint, it raises `RunError`
+    and leaves `output` as it was.
+    """
+    job = _Export(model_dir, output, options, overrides, checkpoint)
     with directory.replacing(output) as draft:
-        params = loader.dump(config.replace(task={"split_from": None}), folder=output.resolve())
-        files.write_text(draft / outputs.PARAMS, params)
-        if split := split_file.read(run.path):
-            # `evaluate` finds the images by their digests. They would also show which images a
-            # private run trained on.
-            (split_file.SplitFile() if privacy else split.without_names()).write(draft)
-        files.write_text(draft / "labels.txt", directory.label_lines(task.class_names))
-        if options.raw_outputs or job.ends_before_boxes:
-            np.save(draft / "anchors.npy", task.raw_anchors())
-        baseline = Baseline.measure(run.config(), task, job.model, prefix)
-        tuned_on = baseline.figures
-        if baseline.changed:
-            # The thresholds must fit the file, and an override has made that another model.
-            tuned_on = predictors.of_model(task, job.model).score(config.task.validation_data)
-        description = job.describe(tuned_on)
-        if options.format == "weights":
-            runtime, stored = job.write_weights(prefix, step, draft)
-        else:
-            runtime, stored = job.write_model(draft, description)
-        logger.info("Scoring the export on the validation data.")
-        figures = Predictor(task, runtime).score(config.task.validation_data)
-        report = {
-            "format": options.format,
-            "precision": options.precision,
-            "target": options.target,
-            "experiment": config.experiment,
-            "step": step,
-            "weights_sha256": weights.sha256(job.model),
-            **privacy,
-            **split_file.summary(draft),
-            **trained.category_ids(task, run.read_results()),
-            **_sizes(stored),
-            **baseline.compare(figures, options.max_drop, job.advice),
-            "target_checks": job.check_in_target(stored[0], runtime),
-            **job.measure_speed(runtime),
-            "notes": [*job.notes, *filter(None, [starting.handicap(config.task)])],
-            **job.write_samples(runtime, draft),
-            "description": description,
-            "files": directory.list_files(draft),
-        }
-        report = versions.EXPORT.stamp(report)
-        files.write_json(draft / directory.REPORT, report)
+        report = job.write(draft)
+        report["max_drop"] = job.baseline.check(report["validation"], options.max_drop, job.advice)
+        files.write_json(draft / REPORT, report)
+    return report
+
+
+def export_unchecked(
+    model_dir: Path, output: Path, options: ExportOptions, overrides: Sequence[str] = ()
+) -> Report:
+    """Exports as `export` does, whatever the file loses. The report has the `drop` to judge by."""
+    job = _Export(model_dir, output, options, overrides, None)
+    with directory.replacing(output) as draft:
+        report = job.write(draft)
+        files.write_json(draft / REPORT, report)
     return report
 
 
 def write_int8_for_timing(
     task: ImageTask, model: tf_keras.Model, pixels: np.ndarray, format_name: str, folder: Path
 ) -> Path:
-    """A file as fast and as large as the export's, calibrated on one image and not checked."""
-    file_format = formats.get(format_name)
-    limit, delicate = _weight_limit(format_name), task.delicate_layers(model)
-    serving = Serving(
-        Int8Model(model, [pixels], "minmax", (), limit, delicate),
-        task.decode,
-        (file_format.default_batch, *pixels.shape),
-        "int8",
-        decodes_in_float=task.codec.has_scores,
-    )
-    file_format.write(serving, folder / file_format.file)
-    return folder / file_format.file
+    """Writes a file as fast and as large as an int8 export's, calibrated on one image."""
+    options = ExportOptions(format=format_name, precision="int8", calibration="minmax")
+    writer = ModelWriter(task, model, options)
+    writer.quantize([pixels])
+    return writer.write(folder)[0]
 
 
 def worst_layers(
     model_dir: Path, options: ExportOptions, overrides: Sequence[str] = ()
 ) -> list[str]:
-    """The layers that int8 harms, the worst first."""
+    """Names a run's layers by the error that int8 causes in each, the worst first."""
     run = RunDirectory.finished(model_dir)
-    task, prefix = (
-        resolving.as_image_task(resolving.task_of(run.config(overrides))),
-        run.find_checkpoint()[1],
-    )
+    task = resolving.as_image_task(resolving.task_of(run.config(overrides)))
+    _, prefix = run.find_checkpoint()
     images = ExportImages(task, options, is_private=bool(ledger.report(prefix)))
     model = opening.load_model(task, prefix)
     delicate = task.delicate_layers(model)
     int8 = Int8Model(model, images.calibration(), CALIBRATIONS[0], delicate=delicate)
-    return [
-        name
-        for name, _ in int8.worst_layers(np.stack(list(itertools.islice(images.calibration(), 2))))
-    ]
+    pixels = np.stack(list(itertools.islice(images.calibration(), 2)))
+    return [name for name, _ in int8.worst_layers(pixels)]
 
 
-@dataclasses.dataclass
 class _Export:
-    task: ImageTask
-    model: tf_keras.Model
-    options: ExportOptions
-    images: ExportImages
-    target: Target
-    int8: Int8Model | None = None
-    notes: list[str] = dataclasses.field(default_factory=list)
+    """One export of one checkpoint. Making it refuses a bad request, before any long work."""
 
-    @property
-    def ends_before_boxes(self) -> bool:
-        is_asked = self.options.raw_outputs or self.target.needs_raw_boxes
-        return is_asked and isinstance(self.task.codec, DetectionCodec)
+    def __init__(
+        self,
+        model_dir: Path,
+        output: Path,
+        options: ExportOptions,
+        overrides: Sequence[str],
+        checkpoint: str | None,
+    ) -> None:
+        self._run, self._output, self._options = RunDirectory.of_model(model_dir), output, options
+        self._config = self._run.config(overrides)
+        self._step, self._prefix = self._run.find_checkpoint(checkpoint)
+        directory.check_replaceable(output, model_dir)
+        self._task = task = resolving.as_image_task(resolving.task_of(self._config))
+        if options.format != "weights":
+            formats.get(options.format)  # Refuses one with no runtime.
+        if options.target:
+            external.python()  # Refuses one that is not there.
+        if not task.has_data(self._config.task.validation_data):
+            raise UserError(
+                "an export is checked on validation data, and this run has none. Pass "
+                "--params_override=task.validation_data.input_path=PATH."
+            )
+        self._privacy = ledger.report(self._prefix)
+        self._images = ExportImages(task, options, is_private=bool(self._privacy))
+        self._model = opening.load_model(task, self._prefix)
+        self._writer = ModelWriter(task, self._model, options)
+        self._notes: list[str] = []
 
-    def describe(self, figures: Report) -> Description:
-        dtype = "uint8" if self.options.precision == "int8" else "float32"
-        codec = self.task.codec.tuned(figures)
-        return codec.describe(self.target.layout, dtype, self.ends_before_boxes)
+    @functools.cached_property
+    def baseline(self) -> Baseline:
+        return Baseline.measure(self._run.config(), self._task, self._model, self._prefix)
 
-    def write_model(self, folder: Path, description: Description) -> tuple[Runtime, list[Path]]:
-        options, file_format = self.options, formats.get(self.options.format)
+    def write(self, folder: Path) -> Report:
+        """Fills `folder` with all but `report.json`, and returns what that is to hold."""
+        task, options, validation = self._task, self._options, self._config.task.validation_data
+        self._write_side_files(folder)
+        tuned_on = self.baseline.figures
+        if self.baseline.changed:
+            # The thresholds must fit the file, and an override has made that another model.
+            tuned_on = predictors.of_model(task, self._model).score(validation)
+        description = self._writer.describe(tuned_on)
+        if options.format == "weights":
+            runtime, stored = self._write_weights(folder)
+        else:
+            runtime, stored = self._write_model(folder, description)
+        logger.info("Scoring the export on the validation data.")
+        figures = Predictor(task, runtime).score(validation)
+        pixels = self._images.validation(_IMAGES_FOR_TARGETS)
+        target_checks = self._writer.target.check(stored[0], pixels, runtime)
+        self._notes += [check["summary"] for check in target_checks]
+        speed = self._measure_speed(runtime)
+        if handicap := starting.handicap(self._config.task):
+            self._notes.append(handicap)
+        report = {
+            "format": options.format,
+            "precision": options.precision,
+            "target": options.target,
+            "experiment": self._config.experiment,
+            "step": self._step,
+            "weights_sha256": weights.sha256(self._model),
+            **self._privacy,
+            **split_file.summary(folder),
+            **trained.category_ids(task, self._run.read_results()),
+            **_sizes(stored),
+            "main_metric": self.baseline.metric,
+            "drop": self.baseline.drop(figures),
+            "max_drop": None,
+            "validation": figures,
+            "checkpoint_validation": self.baseline.figures,
+            "target_checks": target_checks,
+            **speed,
+            "notes": self._notes,
+            **self._write_samples(runtime, folder),
+            "description": description,
+            "files": directory.list_files(folder),
+        }
+        return versions.EXPORT.stamp(report)
+
+    def advice(self) -> str:
+        """Says what to try when the file has lost too much."""
+        if self._writer.int8 is None:
+            return "Export in float32 or in another format, or raise --max_drop."
+        worst = self._writer.int8.worst_layers(self._images.validation(4))[:_LAYERS_TO_BLAME]
+        listed = ", ".join(f"{name} ({error:.1%})" for name, error in worst)
+        cure = "--float_layers=" + ",".join(name for name, _ in worst[:2])
+        if self._writer.target.is_accelerator:
+            cure = "training with the quantization technique"
+        return (
+            f"The layers that lose most, by the error that each alone causes in the outputs: "
+            f"{listed}. Try {cure}, another --calibration, or a higher --max_drop."
+        )
+
+    def _write_side_files(self, folder: Path) -> None:
+        """Writes the config, the split, the labels and a raw detector's anchors."""
+        config = self._config.replace(task={"split_from": None})
+        files.write_text(
+            folder / outputs.PARAMS, loader.dump(config, folder=self._output.resolve())
+        )
+        if split := split_file.read(self._run.path):
+            # `evaluate` finds the images by their digests. They would also show which images a
+            # private run trained on.
+            (split_file.SplitFile() if self._privacy else split.without_names()).write(folder)
+        files.write_text(folder / "labels.txt", directory.label_lines(self._task.class_names))
+        if self._options.raw_outputs or self._writer.has_raw_outputs:
+            np.save(folder / "anchors.npy", self._task.raw_anchors())
+
+    def _write_model(self, folder: Path, description: Report) -> tuple[Runtime, list[Path]]:
+        """Converts the model. Returns it as its runtime has opened it, and its files."""
+        options = self._options
         if options.precision == "int8":
-            method = options.calibration or CALIBRATIONS[0]
-            model = self.target.rewrite(self.model)
-            images, limit = self.images.calibration(), _weight_limit(options.format)
-            delicate = [] if self.target.needs_integers else self.task.delicate_layers(model)
-            self.int8 = Int8Model(model, images, method, options.float_layers, limit, delicate)
+            int8 = self._writer.quantize(self._images.calibration())
             asked = options.calibration or options.calibration_images or options.calibration_data
-            if asked and not self.int8.is_calibrated:
+            if asked and not int8.is_calibrated:
                 logger.warning("Training has set every range, so nothing is calibrated.")
         logger.info("Converting to %s in %s.", options.format, options.precision)
-        path = folder / file_format.file
-        serving = self.target.adapt(self._serving(options.precision, description))
-        file_format.write(serving, path)
-        self.notes += self.target.complete(path, serving)
+        path, self._notes = self._writer.write(folder, description)
         stored = [file for file in (path, *path.rglob("*")) if file.is_file()]
-        return file_format.load(path, 1), stored
+        return formats.get(options.format).load(path, 1), stored
 
-    def write_weights(self, prefix: Path, step: int, folder: Path) -> tuple[Runtime, list[Path]]:
-        values = {
-            name: tf.Variable(value) for name, value in checkpoints.read_weights(prefix).items()
-        }
-        shelf = checkpoints.Checkpoints(folder)
-        spent = notes.read(prefix, LEDGER)
-        more = {LEDGER: notes.Notes(**spent)} if spent else {}
-        shelf.save(tf.train.Checkpoint(weights=values, **more), step)
-        reloaded = opening.load_model(self.task, shelf.prefix(step))
-        return predictors.of_model(self.task, reloaded).runtime, sorted(folder.glob("ckpt-*"))
+    def _write_weights(self, folder: Path) -> tuple[Runtime, list[Path]]:
+        """Stores a checkpoint with no optimizer. Returns the model read back, and its files."""
+        values = checkpoints.read_weights(self._prefix)
+        parts: dict[str, Any] = {"weights": {name: tf.Variable(v) for name, v in values.items()}}
+        if spent := notes.read(self._prefix, LEDGER):
+            parts[LEDGER] = notes.Notes(**spent)
+        saved = checkpoints.Checkpoints(folder)
+        saved.save(tf.train.Checkpoint(**parts), self._step)
+        reloaded = opening.load_model(self._task, saved.prefix(self._step))
+        return predictors.of_model(self._task, reloaded).runtime, sorted(folder.glob("ckpt-*"))
 
-    def check_in_target(self, path: Path, runtime: Runtime) -> list[Check]:
-        checks = self.target.check(path, self.images.validation(_IMAGES_FOR_TARGETS), runtime)
-        self.notes += [check["summary"] for check in checks]
-        return checks
-
-    def measure_speed(self, runtime: Runtime) -> Report:
-        """The latency on one thread, and for int8 that of the same file in float32."""
+    def _measure_speed(self, runtime: Runtime) -> Report:
+        """Times the file on one thread, and an int8 one in turn with its float32 form."""
         runtimes = [runtime]
         with tempfile.TemporaryDirectory() as scratch:
-            if self.int8 is not None:
-                file_format = formats.get(self.options.format)
-                file_format.write(self._serving("float32"), Path(scratch, file_format.file))
-                runtimes.append(file_format.load(Path(scratch, file_format.file), 1))
-            pixels = self.images.validation(runtime.shape[0] or 1)
+            if self._writer.int8 is not None:
+                runtimes.append(self._writer.in_float32(Path(scratch)))
+            pixels = self._images.validation(runtime.shape[0] or 1)
             calls = [functools.partial(each.invoke, each.arrange(pixels)) for each in runtimes]
-            own, *others = (latency.median_ms for latency in timing.latencies(calls))
+            times = [latency.median_ms for latency in timing.latencies(calls)]
         report: Report = {
-            "latency_ms": own,
+            "latency_ms": times[0],
             "threads": runtime.threads,
             "processor": processor.describe(),
         }
-        for in_float in others:
-            report["float32_latency_ms"] = in_float
-            if own >= in_float:
-                self.notes.append(
-                    f"int8 is not faster than float32 on this machine ({own:.3g} ms against "
-                    f"{in_float:.3g} ms). Time both on the device that will run them."
+        if self._writer.int8 is not None:
+            report["float32_latency_ms"] = times[1]
+            if times[0] >= times[1]:
+                self._notes.append(
+                    f"int8 is not faster than float32 on this machine ({times[0]:.3g} ms against "
+                    f"{times[1]:.3g} ms). Time both on the device that will run them."
                 )
         return report
 
-    def write_samples(self, runtime: Runtime, folder: Path) -> Report:
+    def _write_samples(self, runtime: Runtime, folder: Path) -> Report:
         """Stores a few inputs with the file's own outputs, and describes both."""
-        size = runtime.shape[0] or 1
+        batches = np.split(self._images.shippable(_SAMPLES * (runtime.shape[0] or 1)), _SAMPLES)
         (folder / "samples").mkdir()
-        for number, pixels in enumerate(np.split(self.images.shippable(_SAMPLES * size), _SAMPLES)):
+        for number, pixels in enumerate(batches):
             given = runtime.arrange(pixels)
             arrays: dict[str, Any] = {INPUT: given, **runtime.invoke(given)}
             np.savez_compressed(folder / "samples" / f"{number}.npz", **arrays)
-        described = {
+        described: Report = {
             name: {"shape": [runtime.shape[0], *array.shape[1:]], "dtype": str(array.dtype)}
             for name, array in arrays.items()
         }
-        for name in (name for name, array in arrays.items() if array.dtype == np.int8):
-            described[name] |= _quantization(runtime, name)
-        return {
-            "inputs": {INPUT: described.pop(INPUT)},
-            "outputs": described,
-            "raw_outputs": self.ends_before_boxes,
-            "resize": self.task.resizing.as_dict(),
-        }
-
-    def _serving(self, precision: str, description: Description | None = None) -> Serving:
-        default_batch = self.target.default_batch or formats.get(self.options.format).default_batch
-        int8 = self.int8 if precision == "int8" else None
-        return Serving(
-            network=int8 or folding.fold(rounding.strip(self.model)[0]),
-            decode=self.task.raw_outputs if self.ends_before_boxes else self.task.decode,
-            shape=(self.options.batch_size or default_batch, *self.model.input_shape[1:]),
-            precision=precision,
-            sparsity=cost.totals(cost.by_layer(self.model))["sparsity"],
-            float_kernels=int8.float_kernels if int8 else {},
-            decodes_in_float=self.task.codec.has_scores,
-            description=description,
-        )
-
-    def advice(self) -> str:
-        if self.int8 is None:
-            return "Export in float32 or in another format, or raise --max_drop."
-        worst = self.int8.worst_layers(self.images.validation(4))[:_LAYERS_TO_BLAME]
-        listed = ", ".join(f"{name} ({error:.1%})" for name, error in worst)
-        spare = "--float_layers=" + ",".join(name for name, _ in worst[:2])
-        if self.options.target == "npu":
-            spare = "training with the quantization technique"
-        return (
-            f"The layers that lose most, by the error that each alone causes in the outputs: "
-            f"{listed}. Try {spare}, another --calibration, or a higher --max_drop."
-        )
-
-
-def _weight_limit(format_name: str) -> int:
-    return onnx_weights.SAFE_LIMIT if format_name == "onnx" else quantizers.WEIGHT_LIMIT
-
-
-def _quantization(runtime: Runtime, name: str) -> Report:
-    """An int8 output's scale and zero point, from what the runtime makes of each integer."""
-    steps = np.arange(-128, 128).astype(np.int8)
-    sizes = np.abs(runtime.dequantized({name: steps})[name])
-    return {"scale": float(sizes[sizes > 0].min()), "zero_point": int(steps[sizes.argmin()])}
+        for name, (scale, zero_point) in runtime.output_quantization.items():
+            described[name] |= {"scale": scale, "zero_point": zero_point}
+        return {"inputs": {INPUT: described.pop(INPUT)}, "outputs": described}
 
 
 def _sizes(stored: list[Path]) -> Report:

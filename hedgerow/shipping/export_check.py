@@ -1,4 +1,4 @@
-"""Holds an exported file to the score of the run as it was trained."""
+"""Checks that an exported file scores about as well as the checkpoint that it came from."""
 
 import dataclasses
 import logging
@@ -26,7 +26,7 @@ Figures = dict[str, Any]
 
 
 def usual_limit(examples: int, points: float = DEFAULT_MAX_DROP) -> float:
-    """The points that a file may lose. On a small set, one example that flips is more."""
+    """Returns the points that a file may lose: `points`, or one example's worth if that is more."""
     return max(points, round(100 / examples + 0.005, 2))
 
 
@@ -43,7 +43,7 @@ class Baseline:
     def measure(
         cls, trained: ExperimentConfig, task: ImageTask, model: tf_keras.Model, prefix: Path
     ) -> "Baseline":
-        """`task` and `model` are the export's, with its overrides."""
+        """Scores the checkpoint as it was `trained`, though `task` and `model` have overrides."""
         config = trained.replace()
         config.task = task.config.replace()
         config.task.model, config.task.techniques = trained.task.model, trained.task.techniques
@@ -59,18 +59,20 @@ class Baseline:
         figures = predictors.of_model(task, model).score(task.config.validation_data)
         return cls(task.main_metric, figures, changed)
 
-    def compare(self, after: Figures, limit: float | None, advice: Callable[[], str]) -> Figures:
-        """The report's account of the check. Raises `RunError` for a drop above `limit` points."""
-        metric, before = self.metric, self.figures
-        drop = round(100 * (before[metric] - after[metric]), 6)
+    def drop(self, exported: Figures) -> float:
+        """Returns the points of the main metric by which `exported` lies below the checkpoint."""
+        return round(100 * (self.figures[self.metric] - exported[self.metric]), 6)
+
+    def check(self, exported: Figures, limit: float | None, advice: Callable[[], str]) -> float:
+        """Returns the limit that applies, and raises `RunError` if the drop is above it."""
+        metric, drop = self.metric, self.drop(exported)
         if limit is None:
-            limit = usual_limit(after["examples"])
+            limit = usual_limit(exported["examples"])
         if drop > limit:
             blame = f"The run was trained with another {some(self.changed)}: undo that first. "
             raise RunError(
-                f"the export's {metric} is {after[metric]:.4f} and the checkpoint's "
-                f"{before[metric]:.4f}: a drop of {drop:.2f} points, where {limit:g} are allowed. "
-                f"Nothing was written. {blame if self.changed else ''}{advice()}"
+                f"the export's {metric} is {exported[metric]:.4f} and the checkpoint's "
+                f"{self.figures[metric]:.4f}: a drop of {drop:.2f} points, where {limit:g} are "
+                f"allowed. Nothing was written. {blame if self.changed else ''}{advice()}"
             )
-        checked = {"main_metric": metric, "drop": drop, "max_drop": limit}
-        return {**checked, "validation": after, "checkpoint_validation": before}
+        return limit

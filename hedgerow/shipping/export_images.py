@@ -21,7 +21,7 @@ _DEFAULT_CALIBRATION_IMAGES = 128
 
 
 class ExportImages:
-    """Nothing of a private run's data may reach the export's folder."""
+    """Chooses the images for each step of an export, and keeps a private run's out of it."""
 
     def __init__(self, task: ImageTask, options: ExportOptions, is_private: bool) -> None:
         self._task, self._is_private = task, is_private
@@ -41,6 +41,7 @@ class ExportImages:
             )
 
     def calibration(self) -> Iterator[np.ndarray]:
+        """Yields the images to calibrate int8 on: `--calibration_data`, or the training data."""
         feed = None if self._files else self._task.evaluation_feed(self._task.config.train_data)
         available = len(feed.dataset.records if feed else self._files)
         count, order = min(available, self._most), Order(available, seed=0)
@@ -49,11 +50,13 @@ class ExportImages:
             yield feed.example(index)["image"] if feed else self._read(index)
 
     def validation(self, count: int) -> np.ndarray:
+        """Returns `count` evenly spaced validation images."""
         feed = self._task.evaluation_feed(self._task.config.validation_data)
         indices = np.linspace(0, len(feed.dataset.records) - 1, count).astype(int).tolist()
         return np.stack([feed.example(index)["image"] for index in indices])
 
     def shippable(self, count: int) -> np.ndarray:
+        """Returns the images to store as samples, which for a private run are noise."""
         if not self._is_private:
             return self.validation(count)
         shape = count, *self._task.canvas[::-1], self._task.channels

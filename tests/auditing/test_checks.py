@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.utils.class_weight import compute_sample_weight
 
-from hedgerow.auditing import boxes, labels, outlines
+from hedgerow.auditing import labels, objects
 from hedgerow.auditing.findings import Item
 from hedgerow.data.readers.outlines import polygons
 from hedgerow.data.records import ObjectMask, Objects, Record
@@ -51,11 +51,11 @@ def test_what_speaks_against_a_box(given, found, kinds):
 
     corners, classes, flags = columns(given)
     marks = (np.array([flag == name for flag in flags], bool) for name in ("crowd", "difficult"))
-    objects = Objects(corners, classes, *marks, np.ones(len(given)))
+    labelled = Objects(corners, classes, *marks, np.ones(len(given)))
     corners, classes, scores = columns(found)
     result = Detections(None, ["a", "b"], corners, np.array(scores), classes, Thresholds(0.5))
-    item = Item("", "train", Record("", None, objects=objects))
-    assert [finding.kind for finding in boxes.findings(item, result)] == kinds
+    item = Item("", "train", Record("", None, objects=labelled))
+    assert [finding.kind for finding in objects.box_findings(item, result)] == kinds
 
 
 @pytest.mark.parametrize(("top", "scores"), [(12, []), (26, [0.9 * (1 - 4 / 20)])])
@@ -66,7 +66,7 @@ def test_an_objects_mask_is_compared_with_the_models(top, scores):
     masks = np.fromiter([Patch(np.ones((20, 20), bool), 10, 10)], object)
     result = Detections(None, ["a"], box, np.array([0.9]), one, Thresholds(0.5), masks)
     record = Record("", images.Row(np.zeros((1, 40, 40), np.uint8), 0), (40, 40), objects=given)
-    found = list(outlines.findings(Item("", "train", record), result))
+    found = list(objects.mask_findings(Item("", "train", record), result))
     assert [each.score for each in found] == pytest.approx(scores)
     for each in found:
         reds = [np.mean(np.asarray(picture)[..., 0] > 64) for picture in each.draw()]

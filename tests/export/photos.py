@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hedgerow.export.targets import browser, probing
+from hedgerow.export.targets import browser, external
 from tests import toy
 
 DATA = {"classification": "flowers", "segmentation": "camvid", "detection": "bccd"}
@@ -68,7 +68,7 @@ def by_the_docs(python, words, result, export, paths, scratch):
     (scratch / "export").symlink_to(export)
     code = "".join(map(snippet, words))
     script = _EACH_PHOTO.format(paths=[*map(str, paths)], code=code, result=result)
-    environment = os.environ | probing.NO_REPORTING
+    environment = os.environ | external.NO_REPORTING
     subprocess.run([python, "-c", script], cwd=scratch, env=environment, check=True)
     return pickle.loads((scratch / "results.pickle").read_bytes())
 

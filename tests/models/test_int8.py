@@ -77,7 +77,7 @@ def _error(found, exact):
 @pytest.mark.parametrize("build", [_mobile, lambda: _mobile("hard_sigmoid"), _unusual])
 def test_opening_gates_and_equalizing_keep_the_outputs(build):
     model = build()
-    graph = flat.Graph(opened := gates.opened(folding.fold(model, all_kernels=True), (), PIXELS))
+    graph = flat.Graph(opened := gates.decompose(folding.fold(model, all_kernels=True), (), PIXELS))
     gains = equalization.equalize(graph, statistics.gather(graph, [], PIXELS).peaks, graph.nodes)
     assert sum(gain.max() > 2 for gain in gains.values()) >= 5
     assert _error(opened(PIXELS), model(PIXELS)) < 1e-5

@@ -21,12 +21,13 @@ _CONFIDENT = 0.3
 
 
 def untried(runtime: str, reason: str) -> Check:
+    """Returns the check of a runtime that the file could not be tried in."""
     summary = f"The file was not tried in {runtime}: {reason}."
     return {"runtime": runtime, "version": None, "summary": summary}
 
 
 def judge(runtime: str, version: str, found: Outputs, codec: Codec, expected: Outputs) -> Check:
-    """Both have a row for each image. Raises `RunError` if they are far apart."""
+    """Compares a runtime's outputs with ours, and raises `RunError` if too few agree."""
     unit, compare = _COMPARISONS[codec.task]
     pairs = zip(_by_image(codec, found), _by_image(codec, expected), strict=True)
     same = np.concatenate([np.ravel(compare(*pair)) for pair in pairs])
@@ -50,15 +51,14 @@ def _same_probabilities(found: Prediction, expected: Prediction) -> np.ndarray:
 
 
 def _same_boxes(found: Prediction, expected: Prediction) -> np.ndarray:
-    return np.asarray(_twins(found, expected).any(axis=1))
+    return np.asarray(_matching_boxes(found, expected).any(axis=1))
 
 
 def _same_points(found: Prediction, expected: Prediction) -> np.ndarray:
-    twins = _twins(found, expected)
-    gaps = np.abs(expected["keypoints"][: len(twins), None] - found["keypoints"])
-    return (twins & (gaps <= (_SAME_PIXELS, _SAME_PIXELS, _SAME_SCORE)).all(axis=(2, 3))).any(
-        axis=1
-    )
+    matches = _matching_boxes(found, expected)
+    gaps = np.abs(expected["keypoints"][: len(matches), None] - found["keypoints"])
+    is_near = (gaps <= (_SAME_PIXELS, _SAME_PIXELS, _SAME_SCORE)).all(axis=(2, 3))
+    return (matches & is_near).any(axis=1)
 
 
 def _same_masks(found: Prediction, expected: Prediction) -> np.ndarray:
@@ -72,12 +72,12 @@ def _same_masks(found: Prediction, expected: Prediction) -> np.ndarray:
         pairs = zip(signs(expected, row), signs(found, other), strict=True)
         return all((ours == theirs).mean() >= _SAME_IOU for ours, theirs in pairs)
 
-    rows = enumerate(_twins(found, expected))
+    rows = enumerate(_matching_boxes(found, expected))
     return np.array([any(is_same(row, n) for n in np.flatnonzero(own)) for row, own in rows], bool)
 
 
-def _twins(found: Prediction, expected: Prediction) -> np.ndarray:
-    """For each confident box, and at least the best one: which of the found boxes are the same."""
+def _matching_boxes(found: Prediction, expected: Prediction) -> np.ndarray:
+    """Matches each confident expected box, and at least the best, with the found boxes."""
     count = min(max((expected["scores"] >= _CONFIDENT).sum(), 1), expected["num_detections"])
     boxes, classes = (expected[name][: int(count), None] for name in ("boxes", "classes"))
     is_near = raw_boxes.ious(boxes, found["boxes"]) >= _SAME_IOU

@@ -41,11 +41,12 @@ import("./script.js")
 
 
 def find() -> str | None:
+    """Returns the path of Chromium or Chrome, if one is on the PATH."""
     return next(filter(None, map(shutil.which, _PROGRAMS)), None)
 
 
 def run(folder: Path, script: str, files: Mapping[str, bytes], flags: Sequence[str] = ()) -> Any:
-    """What the default export of the module `script` returns. It can also fetch `files`."""
+    """Serves `folder` and `files`, and returns what the default export of `script` returns."""
     extras = {"script.html": _PAGE, "script.js": script.encode(), **files}
     answers: queue.Queue[bytes] = queue.Queue()
     handler = functools.partial(_Handler, extras, answers, directory=str(folder))

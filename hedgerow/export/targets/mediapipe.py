@@ -12,7 +12,7 @@ from ai_edge_litert.tools import flatbuffer_utils
 from hedgerow.errors import UserError
 from hedgerow.export import directory, litert_edits
 from hedgerow.export.serving import Serving
-from hedgerow.export.targets import agreement, mediapipe_metadata, probing
+from hedgerow.export.targets import external, mediapipe_metadata
 from hedgerow.export.targets.target import Check, Target
 from hedgerow.inference.codecs import Codec
 from hedgerow.inference.runtimes.runtime import Runtime
@@ -28,6 +28,8 @@ _STRETCHING = (
 
 
 class MediaPipe(Target):
+    """Gives the file a colour input, the outputs that MediaPipe expects, and its metadata."""
+
     def __init__(self, codec: Codec) -> None:
         super().__init__(codec)
         if codec.task not in _TASKS:
@@ -78,7 +80,4 @@ class MediaPipe(Target):
 
     def check(self, path: Path, pixels: np.ndarray, ours: Runtime) -> list[Check]:
         pixels = np.broadcast_to(pixels, (*pixels.shape[:-1], 3))
-        ran = probing.run("MediaPipe", path, self.codec.task, pixels)
-        if ran is None:
-            return [probing.missing("MediaPipe")]
-        return [agreement.judge("MediaPipe", *ran, self.codec, ours.run(pixels))]
+        return [external.compare("MediaPipe", path, self.codec, pixels, ours.run(pixels))]

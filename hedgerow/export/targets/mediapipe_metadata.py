@@ -21,7 +21,7 @@ _AXIS_LABELS, _VALUE_LABELS = 2, 3
 
 
 def build(outputs: Sequence[str]) -> bytes:
-    """For a file with these outputs, in this order."""
+    """Builds the metadata of a file with these outputs, in this order."""
     # Pixels go in as they are: a mean of 0 and a deviation of 1.
     unchanged = {0: _NORMALIZATION, 1: {0: np.array([0], np.float32), 1: np.array([1], np.float32)}}
     image = _tensor("image", _IMAGE, {0: _RGB}) | {4: [unchanged]}
@@ -46,7 +46,7 @@ def _tensor(name: str, kind: int, properties: Table, labels: int | None = None) 
 
 
 def _written(builder: flatbuffers.Builder, value: Any) -> int:
-    """The offset of a text, an array, a list or a table. A table's numbers are single bytes."""
+    """Writes a text, array, list or table, and returns its offset. A table's numbers are bytes."""
     if isinstance(value, str):
         return builder.CreateString(value)
     if isinstance(value, np.ndarray):

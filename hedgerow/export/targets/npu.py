@@ -10,9 +10,10 @@ import tf_keras
 from tf_keras import layers
 
 from hedgerow.errors import UserError, some
+from hedgerow.export import gates
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
-from hedgerow.export.targets import probe, probing
+from hedgerow.export.targets import external, external_script
 from hedgerow.export.targets.target import Check, Target
 from hedgerow.graph import flat
 from hedgerow.graph.flat import Node, Tensor
@@ -24,9 +25,9 @@ _SMOOTHED_FACTORS = (4, 8)
 
 
 class Npu(Target):
-    """The file ends at the network's int8 logits, and its caller decodes them."""
+    """Ends the file at the network's int8 logits, which its caller decodes."""
 
-    needs_raw_boxes = needs_integers = True
+    is_accelerator = True
 
     def rewrite(self, model: tf_keras.Model) -> tf_keras.Model:
         """Spells out the layers that would run in float, or that Vela leaves to the CPU."""
@@ -37,7 +38,7 @@ class Npu(Target):
             layer, name = node.layer, names[node]
             if type(layer) is layers.Add and len(inputs) > 2:
                 return _added_in_pairs(inputs, name)
-            if type(layer) is layers.Activation and _is_hard_sigmoid(layer):
+            if type(layer) is layers.Activation and gates.is_hard_sigmoid(layer):
                 return _hard_sigmoid(inputs[0], name)
             if type(layer) is layers.Resizing and layer.interpolation == "bilinear":
                 for factor in _SMOOTHED_FACTORS:
@@ -59,13 +60,13 @@ class Npu(Target):
         )
 
     def check(self, path: Path, pixels: np.ndarray, ours: Runtime) -> list[Check]:
-        ran = probing.run("Vela", path, self.codec.task, pixels)
+        ran = external.run("Vela", path, self.codec.task, pixels)
         if ran is None:
-            return [probing.missing("Vela")]
+            return [external.missing("Vela")]
         version, counts = ran[0], {name: int(values[0]) for name, values in ran[1].items()}
         summary = (
-            f"Vela {version} puts {counts['npu_operators']} operators on an {probe.ACCELERATOR}, "
-            f"and leaves {counts['cpu_operators']} on the CPU."
+            f"Vela {version} puts {counts['npu_operators']} operators on an "
+            f"{external_script.ACCELERATOR}, and leaves {counts['cpu_operators']} on the CPU."
         )
         return [{"runtime": "Vela", "version": version, **counts, "summary": summary}]
 
@@ -75,7 +76,7 @@ def _logits(outputs: tf.Tensor) -> dict[str, tf.Tensor]:
 
 
 def _added_in_pairs(terms: list[Tensor], name: str) -> Tensor:
-    """Each partial sum is a layer, and so gets an int8 range."""
+    """Adds `terms` two at a time, so that each partial sum gets an int8 range."""
     total = terms[0]
     for count, term in enumerate(terms[1:-1], 2):
         total = layers.Add(name=f"{name}/first{count}")([total, term])
@@ -83,7 +84,7 @@ def _added_in_pairs(terms: list[Tensor], name: str) -> Tensor:
 
 
 def _enlarged(x: Tensor, factor: int, name: str) -> Tensor:
-    """Bilinear resizing: each pixel is repeated, and then a window as wide slides over them."""
+    """Resizes bilinearly, by repeating each pixel and then sliding a window as wide over them."""
     height, width, channels = x.shape[1:]
     x = layers.Resizing(factor * height, factor * width, "nearest", name=f"{name}/repeat")(x)
     # The ends count half, as nearly as the int8 grid has it.
@@ -108,14 +109,8 @@ def _hard_sigmoid(x: Tensor, name: str) -> Tensor:
     return layers.Rescaling(1 / 6, name=name)(clipped)
 
 
-def _is_hard_sigmoid(layer: layers.Activation) -> bool:
-    """Told by its values, since Keras and Model Garden give that name to different slopes."""
-    x = np.linspace(-8, 8, 33, dtype=np.float32)
-    return np.allclose(layer.activation(tf.constant(x)), np.clip(x + 3, 0, 6) / 6, atol=1e-4)
-
-
 def _in_shared_ranges(serving: Serving) -> Any:
-    """A `decode` that joins a detector's levels in a range that holds them all."""
+    """Returns a `decode` that joins a detector's levels in one int8 range that holds them all."""
     assert isinstance(serving.network, Int8Model)
     ranges = serving.network.output_ranges()
 

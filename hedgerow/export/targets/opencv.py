@@ -7,15 +7,14 @@ import numpy as np
 import onnx
 import tensorflow as tf
 
-from hedgerow.errors import RunError
 from hedgerow.export.serving import Serving
-from hedgerow.export.targets import agreement, probing
+from hedgerow.export.targets import external
 from hedgerow.export.targets.target import Check, Target
 from hedgerow.inference.runtimes.runtime import Runtime
 
 
 class OpenCV(Target):
-    """Channels come first, as `blobFromImage` gives them. A fixed batch needs no `Loop`."""
+    """Puts channels first, as `blobFromImage` does, and fixes the batch, to need no `Loop`."""
 
     layout, default_batch = "NCHW", 1
 
@@ -28,8 +27,10 @@ class OpenCV(Target):
         )
 
     def complete(self, path: Path, serving: Serving) -> list[str]:
-        """OpenCV 5.1 fuses a sigmoid with its rounding, and computes that wrongly. An operator that
-        changes nothing keeps the two apart."""
+        """Puts an operator that changes nothing between each sigmoid and its rounding.
+
+        OpenCV 5.1 would fuse the two, and computes that wrongly.
+        """
         model = onnx.load(path)
         nodes = model.graph.node
         gates = {node.output[0] for node in nodes if node.op_type == "Sigmoid"}
@@ -45,17 +46,9 @@ class OpenCV(Target):
         batch = ours.shape[0] or 1
         pixels = np.resize(pixels, (len(pixels) + -len(pixels) % batch, *pixels.shape[1:]))
         batches = np.stack(np.split(ours.arrange(pixels), len(pixels) // batch))
-        expected, checks = ours.run(pixels), []
-        for runtime in ("OpenCV", "OpenVINO"):
-            try:
-                ran = probing.run(runtime, path, self.codec.task, batches)
-            except RunError as error:
-                has_boxes = runtime == "OpenCV" and "boxes" in expected
-                cure = "Before OpenCV 5, a detector needs --raw_outputs." if has_boxes else ""
-                raise RunError(f"{error} {cure}".strip()) from None
-            checks.append(
-                agreement.judge(runtime, *ran, self.codec, expected)
-                if ran
-                else probing.missing(runtime)
-            )
-        return checks
+        expected = ours.run(pixels)
+        cure = " Before OpenCV 5, a detector needs --raw_outputs." if "boxes" in expected else ""
+        return [
+            external.compare("OpenCV", path, self.codec, batches, expected, cure),
+            external.compare("OpenVINO", path, self.codec, batches, expected),
+        ]

@@ -21,18 +21,18 @@ class Target:
     layout = "NHWC"
     default_batch: int | None = None
     """Takes the place of the format's."""
-    needs_raw_boxes = False
-    needs_integers = False
+    is_accelerator = False
+    """Whether the file must be integer throughout, and end before the boxes are decoded."""
 
     def __init__(self, codec: Codec) -> None:
         self.codec = codec
 
     def rewrite(self, model: tf_keras.Model) -> tf_keras.Model:
-        """The same function in layers that the target has. It comes before any calibration."""
+        """Returns an equal model in layers that the target has. It comes before calibration."""
         return model
 
     def adapt(self, serving: Serving) -> Serving:
-        """`serving` with the input and the outputs that the target expects."""
+        """Returns `serving` with the input and the outputs that the target expects."""
         return serving
 
     def complete(self, path: Path, serving: Serving) -> list[str]:

@@ -47,7 +47,7 @@ export default async function () {
 
 
 class Web(Target):
-    """The folder holds its own copy of the runtime, so the page asks no other site for anything."""
+    """Adds a page, a script and a copy of onnxruntime-web, so that no other site is needed."""
 
     default_batch = 1
 
@@ -103,7 +103,7 @@ def _what_to_publish(model: Path) -> str:
 
 
 def _installed_runtime() -> list[bytes] | None:
-    """The files of this version, if `npm install` left it in the working directory or above."""
+    """Reads the runtime's files from a `node_modules` in or above the working directory."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         home = folder / "node_modules" / _PACKAGE
         paths, about = [home / "dist" / name for name in _RUNTIME_FILES], home / "package.json"
@@ -114,7 +114,7 @@ def _installed_runtime() -> list[bytes] | None:
 
 
 def _fetched_runtime() -> list[bytes]:
-    """npm knows the user's registry, keeps a cache and verifies the archive. No script is run."""
+    """Gets the runtime's files with `npm pack`, which verifies them and runs no script."""
     logger.info("Getting %s %s with npm.", _PACKAGE, _VERSION)
     with tempfile.TemporaryDirectory() as scratch:
         flags = ["--prefer-offline", "--ignore-scripts", "--no-update-notifier", "--loglevel=error"]

@@ -12,7 +12,7 @@ from hedgerow.inference.runtimes.timing import OperatorTime
 
 @register_runtime("litert")
 class LiteRTRuntime(Runtime):
-    """Outputs go by their tensors' names, since not every file keeps its signature."""
+    """Runs a `.tflite` file. Outputs go by tensor names, since not every file has a signature."""
 
     file = "model.tflite"
 

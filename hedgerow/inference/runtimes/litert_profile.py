@@ -1,4 +1,4 @@
-"""Python's LiteRT interpreter has no profiler, so each operator is timed as a model of its own."""
+"""Times each operator of a LiteRT file as a model of its own, since Python has no profiler."""
 
 import copy
 
@@ -42,7 +42,7 @@ def profile(content: bytes, pixels: np.ndarray, threads: int | None) -> list[Ope
 def _alone(
     model: schema.ModelT, operator: schema.OperatorT, inputs: list[int], whole: litert.Interpreter
 ) -> bytes:
-    """A model of one operator, whose other inputs are constants with the values in `whole`."""
+    """Builds a model of one operator, whose other inputs are constants taken from `whole`."""
     used = list(dict.fromkeys(i for i in (*operator.inputs, *operator.outputs) if i >= 0))
     small, graph = copy.copy(model), schema.SubGraphT()
     small.subgraphs, small.buffers = [graph], [schema.BufferT()]

@@ -15,7 +15,7 @@ _RUNTIMES: dict[str, type[Runtime]] = {}
 
 
 def register_runtime(format_name: str) -> Callable[[R], R]:
-    """A class decorator that has `hedgerow.load` open exports of that format with the class.
+    """Registers a `Runtime` subclass as the one that opens exports of a format.
 
     Args:
         format_name: What `--format` calls it.
@@ -42,6 +42,7 @@ def register_runtime(format_name: str) -> Callable[[R], R]:
 
 
 def find(format_name: str) -> type[Runtime]:
+    """Returns the runtime class of a format, and imports a built-in one on first use."""
     if format_name in BUILT_IN:
         require(f"{__package__}.{format_name}", f"the format {format_name}", BUILT_IN[format_name])
     if format_name not in _RUNTIMES:

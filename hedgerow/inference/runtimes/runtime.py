@@ -49,18 +49,19 @@ class Runtime(abc.ABC):
 
     @classmethod
     def load(cls, path: Path, threads: int) -> Self:
+        """Opens the model at `path`. A subclass with another constructor overrides this."""
         return cls(path, threads)
 
     @abc.abstractmethod
     def invoke(self, pixels: np.ndarray) -> Outputs:
-        """One call, on an input of exactly the right shape and type."""
+        """Runs the model once, on an input of exactly the right shape and type."""
 
     def profile(self, pixels: np.ndarray) -> list[OperatorTime]:
-        """The time of each operator in one call, if the runtime can tell."""
+        """Times each operator in one call, or returns nothing if the runtime cannot."""
         return []
 
     def description(self) -> str | bytes | None:
-        """What the file holds under `METADATA_KEY`."""
+        """Returns the JSON that the file holds under `METADATA_KEY`, if any."""
         return None
 
     @property
@@ -68,7 +69,7 @@ class Runtime(abc.ABC):
         return self.shape[-1] not in (1, 3)
 
     def arrange(self, pixels: np.ndarray) -> np.ndarray:
-        """`[batch, height, width, channels]` from 0 to 255, as `invoke` takes them."""
+        """Converts `[batch, height, width, channels]` from 0 to 255 to what `invoke` takes."""
         if self.is_channels_first:
             pixels = pixels.transpose(0, 3, 1, 2)
         elif pixels.shape[-1] < (self.shape[-1] or 0):  # MediaPipe's files all take colour.
@@ -78,14 +79,14 @@ class Runtime(abc.ABC):
         return np.ascontiguousarray(pixels, self.dtype)
 
     def dequantized(self, outputs: Outputs) -> Outputs:
-        """What `invoke` gave, with real numbers in place of the integers that stand for them."""
+        """Converts the quantized integers among `invoke`'s outputs to real numbers."""
         return outputs | {
             name: (outputs[name].astype(np.float32) - zero) * scale
             for name, (scale, zero) in self.output_quantization.items()
         }
 
     def run(self, pixels: np.ndarray) -> Outputs:
-        """The outputs for any number of images, given as `arrange` takes them."""
+        """Runs the model on any number of images, given as `arrange` takes them."""
         count, size = len(pixels), self.shape[0] or len(pixels)
         if count == size:
             return self.dequantized(self.invoke(self.arrange(pixels)))

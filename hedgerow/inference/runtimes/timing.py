@@ -44,7 +44,7 @@ def latencies(calls: Sequence[Callable[[], object]], seconds: float = 1.0) -> li
 
 
 def chrome_trace(operators: Sequence[OperatorTime]) -> dict[str, Any]:
-    """The operators one after another, for chrome://tracing or Perfetto."""
+    """Lays the operators end to end as a trace, for chrome://tracing or Perfetto."""
     starts = np.cumsum([0.0, *(operator.microseconds for operator in operators)]).tolist()
     events = [
         {

@@ -1,4 +1,4 @@
-"""Runs an exported file in another project's runtime: `probe.py RUNTIME TASK MODEL FOLDER`.
+"""The script that `external.py` starts, to run a file in another project's runtime.
 
 It may run in an environment without hedgerow, so it imports only NumPy and that runtime.
 """
@@ -53,10 +53,9 @@ def in_mediapipe(mediapipe: Any, task: str, model: Path, pixels: np.ndarray) -> 
                 yield {"mask": np.array(mask.numpy_view()).reshape(1, mask.height, mask.width)}
     else:
         names = zipfile.ZipFile(model).read("labels.txt").decode().split("\n")
-        with vision.ObjectDetector.create_from_options(
-            vision.ObjectDetectorOptions(base)
-        ) as finder:
-            found = [finder.detect(image).detections for image in images]
+        options = vision.ObjectDetectorOptions(base)
+        with vision.ObjectDetector.create_from_options(options) as detector:
+            found = [detector.detect(image).detections for image in images]
         # MediaPipe merges detections that have the same box into one with several categories.
         found = [
             [(d.bounding_box, c.category_name) for d in ds for c in d.categories] for ds in found
@@ -80,20 +79,22 @@ def in_vela(vela: Any, task: str, model: Path, _: np.ndarray) -> Batches:
 
 
 RUNTIMES = {
-    "OpenCV": ("cv2", in_opencv),
-    "OpenVINO": ("openvino", in_openvino),
-    "MediaPipe": ("mediapipe", in_mediapipe),
-    "Vela": ("ethosu.vela", in_vela),
+    "OpenCV": ("opencv-python-headless", "cv2", in_opencv),
+    "OpenVINO": ("openvino", "openvino", in_openvino),
+    "MediaPipe": ("mediapipe", "mediapipe", in_mediapipe),
+    "Vela": ("ethos-u-vela", "ethosu.vela", in_vela),
 }
+"""Each runtime's package, its module, and the function that runs a file in it."""
 
 
 def main(runtime: str, task: str, model: str, folder: str) -> None:
+    """Runs `model` on the pixels in `folder`, and stores the outputs there."""
     # The script's own folder has modules with the runtimes' names.
     here = Path(__file__).resolve().parent
     sys.path[:] = [place for place in sys.path if Path(place).resolve() != here]
     # OpenVINO reports each import to Intel, unless it cannot find this module.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    name, run = RUNTIMES[runtime]
+    _, name, run = RUNTIMES[runtime]
     try:
         module = importlib.import_module(name)
     except ImportError:

@@ -17,10 +17,10 @@ _LEAST_DEVIATIONS = 3.0
 _DEVIATION = 1.4826
 
 
-def outliers(
+def findings(
     items: Sequence[Item], vectors: np.ndarray, originals: np.ndarray, names: Sequence[str]
 ) -> Iterator[Finding]:
-    """The images that are much further from their nearest others than is usual in this data."""
+    """Yields the images that lie much further from their nearest neighbours than is usual."""
     # One of each group of copies, which would otherwise keep each other company.
     firsts, group_of = np.unique(originals, return_inverse=True)
     if len(firsts) < _LEAST_IMAGES:
@@ -39,12 +39,13 @@ def outliers(
 def lone_classes(
     items: Sequence[Item], originals: np.ndarray, names: Sequence[str]
 ) -> Iterator[Finding]:
-    """The classes that only one image has, or only its copies."""
+    """Yields the classes that only one image has, or only its copies."""
     holders: dict[int, dict[int, Item]] = collections.defaultdict(dict)
     for item, group in zip(items, originals.tolist(), strict=True):
         for number in item.record.class_ids():
             holders[number].setdefault(group, item)
-    for number, (item, *others) in ((n, each.values()) for n, each in holders.items()):
-        if not others:
+    for number, by_group in holders.items():
+        if len(by_group) == 1:
+            (item,) = by_group.values()
             draw = functools.partial(pictures.whole, item)
             yield Finding("lone_class", item.file, 1, {"label": names[number]}, draw)

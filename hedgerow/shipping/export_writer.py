@@ -1,0 +1,77 @@
+"""Writes a trained model in the format, at the precision and for the target that are asked for."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tf_keras
+
+from hedgerow.configs.export import CALIBRATIONS, ExportOptions
+from hedgerow.export import formats, onnx_weights
+from hedgerow.export.int8 import Int8Model
+from hedgerow.export.serving import Serving
+from hedgerow.export.targets import builtin
+from hedgerow.graph import cost, folding, quantizers, rounding
+from hedgerow.inference.codecs import Description, DetectionCodec
+from hedgerow.inference.runtimes.runtime import Runtime
+from hedgerow.tasks.image_task import ImageTask
+
+
+class ModelWriter:
+    """Converts a task's Keras model to a file. For int8, call `quantize` before `write`."""
+
+    def __init__(self, task: ImageTask, model: tf_keras.Model, options: ExportOptions) -> None:
+        self._task, self._model, self._options = task, model, options
+        self.target = builtin.create(options.target, task.codec)
+        self.int8: Int8Model | None = None
+
+    @property
+    def has_raw_outputs(self) -> bool:
+        """Whether the file is a detector's that leaves box decoding to its caller."""
+        is_asked = self._options.raw_outputs or self.target.is_accelerator
+        return is_asked and isinstance(self._task.codec, DetectionCodec)
+
+    def describe(self, figures: Mapping[str, Any]) -> Description:
+        """Returns the file's description, with the thresholds among the validation `figures`."""
+        dtype = "uint8" if self._options.precision == "int8" else "float32"
+        codec = self._task.codec.tuned(figures)
+        return codec.describe(self.target.layout, dtype, self.has_raw_outputs)
+
+    def quantize(self, images: Iterable[np.ndarray]) -> Int8Model:
+        """Makes the int8 model that `write` then converts, calibrated on `images`."""
+        options, model = self._options, self.target.rewrite(self._model)
+        method = options.calibration or CALIBRATIONS[0]
+        limit = onnx_weights.SAFE_LIMIT if options.format == "onnx" else quantizers.WEIGHT_LIMIT
+        delicate = [] if self.target.is_accelerator else self._task.delicate_layers(model)
+        self.int8 = Int8Model(model, images, method, options.float_layers, limit, delicate)
+        return self.int8
+
+    def write(self, folder: Path, description: Description | None = None) -> tuple[Path, list[str]]:
+        """Writes the file into `folder`. Returns its path, and the target's notes for the user."""
+        file_format = formats.get(self._options.format)
+        path = folder / file_format.file
+        serving = self.target.adapt(self._serving(self._options.precision, description))
+        file_format.write(serving, path)
+        return path, self.target.complete(path, serving)
+
+    def in_float32(self, folder: Path) -> Runtime:
+        """Writes the model into `folder` in float32, and opens it on one thread."""
+        file_format = formats.get(self._options.format)
+        file_format.write(self._serving("float32"), folder / file_format.file)
+        return file_format.load(folder / file_format.file, 1)
+
+    def _serving(self, precision: str, description: Description | None = None) -> Serving:
+        task, model, options = self._task, self._model, self._options
+        default_batch = self.target.default_batch or formats.get(options.format).default_batch
+        int8 = self.int8 if precision == "int8" else None
+        return Serving(
+            network=int8 or folding.fold(rounding.strip(model)[0]),
+            decode=task.raw_outputs if self.has_raw_outputs else task.decode,
+            shape=(options.batch_size or default_batch, *model.input_shape[1:]),
+            precision=precision,
+            sparsity=cost.totals(cost.by_layer(model))["sparsity"],
+            float_kernels=int8.float_kernels if int8 else {},
+            decodes_in_float=task.codec.has_scores,
+            description=description,
+        )
