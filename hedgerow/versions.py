@@ -72,6 +72,17 @@ def _mark_former_digest(journal: Values) -> None:
     journal["request"]["start_from"] = None
 
 
+def _part_plans_from_results(journal: Values) -> None:
+    """A row held its plan and its result together. Each now takes the keys that it knows."""
+    for number, row in enumerate(journal["candidates"]):
+        outcome = {"error": row["error"]} if row.get("error") else {"result": row}
+        journal["candidates"][number] = outcome | {
+            "number": number,
+            "plan": row,
+            "seconds": row["seconds"],
+        }
+
+
 def _state_former_defaults(config: Values) -> None:
     """Classes got safer defaults, and a null `aug_rand_hflip` became `auto`."""
     stages = config.get("stages") or ()
@@ -120,10 +131,10 @@ DESCRIPTION = Kind()
 ANSWERS = Kind()
 """A run's `teacher_answers.npz`."""
 
-JOURNAL = Kind((_rename_pressure, _bound_the_drops))
+JOURNAL = Kind((_rename_pressure, _bound_the_drops, _part_plans_from_results))
 """The `journal.json` from which `compress` goes on."""
 
-AUTO = Kind((_mark_former_digest,))
+AUTO = Kind((_mark_former_digest, _part_plans_from_results))
 """The `runs/auto.json` from which `auto` goes on."""
 
 STUDY = Kind((_version_the_config,))

@@ -71,7 +71,7 @@ def auto(flags: FlagValues) -> None:
     with (
         process.quiet_libraries(),
         process.stopping_in_order(),
-        process.only_logging("hedgerow.tuning.auto", "hedgerow.data.which_task"),
+        process.only_logging("hedgerow.tuning", "hedgerow.data.which_task"),
     ):
         from hedgerow.cli import progress
         from hedgerow.tuning.auto.command import auto
@@ -263,7 +263,7 @@ def compress(flags: FlagValues) -> None:
     with (
         process.quiet_libraries(),
         process.stopping_in_order(),
-        process.only_logging("hedgerow.tuning.compress"),
+        process.only_logging("hedgerow.tuning"),
         progress.display() as show,
     ):
         report = functions.compress(flags.model_dir, flags.output, on_progress=show, **options)

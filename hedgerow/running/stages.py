@@ -8,6 +8,7 @@ from typing import Any
 import gin
 
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.core.task import Task
 from hedgerow.distributed import cluster
 from hedgerow.errors import UserError, suggest
 from hedgerow.io import files
@@ -59,9 +60,7 @@ def run(
         spent = ledger.spent_by(task.sources())
         staging.spread_budget(own_configs, task.count_training_examples(), spent)
     with directory.claimed():
-        bindings = gin.config_str().strip()
-        cluster.on_chief(lambda: continuing.check_continues(directory, config, bindings))
-        cluster.on_chief(lambda: run_data.record(directory, config, task, bindings))
+        begin(directory, config, task)
         done = {}
         for number, (name, own) in enumerate(zip(names, own_configs, strict=True)):
             logger.info("Stage %d of %d: %s.", number + 1, len(names), name)
@@ -69,6 +68,13 @@ def run(
             known = homes[name].read_results() if passed else None
             done[name] = known or run_stage(own, homes[name], mode)
         return _gather(directory, homes, done)
+
+
+def begin(directory: RunDirectory, config: ExperimentConfig, task: Task) -> None:
+    """Records the config of a run that is made of others, unless the folder holds another's."""
+    bindings = gin.config_str().strip()
+    cluster.on_chief(lambda: continuing.check_continues(directory, config, bindings))
+    cluster.on_chief(lambda: run_data.record(directory, config, task, bindings))
 
 
 def _try_techniques(config: ExperimentConfig) -> None:

@@ -1,13 +1,12 @@
-"""NNCF's two accuracy-aware loops. Each attempt is a run of its own, and so can be resumed."""
+"""NNCF's two kinds of accuracy-aware training, as a strategy of the tuning loop."""
 
 import dataclasses
+import itertools
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import gin
+from typing import Any
 
 from hedgerow.compression.filter_pruning import OutOfReachError
 from hedgerow.configs.accuracy_aware import AccuracyAware
@@ -19,12 +18,15 @@ from hedgerow.errors import UserError
 from hedgerow.io import files
 from hedgerow.optimizers.schedules import Schedule
 from hedgerow.report import page
-from hedgerow.running import run_data
-from hedgerow.runs import checkpoints, continuing
+from hedgerow.running import stages
+from hedgerow.runs import checkpoints
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.tasks import resolving
 from hedgerow.training.evaluator import Evaluator
+from hedgerow.tuning import loop
+from hedgerow.tuning.clock import Clock
+from hedgerow.tuning.journal import Candidate, Failure, Journal
 
 logger = logging.getLogger(__name__)
 
@@ -33,44 +35,49 @@ _HIGHEST_RATE = 0.95
 Results = dict[str, Any]
 
 
-class Attempt(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Plan:
     rate: float
+    """The share of the weights or the arithmetic to prune."""
+    learning_rate_factor: float = 1.0
+    epochs: float | None = None
+    """The most that it may use. None for the first attempt, which is as the config says."""
+
+    def __str__(self) -> str:
+        return f"at a rate of {self.rate:g}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
     passed: bool
     epochs: float
     """Those that it used."""
+    score: float = 0.0
+    checkpoint: Path | None = None
+    """The best one. None if it was not trained, since a higher rate has passed."""
 
 
-def adapt(
-    config: AccuracyAware, first: Attempt, attempt: Callable[[float, float, float], Attempt]
-) -> list[Attempt]:
-    """Moves the rate up after a pass and down after a miss, by less each time that it turns.
+Attempt = Candidate[Plan, Result]
 
-    `attempt` takes a rate, a factor for the learning rate, and the most epochs that it may use.
-    """
-    done, step, factor = [first], config.initial_compression_rate_step, 1.0
-    while (left := config.maximal_total_epochs - sum(each.epochs for each in done)) > 0:
-        if len(done) > 1 and done[-1].passed != done[-2].passed:
-            step *= config.compression_rate_step_reduction_factor
-            factor *= config.lr_reduction_factor
-        rate = round(done[-1].rate + (step if done[-1].passed else -step), 6)
-        if step < config.minimal_compression_rate_step or not 0 < rate <= _HIGHEST_RATE:
-            break
-        known = next((each for each in done if each.passed and each.rate >= rate), None)
-        done.append(
-            Attempt(rate, True, 0)
-            if known
-            else attempt(rate, factor, min(left, config.patience_epochs))
-        )
-    return done
+
+def next_plan(keys: AccuracyAware, done: Sequence[Attempt]) -> Plan | None:
+    """Moves the rate up after a pass and down after a miss, by less each time that it turns."""
+    turns = sum(a.result.passed != b.result.passed for a, b in itertools.pairwise(done))
+    step = keys.initial_compression_rate_step * keys.compression_rate_step_reduction_factor**turns
+    rate = round(done[-1].plan.rate + (step if done[-1].result.passed else -step), 6)
+    left = keys.maximal_total_epochs - sum(each.result.epochs for each in done)
+    if left <= 0 or step < keys.minimal_compression_rate_step or not 0 < rate <= _HIGHEST_RATE:
+        return None
+    return Plan(rate, keys.lr_reduction_factor**turns, min(left, keys.patience_epochs))
 
 
 def run(
     config: ExperimentConfig,
     directory: RunDirectory,
     mode: str,
-    run_one: Callable[[ExperimentConfig, RunDirectory, str], Results],
+    run_one: stages.RunStage,
 ) -> Results:
-    """Ends with a last stage that holds the chosen checkpoint."""
+    """Prunes as far as the accuracy allows, and returns the results of the model that is kept."""
     config, task = resolving.resolve_with_task(config)
     keys = config.accuracy_aware
     assert keys is not None
@@ -86,20 +93,12 @@ def run(
     per_epoch = max(
         1, task.count_training_examples() // (config.task.train_data.global_batch_size or 1)
     )
-    attempts = _Attempts(
-        config, directory, run_one, task.main_metric, keys.floor(baseline), per_epoch
-    )
+    plain = config.replace(accuracy_aware=None)
+    floor, metric = keys.floor(baseline), task.main_metric
+    strategy = _Adapting(keys, plain, directory, run_one, metric, floor, per_epoch)
     with directory.claimed():
-        bindings = gin.config_str().strip()
-        cluster.on_chief(lambda: continuing.check_continues(directory, config, bindings))
-        cluster.on_chief(lambda: run_data.record(directory, config, task, bindings))
-        first = attempts.first()
-        if keys.mode == "adaptive_compression_level":
-            try:
-                adapt(keys, first, attempts.later)
-            except OutOfReachError:
-                logger.info("The chosen layers cannot be pruned that far, so the search ends.")
-        return attempts.conclude(baseline)
+        stages.begin(directory, config, task)
+        return strategy.conclude(loop.run(strategy), baseline)
 
 
 def _rate_of(config: ExperimentConfig) -> float:
@@ -112,28 +111,66 @@ def _rate_of(config: ExperimentConfig) -> float:
 
 
 @dataclasses.dataclass
-class _Attempts:
+class _Adapting(loop.Strategy[Plan, Result]):
+    """Its journal has no file: each attempt is a run, whose results are read again on a resume."""
+
+    keys: AccuracyAware
     config: ExperimentConfig
     directory: RunDirectory
-    run_one: Callable[[ExperimentConfig, RunDirectory, str], Results]
+    run_one: stages.RunStage
     metric: str
     floor: float
     per_epoch: int
-    done: list[tuple[Attempt, float, Path]] = dataclasses.field(default_factory=list)
-    """Each with its best score and that score's checkpoint."""
+    journal: Journal[Plan, Result] = dataclasses.field(default_factory=lambda: Journal(Clock()))
 
-    def first(self) -> Attempt:
-        return self._run(self.config.replace(accuracy_aware=None), _rate_of(self.config))
+    survives = OutOfReachError
 
-    def later(self, rate: float, factor: float, epochs: float) -> Attempt:
-        """Prunes at once, from the highest rate that has passed or else from the first weights."""
-        config = self.config.replace(accuracy_aware=None)
-        passed = [(each.rate, prefix) for each, _, prefix in self.done if each.passed]
-        before, start = max(passed, default=(0.0, None))
-        if start is not None:
-            config.task.override(
-                {"init_checkpoint": str(start.absolute()), "model": {"widths": {}}}
-            )
+    @property
+    def _trained(self) -> list[Attempt]:
+        return [each for each in self.journal.candidates if each.result.checkpoint]
+
+    def propose(self) -> Plan | None:
+        if not self.journal.attempts:
+            return Plan(_rate_of(self.config))
+        has_failed = isinstance(self.journal.attempts[-1], Failure)
+        if has_failed or self.keys.mode != "adaptive_compression_level":
+            return None
+        return next_plan(self.keys, self.journal.candidates)
+
+    def make(self, plan: Plan) -> Result:
+        if any(each.result.passed and each.plan.rate >= plan.rate for each in self._trained):
+            return Result(passed=True, epochs=0)
+        config = self.config.replace() if plan.epochs is None else self._pruning_at_once(plan)
+        config.trainer.override(
+            {
+                "best_checkpoint_eval_metric": self.metric,
+                "best_checkpoint_metric_comp": "higher",
+                "validation_interval": self.per_epoch,
+                "stop_at": self.floor,
+                "score_test_data": False,
+            }
+        )
+        number = len(self._trained) + 1
+        home = self.directory.stage(number, f"rate-{round(1000 * plan.rate)}")
+        logger.info("Attempt %d, %s.", number, plan)
+        results = home.read_results() or self.run_one(config, home, "train_and_eval")
+        step, prefix = home.find_checkpoint("best")
+        logged = {e["step"]: e for e in History(home.metrics).read() if e["split"] == "validation"}
+        score = logged[step][self.metric]
+        return Result(score >= self.floor, results["step"] / self.per_epoch, score, prefix)
+
+    def best(self) -> Attempt | None:
+        """The highest rate that passed, or else the highest score."""
+        if passed := [each for each in self._trained if each.result.passed]:
+            return max(passed, key=lambda each: each.plan.rate)
+        return max(self._trained, key=lambda each: each.result.score, default=None)
+
+    def _pruning_at_once(self, plan: Plan) -> ExperimentConfig:
+        """A later attempt's config, which starts from the highest rate that has passed, if any."""
+        config, rate, before = self.config.replace(), plan.rate, 0.0
+        if (best := self.best()) and best.result.passed and best.result.checkpoint:
+            start, before = best.result.checkpoint.absolute(), best.plan.rate
+            config.task.override({"init_checkpoint": str(start), "model": {"widths": {}}})
         for technique in config.task.techniques:
             if isinstance(technique, MagnitudePruning):
                 once: dict[str, Any] = {
@@ -161,21 +198,21 @@ class _Attempts:
                 technique.override({key: getattr(plain, key) for key in times})
         trainer = config.trainer
         schedule, length = Schedule(trainer.optimizer_config), steps(trainer.train_steps)
-        middle = factor * float(schedule(length // 2))
+        middle = plan.learning_rate_factor * float(schedule(length // 2))
         trainer.optimizer_config.override(
             {"learning_rate": {"constant": {"learning_rate": middle}}, "warmup": {"type": None}}
         )
-        trainer.train_steps = max(1, round(epochs * self.per_epoch))
-        return self._run(config, rate)
+        trainer.train_steps = max(1, round((plan.epochs or 0) * self.per_epoch))
+        return config
 
-    def conclude(self, baseline: float) -> Results:
-        attempt, _, prefix = max(
-            self.done, key=lambda x: (x[0].passed, x[0].passed * x[0].rate, x[1])
-        )
-        if not attempt.passed:
+    def conclude(self, best: Attempt, baseline: float) -> Results:
+        """Copies the chosen checkpoint into a last stage, and scores it there."""
+        if not best.result.passed:
             logger.warning("No attempt reached the floor. The one that came nearest is kept.")
+        prefix = best.result.checkpoint
+        assert prefix is not None
         source = RunDirectory.of_checkpoint(prefix)
-        last = self.directory.stage(len(self.done) + 1, "result")
+        last = self.directory.stage(len(self._trained) + 1, "result")
 
         def copy() -> None:
             for path in sorted(prefix.parent.glob(f"{prefix.name}.*")):
@@ -192,37 +229,18 @@ class _Attempts:
             checkpoints.point_at(self.directory.path, [last.path / prefix.name])
 
         cluster.on_chief(copy)
-        account = {
+        attempts = [
+            {"rate": plan.rate, "passed": got.passed, "epochs": got.epochs, self.metric: got.score}
+            for plan, got in ((each.plan, each.result) for each in self._trained)
+        ]
+        summary = {
             "baseline": baseline,
             "floor": self.floor,
-            "rate": attempt.rate,
-            "passed": attempt.passed,
-            "attempts": [{**each._asdict(), self.metric: score} for each, score, _ in self.done],
+            "rate": best.plan.rate,
+            "passed": best.result.passed,
+            "attempts": attempts,
         }
-        results = {**self.run_one(last.config(), last, "eval"), "accuracy_aware": account}
+        results = {**self.run_one(last.config(), last, "eval"), "accuracy_aware": summary}
         cluster.on_chief(lambda: files.write_json(self.directory.results, results))
         cluster.on_chief(lambda: page.write_run(self.directory))
         return results
-
-    def _run(self, config: ExperimentConfig, rate: float) -> Attempt:
-        watching = {
-            "best_checkpoint_eval_metric": self.metric,
-            "best_checkpoint_metric_comp": "higher",
-        }
-        config.trainer.override(
-            {
-                **watching,
-                "validation_interval": self.per_epoch,
-                "stop_at": self.floor,
-                "score_test_data": False,
-            }
-        )
-        home = self.directory.stage(len(self.done) + 1, f"rate-{round(1000 * rate)}")
-        logger.info("Attempt %d, at a rate of %g.", len(self.done) + 1, rate)
-        results = home.read_results() or self.run_one(config, home, "train_and_eval")
-        step, prefix = home.find_checkpoint("best")
-        logged = {e["step"]: e for e in History(home.metrics).read() if e["split"] == "validation"}
-        score = logged[step][self.metric]
-        attempt = Attempt(rate, score >= self.floor, results["step"] / self.per_epoch)
-        self.done.append((attempt, score, prefix))
-        return attempt

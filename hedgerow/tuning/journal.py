@@ -1,49 +1,123 @@
-"""What a command with a time budget has done and how long that took, so that it can go on."""
+"""Records the candidates of a tuning loop, so that a stopped command can go on."""
 
 import contextlib
+import dataclasses
 import json
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+import pydantic
 
 from hedgerow import versions
 from hedgerow.errors import RunError, UserError, some
 from hedgerow.io import files
+from hedgerow.tuning.clock import Clock
 
 BEAT_SECONDS = 5.0
 
-Row = dict[str, Any]
+P = TypeVar("P")
+"""A strategy's plan: all that decides one candidate."""
+R = TypeVar("R")
+"""What the strategy measures of a candidate."""
 
 
-class Journal:
-    """A row for each finished candidate, kept in the file `path`.
+@dataclasses.dataclass(frozen=True)
+class Candidate(Generic[P, R]):
+    """A plan that was carried out."""
 
-    `request` is what must stay the same for the candidates to still count. `started` is the
-    monotonic time at which this process began.
-    """
+    number: int
+    plan: P
+    result: R
+    seconds: float
 
-    def __init__(
-        self, path: Path, kind: versions.Kind, request: dict[str, Any], started: float
-    ) -> None:
-        self.folder, self.request = path.parent, request
-        self.rows: list[Row] = []
-        self.unfinished: Row | None = None
-        """The plan of the candidate that is being made."""
-        self._path, self._kind = path, kind
-        self._since, self._writing = started, threading.RLock()
-        if self._path.exists():
-            self._read()
+
+@dataclasses.dataclass(frozen=True)
+class Failure(Generic[P]):
+    """A plan that could not be carried out."""
+
+    number: int
+    plan: P
+    error: str
+    seconds: float
+
+
+class Journal(Generic[P, R]):
+    """The attempts so far, in order. It is kept in memory until `open` gives it a file."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.attempts: list[Candidate[P, R] | Failure[P]] = []
+        self.unfinished: P | None = None
+        """The plan that is being carried out, or was when an earlier process stopped."""
+        self._file: tuple[Path, dict[str, Any]] | None = None
+        self._lock = threading.RLock()
 
     @property
-    def seconds(self) -> float:
-        """Spent so far, by all the processes that have worked on it."""
-        return sum(row["seconds"] for row in self.rows) + time.monotonic() - self._since
+    def candidates(self) -> list[Candidate[P, R]]:
+        """The attempts that succeeded."""
+        return [each for each in self.attempts if isinstance(each, Candidate)]
+
+    def open(
+        self, path: Path, kind: versions.Kind, request: dict[str, Any], plan: Any, result: Any
+    ) -> dict[str, Any]:
+        """Reads the file `path` if it exists, and from now on keeps it up to date.
+
+        Args:
+            path: The journal's file.
+            kind: Its format.
+            request: What must be the same for the stored candidates to still count.
+            plan: The class of the plans.
+            result: The class of the results.
+
+        Returns:
+            All that the file held.
+        """
+        self._file = path, kind.stamp({"request": request})
+        if not path.exists():
+            return {}
+        attempts = pydantic.TypeAdapter(list[Candidate[plan, result] | Failure[plan]])
+        try:
+            stored = kind.upgrade(json.loads(path.read_bytes()), path)
+            changed = [key for key, now in request.items() if stored["request"][key] != now]
+            if not changed:
+                self.attempts = attempts.validate_python(stored["candidates"])
+                self.unfinished = pydantic.TypeAdapter(plan | None).validate_python(
+                    stored["unfinished"]
+                )
+                self.clock.earlier_laps = sum(each.seconds for each in self.attempts)
+                self.clock.lap_start -= stored["unfinished_seconds"]
+        except UserError:
+            raise
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise UserError(
+                f"{path} is cut short or damaged. Remove {path.parent}, and run the same "
+                "command to start anew. An export that is already in --output is whole."
+            ) from None
+        if changed and stored["candidates"]:
+            raise UserError(
+                f"{path.parent} holds candidates for another {some(changed)}. Give another "
+                "--output, or remove that folder."
+            )
+        return stored
+
+    def begin(self, plan: P) -> None:
+        self.unfinished = plan
+        self._write()
+
+    def add(self, plan: P, result: R) -> Candidate[P, R]:
+        with self._lock:
+            self._append(done := Candidate(len(self.attempts), plan, result, self.clock.end_lap()))
+        return done
+
+    def add_failure(self, plan: P, error: str) -> None:
+        with self._lock:
+            self._append(Failure(len(self.attempts), plan, error, self.clock.end_lap()))
 
     @contextlib.contextmanager
     def keeping_time(self) -> Iterator[None]:
-        """Stores the time as it passes, since a process that is killed has no last word."""
+        """Stores the clock every few seconds, so that the time of a killed process still counts."""
         ended = threading.Event()
 
         def beat() -> None:
@@ -62,47 +136,19 @@ class Journal:
             ended.set()
             heart.join()
 
-    def begin(self, unfinished: Row) -> None:
-        self.unfinished = unfinished
+    def _append(self, attempt: Candidate[P, R] | Failure[P]) -> None:
+        self.attempts.append(attempt)
+        self.unfinished = None
         self._write()
 
-    def add(self, row: Row) -> None:
-        with self._writing:
-            self._since, began = time.monotonic(), self._since
-            self.rows.append(row | {"seconds": round(self._since - began, 1)})
-            self.unfinished = None
-            self._write()
-
-    def _check(self, stored: Row) -> None:
-        """Raises `KeyError` or `TypeError` if a stored row lacks what is needed of it."""
-
-    def _read(self) -> None:
-        try:
-            stored = self._kind.upgrade(json.loads(self._path.read_bytes()), self._path)
-            changed = [key for key, now in self.request.items() if stored["request"][key] != now]
-            if not changed:
-                self.rows, self.unfinished = stored["candidates"], stored["unfinished"]
-                self._since -= stored["unfinished_seconds"]
-                self._check(stored)
-        except UserError:
-            raise
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise UserError(
-                f"{self._path} is cut short or damaged. Remove {self.folder}, and run the same "
-                "command to start anew. An export that is already in --output is whole."
-            ) from None
-        if changed and stored["candidates"]:
-            raise UserError(
-                f"{self.folder} holds candidates for another {some(changed)}. Give another "
-                "--output, or remove that folder."
-            )
-
     def _write(self) -> None:
-        with self._writing:
-            stored = {
-                "request": self.request,
-                "candidates": self.rows,
+        if self._file is None:
+            return
+        path, head = self._file
+        with self._lock:
+            state = {
+                "candidates": self.attempts,
                 "unfinished": self.unfinished,
-                "unfinished_seconds": time.monotonic() - self._since,
+                "unfinished_seconds": self.clock.lap_seconds,
             }
-            files.write_json(self._path, self._kind.stamp(stored))
+            files.write_json(path, head | pydantic.TypeAdapter(dict).dump_python(state))

@@ -12,6 +12,7 @@ from hedgerow import Config, UserError, exp_factory, loader
 from hedgerow.configs import overrides, space
 from hedgerow.configs import stored as stored_configs
 from hedgerow.configs.base import OneOf
+from hedgerow.configs.compress import CompressOptions
 from hedgerow.configs.task import TechniqueConfig
 from hedgerow.tuning.compress.journal import Journal
 from hedgerow.tuning.search import study
@@ -46,21 +47,24 @@ def _bare_blocks(cls):
 def test_golden_values_of_the_keys_that_a_release_lacked(stored, release, golden):
     """A stored config states every key of its release. The newer keys must keep it as it was."""
     defaults, lines = _read("defaults.json"), set()
-    version = yaml.safe_load(Path("detection/params.yaml").read_text())["format_version"]
     for name in ("classification", "segmentation", "detection"):
         like = exp_factory.get_exp_config(name)
-        bare = {"format_version": version, "experiment": name}
-        bare |= {"task": {}, "trainer": {}, "runtime": {}}
+        whole = yaml.safe_load(_read("experiments.json")[name])
         cases = []
         for part in ("task", "trainer", "runtime"):
             cls = type(getattr(like, part))
             cases.append((cls, (part,), {}))
             cases += [(c, (part, *key), {part: v}) for c, key, v in _bare_blocks(cls)]
         for cls, key, values in cases:
-            block = dict(stored_configs.read(bare | values, like, name).walk())[key]
+            config = stored_configs.read(whole, like, name)
+            if type(dict(config.walk()).get(key)) is not cls:
+                config = stored_configs.read(
+                    whole | {"task": {}, "trainer": {}} | values, like, name
+                )
+            block = dict(config.walk())[key]
             then = defaults.get(cls.__name__)
             assert (then or {}).keys() <= block.as_dict().keys()
-            added = block.as_dict().keys() - then.keys() if then else ()
+            added = block.as_dict().keys() - {"type", *then} if then else ()
             lines |= {f"{cls.__name__}.{each}: {block.as_dict()[each]}\n" for each in added}
     golden(f"keys_added_since_release_{release}.txt", "".join(sorted(lines)))
 
@@ -95,7 +99,9 @@ def test_a_few_keys_with_a_version_are_still_overrides():
 
 
 def test_the_journal_opens(stored):
-    journal = Journal(stored / "compress.candidates", {"objective": "latency"}, 1, 0.0)
+    request = _read("compress.candidates/journal.json")["request"]
+    model = {key: request[key] for key in ("model", "params_override")}
+    journal = Journal(stored / "compress.candidates", CompressOptions(max_drop=1), model, 0.0)
     assert [outcome.plan.cost_reduction for outcome in journal.outcomes()] == [1, 1]
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 import json
 import math
@@ -16,6 +17,7 @@ from hedgerow import loader, run_experiment
 from hedgerow.compression import allocation
 from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.configs.accuracy_aware import AccuracyAware
+from hedgerow.configs.compress import CompressOptions
 from hedgerow.data import digests
 from hedgerow.evaluation import predictors
 from hedgerow.graph import blocks, flat
@@ -25,22 +27,24 @@ from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks import resolving
 from hedgerow.teaching import answers
 from hedgerow.tuning import accuracy_aware
-from hedgerow.tuning.accuracy_aware import Attempt
-from hedgerow.tuning.compress import (
-    candidates,
-    command,
-    journal,
-    measuring,
-    policy,
-    recipes,
-    student,
-)
+from hedgerow.tuning.clock import Clock
+from hedgerow.tuning.compress import journal, measuring, policy, stages, strategy, student
 from hedgerow.tuning.compress.budget import Budget
 from hedgerow.tuning.compress.policy import FLOAT, INT8, MIXED, OWN, STUDENT, TRAINED, Outcome
-from hedgerow.tuning.compress.recipes import Recipes
+from hedgerow.tuning.compress.stages import Stages
+from hedgerow.tuning.journal import Journal
 from tests import toy
 
 OWN_ONLY = {OWN: 2.5}
+
+
+def _journal(folder, started=None):
+    return journal.Journal(folder, CompressOptions(max_drop=1), {}, started or time.monotonic())
+
+
+def _result(**figures):
+    zeros = {field.name: 0 for field in dataclasses.fields(journal.Result)}
+    return journal.Result(**zeros | {"run": None, "stages": [], "config": ""} | figures)
 
 
 def _scripted(limit, int8_cost=0.3, int8_harms=(), families=OWN_ONLY, students_limit=0):
@@ -51,7 +55,7 @@ def _scripted(limit, int8_cost=0.3, int8_harms=(), families=OWN_ONLY, students_l
         bears = plan.cost_reduction <= (limit if plan.family == OWN else students_limit)
         done.append(Outcome(plan, cost, bears and plan.form not in int8_harms, bears))
     plans = [(each.plan.cost_reduction, each.plan.form) for each in done]
-    return plans, done[policy.best(done)].plan
+    return plans, min((each for each in done if each.passed), key=lambda each: each.cost).plan
 
 
 def test_the_policy_pushes_after_a_pass_and_backs_off_after_a_miss():
@@ -76,10 +80,10 @@ def test_the_first_cut_is_gentler_for_a_tighter_budget():
 
 @pytest.mark.parametrize(("bound", "then"), [(-3, 2.72), (0.5, 2.36), (1, 2.0), (1.1, 1.265)])
 def test_the_next_cut_follows_what_is_left_of_the_budget(bound, then, tmp_path):
-    search = journal.Journal(tmp_path, {"objective": "latency"}, 1, time.monotonic())
+    search = _journal(tmp_path)
     for reduction, form, each, time_ms in (1, FLOAT, 0, 8), (1, INT8, 0, 9), (1.6, FLOAT, bound, 5):
-        row = {"cost_reduction": reduction, "form": form, "family": OWN, "latency_ms": time_ms}
-        search.rows.append(row | {"error": None, "drop_bound": each, "bound_in_float": each})
+        figures = {"latency_ms": time_ms, "drop_bound": each, "bound_in_float": each}
+        search.add(policy.Plan(reduction, form), _result(**figures))
     assert policy.next_plan(search.outcomes(), {OWN: 1.6}) == policy.Plan(then, FLOAT)
 
 
@@ -88,7 +92,7 @@ def test_the_policy_keeps_float_where_int8_is_slower():
     assert ({form for _, form in plans[2:]}, winner.form) == ({FLOAT}, FLOAT)
 
 
-def test_the_policy_mends_int8_before_it_gives_it_up():
+def test_the_policy_repairs_int8_before_it_gives_it_up():
     plans, winner = _scripted(limit=3, int8_harms=(INT8, MIXED))
     assert [form for _, form in plans[:7]] == [FLOAT, INT8, MIXED, TRAINED, INT8, TRAINED, INT8]
     assert winner.form == TRAINED
@@ -103,7 +107,7 @@ def test_the_policy_backs_off_where_only_a_slower_float_file_would_pass():
     assert policy.next_plan(done, OWN_ONLY) == policy.Plan(3.26, INT8)
 
 
-def test_no_minute_goes_to_mending_an_int8_that_is_hardly_faster():
+def test_no_minute_goes_to_repairing_an_int8_that_is_hardly_faster():
     plans, winner = _scripted(limit=3, int8_cost=0.85, int8_harms=(INT8,))
     assert ({form for _, form in plans}, winner.form) == ({INT8, FLOAT}, FLOAT)
     assert winner.cost_reduction > 2.5
@@ -116,18 +120,22 @@ def test_a_student_comes_first_where_it_gains_more(bears, tried):
     assert winner.family == (STUDENT if bears else OWN)
 
 
-def test_the_time_is_shared_among_the_candidates_to_come(monkeypatch):
+def test_the_time_is_shared_among_the_candidates_to_come(monkeypatch, tmp_path):
     monkeypatch.setattr(time, "monotonic", lambda: 100)
-    rows = [{"cost_reduction": 1, "drop": 0, "export_seconds": seconds} for seconds in (20, 30)]
+    budget = Budget(search := _journal(tmp_path))
+    search.clock.minutes = 910 / 60
+    for form, seconds in (FLOAT, 20), (INT8, 30):
+        search.add(policy.Plan(1, form), _result(export_seconds=seconds))
     # 10 s are kept for the test data, and 30 for each candidate's export.
-    assert Budget(1010, rows, 1).end_of_training(1) == 100 + 900 / 3 - 30
-    assert Budget(1010, rows, 1).end_of_training(math.inf) == 1010 - 10 - 30
-    rows += [{"cost_reduction": 2.5}, {"cost_reduction": 4}]
-    assert Budget(1010, rows, 1).end_of_training(1) == 1010 - 10 - 30
-    allowed = [
-        (budget.allows_export(), budget.allows_training())
-        for budget in (Budget(deadline, rows, 1) for deadline in (139, 140, 230))
-    ]
+    assert budget.end_of_training(1) == pytest.approx(100 + 900 / 3 - 30)
+    assert budget.end_of_training(math.inf) == pytest.approx(1010 - 10 - 30)
+    for reduction in (2.5, 4):
+        search.add_failure(policy.Plan(reduction, INT8), "failed")
+    assert budget.end_of_training(1) == pytest.approx(1010 - 10 - 30)
+    allowed = []
+    for seconds in (39, 41, 131):
+        search.clock.minutes = seconds / 60
+        allowed.append((budget.allows_export(), budget.allows_training()))
     assert allowed == [(False, False), (True, False), (True, True)]
 
 
@@ -141,9 +149,9 @@ def test_the_steps_allow_for_a_second_start_but_not_for_asking_the_teacher_again
             on_progress(SimpleNamespace(step=step, total=1000, seconds_left=1000 - step))
 
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(recipes, "run_experiment", run)
+    monkeypatch.setattr(stages.train, "run", run)
     with answers.shared():
-        count = Recipes(None, None, None, 1000).affordable_steps(lambda _: None, deadline=600)
+        count = Stages(None, None, None, 1000).affordable_steps(lambda _: None, deadline=600)
     # The probe ends at 234 s. A start takes 31 s, and a step one.
     assert count == 600 - 234 - 31
 
@@ -158,14 +166,13 @@ def test_the_steps_allow_for_a_second_start_but_not_for_asking_the_teacher_again
     ],
 )
 def test_the_adaptive_loop_moves_as_nncfs_does(limit, epochs, expected):
-    asked = []
-
-    def attempt(rate, factor, most):
-        asked.append((rate, factor))
-        return Attempt(rate, rate <= limit, 1 if rate <= limit else most)
-
     keys = AccuracyAware(maximal_total_epochs=epochs, patience_epochs=3)
-    accuracy_aware.adapt(keys, Attempt(0.5, limit >= 0.5, 2), attempt)
+    done = Journal(Clock())
+    done.add(accuracy_aware.Plan(0.5), accuracy_aware.Result(limit >= 0.5, epochs=2))
+    while plan := accuracy_aware.next_plan(keys, done.candidates):
+        passed = plan.rate <= limit
+        done.add(plan, accuracy_aware.Result(passed, 1 if passed else plan.epochs))
+    asked = [(each.plan.rate, each.plan.learning_rate_factor) for each in done.candidates[1:]]
     assert asked == expected
 
 
@@ -249,7 +256,7 @@ def test_compress_on_digits_is_stopped_and_goes_on(digits, cli, tmp_path, monkey
             raise KeyboardInterrupt
         return plan(done, *more) if len(done) < most[0] else None
 
-    monkeypatch.setattr(command.policy, "next_plan", limited)
+    monkeypatch.setattr(policy, "next_plan", limited)
     assert cli(*flags).status == 130
     first = json.loads((tmp_path / "out" / "report.json").read_text())
     assert (first["precision"], first["compression"]["winner"]) == ("int8", 1)
@@ -277,21 +284,21 @@ def test_compress_on_digits_is_stopped_and_goes_on(digits, cli, tmp_path, monkey
 def _only(monkeypatch, *plans):
     """Has a search try just these, after the baseline."""
     script = [policy.Plan(1.0, FLOAT), *plans, None]
-    monkeypatch.setattr(command.policy, "next_plan", lambda done, _: script[len(done)])
+    monkeypatch.setattr(policy, "next_plan", lambda done, _: script[len(done)])
 
 
 def test_a_candidate_that_fails_is_recorded_and_the_search_goes_on(
     digits, cli, tmp_path, monkeypatch
 ):
-    def export(source, path, options, overrides, real=candidates.export):
+    def export(source, path, options, overrides, real=strategy.export):
         if options.precision == "int8":
             raise MemoryError("=out of memory")
         return real(source, path, options, overrides)
 
-    monkeypatch.setattr(candidates, "export", export)
+    monkeypatch.setattr(strategy, "export", export)
     plan = policy.next_plan
     monkeypatch.setattr(policy, "next_plan", lambda d, f: plan(d, f) if len(d) < 3 else None)
-    monkeypatch.setattr(Recipes, "affordable_steps", lambda *_: 10)
+    monkeypatch.setattr(Stages, "affordable_steps", lambda *_: 10)
     monkeypatch.chdir(tmp_path)
     flags = f"--model_dir={digits}", "--output=.", "--max_drop=100", "--objective=size", "--json"
     account = cli("compress", *flags).json()["compression"]
@@ -326,13 +333,13 @@ def test_unlabelled_images_count_unless_they_are_the_runs_own(trained, toy_data,
 def test_the_time_of_a_killed_candidate_counts(tmp_path, monkeypatch):
     monkeypatch.setattr("hedgerow.tuning.journal.BEAT_SECONDS", 0.01)
     (tmp_path / "killed").mkdir()
-    first = journal.Journal(tmp_path, {}, 1, started=time.monotonic() - 600)
+    first = _journal(tmp_path, started=time.monotonic() - 600)
     with first.keeping_time():
         while not (tmp_path / "journal.json").exists():
             time.sleep(0.01)
         # What a kill would leave at this moment.
         shutil.copy(tmp_path / "journal.json", tmp_path / "killed")
-    assert journal.Journal(tmp_path / "killed", {}, 1, time.monotonic()).seconds >= 600
+    assert _journal(tmp_path / "killed").clock.seconds_spent >= 600
 
 
 @pytest.mark.parametrize("reduction", [1.25, 1.6, 2.5])
@@ -376,7 +383,7 @@ def test_the_block_that_matters_least_goes_with_its_channels():
 @pytest.mark.slow
 def test_int8_for_onnx_is_trained_with_seven_bit_kernels(digits, cli, tmp_path, monkeypatch):
     _only(monkeypatch, policy.Plan(1.0, INT8), policy.Plan(1.0, TRAINED))
-    monkeypatch.setattr(Recipes, "affordable_steps", lambda *_: 10)
+    monkeypatch.setattr(Stages, "affordable_steps", lambda *_: 10)
     flags = f"--model_dir={digits}", f"--output={tmp_path / 'out'}", "--max_drop=5", "--format=onnx"
     assert cli("compress", *flags, "--json").json()["compression"]["candidates"][2]["passed"]
     stored = onnx.load(tmp_path / "out.candidates" / "2-export" / "model.onnx").graph.initializer
@@ -391,8 +398,8 @@ def test_a_detector_teaches_its_student_only_where_it_has_unlabelled_images(
         toy.save(tmp_path / "more" / f"{number}.png", toy.scene(number)[0])
     base = resolving.resolve(toy.config("detection", toy_data["detection"]))
     run = RunDirectory(trained("detection"))
-    assert Recipes.of_student(base, run, "").teaching(1)[0]["task"] == {"techniques": []}
-    made = Recipes.of_student(base, run, str(tmp_path / "more"))
+    assert Stages.of_student(base, run, "").teaching(1)[0]["task"] == {"techniques": []}
+    made = Stages.of_student(base, run, str(tmp_path / "more"))
     config = made.config(allocation.Cut((48, 64)), made.teaching(1))
     run_experiment(config, tmp_path / "student", "train")
     given = answers.Answers.read(next(tmp_path.glob(f"student/stages/*/{answers.FILE}")))
@@ -410,7 +417,7 @@ def brief_students(monkeypatch):
         return config
 
     monkeypatch.setattr(student, "config_for", without_downloads)
-    monkeypatch.setattr(Recipes, "affordable_steps", lambda *_: 2)
+    monkeypatch.setattr(Stages, "affordable_steps", lambda *_: 2)
 
 
 @pytest.mark.slow
@@ -455,7 +462,7 @@ def test_students_keep_the_first_ones_network_when_the_starter_has_changed(
     def of_another_width(original, real=student.config_for):
         return real(original).replace(task={"model": {"head": {"num_filters": 24}}})
 
-    def stop_at_the_second(self, plan, real=candidates.Candidates.make):
+    def stop_at_the_second(self, plan, real=strategy.Compress.make):
         if plan.cost_reduction == 16:
             raise KeyboardInterrupt
         return real(self, plan)
@@ -465,7 +472,7 @@ def test_students_keep_the_first_ones_network_when_the_starter_has_changed(
     flags = f"--model_dir={trained('detection')}", f"--output={tmp_path / 'out'}", "--max_drop=200"
     with monkeypatch.context() as earlier:
         earlier.setattr(student, "config_for", of_another_width)
-        earlier.setattr(candidates.Candidates, "make", stop_at_the_second)
+        earlier.setattr(strategy.Compress, "make", stop_at_the_second)
         assert cli("compress", *flags).status != 0
     assert cli("compress", *flags).status == 0
     second = loader.load(files=[tmp_path / "out.candidates" / "3-run" / "params.yaml"])

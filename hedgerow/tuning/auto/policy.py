@@ -1,4 +1,4 @@
-"""How long a candidate trains, given what the starter would take and the time that is left."""
+"""Decides how long a candidate trains, given the starter's length and the time that is left."""
 
 import dataclasses
 import math
@@ -16,12 +16,12 @@ _NEARLY_DONE = 0.8
 class Pace:
     """Seconds that a candidate takes on this machine."""
 
-    step: float
-    around: float
+    step: float = 0.0
+    around: float = 0.0
     """Before and after its steps: starting, and exporting."""
-    probe: float
+    probe: float = 0.0
     """Measuring these."""
-    image: float
+    image: float = 0.0
     """Reading one image and scoring the model on it."""
 
     def steps_within(self, seconds: float) -> int:
@@ -32,7 +32,7 @@ class Pace:
 
 
 def length(pace: Pace, usual: int, seconds: float) -> int:
-    """The `usual` steps if another candidate can follow, and otherwise all that fit."""
+    """The steps to train: the `usual` ones if another candidate can follow, else all that fit."""
     rest = seconds - pace.seconds_for(usual) - pace.probe
     return usual if pace.steps_within(rest) >= LEAST_GAIN * usual else longest(pace, usual, seconds)
 

@@ -7,6 +7,8 @@ import math
 import zlib
 from pathlib import Path
 
+import numpy as np
+
 from hedgerow import loader
 from hedgerow.configs import kinds, overrides, roles
 from hedgerow.configs.auto import AutoOptions
@@ -20,6 +22,7 @@ from hedgerow.data import unlabelled, which_task
 from hedgerow.data.dataset import DataSet
 from hedgerow.distributed import strategies
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 from hedgerow.io import files, outputs
 from hedgerow.tasks import resolving, sizing
 from hedgerow.tuning.auto.start import Start
@@ -53,7 +56,7 @@ class Design:
 
 
 class Starter:
-    """Reads the data, so that its faults show before any long work."""
+    """The starter's config, resolved on the user's data. Making one shows the data's faults."""
 
     def __init__(self, options: AutoOptions, folder: Path) -> None:
         """`folder` holds the runs. If some have begun there, their split is used."""
@@ -64,8 +67,8 @@ class Starter:
         )
         self.stated = overrides.keys_in(stated)
         stated_task = start.task if start else options.task
-        self.task_name = which_task.choose(options.data, stated_task, self.stated).task
-        name = start.experiment if start else kinds.get(self.task_name).starter
+        self.kind = kinds.get(which_task.choose(options.data, stated_task, self.stated).task)
+        name = start.experiment if start else self.kind.starter
         data = json.dumps({"task.train_data.input_path": which_task.as_key(options.data)})
         given = loader.load(name, params_overrides=[data, *stated])
         make_paths_absolute(given)
@@ -81,10 +84,10 @@ class Starter:
         self.counts = {name: len(each.records) for name, each in self.task.data.every().items()}
         if options.unlabelled:
             self.counts["unlabelled"] = self._count_unlabelled(options.unlabelled)
-        images = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
+        counts = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
         self.split = self.task.data.split_file()
         classes, groups = some(self.task.class_names, 12), f"{self.split.summary()['groups']:,}"
-        logger.info("Classes: %s. Images: %s, in %s groups.", classes, images, groups)
+        logger.info("Classes: %s. Images: %s, in %s groups.", classes, counts, groups)
 
     def store_split(self) -> None:
         """Has every candidate use one split, and tells earlier ones where the data lies now."""
@@ -112,7 +115,7 @@ class Starter:
         task, value = self.task, 0
         for dataset in task.data.every().values():
             figures = task.data.statistics(dataset) | task.statistics(dataset)
-            if self.task_name == "classification":
+            if self.kind == kinds.CLASSIFICATION:
                 del figures["unit"]
             value = zlib.crc32(repr(figures).encode(), value)
             for record in dataset.records:
@@ -124,7 +127,7 @@ class Starter:
         return value
 
     def designs(self, weights: str | None) -> list[Design]:
-        """A backbone at the starter's input size, and then at each smaller one."""
+        """The backbone `weights` at the starter's input size, and then at each smaller one."""
         own = dataclasses.replace(self.design, weights=weights)
         if "task.model.input_size" in self.stated or self.config.task.model.from_file:
             return [own]
@@ -134,7 +137,7 @@ class Starter:
         return [*dict.fromkeys([own, *smaller])]
 
     def config_of(self, design: Design, teacher: str | None = None) -> ExperimentConfig:
-        """At the length that the starter would choose. Unlabelled images come with a teacher."""
+        """The config that trains a design for the starter's usual length."""
         config, count = self.config.replace(), self.counts["training"]
         config.task.init_checkpoint = design.weights
         config.task.model.input_size = [design.height, design.width, self.task.channels]
@@ -147,6 +150,13 @@ class Starter:
         config.trainer.train_epochs = sizing.epochs(count, canvas, config.task.sizing)
         config.derive_times(count)
         return config
+
+    def sample_for(self, design: Design) -> np.ndarray:
+        """A validation image at the design's size, to time its file on."""
+        example = self.task.evaluation_feed(self.config.task.validation_data).example(0)
+        resizing = dataclasses.replace(self.task.resizing, canvas=(design.width, design.height))
+        pixels = images.pixels(resizing.apply(images.picture(example["image"])))
+        return pixels[..., : self.task.channels]
 
     def usual_steps(self, design: Design, teacher: str | None = None) -> int:
         return steps(self.config_of(design, teacher).trainer.train_steps)
@@ -168,8 +178,8 @@ class Starter:
             config.split_from = str(runs[0])
 
     def _count_unlabelled(self, path: str) -> int:
-        if self.config.task.task_kind.teacher is None:
-            raise UserError(f"{self.task_name} cannot learn from --unlabelled. Remove it.")
+        if self.kind.teacher is None:
+            raise UserError(f"{self.kind.name} cannot learn from --unlabelled. Remove it.")
         task, most_lost = self.task, self.config.task.max_unreadable_fraction
         found = unlabelled.read(path, task.data.every(), task.resizing.pixel_range, most_lost)
         return len(found.records)

@@ -1,44 +1,37 @@
-"""A candidate's latency, and each of its layers'."""
+"""Measures a candidate's latency, and each of its layers'."""
 
-import functools
 import math
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from hedgerow.compression.channel_plan import ChannelPlan
-from hedgerow.configs.compress import CompressOptions
 from hedgerow.errors import RunError
-from hedgerow.export import formats
 from hedgerow.graph import flat
 from hedgerow.graph.flat import Node
 from hedgerow.inference.runtimes import timing
+from hedgerow.tuning import costs
+from hedgerow.tuning.compress.journal import Journal
 
 _COMMAND_SECONDS = 600
 _KERNEL_KINDS = ("conv", "fully", "gemm")
 
 
-def latency_ms(
-    export: Path, baseline: Path, baseline_ms: float | None, options: CompressOptions
-) -> float:
-    """Here, files are timed in turn with the baseline, so that a busy minute misleads nobody."""
-    file_format = formats.get(options.format)
+def latency_ms(file: Path, journal: Journal) -> float:
+    """Times a model's file, on the user's device if there is a command for that.
+
+    Here it takes turns with the baseline, and is scaled to the baseline's first timing, so that a
+    busy minute misleads nobody.
+    """
+    options = journal.options
     if options.latency_command:
-        return _on_device(options.command(str((export / file_format.file).absolute())))
-    runtimes = [file_format.load(path / file_format.file, 1) for path in (export, baseline)]
-    shapes = ([side or 1 for side in runtime.shape] for runtime in runtimes)
-    calls = [
-        functools.partial(runtime.invoke, np.full(shape, 128, runtime.dtype))
-        for runtime, shape in zip(runtimes, shapes, strict=True)
-    ]
-    own, beside = (latency.median_ms for latency in timing.latencies(calls))
-    return own * (baseline_ms or beside) / beside
+        return _on_device(options.command(str(file.absolute())))
+    own, beside = costs.latencies_ms([file, journal.export_of(0) / file.name], options.format)
+    return own * journal.baseline.latency_ms / beside if journal.candidates else own
 
 
 def layer_times(plan: ChannelPlan, operators: Sequence[timing.OperatorTime]) -> dict[Node, float]:
-    """A kernel whose operator cannot be found gets the others' time per operation."""
+    """Each kernel layer's microseconds. One with no operator gets the others' time per MAC."""
     names = plan.graph.call_names()
     kernels = [op for op in operators if any(kind in op.kind.lower() for kind in _KERNEL_KINDS)]
 
@@ -52,7 +45,7 @@ def layer_times(plan: ChannelPlan, operators: Sequence[timing.OperatorTime]) -> 
 
 
 def _fused_with(node: Node) -> Iterator[Node]:
-    """A kernel, its norm and its activation become one operator, often named after the last."""
+    """The nodes that become one operator with a kernel. It is often named after the last."""
     yield node
     if len(node.consumers) == 1:
         (reader,) = node.consumers

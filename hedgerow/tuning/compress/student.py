@@ -1,15 +1,10 @@
 """A mobile network for the run's task, data and classes, which the run can teach."""
 
 import math
-from pathlib import Path
 
 from hedgerow.configs import exp_factory, overrides, roles
 from hedgerow.configs.base import Role
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.export import formats
-from hedgerow.export.serving import Serving
-from hedgerow.graph import cost, folding
-from hedgerow.tasks import resolving
 
 _STRIDE = 32
 
@@ -35,16 +30,3 @@ def size_at(size: list[int], cost_reduction: float) -> tuple[int, int]:
     """The height and width at which the student costs so many times less than at `size`."""
     cells = (max(1, round(side / math.sqrt(cost_reduction) / _STRIDE)) for side in size[:2])
     return _STRIDE * next(cells), _STRIDE * next(cells)
-
-
-def write_untrained(
-    config: ExperimentConfig, most_macs: float, format_name: str, folder: Path
-) -> Path | None:
-    """A float file that is as fast and as large as the student's will be, unless it is too big."""
-    task = resolving.as_image_task(resolving.task_of(config))
-    model, file_format = task.build_model(), formats.get(format_name)
-    if cost.totals(cost.by_layer(model))["macs"] > most_macs:
-        return None
-    shape = file_format.default_batch, *model.input_shape[1:]
-    file_format.write(Serving(folding.fold(model), task.decode, shape), folder / file_format.file)
-    return folder / file_format.file

@@ -1,11 +1,9 @@
 """One trial, in a process of its own, so that a search's memory does not grow with its trials."""
 
 import contextlib
-import functools
 import logging
 import multiprocessing
 import os
-import tempfile
 import threading
 from collections.abc import Callable, Generator
 from multiprocessing.connection import Connection
@@ -13,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.errors import RunError, UserError
+from hedgerow.errors import UserError
+from hedgerow.tuning import loop
 
 Message = tuple[str, Any]
 """`ready`; `costs` by name; each `validation`'s main metric; the trained model's `costs`; then the
@@ -61,7 +60,7 @@ def _work(
     pipe: Connection,
 ) -> None:
     from hedgerow.distributed import strategies
-    from hedgerow.running.train import run as run_experiment
+    from hedgerow.running import train
     from hedgerow.tasks import resolving
 
     def tell(kind: str, value: Any) -> None:
@@ -86,26 +85,25 @@ def _work(
         tell("ready", None)
         tell("costs", costs := _costs(_finished_model(resolved, task), task, timed))
         report = [lambda figures: tell("validation", figures[metric])]
-        results = run_experiment(config, folder, eval_actions=report)
+        results = train.run(config, folder, eval_actions=report)
         # Which channels go can depend on what was learned.
         tell("costs", costs | {name: results["model"][name] for name in _COUNTS})
         tell("result", (metric, results["validation"][metric]))
     except (EOFError, ConnectionError, KeyboardInterrupt):
         return
     except Exception as error:  # Whatever one candidate does, the search goes on.
-        known = isinstance(error, UserError | RunError)
-        tell("error", str(error) if known else f"{type(error).__name__}: {error}")
+        tell("error", loop.reason_for(error))
 
 
 def _end_with_the_search() -> None:
-    """A search that is killed outright cannot stop its trial."""
+    """Ends this process when the search's does, since one that is killed cannot stop its trial."""
     if search := multiprocessing.parent_process():
         search.join()
         os._exit(1)
 
 
 def _finished_model(config: ExperimentConfig, task: Any) -> Any:
-    """Untrained, but shaped as the techniques of every stage will leave it."""
+    """Builds an untrained model, shaped as the techniques of every stage will leave it."""
     from hedgerow.graph import narrowing, rounding
     from hedgerow.tasks import resolving
 
@@ -121,23 +119,12 @@ def _finished_model(config: ExperimentConfig, task: Any) -> Any:
 
 
 def _costs(model: Any, task: Any, timed: bool) -> dict[str, float]:
-    import numpy as np
-
-    from hedgerow.graph import cost, folding
+    from hedgerow.graph import cost
+    from hedgerow.tuning import costs
 
     totals = cost.totals(cost.by_layer(model))
-    costs = {name: totals[name] for name in _COUNTS}
+    found = {name: totals[name] for name in _COUNTS}
     if timed:
-        from hedgerow.export import litert
-        from hedgerow.export.serving import Serving
-        from hedgerow.inference.runtimes import timing
-        from hedgerow.inference.runtimes.litert import LiteRTRuntime
-
-        shape = 1, *model.input_shape[1:]
-        with tempfile.TemporaryDirectory() as scratch:
-            litert.write(
-                Serving(folding.fold(model), task.decode, shape), path := Path(scratch, "model")
-            )
-            call = functools.partial(LiteRTRuntime(path, 1).invoke, np.zeros(shape, "f"))
-            costs["latency_ms"] = timing.latencies([call])[0].median_ms
-    return costs
+        with costs.unchecked_file(task, model, "litert") as file:
+            (found["latency_ms"],) = costs.latencies_ms([file], "litert")
+    return found

@@ -16,9 +16,9 @@ from hedgerow.configs.auto import AutoOptions
 from hedgerow.export import directory
 from hedgerow.running import pacing
 from hedgerow.training import loop
-from hedgerow.tuning.auto import account
+from hedgerow.tuning.auto import summary
 from hedgerow.tuning.auto.command import auto
-from hedgerow.tuning.auto.journal import Journal
+from hedgerow.tuning.clock import Clock
 from tests import toy
 
 STARTERS = {"classification": "classification", "segmentation": "mobile_segmentation"}
@@ -42,7 +42,7 @@ def brief_probe(monkeypatch):
 def test_a_stopped_command_goes_on_and_its_config_repeats_the_winner(
     toy_data, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(account, "_doubts", lambda *_: None)
+    monkeypatch.setattr(summary, "_audit", lambda *_: None)
     data, output = toy_data["classification"], tmp_path / "out"
     options = AutoOptions(data=[str(data)], params_override=[tiny("classification")])
 
@@ -83,13 +83,13 @@ def test_a_stopped_command_goes_on_and_its_config_repeats_the_winner(
 
 
 def test_a_late_run_ends_early_and_its_config_still_repeats_it(toy_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(account, "_doubts", lambda *_: None)
+    monkeypatch.setattr(summary, "_audit", lambda *_: None)
     monkeypatch.setattr(loop, "_SECONDS_PER_STRETCH", 0)
     data, output = toy_data["classification"], tmp_path / "out"
     options = AutoOptions(data=[str(data)], params_override=[tiny("classification")])
 
     def use_up_the_time(_):
-        monkeypatch.setattr(Journal, "seconds_left", 0)
+        monkeypatch.setattr(Clock, "seconds_left", 0)
 
     report = auto(options, output, time.monotonic(), use_up_the_time)
     assert [row["steps"] for row in report["auto"]["candidates"]] == [0, 30 * 4 / 5]
@@ -134,7 +134,7 @@ def test_a_hopeless_limit_is_refused_and_leaves_nothing(cli, toy_data, tmp_path)
 def test_week_two(cli, toy_data, tmp_path, monkeypatch):
     """Moved data is the same data, changed data is refused, and `--start_from` takes it."""
     monkeypatch.setattr("hedgerow.tuning.auto.policy._LONGEST", 1)
-    monkeypatch.setattr(account, "_doubts", lambda *_: None)
+    monkeypatch.setattr(summary, "_audit", lambda *_: None)
     data, first, second = tmp_path / "🌸 data", tmp_path / "first", tmp_path / "second"
     shutil.copytree(toy_data["classification"] / "train", data)
     red = (data / "red").rename(tmp_path / "red")
@@ -196,7 +196,7 @@ def test_a_detector_learns_from_unlabelled_images_through_a_run(cli, toy_data, t
     done = cli("auto", *flags, f"--output={tmp_path / 'out'}", f"--unlabelled={tmp_path / 'more'}")
     assert done.status == 0, done.err
     first, second = rows(tmp_path / "out")[1:3]
-    assert (first["teacher"], second["teacher"]) == (None, "1-int8")
+    assert (first["plan"]["teacher"], second["plan"]["teacher"]) == (None, "1-int8")
     moved = (tmp_path / "out").rename(tmp_path / "moved")
     assert (moved / "runs" / "2" / "teacher_answers.npz").exists()
     (taught,) = loader.load(files=[moved / "runs" / "2" / "params.yaml"]).task.techniques

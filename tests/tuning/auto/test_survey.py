@@ -7,7 +7,7 @@ import pytest
 from hedgerow import UserError
 from hedgerow.configs.auto import AutoOptions
 from hedgerow.models import pretrained
-from hedgerow.tuning.auto.journal import Journal
+from hedgerow.tuning.auto.journal import Journal, Plan, Result
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.auto.survey import Survey
 
@@ -22,7 +22,7 @@ def latency(design):
 @pytest.fixture
 def survey(toy_data, tmp_path, monkeypatch):
     def measure(_, design):
-        return {"latency_ms": latency(design), "bytes": BACKBONES[design.backbone][1]}
+        return Result(latency_ms=latency(design), bytes=BACKBONES[design.backbone][1])
 
     def make(**limits):
         large = ["task.sizing.min_area=50176"]
@@ -30,7 +30,7 @@ def survey(toy_data, tmp_path, monkeypatch):
             data=[str(toy_data["classification"])], params_override=large, **limits
         )
         starter = Starter(options, tmp_path)
-        return Survey(starter, Journal(tmp_path, starter, time.monotonic()))
+        return Survey(starter, Journal(starter, time.monotonic()))
 
     monkeypatch.setattr(pretrained, "settle", lambda config: None)
     monkeypatch.setattr(Survey, "_measure", measure)
@@ -43,7 +43,7 @@ def test_the_largest_input_that_fits_is_found_in_few_timings(survey, limit):
     every = own.starter.designs(own.starter.design.weights)
     assert [design.height for design in every] == [224, 192, 160, 128, 96, 64]
     assert own.first_choice() == next(d for d in every if 1.15 * latency(d) <= (limit or 99))
-    assert len(own.journal.rows) <= 3
+    assert len(own.journal.attempts) <= 3
 
 
 @pytest.mark.parametrize(
@@ -65,12 +65,12 @@ def test_a_hopeless_limit_is_refused_with_the_best_there_is(survey, limits, mess
     own = survey(**limits)
     with pytest.raises(UserError, match=message):
         own.first_choice()
-    assert len(own.journal.rows) <= 3
+    assert len(own.journal.attempts) <= 3
 
 
 def test_a_trained_file_that_missed_the_limit_outranks_its_timing(survey):
     own = survey(max_latency_ms=7)
     first = own.first_choice()
-    own.journal.add(own.timed(first) | {"run": "1", "score": 0.9, "latency_ms": 7.5})
+    own.journal.add(Plan(first, "1"), Result(score=0.9, latency_ms=7.5, bytes=3_000_000))
     assert own.journal.best() is None
     assert own.first_choice().area < first.area

@@ -14,7 +14,7 @@ from hedgerow.configs.classification import ImageClassificationConfig
 from hedgerow.configs.experiment import ExperimentConfig, TrainerConfig
 from hedgerow.configs.times import steps
 from hedgerow.optimizers.schedules import Schedule
-from hedgerow.running.train import run as run_experiment
+from hedgerow.running import train
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks import resolving
 from hedgerow.teaching import answers
@@ -30,8 +30,8 @@ Stage = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipes:
-    """Candidates that start from the weights `first_weights`, in the network of `base`."""
+class Stages:
+    """Builds the stages that train candidates in the network of `base`, from `first_weights`."""
 
     base: ExperimentConfig
     first_weights: str | None
@@ -41,7 +41,7 @@ class Recipes:
     """The folder of further images that the run learned from, for its student."""
 
     @classmethod
-    def of_run(cls, config: ExperimentConfig, run: RunDirectory) -> "Recipes":
+    def of_run(cls, config: ExperimentConfig, run: RunDirectory) -> "Stages":
         length = max(steps(config.trainer.train_steps), _LEAST_STEPS)
         if config.task.model.from_file:
             # It was trained elsewhere, so this run's length says nothing of what recovery takes.
@@ -52,24 +52,24 @@ class Recipes:
         return cls(config, prefix, run.path.absolute(), _MOST_LENGTHS * length)
 
     @classmethod
-    def of_student(cls, config: ExperimentConfig, run: RunDirectory, unlabelled: str) -> "Recipes":
+    def of_student(cls, config: ExperimentConfig, run: RunDirectory, unlabelled: str) -> "Stages":
         length = max(steps(config.trainer.train_steps), _LEAST_STEPS)
         return cls(config, config.task.init_checkpoint, run.path.absolute(), length, unlabelled)
 
     def teaching(self, count: int) -> list[Stage]:
-        return [self._lesson("teach", count, 1.0)]
+        return [self._teaching_stage("teach", count, 1.0)]
 
     def shrinking(self, count: int) -> list[Stage]:
-        """For a student that has been taught, and has only to get used to a smaller input."""
-        return [self._lesson("shrink", count, _RECOVERY_RATE)]
+        """Lets a student that has been taught get used to a smaller input."""
+        return [self._teaching_stage("shrink", count, _RECOVERY_RATE)]
 
     def at_full_size(self, stages: list[Stage]) -> list[Stage]:
-        """`stages`, so that they keep their input in a config that has a smaller one."""
+        """Pins `stages` to the full input size, for a config that has a smaller one."""
         size = {"model": {"input_size": self.base.task.model.input_size}}
         return [stage | {"task": stage["task"] | size} for stage in stages]
 
     def cutting(self, ratios: dict[str, float], count: int) -> list[Stage]:
-        """Pruning is a stage of its own, so that the recovery trains the narrow model, faster."""
+        """Prunes channels in one stage, so that the recovery after it trains the narrow model."""
         pruning = {
             "type": "filter_pruning",
             "ratios": ratios,
@@ -79,7 +79,7 @@ class Recipes:
             "rounds": 1,
         }
         first = {"name": "cut", "task": {"techniques": [pruning]}, "trainer": {"train_steps": 0}}
-        return [first] * bool(ratios) + [self._recovery(count)]
+        return [first, self._recovery(count)] if ratios else [self._recovery(count)]
 
     def quantizing(self, format_name: str, count: int) -> list[Stage]:
         # ONNX Runtime's fast kernels overflow with 8-bit weights on x86 without VNNI.
@@ -90,7 +90,7 @@ class Recipes:
         ]
 
     def config(self, cut: Cut, stages: list[Stage], start: Path | None = None) -> ExperimentConfig:
-        """From the run `start`, or else from `first_weights`."""
+        """The config that runs `stages` on the cut model, from the run `start` if there is one."""
         config = self.base.replace(stages=stages, accuracy_aware=None)
         optimization = config.trainer.optimizer_config
         config.trainer = TrainerConfig(train_steps=self.most_steps, max_to_keep=1)
@@ -109,7 +109,7 @@ class Recipes:
         return config
 
     def affordable_steps(self, make: Callable[[int], ExperimentConfig], deadline: float) -> int:
-        """How long `make`'s run may be, to end by `deadline`. It is started once, to be timed."""
+        """Times the start of `make`'s run, and returns the steps that would end by `deadline`."""
         started, first_seen = _recurring_seconds(), []
 
         def watch(progress: Progress) -> None:
@@ -120,16 +120,17 @@ class Recipes:
         most = self.most_steps
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                run_experiment(make(100 * most), scratch, "train", on_progress=watch)
+                train.run(make(100 * most), scratch, "train", on_progress=watch)
             except _Timed as timed:
                 left = deadline - time.monotonic() - (first_seen[0] - started)
                 return int(np.clip(left / timed.args[0], _LEAST_STEPS, most))
         return most
 
     def _recovery(self, count: int) -> Stage:
-        """A high rate brings a classifier closer to the run, given the steps to settle again.
+        """The stage in which a cut model learns to match the run again.
 
-        But it wipes out what pretraining taught, which the run's few images cannot teach again.
+        A high rate brings a classifier closer, given the steps to settle. But it wipes out what
+        pretraining taught, which the run's few images cannot teach again.
         """
         task = self.base.task
         is_pretrained = task.init_checkpoint or task.model.from_file
@@ -139,14 +140,15 @@ class Recipes:
         copying = self._distillation() | {"hardness": 1.0}
         return self._stage("recover", [copying], count, _RELEARNING_RATE)
 
-    def _lesson(self, name: str, count: int, share: float) -> Stage:
-        """The run answers once for each image, since it costs more than its student's whole step.
+    def _teaching_stage(self, name: str, count: int, share: float) -> Stage:
+        """The stage in which a student learns from the labels and the run's pseudo-labels.
 
-        A student may outdo its teacher, so the labels weigh more than in a recovery. Stored masks
-        and boxes have no scores, so for labelled images they would only be worse labels.
+        Those are stored, since the run costs more than its student's whole step. Stored masks and
+        boxes have no scores, so for labelled images they would only be worse labels.
         """
         if not (self.unlabelled or isinstance(self.base.task, ImageClassificationConfig)):
             return self._stage(name, [], count, share)
+        # A student may outdo its teacher, so the labels weigh more than in a recovery.
         keys = {"teacher": str(self.teacher), "store_answers": True, "hardness": 0.3}
         stage = self._stage(name, [{"type": "distillation", **keys}], count, share)
         stage["task"]["unlabelled_data"] = {"input_path": self.unlabelled}
@@ -157,7 +159,7 @@ class Recipes:
         return {"type": "distillation", **keys}
 
     def _stage(self, name: str, techniques: list[Stage], count: int, share: float) -> Stage:
-        """`share` is of the highest learning rate that `base` has."""
+        """A stage of `count` steps, at `share` of the highest learning rate that `base` has."""
         # A run of no steps, as of an imported model, never gets beyond its warm-up.
         schedule = Schedule(self.base.trainer.optimizer_config.replace(warmup={"type": None}))
         length = max(steps(self.base.trainer.train_steps), _LEAST_STEPS)

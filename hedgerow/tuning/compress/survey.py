@@ -33,7 +33,7 @@ _SAMPLE_PIXELS, _MOST_IMAGES = 1.6e6, 128
 
 
 class Survey:
-    """It reads training images only, so it uses up nothing of the validation data."""
+    """Chooses cuts by measurements on training images, which use up no validation data."""
 
     def __init__(self, config: ExperimentConfig, prefix: Path, timed: Path | None) -> None:
         """`timed` is an export to take each layer's time from, if latency is the objective."""
@@ -60,7 +60,7 @@ class Survey:
         return np.stack([feed.example(order[n])["image"] for n in range(min(count, available))])
 
     def _augmented(self) -> Iterator[tf.Tensor]:
-        """Other images than the sample, on which a refitted layer would look better than it is."""
+        """Images to refit layers on. On the sample, a refit would look better than it is."""
         batches = self._task.build_inputs(self._task.config.train_data).take(BATCHES)
         return (batch["image"] for batch in batches)
 

@@ -1,0 +1,125 @@
+"""Publishes the winner of `auto`, with its page and the table of all the candidates."""
+
+import contextlib
+import json
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hedgerow.auditing import reading
+from hedgerow.auditing.checks import Found
+from hedgerow.errors import UserError
+from hedgerow.evaluation import intervals, predictors
+from hedgerow.export import directory
+from hedgerow.io import files
+from hedgerow.report import page, ship
+from hedgerow.report.audit import audit
+from hedgerow.tasks.image_task import ImageTask
+from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
+from hedgerow.tuning.auto.starter import Starter
+from hedgerow.tuning.journal import Failure
+
+logger = logging.getLogger(__name__)
+
+AUDIT = "audit"
+# The share of the budget that the audit may take beyond what is left of it.
+_OVERTIME = 0.05
+_IMAGES_TO_JUDGE_BY = 64
+_NO_TIME = "there is no time left. Run `hedgerow audit`."
+
+
+@contextlib.contextmanager
+def publishing(
+    starter: Starter, journal: Journal, winner: Candidate, output: Path
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Makes `output` the winner's export. Yields its draft folder and its report, to add to."""
+    with directory.publishing(journal.export_of(winner), output) as (draft, report):
+        report |= {"latency_ms": winner.result.latency_ms, "max_drop": winner.result.max_drop}
+        starter.split.write(draft)
+        report["data"] = starter.split.summary()
+        report["auto"] = {
+            "task": starter.kind.name,
+            "winner": winner.number + 1,
+            "run": f"{directory.RUNS}/{winner.plan.run}",
+            "usual_steps": starter.usual_steps(winner.plan.design, winner.plan.teacher),
+            "max_latency_ms": journal.options.max_latency_ms,
+            "max_megabytes": journal.options.max_megabytes,
+            "candidates": [_row(each, journal) for each in journal.attempts],
+        }
+        yield draft, report
+
+
+def publish_with_page(
+    starter: Starter, journal: Journal, winner: Candidate, output: Path
+) -> dict[str, Any]:
+    """Publishes the winner with its page. The test data is scored only now, to sway no choice."""
+    config, predictor = predictors.open_model(journal.export_of(winner))
+    findings = _audit(starter, journal, winner)
+    with publishing(starter, journal, winner, output) as (draft, report):
+        if _has_unseen_test_data(predictor.task):
+            report["test"] = predictor.score(config.task.test_data)
+        splits = {"validation": config.task.validation_data, "test": config.task.test_data}
+        report["auto"]["scores"] = {
+            name: intervals.of_score(predictor, params, report[name])
+            for name, params in splits.items()
+            if name in report
+        }
+        text = ship.render(report, predictor, output, journal.options.data, findings)
+        files.write_text(draft / page.FILE, text)
+    return report
+
+
+def _has_unseen_test_data(task: ImageTask) -> bool:
+    """Whether there are test images, none of which were also given as validation data."""
+    splits = task.data.every()
+    seen = {record.name for record in splits["validation"].records}
+    return "test" in splits and seen.isdisjoint(record.name for record in splits["test"].records)
+
+
+def _row(attempt: Candidate | Failure[Plan], journal: Journal) -> dict[str, Any]:
+    plan, result = attempt.plan, None if isinstance(attempt, Failure) else attempt.result
+    trained = result if plan.run else None
+    return {
+        "number": attempt.number + 1,
+        "backbone": plan.design.backbone,
+        "input": f"{plan.design.width}x{plan.design.height}",
+        "teacher": plan.teacher and Path(plan.teacher).name,
+        "steps": (result or plan).steps,
+        "precision": result.precision if result else "int8",
+        "score": trained and trained.score,
+        "drop": trained and trained.drop,
+        "latency_ms": result and result.latency_ms,
+        "float32_latency_ms": result and result.float32_latency_ms,
+        "bytes": result and result.bytes,
+        "fits": result is not None and journal.fits(result),
+        "seconds": attempt.seconds,
+    }
+
+
+def _audit(starter: Starter, journal: Journal, winner: Candidate) -> Found | None:
+    """Looks for doubtful labels, unless that would take too long."""
+    options, begun = journal.options, time.monotonic()
+    deadline = max(journal.clock.deadline, begun) + _OVERTIME * 60 * options.budget_minutes
+    times: list[float] = []
+
+    def keep_to_the_budget(done: int, total: int | None) -> None:
+        times.append(time.monotonic())
+        if done >= _IMAGES_TO_JUDGE_BY and total:
+            end = times[-1] + (times[-1] - times[0]) / done * (total - done)
+            if done < total / 2 and end > deadline:
+                raise UserError(_NO_TIME)
+
+    given = starter.stated
+    keys = {k: v for k, v in given.items() if reading.is_of_the_data(k) and k != "task.class_names"}
+    logger.info("Looking for doubtful labels.")
+    try:
+        # It decodes every image before it first reports any progress.
+        if begun + winner.plan.pace.image * sum(starter.counts.values()) > deadline:
+            raise UserError(_NO_TIME)
+        places = options.data, journal.folder / AUDIT, journal.export_of(winner)
+        return audit(*places, None, [json.dumps(keys)], keep_to_the_budget)[1]
+    except UserError as error:
+        logger.warning("The labels were not checked: %s", error)
+        return None
