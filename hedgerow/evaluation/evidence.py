@@ -43,7 +43,7 @@ class Evidence:
         labels = np.array([feed.dataset.records[index].label for index in rows])
         found = [each["probabilities"] for each in rows.values()]
         for record in self.unlabelled:
-            pixels = predictor.task.evaluation_pixels(record)[np.newaxis]
+            pixels = predictor.task.inputs.evaluation_pixels(record)[np.newaxis]
             found.extend(predictor.run(pixels)["probabilities"])
         return np.stack(found), labels
 

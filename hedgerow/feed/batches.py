@@ -20,7 +20,7 @@ from hedgerow.core.privacy import Privacy
 from hedgerow.data.order import Order
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
-from hedgerow.feed.lessons import Lessons
+from hedgerow.feed.pseudo_labels import PseudoLabels
 from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
@@ -166,32 +166,32 @@ class TrainingFeed(Feed):
 
 
 @dataclasses.dataclass(kw_only=True)
-class TaughtFeed(TrainingFeed):
+class PseudoLabelFeed(TrainingFeed):
     """Labelled images and a teacher's take turns, each kind in a shuffled order of its own."""
 
-    lessons: Lessons
+    pseudo_labels: PseudoLabels
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._taught = TrainingFeed(
-            self.lessons.dataset,
+        self._pseudo = TrainingFeed(
+            self.pseudo_labels.dataset,
             self.batch_size,
             self.max_unreadable,
             self.seed + 2**32,
             self.augment,
         )
-        self._share_taught = self.lessons.share(len(self.dataset.records))
+        self._pseudo_share = self.pseudo_labels.share(len(self.dataset.records))
 
     def _example(self, position: int) -> Example:
-        before, after = self._taught_before(position), self._taught_before(position + 1)
+        before, after = self._pseudo_before(position), self._pseudo_before(position + 1)
         if after > before:
-            return self._taught._example(before)
+            return self._pseudo._example(before)
         return super()._example(position - before)
 
-    def _taught_before(self, position: int) -> int:
-        steps = self.lessons.steps
+    def _pseudo_before(self, position: int) -> int:
+        steps = self.pseudo_labels.steps
         first, last = steps.start * self.batch_size, steps.stop * self.batch_size
-        return math.floor(self._share_taught * max(min(position, last) - first, 0))
+        return math.floor(self._pseudo_share * max(min(position, last) - first, 0))
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -43,5 +43,5 @@ class DenseTask(ImageTask):
             random, bool(keys.aug_rand_hflip), keys.aug_rand_vflip, focus
         )
         largest = Placement.fit(record.size, self.canvas, keys.aug_scale_max).scaled
-        image = placement.place_image(self.training_image(record, min(largest)))
+        image = placement.place_image(self.inputs.training_image(record, min(largest)))
         return augment.color_jitter(image, keys.color_jitter, random), placement

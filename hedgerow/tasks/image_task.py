@@ -1,10 +1,10 @@
-"""What the built-in tasks share: reading splits, feeding batches and loading first weights."""
+"""The base of the tasks on image files, which joins their inputs, network and codec."""
 
 import abc
 import functools
 import logging
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,7 @@ from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
 from hedgerow.core.context import RunContext
 from hedgerow.core.task import Task
-from hedgerow.data import intensity, unlabelled
-from hedgerow.data.cache import ImageCache
-from hedgerow.data.dataset import DataSet
+from hedgerow.data import intensity
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.feed.batches import (
@@ -30,19 +28,17 @@ from hedgerow.feed.batches import (
     Example,
     PrivateFeed,
     Random,
-    TaughtFeed,
     TrainingFeed,
-    decoding,
 )
-from hedgerow.feed.lessons import AnswerFormat, Lessons, Taught
-from hedgerow.graph import cpu_kernels, flat, narrowing
+from hedgerow.feed.pseudo_labels import PseudoLabelFormat
 from hedgerow.inference import images
 from hedgerow.inference.codecs import Codec
 from hedgerow.inference.resizing import Resizing
-from hedgerow.models import normalization, pretrained, yolox
+from hedgerow.models import pretrained, yolox
 from hedgerow.models.style import Style
 from hedgerow.runs import weights
-from hedgerow.tasks import sizing
+from hedgerow.tasks import network, sizing
+from hedgerow.tasks.inputs import Inputs
 
 logger = logging.getLogger(__name__)
 
@@ -51,16 +47,17 @@ _SIDE = re.compile(r"((?<![A-Za-z])(left|right|LEFT|RIGHT)|Left|Right)(?![a-z])"
 
 
 class ImageTask(Task):
-    """A task on image files. A subclass says how its labels are augmented and shown."""
+    """A task on image files, made of three parts.
+
+    Its `inputs` read the images, its network is built by `build_network`, and its `codec` takes
+    an image to the model and the outputs back. A subclass supplies the abstract methods.
+    """
 
     def __init__(self, config: Any, context: RunContext | None = None) -> None:
         super().__init__(config, context)
         loader.settle_paths(self.config)
-        self.data = DataSet(self.config)
-        self.cache = ImageCache()
-        # Apart, since training would fill the one before the first validation.
-        self._evaluation_cache = ImageCache()
-        self.lessons: Callable[[], Lessons] | None = None
+        self.inputs = Inputs(self.config, lambda: self.resizing)
+        self.data = self.inputs.data
 
     @abc.abstractmethod
     def fit_to_data(self, dataset: Subset) -> None:
@@ -68,7 +65,7 @@ class ImageTask(Task):
 
     @abc.abstractmethod
     def build_network(self, style: Style) -> tf_keras.Model:
-        """The flat model."""
+        """Builds the plain model, as a flat graph."""
 
     @abc.abstractmethod
     def training_example(self, params: Any, record: Record, random: Random) -> Example:
@@ -76,7 +73,7 @@ class ImageTask(Task):
 
     @abc.abstractmethod
     def evaluation_example(self, params: Any, record: Record) -> Example:
-        """`evaluation_pixels` and their targets."""
+        """The image as the codec resizes it, and its targets."""
 
     @property
     @abc.abstractmethod
@@ -132,7 +129,7 @@ class ImageTask(Task):
             )
 
     def check_teacher(self, teacher: Task) -> None:
-        """Refuses one whose outputs do not mean what this task's do."""
+        """Refuses a teacher whose outputs do not mean what this task's do."""
         if not isinstance(teacher, ImageTask) or teacher.main_metric != self.main_metric:
             raise UserError("is of another task. Give a run of the same task.")
         if teacher.class_names != self.class_names:
@@ -149,34 +146,19 @@ class ImageTask(Task):
             raise UserError(f"takes {teacher.channels} channels. Give both the same number.")
 
     @property
-    def answer_format(self) -> AnswerFormat:
+    def pseudo_label_format(self) -> PseudoLabelFormat:
         """How a teacher's stored answers become labels."""
         raise UserError(
             f"{self.codec.task} cannot learn from stored answers. Give a run as the teacher, with "
             "no store_answers and no task.unlabelled_data."
         )
 
-    def learn_from(self, lessons: Callable[[], Lessons]) -> None:
-        """Has training batches hold a teacher's answers, which are not asked for until then."""
-        self.lessons = lessons
-
-    def peers(self, params: DataConfig, record: Record) -> list[Record]:
-        """The training images that are labelled as `record` is: by people, or by a teacher."""
-        is_taught = isinstance(record, Taught)
-        return (
-            self.lessons().dataset if self.lessons and is_taught else self.dataset(params)
-        ).records
-
-    def unlabelled(self) -> Subset | None:
-        """The unlabelled images, without those that another split has."""
-        return self._unlabelled if self.config.unlabelled_data.input_path else None
-
     def raw_outputs(self, outputs: Any) -> dict[str, tf.Tensor]:
         """What a file gives with `--raw_outputs`, for accelerators that cannot decode."""
         return self.decode(outputs)
 
     def decode_raw(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """The rest of the way from `raw_outputs` to what `decode` gives."""
+        """Turns `raw_outputs` into what `decode` gives."""
         return raw
 
     def raw_anchors(self) -> np.ndarray:
@@ -184,10 +166,7 @@ class ImageTask(Task):
         raise UserError("--raw_outputs is for detectors only. Remove it.")
 
     def dataset(self, params: DataConfig) -> Subset:
-        dataset = self.data.get(params)
-        if dataset is None:
-            raise UserError(f"there is no {params.split} data. Set its input_path under `task`.")
-        return dataset
+        return self.inputs.subset(params)
 
     def has_data(self, params: DataConfig) -> bool:
         return self.data.get(params) is not None
@@ -219,7 +198,7 @@ class ImageTask(Task):
                 name: w for name, w in narrowed if weights.in_modules(name, modules)
             }
         # This also reads every split, so that its faults show before training.
-        others = self.unlabelled()
+        others = self.inputs.unlabelled
         self.data.review([record.name for record in others.records] if others else ())
         count = sum(len(each.records) for each in (dataset, others) if each)
         if not trainer.has_length:
@@ -231,16 +210,7 @@ class ImageTask(Task):
     def build_model(self) -> tf_keras.Model:
         self._resolve_if_needed()
         pretrained.settle(self.config)
-        model = self._plain_model()
-        if self.config.model.widths:
-            model = narrowing.with_widths(model, self.config.model.widths)
-        model = normalization.replaced(model, self.config.model.norm_activation.norm)
-        for layer in self._frozen_layers(model):
-            layer.trainable = False
-        # Per-example gradients are taken from the standard kernels.
-        if self.config.differential_privacy_config is None:
-            cpu_kernels.choose(model)
-        return model
+        return network.for_training(self._plain_model(), self.config)
 
     def initialize(self, model: tf_keras.Model) -> bool:
         if not self.config.init_checkpoint:
@@ -268,51 +238,24 @@ class ImageTask(Task):
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
     ) -> tf.data.Dataset:
         self._resolve_if_needed()
-        params = self._own(params)
+        params = self._completed(params)
         if not params.is_training:
             return self.evaluation_feed(params).as_dataset(input_context)
         feed = self.training_feed(params)
         if self.privacy is not None:
-            arguments = self._feed_arguments(self.config.train_data)
-            feed = PrivateFeed(*arguments, feed.seed, feed.augment, privacy=self.privacy)
+            arguments = feed.dataset, feed.batch_size, feed.max_unreadable, feed.seed, feed.augment
+            feed = PrivateFeed(*arguments, privacy=self.privacy)
         return feed.as_dataset(self.context.first_step, input_context)
 
     def training_feed(self, params: Any) -> TrainingFeed:
         augment = functools.partial(self.training_example, params)
-        arguments = *self._feed_arguments(params), self.context.seed, augment
-        if self.lessons is None:
-            return TrainingFeed(*arguments)
-        return TaughtFeed(*arguments, lessons=self.lessons())
+        return self.inputs.training_feed(params, self.context.seed, augment)
 
     def evaluation_feed(self, params: DataConfig) -> EvaluationFeed:
         prepare = functools.partial(self.evaluation_example, params)
-        return EvaluationFeed(*self._feed_arguments(params), prepare)
+        return self.inputs.evaluation_feed(params, prepare)
 
-    def training_image(self, record: Record, least_side: int) -> Image.Image:
-        """The upright image, shrunk no further than to a short side of `least_side`."""
-        load = functools.partial(self._load, record, least_side)
-        return self.cache.get((record, least_side), load)
-
-    def evaluation_pixels(self, record: Record) -> np.ndarray:
-        def load() -> np.ndarray:
-            return images.pixels(self.resizing.apply(self._load(record)))
-
-        return self._evaluation_cache.get(record, load)
-
-    @functools.cached_property
-    def _unlabelled(self) -> Subset:
-        path, most_lost = (
-            self.config.unlabelled_data.input_path,
-            self.config.max_unreadable_fraction,
-        )
-        return unlabelled.read(path, self.data.every(), self.resizing.pixel_range, most_lost)
-
-    def _load(self, record: Record, least_side: int | None = None) -> Image.Image:
-        resizing = self.resizing
-        with decoding():
-            return resizing.load(record.image, least_side)
-
-    def _own(self, params: DataConfig) -> DataConfig:
+    def _completed(self, params: DataConfig) -> DataConfig:
         """A caller's block of keys, with what the data has decided for those that it left open."""
         name = "train_data" if params.is_training else "validation_data"
         if name == "validation_data" and params.split == self.config.test_data.split:
@@ -327,7 +270,7 @@ class ImageTask(Task):
         return getattr(config, name) if getattr(config, name) != own else own
 
     def _pixel_range(self, dataset: Subset) -> Any:
-        """A run that this one starts from has learned its own range, so that comes first."""
+        """The range of 16-bit pixels: that of the run that this one starts from, or the data's."""
         theirs = pretrained.trained_with(self.config.init_checkpoint)
         same_data = theirs and theirs.train_data.input_path == self.config.train_data.input_path
         if theirs and (
@@ -347,24 +290,3 @@ class ImageTask(Task):
         model = self.config.model
         if not (model.num_classes and model.input_size) and self.data.leading_params().input_path:
             self.resolve(TrainerConfig())
-
-    def _frozen_layers(self, model: tf_keras.Model) -> Iterator[tf_keras.layers.Layer]:
-        needs_all = any(technique.needs_every_layer for technique in self.config.techniques)
-        fine_tunes = self.config.init_checkpoint and not needs_all
-        level = self.config.freeze_to_level if fine_tunes else None
-        # Once a layer is too coarse so is all that follows, even if it is as wide as before.
-        coarse: set[flat.Node] = set()
-        for node in flat.Graph(model).nodes:
-            narrow = level is None or (
-                len(node.shape) == 3 and 1 < node.shape[1] < self.canvas[0] >> level
-            )
-            if narrow or coarse.intersection(node.inputs):
-                coarse.add(node)
-            if node.name.startswith("backbone/") and (
-                self.config.freeze_backbone or node not in coarse
-            ):
-                yield node.layer
-
-    def _feed_arguments(self, params: DataConfig) -> tuple[Subset, int, float]:
-        batch_size = params.global_batch_size or self.config.train_data.global_batch_size
-        return self.dataset(params), batch_size, self.config.max_unreadable_fraction

@@ -36,7 +36,7 @@ def resolve(config: ExperimentConfig) -> ExperimentConfig:
 
 
 def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]:
-    """The same, with the task that has read the data, so that it need not be read again."""
+    """Resolves `config`, and also returns its task, so that the data need not be read again."""
     config = config.replace()
     loader.report_idle_keys(config)
     config.validate()

@@ -1,4 +1,4 @@
-"""Chooses an input size and a length that suit the data and a CPU's patience."""
+"""Chooses an input size and a length that suit the data, and that a CPU trains in minutes."""
 
 import logging
 import math
@@ -12,13 +12,13 @@ _LEAST_EPOCHS = 2
 
 
 def input_size(width: float, height: float, area: float) -> list[int]:
-    """That shape at about that area, in multiples of 32, the stride of most backbones."""
+    """An `input_size` of that shape and about that area, in multiples of the usual stride of 32."""
     scale = math.sqrt(area / (width * height))
     return [*(32 * max(2, round(side * scale / 32)) for side in (height, width)), 3]
 
 
 def epochs(examples: int, canvas: tuple[int, int], keys: Sizing) -> float:
-    """As many passes as show the model its `training_pixels`, within bounds."""
+    """The epochs in which the model sees about `keys.training_pixels`, within bounds."""
     wanted = round(keys.training_pixels / (examples * math.prod(canvas)))
     return float(min(max(wanted, _LEAST_EPOCHS), keys.max_epochs))
 

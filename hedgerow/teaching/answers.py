@@ -18,9 +18,9 @@ from hedgerow import versions
 from hedgerow.data import digests
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
-from hedgerow.feed.lessons import Student
+from hedgerow.feed.pseudo_labels import Student
 from hedgerow.io import files
-from hedgerow.teaching.labellers import Labeller
+from hedgerow.teaching.teachers import Labeller
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ UNSCORED = -1.0
 
 @dataclasses.dataclass(frozen=True)
 class Answers:
+    """A teacher's encoded pseudo-labels."""
+
     by_image: dict[str, bytes]
     """Only those that the teacher is sure of: by digest, or by path in an older file."""
     score: float
@@ -39,10 +41,11 @@ class Answers:
 
     @classmethod
     def ask(cls, teacher: Labeller, task: Student, min_confidence: float | None) -> "Answers":
+        """Scores the teacher, and has it label the training and the unlabelled images."""
         started = time.monotonic()
-        score, records, form = _score(teacher, task), _images(task), task.answer_format
-        results = teacher.results(records)
-        answers = ((_key(r), form.answer(r, result, min_confidence)) for r, result in results)
+        score, records, form = _score(teacher, task), _images(task), task.pseudo_label_format
+        results = teacher(records)
+        answers = ((_key(r), form.encode(r, result, min_confidence)) for r, result in results)
         sure = {name: answer for name, answer in answers if answer is not None}
         if not sure:
             raise UserError(
@@ -84,21 +87,20 @@ class Answers:
 
     def dataset(self, task: Student) -> Subset:
         """The images with the teacher's labels."""
-        form, taught, found = task.answer_format, [], set()
+        form, labelled, found = task.pseudo_label_format, [], set()
         for record in _images(task):
-            if (
-                key := record.name if record.name in self.by_image else _key(record)
-            ) in self.by_image:
-                taught.append(form.taught(record, self.by_image[key]))
+            key = record.name if record.name in self.by_image else _key(record)
+            if key in self.by_image:
+                labelled.append(form.decode(record, self.by_image[key]))
                 found.add(key)
         if gone := len(self.by_image) - len(found):
             logger.warning("Going on without %d image(s) that are gone.", gone)
-        if not taught:
+        if not labelled:
             raise UserError(
                 f"{FILE} is of other images. Delete it, and the teacher is asked again."
             )
         sequential = task.dataset(task.config.train_data).sequential
-        return Subset("the teacher's images", [*taught], sequential=sequential)
+        return Subset("the teacher's images", [*labelled], sequential=sequential)
 
 
 _shared = contextvars.ContextVar[dict[str, Answers]]("answers")
@@ -106,7 +108,7 @@ _shared = contextvars.ContextVar[dict[str, Answers]]("answers")
 
 @contextlib.contextmanager
 def shared() -> Iterator[None]:
-    """The runs inside ask each teacher once. They must agree in images and `min_confidence`."""
+    """Has the runs inside ask each teacher once. They must agree in images and `min_confidence`."""
     token = _shared.set({})
     try:
         yield
@@ -115,7 +117,7 @@ def shared() -> Iterator[None]:
 
 
 def given_so_far() -> dict[str, Answers]:
-    """By teacher. Outside `shared`, nothing that is put here is kept."""
+    """The answers that runs share, by teacher. Outside `shared`, nothing put here is kept."""
     return _shared.get({})
 
 
@@ -124,7 +126,7 @@ def _key(record: Record) -> str:
 
 
 def _images(task: Student) -> list[Record]:
-    splits = task.dataset(task.config.train_data), task.unlabelled()
+    splits = task.dataset(task.config.train_data), task.inputs.unlabelled
     return [record for split in splits if split for record in split.records]
 
 
@@ -133,8 +135,8 @@ def _score(teacher: Labeller, task: Student) -> float:
     if not task.has_data(params) or (scorer := task.build_scorer(params)) is None:
         return UNSCORED
     records: Sequence[Record] = task.dataset(params).records
-    places, form = {record: place for place, record in enumerate(records)}, task.answer_format
-    for record, result in teacher.results(records):
+    places, form = {record: place for place, record in enumerate(records)}, task.pseudo_label_format
+    for record, result in teacher(records):
         scorer.add(places[record], form.prediction(record, result))
     score = scorer.result(scorer.rows())[task.main_metric]
     if score is None:

@@ -14,23 +14,23 @@ from hedgerow.core.task import Batch, Task
 from hedgerow.core.technique import Batches, Copies, Technique, register_technique
 from hedgerow.distributed import cluster, runtime
 from hedgerow.errors import UserError
-from hedgerow.feed.lessons import TEACHERS_IMAGE, Lessons, Student
+from hedgerow.feed.pseudo_labels import TEACHERS_IMAGE, PseudoLabels, Student
 from hedgerow.runs.directory import RunDirectory
-from hedgerow.teaching import answers, labellers, planning, taps, teachers
+from hedgerow.teaching import answers, planning, taps, teachers
 
 logger = logging.getLogger(__name__)
 
 
 @register_technique(Distillation)  # type: ignore[arg-type]
 def distiller(config: Distillation, task: Task) -> Technique:
-    """The teacher is opened only for training, so a student's run does not depend on it later."""
+    """Picks the kind of distillation. Neither opens its teacher outside training."""
     if sum(isinstance(other, Distillation) for other in task.config.techniques) > 1:
         raise UserError("a run can have one distillation. Give each teacher a stage of its own.")
     return (StoringDistiller if config.store_answers else Distiller)(config, task)
 
 
 class StoringDistiller(Technique):
-    """Asks the teacher once. Its answers then train the student as labels do."""
+    """Asks the teacher once for each image, and trains on its answers as pseudo-labels."""
 
     config: Distillation
 
@@ -43,16 +43,19 @@ class StoringDistiller(Technique):
         directory = self.task.context.directory
         self._file = directory and directory / answers.FILE
         has_begun = directory and RunDirectory(directory).checkpoints.steps()
-        self._teacher = None
+        self._teacher: teachers.Labeller | None = None
         if not (has_begun and self._file and self._file.exists()):
-            self._teacher = labellers.open_labeller(self.config, self.task)
+            teacher = planning.find_teacher(self.config.teacher, self.task)
+            if self.config.teacher_labels:
+                teacher.name_classes(self.config.teacher_labels)
+            self._teacher = teacher.labeller()
         self._student = cast(Student, self.task)
-        if not self._student.answer_format.has_temperature and (
+        if not self._student.pseudo_label_format.has_temperature and (
             self.config.temperature != Distillation.temperature
         ):
             logger.warning("distillation.temperature has no effect on stored masks and boxes.")
         # Not yet, since a run with stages checks each one's teacher before the first trains.
-        self._student.learn_from(functools.cache(self._lessons))
+        self._student.inputs.pseudo_labels = functools.cache(self._pseudo_labels)
 
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
         self._score.assign(self._answers.score)
@@ -90,10 +93,10 @@ class StoringDistiller(Technique):
             given.write(file)
         return given
 
-    def _lessons(self) -> Lessons:
+    def _pseudo_labels(self) -> PseudoLabels:
         keys, dataset = self.config, self._answers.dataset(self._student)
         steps = range(self.step_of("start"), self.step_of("end"))
-        return Lessons(dataset, keys.hardness, keys.temperature, steps)
+        return PseudoLabels(dataset, keys.hardness, keys.temperature, steps)
 
 
 class Distiller(Technique):
@@ -111,7 +114,7 @@ class Distiller(Technique):
 
     @functools.cached_property
     def _teacher(self) -> teachers.Teacher:
-        return teachers.find(self.config.teacher, self.task)
+        return planning.find_teacher(self.config.teacher, self.task)
 
     def sources(self) -> list[Path]:
         self._check_is_live()
@@ -127,15 +130,15 @@ class Distiller(Technique):
     def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
         config = self.config
         images = batch.get(TEACHERS_IMAGE, batch["image"])
-        taught = self._teacher.predict(tf.cast(images, tf.float32))
-        taught = tf.nest.map_structure(lambda t: tf.stop_gradient(tf.cast(t, tf.float32)), taught)
+        targets = self._teacher.predict(tf.cast(images, tf.float32))
+        targets = tf.nest.map_structure(lambda t: tf.stop_gradient(tf.cast(t, tf.float32)), targets)
         active = tf.cast(self._applies(self._step), tf.float32)
         hardness = active * config.hardness
         added = {name for technique in self.task.techniques for name in technique.loss_names}
         losses = {
             name: loss.times(1 - hardness) for name, loss in so_far.items() if name not in added
         }
-        soft = self._teacher.divergence(outputs, taught, config.temperature)
+        soft = self._teacher.divergence(outputs, targets, config.temperature)
         losses["distillation_loss"] = soft.times(hardness * config.temperature**2)
         if config.features:
             distances = [

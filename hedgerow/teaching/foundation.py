@@ -1,4 +1,4 @@
-"""A frozen foundation model, with a head that is fitted on the run's labelled images."""
+"""The teacher that is a frozen foundation model, with a head fitted on the labelled images."""
 
 import collections
 import functools
@@ -15,10 +15,12 @@ from hedgerow.errors import UserError
 from hedgerow.features.extraction import Features
 from hedgerow.features.image_head import ImageHead
 from hedgerow.features.patch_head import PatchHead
-from hedgerow.feed.lessons import GradedSegmentation, Student, readable
+from hedgerow.feed.pseudo_labels import GradedSegmentation, Student, readable
 from hedgerow.inference.codecs import ClassificationCodec, SegmentationCodec
 from hedgerow.inference.images import Size
 from hedgerow.inference.results import Classification, Result
+from hedgerow.models import dinov2
+from hedgerow.teaching.teachers import Labeller, Teacher
 
 logger = logging.getLogger(__name__)
 
@@ -31,15 +33,29 @@ _SAMPLES_A_SIDE = 4
 Seen = Iterator[tuple[Record, Image.Image, np.ndarray]]
 
 
-def open_labeller(source: str, task: Student) -> "ImageLabeller | PatchLabeller":
-    if isinstance(task.codec, ClassificationCodec):
-        return ImageLabeller(Features(source), task, task.codec.is_multilabel)
-    if isinstance(task.codec, SegmentationCodec):
-        return PatchLabeller(Features(source), task)
-    raise UserError(
-        f"{source} can teach classification and segmentation only. Train a larger model on the "
-        "labelled images, and give that run as the distillation's teacher."
-    )
+class FoundationTeacher(Teacher):
+    """DINOv2, whose head is fitted when it is first asked."""
+
+    @classmethod
+    def accepts(cls, source: str) -> bool:
+        return dinov2.is_named_by(source)
+
+    def runs_live(self) -> bool:
+        return False
+
+    def predict(self, images: object) -> None:
+        raise NotImplementedError("it gives pseudo-labels only")
+
+    def labeller(self) -> Labeller:
+        task = self.student
+        if isinstance(task.codec, ClassificationCodec):
+            return ImageLabeller(Features(self.source), task, task.codec.is_multilabel)
+        if isinstance(task.codec, SegmentationCodec):
+            return PatchLabeller(Features(self.source), task)
+        raise UserError(
+            f"{self.source} can teach classification and segmentation only. Train a larger model "
+            "on the labelled images, and give that run as the distillation's teacher."
+        )
 
 
 class ImageLabeller:
@@ -53,7 +69,7 @@ class ImageLabeller:
         self._size = _input_size(features, task, self._PIXELS_A_PATCH)
         self._see = functools.partial(_seen, features.of_images, task, self._size)
 
-    def results(self, records: Sequence[Record]) -> Iterator[tuple[Record, Result]]:
+    def __call__(self, records: Sequence[Record]) -> Iterator[tuple[Record, Result]]:
         head, names = self._head, self._task.codec.names
         for record, image, features in self._see(records):
             yield record, Classification(image, names, head.probabilities(features))
@@ -62,12 +78,12 @@ class ImageLabeller:
     def _head(self) -> ImageHead:
         task = self._task
         labelled = _some(task.dataset(task.config.train_data), _MOST_IMAGES)
-        others = _some(task.unlabelled(), _MOST_IMAGES)
+        others = _some(task.inputs.unlabelled, _MOST_IMAGES)
         logger.info(
             "Fitting the teacher on %d images at %dx%d.", len(labelled + others), *self._size
         )
         known = {record: features for record, _, features in self._see(labelled)}
-        truth = np.array([task.answer_format.truth(record, self._size) for record in known])
+        truth = np.array([task.pseudo_label_format.truth(record, self._size) for record in known])
         every = np.array([*known.values(), *(features for *_, features in self._see(others))])
         return ImageHead.fit(every[: len(known)], truth, every[len(known) :], self._is_multilabel)
 
@@ -81,7 +97,7 @@ class PatchLabeller:
         self._task, self._size = task, _input_size(features, task, self._PIXELS_A_PATCH)
         self._see = functools.partial(_seen, features.of_patches, task, self._size)
 
-    def results(self, records: Sequence[Record]) -> Iterator[tuple[Record, Result]]:
+    def __call__(self, records: Sequence[Record]) -> Iterator[tuple[Record, Result]]:
         head, names = self._head, self._task.codec.names
         for record, image, features in self._see(records):
             planes = map(Image.fromarray, np.moveaxis(head.probabilities(features), -1, 0))
@@ -96,7 +112,7 @@ class PatchLabeller:
         patches, pixels = [], []
         for record, _, features in self._see(labelled):
             rows, columns, width = features.shape
-            mask = task.answer_format.truth(record, (columns * side, rows * side))
+            mask = task.pseudo_label_format.truth(record, (columns * side, rows * side))
             ids = mask.reshape(rows, side, columns, side).swapaxes(1, 2).reshape(rows * columns, -1)
             # Where few pixels have a label, as with scribbles, only those are worth the room.
             usable = random.permutation(np.flatnonzero(ids.max(1) >= 0))

@@ -8,13 +8,29 @@ from hedgerow.configs.task import TaskConfig
 from hedgerow.core.task import Task
 from hedgerow.errors import UserError
 from hedgerow.models import dinov2
-from hedgerow.teaching import labellers
+from hedgerow.teaching import foundation, teachers, trained
 
 logger = logging.getLogger(__name__)
 
+_BUILT_IN: list[type[teachers.Teacher]] = [
+    foundation.FoundationTeacher,
+    trained.OutsideTeacher,
+    trained.ExportTeacher,
+    trained.RunTeacher,
+]
+
+
+def find_teacher(source: str, task: Task) -> teachers.Teacher:
+    """The teacher that `source` names, not yet opened. A user's own come first."""
+    classes = teachers.REGISTERED[::-1] + _BUILT_IN
+    return next(cls for cls in classes if cls.accepts(source))(source, task)
+
 
 def add_usual_teacher(config: ExperimentConfig) -> None:
-    """Unlabelled images need a teacher. Where some stages have one, the others go without them."""
+    """Makes DINOv2 the teacher of unlabelled images that have none.
+
+    Where only some stages have a teacher, the others go without those images.
+    """
     stages = [own.task for own in config.stage_configs()]
     if not any(map(_distillations, stages or [config.task])):
         if config.task.unlabelled_data.input_path:
@@ -39,9 +55,11 @@ def settle(task: Task) -> None:
 
 
 def must_store(keys: Distillation, task: Task) -> bool:
+    """Whether the teacher must give pseudo-labels, since it cannot run in each step."""
     if task.config.unlabelled_data.input_path or keys.teacher_labels:
         return True
-    return not keys.teacher.startswith("stage://") and not labellers.runs_live(keys.teacher, task)
+    is_trained = not keys.teacher.startswith("stage://")
+    return is_trained and not find_teacher(keys.teacher, task).runs_live()
 
 
 def check(keys: Distillation, task: Task) -> None:
@@ -63,7 +81,7 @@ def check(keys: Distillation, task: Task) -> None:
             f"the answers of {keys.teacher} are stored, so its layers cannot be watched. Remove "
             "distillation.features."
         )
-    if not hasattr(task, "learn_from"):
+    if not hasattr(type(task), "pseudo_label_format"):
         raise UserError(
             f"{type(task).__name__} makes its own batches, so it cannot take stored answers. "
             "Derive it from one of the built-in tasks."

@@ -1,22 +1,32 @@
-"""What distillation can learn from, and the registry that finds a teacher by its source."""
+"""What distillation can learn from, and the registry of users' own teachers."""
 
 import abc
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, TypeVar, cast
 
+import numpy as np
 import tensorflow as tf
-import tf_keras
+from PIL import Image
 
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Task
-from hedgerow.core.task_factory import get_task
+from hedgerow.data.records import Record
 from hedgerow.errors import UserError
-from hedgerow.graph import resizing
-from hedgerow.runs import opening
-from hedgerow.runs.directory import RunDirectory
+from hedgerow.feed import pseudo_labels
+from hedgerow.feed.pseudo_labels import GradedSegmentation, Student
+from hedgerow.inference.geometry import PADDING
+from hedgerow.inference.model import Model
+from hedgerow.inference.results import Result, Segmentation
+from hedgerow.inference.runtimes.runtime import Outputs, Runtime
 from hedgerow.teaching import taps
+
+# How much of a second view the image fills.
+_SECOND_VIEW = 0.75
+
+Labeller = Callable[[Sequence[Record]], Iterable[tuple[Record, Result]]]
+"""Gives a teacher's result for each image that can be read, in order."""
 
 
 class Teacher(abc.ABC):
@@ -51,18 +61,39 @@ class Teacher(abc.ABC):
 
     @abc.abstractmethod
     def predict(self, images: tf.Tensor) -> Any:
-        """What the student's model should give for a float32 batch of pixels from 0 to 255.
+        """The outputs that the student should give for float32 images from 0 to 255.
 
         It runs inside the step's graph, so wrap code other than TensorFlow's in
         `tf.numpy_function`, and set the result's shape.
         """
 
-    def divergence(self, outputs: Any, taught: Any, temperature: float) -> Loss:
+    @property
+    def student(self) -> Student:
+        """The task, as one that can take pseudo-labels."""
+        return cast(Student, self.task)
+
+    def runs_live(self) -> bool:
+        """Whether `predict` can run in each step. If not, the teacher gives pseudo-labels."""
+        return True
+
+    def name_classes(self, file: str) -> None:
+        """Takes the file that lists the teacher's classes, for one that does not name them."""
+        raise UserError(f"the teacher {self.source} names its own classes. Remove teacher_labels.")
+
+    def labeller(self) -> Labeller:
+        """Opens the teacher to give pseudo-labels. It refuses a student that it does not suit."""
+        self.open()
+        codec = self.student.codec
+        shape = 1, *codec.resizing.canvas[::-1], codec.resizing.channels
+        runtime = _InGraph(lambda pixels: self.task.decode(self.predict(pixels)), shape)
+        return labeller_of(Model(codec, runtime))
+
+    def divergence(self, outputs: Any, teachers: Any, temperature: float) -> Loss:
         """How far the student's outputs are from those of `predict`."""
-        return self._divergence(outputs, taught, temperature)
+        return self._divergence(outputs, teachers, temperature)
 
     def checkpoints(self) -> list[Path]:
-        """Those that it was read from. A private run counts the ε that they have spent."""
+        """The checkpoints that it was read from. A private run counts the ε that they spent."""
         return []
 
     def watch(self, names: Sequence[str]) -> dict[str, taps.Tap]:
@@ -75,7 +106,7 @@ class Teacher(abc.ABC):
 
 
 T = TypeVar("T", bound=type[Teacher])
-_TEACHERS: list[type[Teacher]] = []
+REGISTERED: list[type[Teacher]] = []
 
 
 def register_teacher(cls: T) -> T:
@@ -94,57 +125,39 @@ def register_teacher(cls: T) -> T:
         hedgerow.register_teacher(Undecided)
         config.task.techniques = [{"type": "distillation", "teacher": "undecided://"}]
     """
-    _TEACHERS.append(cls)
+    REGISTERED.append(cls)
     return cls
 
 
-def find(source: str, task: Task) -> Teacher:
-    """The teacher that `source` names, not yet opened."""
-    return next(cls for cls in reversed(_TEACHERS) if cls.accepts(source))(source, task)
+def labeller_of(model: Model) -> Labeller:
+    """Labels images with a model that predicts on one at a time."""
+
+    def label(records: Sequence[Record]) -> Iterator[tuple[Record, Result]]:
+        resizing = model.codec.resizing
+        for record, image in pseudo_labels.readable(records, resizing, max(resizing.canvas)):
+            # An orientation that has been applied must not turn the picture again.
+            image.info = {}
+            result = model.predict(image)
+            yield record, _graded(result, model) if isinstance(result, Segmentation) else result
+
+    return label
 
 
-@runtime_checkable
-class _KeepsDetail(Protocol):
-    """A task whose batches can hold their pictures at a teacher's size too."""
+def _graded(first: Segmentation, model: Model) -> GradedSegmentation:
+    """Marks a mask as sure where a second, smaller view agrees, since an export gives no scores."""
+    image = first.image
+    size = round(image.width / _SECOND_VIEW), round(image.height / _SECOND_VIEW)
+    smaller = Image.new(image.mode, size, (PADDING,) * len(image.mode))
+    smaller.paste(image)
+    second = model.predict(smaller)
+    assert isinstance(second, Segmentation)
+    agrees = first.mask == second.mask[: image.height, : image.width]
+    return GradedSegmentation(image, first.names, first.mask, agrees)
 
-    def keep_detail_for(self, teachers_size: tuple[int, int]) -> None: ...
 
+class _InGraph(Runtime):
+    def __init__(self, predict: Callable[[tf.Tensor], Any], shape: tuple[int, ...]) -> None:
+        self.shape, self._predict = shape, tf.function(predict, autograph=False)
 
-@register_teacher
-class RunTeacher(Teacher):
-    """The finished model of a run of the same task and classes, at any input size."""
-
-    @classmethod
-    def accepts(cls, source: str) -> bool:
-        return True
-
-    def checkpoints(self) -> list[Path]:
-        return [RunDirectory.finished(self.source).find_checkpoint()[1]]
-
-    def open(self) -> None:
-        run = RunDirectory.finished(self.source)
-        own = get_task(run.config().task)
-        try:
-            self._divergence = self.task.divergence_from(own)
-        except UserError as error:
-            raise UserError(f"the teacher {run.path} {error}") from None
-        dtype = tf_keras.mixed_precision.global_policy().compute_dtype
-        self._model = opening.load_model(own, run.find_checkpoint()[1], dtype)
-        # A small picture that is enlarged again is blurred, and draws worse answers from a teacher.
-        if isinstance(self.task, _KeepsDetail):
-            self.task.keep_detail_for(self._model.input_shape[1:3])
-
-    def watch(self, names: Sequence[str]) -> dict[str, taps.Tap]:
-        self._model, found = taps.added(self._model, names, "the teacher")
-        return found
-
-    def predict(self, images: tf.Tensor) -> Any:
-        size = self._model.input_shape[1:3]
-        if not isinstance(self.task, _KeepsDetail):
-            # A batch of crops is smaller than the student's input, and is so for the teacher too.
-            students = self.task.config.model.input_size or images.shape[1:]
-            sides = zip(size, images.shape[1:3], students[:2], strict=True)
-            size = tuple(round(theirs * batch / ours) for theirs, batch, ours in sides)
-        if size != tuple(images.shape[1:3]):
-            images = tf.image.resize(images, size, antialias=True)
-        return resizing.for_size(self._model, size)(images, training=False)
+    def invoke(self, pixels: np.ndarray) -> Outputs:
+        return {name: value.numpy() for name, value in self._predict(pixels).items()}

@@ -5,8 +5,8 @@ from PIL import Image
 from hedgerow import UserError
 from hedgerow.data import unlabelled
 from hedgerow.data.records import Record, Subset
-from hedgerow.feed.batches import TaughtFeed
-from hedgerow.feed.lessons import Lessons
+from hedgerow.feed.batches import PseudoLabelFeed
+from hedgerow.feed.pseudo_labels import PseudoLabels
 from hedgerow.inference import images
 from tests import toy
 
@@ -67,9 +67,11 @@ def test_a_teachers_images_take_their_share_of_its_steps_and_each_comes_in_turn(
     def split(numbers):
         return Subset("", [Record("", None, label=number) for number in numbers])
 
-    lessons = Lessons(split(range(100, 100 + taught)), hardness, 1.0, range(2, 8))
+    given = PseudoLabels(split(range(100, 100 + taught)), hardness, 1.0, range(2, 8))
     arguments = split(range(4)), 8, 0.0, 0, lambda record, _: {"label": np.array(record.label)}
-    labels = np.array([TaughtFeed(*arguments, lessons=lessons).batch(n)["label"] for n in range(9)])
+    labels = np.array(
+        [PseudoLabelFeed(*arguments, pseudo_labels=given).batch(n)["label"] for n in range(9)]
+    )
     assert (labels >= 100).mean(1).tolist() == [0, 0, *[share] * 6, 0]
     for kind, count in (labels[labels >= 100], taught), (labels[labels < 100], 4):
         assert len(set(kind[:count])) == count

@@ -74,7 +74,7 @@ def test_16_bit_images_share_one_range(cold, warm, seen, tmp_path):
     config = _resolved("classification", _folders(tmp_path, images), validation_fraction=0)
     task = task_factory.get_task(config)
     records = task.dataset(task.config.train_data).records[::2]
-    assert [task.evaluation_pixels(record).max() for record in records] == seen
+    assert [task.inputs.evaluation_pixels(record).max() for record in records] == seen
     assert task.resizing.as_dict().get("pixel_range") == config.model.pixel_range
 
 

@@ -180,7 +180,7 @@ def test_no_detection_scores_zero():
     assert _score([_record([[0, 0, 9, 9]], [0])], [(np.zeros((0, 4)), [], [])])["AP"] == 0
 
 
-def test_a_detector_is_taught_the_box_and_not_its_offsets(toy_data):
+def test_a_detector_is_pseudo_labelled_the_box_and_not_its_offsets(toy_data):
     student = _task("detection", toy_data)
     teacher = _task("detection", toy_data, "task.model.input_size=[64,80,3]")
 

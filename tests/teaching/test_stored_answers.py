@@ -9,7 +9,7 @@ import hedgerow
 from hedgerow import UserError, run_experiment
 from hedgerow.data.masks import IGNORED
 from hedgerow.tasks import resolving
-from hedgerow.tasks.segmentation.answers import mask_of
+from hedgerow.tasks.segmentation.pseudo_labels import mask_of
 from hedgerow.teaching import answers
 from tests import toy
 from tests.inference import outside_files
@@ -52,7 +52,9 @@ def _started(config):
 
 def _new_records(task):
     """What the teacher made of the new images, each with the true class and box."""
-    found = {int(r.name.rpartition("/")[2][:-4]): r for r in task.lessons().dataset.records}
+    found = {
+        int(r.name.rpartition("/")[2][:-4]): r for r in task.inputs.pseudo_labels().dataset.records
+    }
     assert 101 not in found
     assert sum(number in found for number in NEW) >= 0.75 * len(NEW)
     return [(found[number], *toy.scene(number)[1:]) for number in NEW if number in found]
@@ -75,8 +77,10 @@ def test_an_outside_file_teaches_by_class_name_and_the_loss_is_the_divergence(st
         special.softmax(x / 3, axis=1) for x in (logits, np.log(batch["answer"] + 1e-6))
     )
     plain = task.build_losses({"label": batch["label"]}, logits)["cross_entropy"].values
-    expected = np.where(batch["is_taught"], 9 * special.rel_entr(theirs, ours).sum(1), plain)
-    assert batch["is_taught"].sum() == 4
+    expected = np.where(
+        batch["is_pseudo_labelled"], 9 * special.rel_entr(theirs, ours).sum(1), plain
+    )
+    assert batch["is_pseudo_labelled"].sum() == 4
     found = task.build_losses(batch, logits)["cross_entropy"].values
     np.testing.assert_allclose(found, expected, rtol=1e-3)
 
@@ -96,14 +100,16 @@ def test_a_foundation_teachers_run_resumes_exactly_without_it(student, dinov2, t
 
 
 def test_a_teacher_is_asked_once_by_runs_that_share_its_answers(student, trained, caplog):
-    def lessons():
+    def given():
         task = _started(student("classification", trained("classification")))
-        return [(record.name, record.answer) for record in task.lessons().dataset.records]
+        return [
+            (record.name, record.answer) for record in task.inputs.pseudo_labels().dataset.records
+        ]
 
     with answers.shared():
-        first, second = lessons(), lessons()
+        first, second = given(), given()
     assert caplog.text.count("The teacher is sure of") == 1
-    assert first == second == lessons()
+    assert first == second == given()
     assert caplog.text.count("The teacher is sure of") == 2
 
 

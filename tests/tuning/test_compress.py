@@ -423,7 +423,9 @@ def brief_students(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.usefixtures("brief_students")
 @pytest.mark.parametrize("task", toy.TASKS)
-def test_a_student_is_taught_on_the_runs_own_data(task, trained, cli, tmp_path, monkeypatch):
+def test_a_student_is_pseudo_labelled_on_the_runs_own_data(
+    task, trained, cli, tmp_path, monkeypatch
+):
     _only(monkeypatch, policy.Plan(1.0, INT8), policy.Plan(4.0, FLOAT, STUDENT))
     flags = f"--model_dir={trained(task)}", f"--output={tmp_path / 'out'}", "--max_drop=20"
     rows = cli("compress", *flags, "--json").json()["compression"]["candidates"]

@@ -29,14 +29,14 @@ from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.errors import UserError
 from hedgerow.feed import augment
 from hedgerow.feed.batches import Example, Random, TrainingFeed
-from hedgerow.feed.lessons import TEACHERS_IMAGE, Taught
+from hedgerow.feed.pseudo_labels import TEACHERS_IMAGE, PseudoLabelled
 from hedgerow.inference import drawing, geometry, images
 from hedgerow.inference.codecs import ClassificationCodec
 from hedgerow.inference.resizing import Resizing
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks import sizing
-from hedgerow.tasks.classification import answers
+from hedgerow.tasks.classification import pseudo_labels
 from hedgerow.tasks.classification.label_kinds import ManyLabels, OneLabel
 from hedgerow.tasks.image_task import ImageTask
 
@@ -94,8 +94,8 @@ class ImageClassificationTask(ImageTask):
         return ClassificationCodec(self.resizing, self.class_names, is_multilabel)
 
     @property
-    def answer_format(self) -> answers.Probabilities:
-        return answers.Probabilities(self.codec)
+    def pseudo_label_format(self) -> pseudo_labels.Probabilities:
+        return pseudo_labels.Probabilities(self.codec)
 
     def fit_to_data(self, dataset: Subset) -> None:
         config, count = self.config, len(dataset.records)
@@ -166,21 +166,21 @@ class ImageClassificationTask(ImageTask):
         if params.random_erasing is not None:
             pixels = augment.erase(pixels, params.random_erasing, random)
         example = {"image": pixels, "label": self._labels.target(record, len(self.class_names))}
-        if self.lessons is not None:
-            example["answer"] = answers.target(record, len(self.class_names))
-            example["is_taught"] = np.array(isinstance(record, Taught))
+        if self.inputs.pseudo_labels is not None:
+            example["answer"] = pseudo_labels.target(record, len(self.class_names))
+            example["is_pseudo_labelled"] = np.array(isinstance(record, PseudoLabelled))
         return example
 
     def evaluation_example(self, params: ClassificationData, record: Record) -> Example:
         label = self._labels.target(record, len(self.class_names))
-        return {"image": self.evaluation_pixels(record), "label": label}
+        return {"image": self.inputs.evaluation_pixels(record), "label": label}
 
     def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
         loss = self._labels.loss(batch, outputs)
-        if self.lessons is not None and "answer" in batch:
-            temperature = self.lessons().temperature
-            taught = self._labels.answer_loss(batch["answer"], outputs, temperature)
-            loss = Loss(tf.where(batch["is_taught"], temperature**2 * taught, loss.values))
+        if self.inputs.pseudo_labels is not None and "answer" in batch:
+            temperature = self.inputs.pseudo_labels().temperature
+            soft = self._labels.answer_loss(batch["answer"], outputs, temperature)
+            loss = Loss(tf.where(batch["is_pseudo_labelled"], temperature**2 * soft, loss.values))
         return {"cross_entropy": loss}
 
     def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
@@ -215,7 +215,7 @@ class ImageClassificationTask(ImageTask):
             pixels = jpeg_crops.resized(record, box(record.size), canvas, self.channels)
             if pixels is not None:
                 return pixels
-        image = self.training_image(record, self._least_side)
+        image = self.inputs.training_image(record, self._least_side)
         return images.pixels(image.resize(canvas, Image.Resampling.BILINEAR, box(image.size)))
 
     @property
@@ -225,7 +225,7 @@ class ImageClassificationTask(ImageTask):
     @functools.cached_property
     def _outgrows_the_cache(self) -> bool:
         """Decided for all images at once, so that no batch depends on what the cache holds."""
-        splits = self.dataset(self.config.train_data), self.unlabelled()
+        splits = self.dataset(self.config.train_data), self.inputs.unlabelled
         sizes = (record.size for split in splits if split for record in split.records)
         return not cache.can_hold(sizes, self._least_side)
 

@@ -22,7 +22,7 @@ from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.feed import augment
 from hedgerow.feed.batches import Example, Random, UnreadableImageError
-from hedgerow.feed.lessons import AnswerFormat
+from hedgerow.feed.pseudo_labels import PseudoLabelFormat
 from hedgerow.graph import resizing
 from hedgerow.inference import images
 from hedgerow.inference.codecs import DetectionCodec
@@ -33,7 +33,7 @@ from hedgerow.inference.thresholds import Thresholds
 from hedgerow.models.style import Style
 from hedgerow.tasks import divergences
 from hedgerow.tasks.dense_task import DenseTask
-from hedgerow.tasks.detection import answers, boxes, framing, scenes, suppression
+from hedgerow.tasks.detection import boxes, framing, pseudo_labels, scenes, suppression
 from hedgerow.tasks.detection.head import HEADS, Head, Outputs, Scene
 from hedgerow.tasks.detection.scorer import DetectionScorer
 
@@ -85,8 +85,12 @@ class DetectionTask(DenseTask):
         return RawBoxes(self.head.references, entering, *thresholds, most, keys.box_voting)
 
     @property
-    def answer_format(self) -> AnswerFormat:
-        return answers.Boxes(self.codec) if self.wants == "boxes" else super().answer_format
+    def pseudo_label_format(self) -> PseudoLabelFormat:
+        return (
+            pseudo_labels.Boxes(self.codec)
+            if self.wants == "boxes"
+            else super().pseudo_label_format
+        )
 
     def fit_to_data(self, dataset: Subset) -> None:
         model, keys = self.config.model, self.config.sizing
@@ -137,7 +141,7 @@ class DetectionTask(DenseTask):
 
     def evaluation_example(self, params: DetectionData, record: Record) -> Example:
         scene = self.scene(record, self.resizing.placement(record.size))
-        return {"image": self.evaluation_pixels(record), **self.head.targets(scene, params)}
+        return {"image": self.inputs.evaluation_pixels(record), **self.head.targets(scene, params)}
 
     def scene(self, record: Record, placement: Placement) -> Scene:
         return scenes.placed(record, placement)
@@ -240,7 +244,9 @@ class DetectionTask(DenseTask):
         self, params: DetectionData, record: Record, random: Random
     ) -> tuple[Record, np.ndarray | None]:
         if type(record) not in self._by_class:
-            self._by_class[type(record)] = framing.ByClass(self.peers(params, record))
+            self._by_class[type(record)] = framing.ByClass(
+                self.inputs.labelled_like(record, params)
+            )
         return self._by_class[type(record)].draw(random) or (record, None)
 
     def _example(
@@ -281,7 +287,7 @@ class DetectionTask(DenseTask):
         focus: np.ndarray | None,
     ) -> tuple[Image.Image, Scene]:
         """Windows of four images that meet at a random point (Bochkovskiy et al., 2020)."""
-        records, (width, height) = self.peers(params, record), window
+        records, (width, height) = self.inputs.labelled_like(record, params), window
         others = [records[index] for index in random.integers(len(records), size=3)]
         x, y = (round(side * random.uniform(0.25, 0.75)) for side in window)
         tiles = [(0, 0, x, y), (x, 0, width, y), (0, y, x, height), (x, y, width, height)]

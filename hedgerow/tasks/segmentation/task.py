@@ -20,7 +20,7 @@ from hedgerow.data.masks import IGNORED
 from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.errors import UserError
 from hedgerow.feed.batches import Example, Random
-from hedgerow.feed.lessons import Taught
+from hedgerow.feed.pseudo_labels import PseudoLabelled
 from hedgerow.graph import resizing
 from hedgerow.inference import drawing, images
 from hedgerow.inference.codecs import Prediction, SegmentationCodec
@@ -29,7 +29,7 @@ from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks import divergences, sizing
 from hedgerow.tasks.dense_task import DenseTask
-from hedgerow.tasks.segmentation import answers
+from hedgerow.tasks.segmentation import pseudo_labels
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
 
 # A class with a smaller share of the image than this counts for less in the Dice loss.
@@ -63,8 +63,8 @@ class SemanticSegmentationTask(DenseTask):
         return SegmentationCodec(self.resizing, self.class_names)
 
     @property
-    def answer_format(self) -> answers.Masks:
-        return answers.Masks(self.codec, self.true_mask, self._scored)
+    def pseudo_label_format(self) -> pseudo_labels.Masks:
+        return pseudo_labels.Masks(self.codec, self.true_mask, self._scored)
 
     def fit_to_data(self, dataset: Subset) -> None:
         model, losses = self.config.model, self.config.losses
@@ -95,7 +95,7 @@ class SemanticSegmentationTask(DenseTask):
 
     def evaluation_example(self, params: SegmentationData, record: Record) -> Example:
         mask = self._placed_mask(record, self.resizing.placement(record.size))
-        return {"image": self.evaluation_pixels(record), "mask": mask}
+        return {"image": self.inputs.evaluation_pixels(record), "mask": mask}
 
     def run_model(self, model: tf_keras.Model, images: tf.Tensor, training: bool) -> tf.Tensor:
         return resizing.for_size(model, images.shape[1:3])(images, training=training)
@@ -174,8 +174,8 @@ class SemanticSegmentationTask(DenseTask):
         return set(self._labels.legend(self.class_names).classes.values()) - {IGNORED}
 
     def _placed_mask(self, record: Record, placement: Placement) -> np.ndarray:
-        if isinstance(record, Taught):
-            return placement.place_mask(answers.mask_of(record), IGNORED)
+        if isinstance(record, PseudoLabelled):
+            return placement.place_mask(pseudo_labels.mask_of(record), IGNORED)
 
         def load() -> np.ndarray:
             # No larger than training can show it, so that a camera's masks fit in the cache.
@@ -187,7 +187,7 @@ class SemanticSegmentationTask(DenseTask):
                 mask = Placement(record.size, largest, largest).place_mask(mask, IGNORED)
             return mask
 
-        return placement.place_mask(self.cache.get(record.mask, load), IGNORED)
+        return placement.place_mask(self.inputs.cache.get(record.mask, load), IGNORED)
 
 
 def _shrunk(mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

@@ -87,8 +87,8 @@ def _further_images(task: ImageTask, folder: str) -> list[Record]:
     if task.main_metric != "accuracy":
         raise UserError("--unlabelled serves only a classifier with one label an image. Remove it.")
     own = dict(task.data.every())
-    if taught := task.unlabelled():
-        own["run's unlabelled"] = taught
+    if further := task.inputs.unlabelled:
+        own["run's unlabelled"] = further
     most_lost = task.config.max_unreadable_fraction
     found = unlabelled.read(folder, own, task.resizing.pixel_range, most_lost).records
     return found[:: math.ceil(len(found) / _MOST_UNLABELLED)]

@@ -98,11 +98,11 @@ class Survey:
                     pixels = self._sample(task)
                     # A letterboxed image may lie elsewhere on an input of another shape.
                     is_dense = isinstance(task, DenseTask) and height * own[1] != width * own[0]
-                    taught = (
+                    original = (
                         self._model(tf.image.resize(pixels, own)) if is_dense else self._outputs
                     )
                     harms[height, width] = _harm(
-                        task.divergence_from(self._task), model(pixels), taught
+                        task.divergence_from(self._task), model(pixels), original
                     )
         return harms
 
@@ -125,5 +125,5 @@ class Survey:
         return measuring.layer_times(self._plan, operators)
 
 
-def _harm(divergence: Any, outputs: Any, taught: Any) -> float:
-    return float(gradients.means({"": divergence(outputs, taught, 1.0)}, {})[""])
+def _harm(divergence: Any, outputs: Any, original: Any) -> float:
+    return float(gradients.means({"": divergence(outputs, original, 1.0)}, {})[""])

@@ -1,4 +1,4 @@
-"""A teacher's answer for a segmenter: a mask, with the unsure pixels ignored."""
+"""The pseudo-label of a segmenter: a mask, with the unsure pixels ignored."""
 
 import dataclasses
 import io
@@ -9,7 +9,7 @@ from PIL import Image
 
 from hedgerow.data.masks import IGNORED
 from hedgerow.data.records import Record
-from hedgerow.feed import lessons
+from hedgerow.feed import pseudo_labels
 from hedgerow.inference import images
 from hedgerow.inference.codecs import Prediction, SegmentationCodec
 from hedgerow.inference.geometry import Placement
@@ -19,15 +19,15 @@ _USUAL_CONFIDENCE = 0.6
 
 
 @dataclasses.dataclass
-class Masks(lessons.AnswerFormat):
-    """`class_ids` gives a labelled image's mask. `scored` leaves out an ignored class."""
-
+class Masks(pseudo_labels.PseudoLabelFormat):
     codec: SegmentationCodec
     class_ids: Callable[[Record], np.ndarray]
+    """Gives a labelled image's mask."""
     scored: Collection[int]
+    """The classes that are not ignored."""
 
-    def answer(self, record: Record, result: Result, min_confidence: float | None) -> bytes | None:
-        assert isinstance(result, lessons.GradedSegmentation)
+    def encode(self, record: Record, result: Result, min_confidence: float | None) -> bytes | None:
+        assert isinstance(result, pseudo_labels.GradedSegmentation)
         mask = self._mask(result)
         least = _USUAL_CONFIDENCE if min_confidence is None else min_confidence
         is_kept = (result.confidence >= least) & np.isin(mask, list(self.scored))
@@ -39,11 +39,11 @@ class Masks(lessons.AnswerFormat):
         )
         return file.getvalue()
 
-    def taught(self, record: Record, answer: bytes) -> lessons.Taught:
-        return lessons.bare(record, answer=answer)
+    def decode(self, record: Record, answer: bytes) -> pseudo_labels.PseudoLabelled:
+        return pseudo_labels.bare(record, answer=answer)
 
     def prediction(self, record: Record, result: Result) -> Prediction:
-        assert isinstance(result, lessons.GradedSegmentation)
+        assert isinstance(result, pseudo_labels.GradedSegmentation)
         return {
             "mask": self.codec.resizing.placement(record.size).place_mask(self._mask(result), 0)
         }
@@ -51,10 +51,10 @@ class Masks(lessons.AnswerFormat):
     def truth(self, record: Record, size: images.Size) -> np.ndarray:
         return Placement(record.size, size, size).place_mask(self.class_ids(record), IGNORED)
 
-    def _mask(self, result: lessons.GradedSegmentation) -> np.ndarray:
-        return lessons.places(result.names, self.codec.names)[result.mask]
+    def _mask(self, result: pseudo_labels.GradedSegmentation) -> np.ndarray:
+        return pseudo_labels.places(result.names, self.codec.names)[result.mask]
 
 
-def mask_of(record: lessons.Taught) -> np.ndarray:
+def mask_of(record: pseudo_labels.PseudoLabelled) -> np.ndarray:
     with images.open_encoded(io.BytesIO(record.answer)) as stored:
         return np.asarray(stored).astype(np.int32) + IGNORED

@@ -1,11 +1,11 @@
-"""A teacher's answer for a detector: its sure boxes, and regions to ignore where it is in doubt."""
+"""The pseudo-label of a detector: the teacher's sure boxes, and doubtful ones to ignore."""
 
 import dataclasses
 
 import numpy as np
 
 from hedgerow.data.records import Objects, Record
-from hedgerow.feed import lessons
+from hedgerow.feed import pseudo_labels
 from hedgerow.inference.codecs import Codec, Prediction
 from hedgerow.inference.results import Detections, Result
 
@@ -14,10 +14,10 @@ _DOUBTFUL = 0.6
 
 
 @dataclasses.dataclass
-class Boxes(lessons.AnswerFormat):
+class Boxes(pseudo_labels.PseudoLabelFormat):
     codec: Codec
 
-    def answer(self, record: Record, result: Result, min_confidence: float | None) -> bytes | None:
+    def encode(self, record: Record, result: Result, min_confidence: float | None) -> bytes | None:
         assert isinstance(result, Detections)
         chosen = result.thresholds.of(result.names)[result.classes]
         least = chosen if min_confidence is None else min_confidence
@@ -27,12 +27,12 @@ class Boxes(lessons.AnswerFormat):
         rows = np.column_stack([*self._objects(record, result), is_sure])
         return rows[is_kept].astype("<f4").tobytes()
 
-    def taught(self, record: Record, answer: bytes) -> lessons.Taught:
+    def decode(self, record: Record, answer: bytes) -> pseudo_labels.PseudoLabelled:
         rows = np.frombuffer(answer, "<f4").reshape(-1, 6).astype(float)
         boxes, classes, is_doubtful = rows[:, :4], rows[:, 4].astype(np.int64), rows[:, 5] == 0
         areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
         objects = Objects(boxes, classes, is_doubtful, np.zeros(len(rows), bool), areas)
-        return lessons.bare(record, objects=objects)
+        return pseudo_labels.bare(record, objects=objects)
 
     def prediction(self, record: Record, result: Result) -> Prediction:
         assert isinstance(result, Detections)
@@ -45,6 +45,6 @@ class Boxes(lessons.AnswerFormat):
         }
 
     def _objects(self, record: Record, result: Detections) -> tuple[np.ndarray, np.ndarray]:
-        """The teacher may have seen the image smaller, and may number the classes otherwise."""
+        """The boxes in the record's own pixels, and their classes in the student's ids."""
         boxes = result.boxes * np.tile(np.divide(record.size, result.image.size), 2)
-        return boxes, lessons.places(result.names, self.codec.names)[result.classes]
+        return boxes, pseudo_labels.places(result.names, self.codec.names)[result.classes]

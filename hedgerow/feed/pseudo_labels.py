@@ -1,4 +1,4 @@
-"""A teacher's stored answers as training data, and what a task must tell to be taught so."""
+"""Pseudo-labels: a teacher's answers as training data, and what they need of a task."""
 
 import abc
 import dataclasses
@@ -6,8 +6,8 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from PIL import Image
@@ -30,24 +30,24 @@ _SECONDS_BETWEEN_NEWS = 30
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class Taught(Record):
+class PseudoLabelled(Record):
     """An image whose label is a teacher's. It is augmented like any other."""
 
     answer: bytes = b""
-    """Whatever of the label the fields of a record cannot hold."""
+    """The encoded label, where the fields of a record cannot hold it."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class GradedSegmentation(Segmentation):
-    """A teacher's mask, which may be smaller than the image."""
+    """A teacher's mask with its confidence. It may be smaller than the image."""
 
     confidence: np.ndarray
     """For each pixel, from 0 to 1."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Lessons:
-    """The images that a teacher was sure of, labelled or not."""
+class PseudoLabels:
+    """The images that a teacher was sure of, and how and when training uses them."""
 
     dataset: Subset
     hardness: float
@@ -55,9 +55,10 @@ class Lessons:
     steps: range
 
     def share(self, labelled: int) -> float:
-        """Of the examples in a batch. With no image beyond the `labelled`, it is `hardness`.
+        """The share of a batch's examples that have pseudo-labels, beside `labelled` true ones.
 
-        More images raise its odds by their root only, so that true labels are not drowned.
+        With no further images it is `hardness`. More raise its odds by their root only, so that
+        true labels are not drowned.
         """
         odds = self.hardness * math.sqrt(len(self.dataset.records) / labelled)
         return odds / (odds + 1 - self.hardness)
@@ -67,37 +68,34 @@ class Student(Protocol):
     """What teaching needs of a task."""
 
     config: TaskConfig
+    inputs: Any
     main_metric: str
 
     @property
     def codec(self) -> Codec: ...
 
     @property
-    def answer_format(self) -> "AnswerFormat": ...
+    def pseudo_label_format(self) -> "PseudoLabelFormat": ...
 
     def dataset(self, params: DataConfig) -> Subset: ...
 
     def has_data(self, params: DataConfig) -> bool: ...
 
-    def unlabelled(self) -> Subset | None: ...
-
     def build_scorer(self, params: DataConfig) -> Scorer | None: ...
 
-    def learn_from(self, lessons: Callable[[], Lessons]) -> None: ...
 
-
-class AnswerFormat(abc.ABC):
+class PseudoLabelFormat(abc.ABC):
     """How one kind of task stores a teacher's result, and trains on it."""
 
     has_temperature: ClassVar[bool] = False
     """Whether an answer keeps the scores of all classes, which a temperature can soften."""
 
     @abc.abstractmethod
-    def answer(self, record: Record, result: Result, min_confidence: float | None) -> bytes | None:
-        """The sure part of `result`, with the student's class ids. None if no part is sure."""
+    def encode(self, record: Record, result: Result, min_confidence: float | None) -> bytes | None:
+        """Encodes the sure part of `result` in the student's class ids. None if there is none."""
 
     @abc.abstractmethod
-    def taught(self, record: Record, answer: bytes) -> Taught:
+    def decode(self, record: Record, answer: bytes) -> PseudoLabelled:
         """The image of `record`, with `answer` as its label."""
 
     @abc.abstractmethod
@@ -105,13 +103,13 @@ class AnswerFormat(abc.ABC):
         """`result` as the student's scorer takes it."""
 
     def truth(self, record: Record, size: images.Size) -> np.ndarray:
-        """For a foundation model's head: a flag for each class, or a mask of `size`."""
+        """The true label, to fit a head on: a flag for each class, or a mask of `size`."""
         raise NotImplementedError
 
 
-def bare(record: Record, **label: object) -> Taught:
+def bare(record: Record, **label: object) -> PseudoLabelled:
     """The image of `record`, with only the given label."""
-    return Taught(record.name, record.image, record.size, record.turn, **label)  # type: ignore[arg-type]
+    return PseudoLabelled(record.name, record.image, record.size, record.turn, **label)  # type: ignore[arg-type]
 
 
 def places(names: Sequence[str], among: Sequence[str]) -> np.ndarray:
