@@ -141,12 +141,11 @@ def test_one_splits_class_list_serves_a_split_that_has_none(tmp_path):
     assert classes_of(read.validation) == ["dog", "cat"]
 
 
-def test_a_class_may_start_with_a_hash(tmp_path, caplog):
+def test_a_class_may_start_with_a_hash(tmp_path):
     yolo(tmp_path, {"classes.txt": "# Recycling\n#1 PET\n#2 HDPE\nglass\npaper"})
     assert classes_of(Read("detection", tmp_path).train) == ["#1 PET", "#2 HDPE"]
-    stored = Read("detection", tmp_path, "", "task.class_names=[glass,paper]")
-    assert classes_of(stored.train) == ["glass", "paper"]
-    assert "matched by number" in warned(caplog)
+    with pytest.raises(UserError, match="'#1 PET', which is not among the model's"):
+        classes_of(Read("detection", tmp_path, "", "task.class_names=[glass,paper]").train)
 
 
 _SPLITS = "train: train/images\nval: val/images\n"

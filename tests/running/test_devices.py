@@ -26,7 +26,7 @@ VARIANCE_ERROR = 7e-5
 # One process for all the tasks, since starting one takes longer than its training.
 TRAIN_EACH = f"""
 import sys, hedgerow
-from hedgerow.configs import loading
+from hedgerow import loader
 for path in sys.argv[1:]:
     hedgerow.run_experiment(loader.load(files=[path]), path + ".run", "{MODE}")
 """

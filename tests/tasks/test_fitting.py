@@ -48,9 +48,10 @@ def test_the_classification_starter_suits_itself_to_the_images(side, size, mirro
 )
 def test_classes_with_a_side_are_not_mirrored_in_silence(name, is_sided, tmp_path, caplog):
     path = _folders(tmp_path, dict.fromkeys([name, "other"], _grey(99, 99)))
-    assert _resolved("mobile_classification", path).train_data.aug_rand_hflip is not is_sided
+    for starter in ("mobile_classification", "classification"):
+        assert _resolved(starter, path).train_data.aug_rand_hflip is not is_sided
     assert "aug_rand_hflip" not in caplog.text
-    assert _resolved("classification", path).train_data.aug_rand_hflip
+    _resolved("classification", path, train_data={"input_path": path, "aug_rand_hflip": True})
     assert ("task.train_data.aug_rand_hflip=false" in caplog.text) == is_sided
 
 
@@ -59,10 +60,11 @@ def test_classes_with_a_side_are_not_mirrored_in_silence(name, is_sided, tmp_pat
 )
 def test_long_images_are_not_cropped_in_silence(shape, crops, tmp_path, caplog):
     path = _folders(tmp_path, dict.fromkeys("ab", _grey(*shape)))
-    task = _resolved("mobile_classification", path)
-    assert task.train_data.aug_crop is task.validation_data.aug_crop is crops
+    for starter in ("mobile_classification", "classification"):
+        task = _resolved(starter, path)
+        assert task.train_data.aug_crop is task.validation_data.aug_crop is crops
     assert "aug_crop" not in caplog.text
-    assert _resolved("classification", path).validation_data.aug_crop
+    _resolved("classification", path, validation_data={"aug_crop": True})
     assert ("aug_crop=false" in caplog.text) != crops
 
 

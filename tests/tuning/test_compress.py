@@ -169,11 +169,12 @@ def test_the_adaptive_loop_moves_as_nncfs_does(limit, epochs, expected):
     keys = AccuracyAware(maximal_total_epochs=epochs, patience_epochs=3)
     done = Journal(Clock())
     done.add(accuracy_aware.Plan(0.5), accuracy_aware.Result(limit >= 0.5, epochs=2))
+    asked = {}
     while plan := accuracy_aware.next_plan(keys, done.candidates):
         passed = plan.rate <= limit
+        asked.setdefault(plan.rate, plan.learning_rate_factor)
         done.add(plan, accuracy_aware.Result(passed, 1 if passed else plan.epochs))
-    asked = [(each.plan.rate, each.plan.learning_rate_factor) for each in done.candidates[1:]]
-    assert asked == expected
+    assert list(asked.items()) == expected
 
 
 @pytest.fixture(scope="module")
