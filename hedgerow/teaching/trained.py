@@ -104,7 +104,7 @@ class ExportTeacher(RunTeacher):
     @classmethod
     def accepts(cls, source: str) -> bool:
         path = storage.locate(source)
-        return path.is_file() or exports.read_report(path) is not None
+        return path.is_file() or exports.has_model_file(path)
 
     def runs_live(self) -> bool:
         return False
