@@ -19,6 +19,7 @@ from hedgerow.inference.sources import Given
 from hedgerow.inference.thresholds import Thresholds
 
 MinScore = float | Mapping[str, float] | None
+Several = list[Given] | tuple[Given, ...]
 
 
 class Model:
@@ -69,19 +70,11 @@ class Model:
 
     @overload
     def predict(
-        self,
-        image: list[Given] | tuple[Given, ...],
-        *,
-        min_score: MinScore = None,
-        tile_size: int | None = None,
+        self, image: Several, *, min_score: MinScore = None, tile_size: int | None = None
     ) -> list[Result]: ...
 
     def predict(
-        self,
-        image: Given | list[Given] | tuple[Given, ...],
-        *,
-        min_score: MinScore = None,
-        tile_size: int | None = None,
+        self, image: Given | Several, *, min_score: MinScore = None, tile_size: int | None = None
     ) -> Result | list[Result]:
         """Runs the model on an image, or on each of a list of them.
 
@@ -111,23 +104,24 @@ class Model:
                 "min_score is for detectors and for classifiers with several labels, and this "
                 f"{self.task} model has no thresholds. Remove it."
             )
-        by_class = (
-            min_score if isinstance(min_score, Mapping) else dict.fromkeys(self.names, min_score)
-        )
-        for name, score in by_class.items():
+        for name, score in self._by_class(min_score).items():
             if name not in self.codec.names:
                 hint = suggest(str(name), self.names)
                 raise UserError(f"min_score names {name}, which is not a class. {hint}")
             if not isinstance(score, numbers.Real) or not 0 <= float(score) <= 1:
                 raise UserError(f"min_score is {score!r}. Give a number from 0 to 1.")
 
+    def _by_class(self, min_score: float | Mapping[str, float]) -> dict[str, float]:
+        """Returns each class's threshold. One that `min_score` leaves out keeps the model's own."""
+        if isinstance(min_score, Mapping):
+            return {**(self.min_scores or {}), **min_score}
+        return dict.fromkeys(self.names, min_score)
+
     def _predict(self, given: Given, min_score: MinScore, tile_size: int | None) -> Result:
         image, codec = sources.read(given, self.codec.resizing), self.codec
-        if isinstance(min_score, Mapping):
-            by_class = {**(self.min_scores or {}), **min_score}
-            codec = dataclasses.replace(codec, thresholds=Thresholds(0.0, by_class))
-        elif min_score is not None:
-            codec = dataclasses.replace(codec, thresholds=Thresholds(min_score))
+        if min_score is not None:
+            thresholds = Thresholds(0.0, self._by_class(min_score))
+            codec = dataclasses.replace(codec, thresholds=thresholds)
 
         def run(picture: Image.Image) -> Result:
             pixels = codec.encode(picture)[np.newaxis]

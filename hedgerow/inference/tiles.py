@@ -28,9 +28,7 @@ Span = tuple[int, int]
 def check(codec: Codec, tile_size: int) -> None:
     """Refuses a `tile_size` that is too small, or a task that cannot be tiled."""
     if not isinstance(codec, DetectionCodec | SegmentationCodec):
-        raise UserError(
-            f"tile_size is for detection and segmentation, not {codec.task}. Remove it."
-        )
+        raise UserError(f"tile_size is for detectors and segmenters, not {codec.task}. Remove it.")
     if not isinstance(tile_size, numbers.Integral) or tile_size < _LEAST_SIDE:
         raise UserError(
             f"tile_size is {tile_size!r}. Give a whole number of pixels from {_LEAST_SIDE}, such "
@@ -110,10 +108,8 @@ def merge(parts: list[Detections], windows: np.ndarray) -> Detections:
 
 def _concatenated(parts: list[Detections], windows: np.ndarray) -> Detections:
     """Joins all that the windows found, in the whole image's pixels."""
-    names = parts[0].arrays()
-    joined: dict[str, Any] = {
-        name: np.concatenate([part.arrays()[name] for part in parts]) for name in names
-    }
+    arrays = [part.arrays() for part in parts]
+    joined: Any = {name: np.concatenate([each[name] for each in arrays]) for name in arrays[0]}
     found = dataclasses.replace(parts[-1], **joined)
     corners = np.repeat(windows[:, :2], [len(part) for part in parts], axis=0)
     if found.masks is not None:

@@ -104,7 +104,9 @@ class _Job:
                 if self.coco:
                     self.coco.add(name, result)
                 if not isinstance(result, Classification):
-                    self._store_overlay(result, Path("overlays", f"{stems[name]}.jpg"))
+                    picture = result.draw()
+                    picture.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
+                    self.folder.save(picture, Path("overlays", f"{stems[name]}.jpg"))
             self.on_progress(done, len(names))
         if unreadable == len(names):
             raise UserError(f"no image in {source} can be read. Give JPEG or PNG files.")
@@ -122,30 +124,21 @@ class _Job:
                     drawn.add(result.draw(), frame.seconds)
                     self.on_progress(frame.number + 1, frames.length)
         except video.BrokenVideoError:
-            self._store_video(draft, name)
+            if self.folder.lines:
+                self.folder.publish(draft, name)
             raise
         self._check_stored()
-        self._store_video(draft, name)
+        self.folder.publish(draft, name)
 
     def _store(self, result: Result, line: dict[str, Any], stem: Path) -> None:
         if not isinstance(result, Segmentation):
             self.folder.add_line(line | result.as_dict())
             return
         name, depth = Path("masks", f"{stem}.png"), "u1" if len(result.names) <= 256 else "u2"
-        if why := self.folder.save(Image.fromarray(result.mask.astype(depth)), name):
-            logger.warning("Skipping %s: its mask cannot be written (%s).", line["file"], why)
-        else:
+        if self.folder.save(Image.fromarray(result.mask.astype(depth)), name):
             self.folder.add_line(line | {"mask": name.as_posix()})
-
-    def _store_overlay(self, result: Result, name: Path) -> None:
-        picture = result.draw()
-        picture.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
-        if why := self.folder.save(picture, name):
-            logger.warning("%s cannot be written: %s.", self.folder.path / name, why)
-
-    def _store_video(self, draft: Path, name: Path) -> None:
-        if self.folder.lines and (why := self.folder.publish(draft, name)):
-            logger.warning("%s cannot be written: %s.", self.folder.path / name, why)
+        else:
+            logger.warning("Skipping %s, since its mask is missing.", line["file"])
 
     def _check_stored(self) -> None:
         if not self.folder.lines:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import logging
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,8 @@ from hedgerow.errors import UserError
 from hedgerow.inference.video import BrokenVideoError
 from hedgerow.io import files
 from hedgerow.io.outputs import PREDICTING, PREDICTIONS
+
+logger = logging.getLogger(__name__)
 
 PICTURES = ("masks", "overlays")
 # These would fail every other picture too.
@@ -77,21 +80,22 @@ class PredictionFolder:
         files.flush(self.draft(name))
         self.draft(name).replace(self.path / name)
 
-    def save(self, picture: Image.Image, name: Path) -> str | None:
-        """Stores a picture under the relative `name`. Returns why it could not, or None."""
+    def save(self, picture: Image.Image, name: Path) -> bool:
+        """Stores a picture under the relative `name`, as `publish` does."""
         picture.save(draft := self.draft(f"picture{name.suffix}"), quality=90)
         return self.publish(draft, name)
 
-    def publish(self, draft: Path, name: Path) -> str | None:
-        """Moves `draft` to the relative `name`. Returns why it could not, or None."""
+    def publish(self, draft: Path, name: Path) -> bool:
+        """Moves `draft` to the relative `name`. If it cannot, it warns and returns False."""
         try:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             draft.replace(self.path / name)
         except OSError as error:
             if error.errno in _FATAL:
                 raise
-            return error.strerror
-        return None
+            logger.warning("%s cannot be written: %s.", self.path / name, error.strerror)
+            return False
+        return True
 
     @contextlib.contextmanager
     def _claimed(self) -> Iterator[None]:

@@ -5,12 +5,10 @@ import functools
 import http.server
 import json
 import os
-import queue
 import shutil
 import signal
 import subprocess
 import tempfile
-import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -47,16 +45,14 @@ def find() -> str | None:
 
 def run(folder: Path, script: str, files: Mapping[str, bytes], flags: Sequence[str] = ()) -> Any:
     """Serves `folder` and `files`, and returns what the default export of `script` returns."""
-    extras = {"script.html": _PAGE, "script.js": script.encode(), **files}
-    answers: queue.Queue[bytes] = queue.Queue()
-    handler = functools.partial(_Handler, extras, answers, directory=str(folder))
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            with _opened(f"http://127.0.0.1:{server.server_port}/script.html", flags) as chromium:
-                answer = json.loads(_awaited(answers, chromium))
-        finally:
-            server.shutdown()
+    with tempfile.TemporaryDirectory() as site:
+        shutil.copytree(folder, site, dirs_exist_ok=True)
+        for name, content in {"script.html": _PAGE, "script.js": script.encode(), **files}.items():
+            Path(site, name).write_bytes(content)
+        with _Server(("127.0.0.1", 0), functools.partial(_Handler, directory=site)) as server:
+            address = f"http://127.0.0.1:{server.server_port}/script.html"
+            with _opened(address, flags) as chromium:
+                answer = json.loads(server.serve_until_answered(chromium))
     if "error" in answer:
         raise RunError(f"Chromium cannot run the model. It says: {answer['error']:.400}")
     return answer["result"]
@@ -64,16 +60,6 @@ def run(folder: Path, script: str, files: Mapping[str, bytes], flags: Sequence[s
 
 class BrowserError(RunError):
     """Chromium itself did not work, which says nothing of the model."""
-
-
-def _awaited(answers: "queue.Queue[bytes]", chromium: subprocess.Popen) -> bytes:
-    deadline = time.monotonic() + _SECONDS
-    while chromium.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(queue.Empty):
-            return answers.get(timeout=0.2)
-    if chromium.returncode is None:
-        raise BrowserError(f"Chromium gave no answer in {_SECONDS} s")
-    raise BrowserError(f"Chromium exited with status {chromium.returncode}")
 
 
 @contextlib.contextmanager
@@ -93,30 +79,27 @@ def _opened(address: str, flags: Sequence[str]) -> Iterator[subprocess.Popen]:
                     os.killpg(chromium.pid, signal.SIGKILL)
 
 
-class _Handler(http.server.SimpleHTTPRequestHandler):
-    def __init__(
-        self, extras: Mapping[str, bytes], answers: "queue.Queue[bytes]", *args: Any, **keys: Any
-    ) -> None:
-        self._extras, self._answers = extras, answers
-        super().__init__(*args, **keys)
+class _Server(http.server.ThreadingHTTPServer):
+    timeout = 0.2
+    answer = b""
 
-    def do_GET(self) -> None:
-        if self.path[1:] in self._extras:
-            self._send(self._extras[self.path[1:]])
-        else:
-            super().do_GET()
+    def serve_until_answered(self, chromium: subprocess.Popen) -> bytes:
+        """Serves files until the page posts its answer, and returns that."""
+        deadline = time.monotonic() + _SECONDS
+        while not self.answer:
+            if chromium.poll() is not None:
+                raise BrowserError(f"Chromium exited with status {chromium.returncode}")
+            if time.monotonic() > deadline:
+                raise BrowserError(f"Chromium gave no answer in {_SECONDS} s")
+            self.handle_request()
+        return self.answer
+
+
+class _Handler(http.server.SimpleHTTPRequestHandler):
+    server: _Server
 
     def do_POST(self) -> None:
-        answer = self.rfile.read(int(self.headers["Content-Length"]))
-        self._send(b"")
-        self._answers.put(answer)
+        self.server.answer = self.rfile.read(int(self.headers["Content-Length"]))
 
     def log_message(self, *_: Any) -> None:
         pass
-
-    def _send(self, content: bytes) -> None:
-        self.send_response(200)
-        self.send_header("Content-Type", self.guess_type(self.path))
-        self.send_header("Content-Length", str(len(content)))
-        self.end_headers()
-        self.wfile.write(content)
