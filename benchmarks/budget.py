@@ -1,7 +1,7 @@
 """Whether the budget of `hedgerow compress` holds on test data, and what speed it leaves.
 
-`python benchmarks/budget.py seeds` trains Fashion-MNIST ten times, each time with another 500
-validation images, and compresses each run. `python benchmarks/budget.py runs RUN...` compresses
+`python -m benchmarks.budget seeds` trains Fashion-MNIST ten times, each time with another 500
+validation images, and compresses each run. `python -m benchmarks.budget runs RUN...` compresses
 runs that you have trained, such as those of flowers.yaml, camvid.yaml and bccd.yaml in
 `experiments/`. Test data is scored only after the choice. The same command goes on after a stop.
 """
@@ -11,10 +11,11 @@ import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from hedgerow import processor
+from benchmarks import tables
 
 FASHION = Path(__file__).parents[1] / "experiments" / "fashion_mnist.yaml"
 VALIDATION_SHARE = 500 / 60_000
@@ -59,15 +60,26 @@ def compressed(run: Path, output: Path, flags: argparse.Namespace, *more: str) -
     return account
 
 
-def summarize(accounts: list[dict[str, Any]], max_drop: float) -> None:
+def summarize(name: str, accounts: list[dict[str, Any]], max_drop: float) -> None:
+    """Stores one row for all the searches."""
     tested = [each for each in accounts if "test_drop" in each]
     held = sum(each["test_drop"] <= max_drop + 1e-9 for each in tested)
     inside = sum(each["drop_low"] <= each["test_drop"] <= each["drop_high"] for each in tested)
     speed = statistics.median(each["speed_up"] for each in accounts)
-    print(
-        f"Of {len(tested)} with test data, {held} kept the budget, and {inside} lay inside the "
-        f"stated interval. The median file is {speed:.2f}x as fast."
-    )
+    print(f"{inside} test drops lie inside the interval. The median file is {speed:.2f}x as fast.")
+    row = {
+        "Run": name,
+        "Times as fast": _span((each["speed_up"] for each in accounts), 1),
+        "Times as small": _span((each["shrinkage"] for each in accounts), 1),
+        "Test drop": _span((each["test_drop"] for each in tested), 2),
+        "Within budget": f"{held} of {len(tested)}" if tested else "no test data",
+    }
+    tables.store("compress", row | tables.machine())
+
+
+def _span(values: Iterable[float], digits: int) -> str:
+    ordered = [f"{value:.{digits}f}" for value in sorted(values)]
+    return " to ".join(dict.fromkeys(ordered[:1] + ordered[-1:]))
 
 
 def main() -> None:
@@ -82,10 +94,15 @@ def main() -> None:
     flags = parser.parse_args()
     if (flags.what == "runs") != bool(flags.runs):
         parser.error("give runs after `runs`, and none after `seeds`")
-    print(processor.describe())
-    runs = flags.runs or (trained(seed, flags) for seed in range(flags.seeds))
-    accounts = [compressed(run, flags.output / f"{run.name}-small", flags) for run in runs]
-    summarize(accounts, flags.max_drop)
+
+    def account(run: Path) -> dict[str, Any]:
+        return compressed(run, flags.output / f"{run.name}-small", flags)
+
+    if flags.what == "seeds":
+        accounts = [account(trained(seed, flags)) for seed in range(flags.seeds)]
+        summarize(f"`fashion_mnist`, {flags.seeds} seeds", accounts, flags.max_drop)
+    for run in flags.runs:
+        summarize(f"`{run.name}`", [account(run)], flags.max_drop)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 
 import hedgerow
-from hedgerow import processor
 from hedgerow.data.readers import arrays, builtin
 
 from . import budget
@@ -63,7 +62,6 @@ def main() -> None:
     parser.add_argument("--budget_minutes", type=float, default=30.0)
     parser.add_argument("--output", type=Path, default=Path("runs/budget_draws"))
     flags = parser.parse_args()
-    print(processor.describe())
     flags.output.mkdir(parents=True, exist_ok=True)
     images, test, run = fashion("train"), fashion("test"), flags.output / "run"
     pool, kept = np.split(np.random.default_rng(0).permutation(len(images[1])), [SETS * IMAGES])
@@ -72,7 +70,7 @@ def main() -> None:
     budget.hedgerow("train", "--experiment=fashion_mnist", f"--data={data}", f"--model_dir={run}")
     files = (save(flags.output / f"set{n}.npz", images, validation=s) for n, s in enumerate(sets))
     accounts = [search(run, seed, file, test, flags) for seed, file in enumerate(files)]
-    budget.summarize(accounts, flags.max_drop)
+    budget.summarize(f"`fashion_mnist`, {SETS} validation sets", accounts, flags.max_drop)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Measures what a teacher and unlabelled images add to a few labels.
 
-Run it as `python benchmarks/few_labels.py NAME...`, with the names of files in `experiments/` that
+Run it as `python -m benchmarks.few_labels NAME...`, with the names of files in `experiments/` that
 start with `flowers_` or `camvid_`, and with `--seeds` for others than 0 to 2. Each seed draws its
-own labelled images. It prints each run's score and CPU time, and their means.
+own labelled images. It prints each run's figures, and stores the scores.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import hedgerow
+from benchmarks import tables
 from hedgerow import loader, processor
 from hedgerow.tasks import resolving
 
@@ -72,8 +73,15 @@ def main() -> None:
         for seed in arguments.seeds:
             rows.append(measure(name, seed))
             print(name, f"seed {seed}", json.dumps(rows[-1]), flush=True)
-        means = {key: statistics.mean(row[key] for row in rows) for key in rows[0]}
-        print(name, "mean", json.dumps(means), flush=True)
+        scores = [row["score"] for row in rows]
+        teachers = [row[key] for row in rows for key in row if key.startswith("teacher_")]
+        cells = {
+            "Config": f"`{name}`",
+            "Each seed": ", ".join(f"{score:.3f}" for score in scores),
+            "Mean": f"{statistics.mean(scores):.3f}",
+            "The teacher": f"{statistics.mean(teachers):.3f}" if teachers else "",
+        }
+        tables.store("few_labels", cells)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times hedgerow's int8 LiteRT file against its float32 one, and against the stock converter's.
 
-Run it as `python benchmarks/int8_speed.py`. Weights are random, which does not change the time.
+Run it as `python -m benchmarks.int8_speed`. Weights are random, which does not change the time.
 """
 
 import functools
@@ -11,7 +11,8 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from hedgerow import loader, processor, task_factory
+from benchmarks import tables
+from hedgerow import loader, task_factory
 from hedgerow.export import litert
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
@@ -53,14 +54,16 @@ def milliseconds(backbone: str, folder: Path) -> list[float]:
 
 
 def main() -> None:
-    print(processor.describe())
     for name, backbone in BACKBONES.items():
         with tempfile.TemporaryDirectory() as folder:
             in_float, ours, stock = milliseconds(backbone, Path(folder))
-        print(
-            f"{name}: int8 takes {ours:.2f} ms, {in_float / ours:.2f}x as fast as float32 and "
-            f"{stock / ours:.2f}x as fast as the stock converter's int8"
-        )
+        row = {
+            "Model": name,
+            "int8 (ms)": f"{ours:.1f}",
+            "Speed over float32": f"{in_float / ours:.1f}x",
+            "Over the stock converter's int8": f"{stock / ours:.2f}x",
+        }
+        tables.store("int8_speed", row | tables.machine())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times what `hedgerow.load(...).predict(...)` adds to the bare runtime.
 
-Run it as `python benchmarks/predicting.py EXPORT...`, with LiteRT or ONNX exports of a mobile
+Run it as `python -m benchmarks.predicting EXPORT...`, with LiteRT or ONNX exports of a mobile
 detector. It ends with status 1 if a ratio is over its limit.
 """
 
@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 import hedgerow
+from benchmarks import tables
 from hedgerow import processor
 from hedgerow.inference.runtimes import timing
 
@@ -71,21 +72,19 @@ def call_milliseconds(export: Path, array: np.ndarray, threads: int) -> list[flo
 
 
 def main() -> int:
-    print(processor.describe())
     noise = np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8)
     picture, passed = Image.fromarray(noise).resize((640, 480)), []
     for export in map(Path, sys.argv[1:]):
         with tempfile.TemporaryDirectory() as folder:
             picture.save(photo := Path(folder, "photo.jpg"))
             ours, bare = start_seconds(export, photo)
-        print(f"{export}: first prediction after {ours:.3f} s, {ours / bare:.2f}x the bare runtime")
+        row = {"Export": export.name, "New process to first prediction": f"{ours / bare:.2f}x"}
         passed.append(ours / bare <= START_LIMIT)
         for threads in sorted({1, processor.cores()}):
             ours, own = call_milliseconds(export, np.asarray(picture), threads)
-            print(
-                f"  {threads} thread(s): {ours:.2f} ms, {ours / own:.2f}x the model's {own:.2f} ms"
-            )
+            row[f"A 640x480 array, {threads} thread(s)"] = f"{ours / own:.2f}x"
             passed.append(ours / own <= CALL_LIMIT)
+        tables.store("predicting", row | tables.machine())
     return 0 if passed and all(passed) else 1
 
 

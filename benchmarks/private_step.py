@@ -1,6 +1,6 @@
 """Times a private step against a plain one on `fashion_mnist_dp`'s CNN, with Opacus beside it.
 
-Run it as `python benchmarks/private_step.py [PYTHON]`, where PYTHON is an interpreter that has
+Run it as `python -m benchmarks.private_step [PYTHON]`, where PYTHON is an interpreter that has
 PyTorch and Opacus. Batches are 2,048 random images that are already in memory.
 """
 
@@ -93,13 +93,17 @@ def main() -> None:
     found = {"hedgerow": median_seconds(hedgerow_steps())}
     for peer in sys.argv[1:]:
         found["Opacus"] = json.loads(subprocess.check_output([peer, __file__, "--opacus"]))
-    from hedgerow import processor
+    from benchmarks import tables  # Not above, since Opacus' interpreter has no hedgerow.
 
-    print(processor.describe())
     for name, seconds in found.items():
         private, plain = BATCH / seconds["private"], BATCH / seconds["plain"]
-        print(f"{name}: a private step costs {plain / private:.2f}x a plain one", end=" ")
-        print(f"({private:,.0f} against {plain:,.0f} images/s)")
+        row = {
+            "Library": name,
+            "Plain (images/s)": f"{plain:,.0f}",
+            "Private (images/s)": f"{private:,.0f}",
+            "Cost of privacy": f"{plain / private:.1f}x",
+        }
+        tables.store("private_step", row | tables.machine())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times the float ONNX files of the mobile detectors against YOLO11n's, in turn, on one thread.
 
-Run it as `python benchmarks/yolo.py PYTHON_WITH_ULTRALYTICS [STARTER...]`. Both have random
+Run it as `python -m benchmarks.yolo PYTHON_WITH_ULTRALYTICS [STARTER...]`. Both have random
 weights, and COCO's 80 classes or its 17 keypoints. Our file ends in NMS, and theirs stops before
 it. Neither file makes whole masks.
 """
@@ -18,7 +18,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from hedgerow import loader, processor, task_factory
+from benchmarks import tables
+from hedgerow import loader, task_factory
 from hedgerow.export import onnx_format
 from hedgerow.export.serving import Serving
 from hedgerow.graph import folding
@@ -90,14 +91,14 @@ def least_milliseconds(calls: Sequence[Callable[[], object]]) -> list[float]:
 
 
 def main(python: Path, starters: Sequence[str]) -> None:
-    print(processor.describe())
     for starter, size, keys in (case for case in CASES if case[0] in (starters or PEERS)):
         with tempfile.TemporaryDirectory() as scratch:
             folder, name = Path(scratch), PEERS[starter]
             files = ours(starter, size, keys, folder), theirs(name, size, folder, python)
             own, peer = least_milliseconds([*map(call_of, files)])
-        times = f"{own:.1f} ms against {name}'s {peer:.1f} ms"
-        print(f"{starter} at {size[1]}x{size[0]}: {times}, {peer / own:.2f}x as fast")
+        print(f"{own:.1f} ms against {peer:.1f} ms")
+        row = {"Starter": f"`{starter}` at {size[1]}x{size[0]}", "Against": name}
+        tables.store("yolo", row | {"Speed": f"{peer / own:.1f}x"} | tables.machine())
 
 
 if __name__ == "__main__":

@@ -7,16 +7,78 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import yaml
 
 import hedgerow
+from benchmarks import tables
 from hedgerow import exp_factory, loader
+from hedgerow.configs import space
 from tests import key_reference, toy
 
 ROOT = Path(__file__).parents[1]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [*sorted(ROOT.glob("*.md")), *MANUAL, ROOT / "benchmarks/README.md"]
 
 
 def _blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def _prose(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text())
+
+
+def _anchors(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", _prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def _holds(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in _anchors(target))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_a_pages_links_hold(page):
+    links = {link for link in re.findall(r"\]\((\S+?)\)", _prose(page)) if "://" not in link}
+    assert [link for link in links if not _holds(link, page)] == []
+
+
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / link for link in re.findall(r"\]\((\S+?)\)", index.read_text())}
+    assert linked | {index} == set(MANUAL)
+
+
+def test_each_page_test_or_benchmark_that_is_named_exists():
+    code = [*ROOT.glob("hedgerow/**/*.py"), *ROOT.glob("benchmarks/**/*.py"), ROOT / "Makefile"]
+    text = "".join(file.read_text() for file in (*PAGES, *code))
+    named = set(re.findall(r"(?<![\w/])(?:docs|tests|benchmarks)/[\w/-]+\.(?:md|py)", text))
+    assert len(named) > 10
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_the_tables_show_what_the_benchmarks_stored():
+    texts = [page.read_text() for page in tables.PAGES]
+    assert [*map(tables.with_tables, texts)] == texts, "run `python -m benchmarks.tables`"
+    assert sorted(tables.PLACE.findall("".join(texts))) == sorted(tables.read())
+
+
+def test_a_stored_row_replaces_the_one_of_its_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MEASURED", tmp_path / "measured.yaml")
+    monkeypatch.setattr(tables, "PAGES", [page := tmp_path / "page.md"])
+    tables.MEASURED.write_text("speed: [{Model: a, ms: '1'}, {Model: b, ms: '2'}]")
+    page.write_text("Before\n<!-- table: speed -->\nstale\n<!-- end -->\nAfter")
+    tables.store("speed", {"Model": "a", "ms": "3"})
+    table = "| Model | ms |\n| --- | --- |\n| a | 3 |\n| b | 2 |"
+    assert page.read_text() == f"Before\n<!-- table: speed -->\n\n{table}\n\n<!-- end -->\nAfter"
+
+
+def test_the_changelog_begins_with_this_version():
+    version = re.search(r"(?m)^version = (\d+\.\d+)", (ROOT / "setup.cfg").read_text())[1]
+    assert re.search(r"(?m)^## (.*)", (ROOT / "CHANGELOG.md").read_text())[1] == version
 
 
 def test_the_api_page_lists_exactly_the_public_names():
@@ -106,9 +168,42 @@ def test_the_api_pages_code_runs(tmp_path, monkeypatch):
     assert hedgerow.run_experiment(own, "own")["validation"]["penalty"] > 0
 
 
-@pytest.mark.parametrize("text", _blocks("configs.md", "yaml"))
-def test_the_configs_pages_yaml_takes_effect(text):
-    assert loader.load("segmentation", [], [text]) != loader.load("segmentation")
+def test_the_predicting_pages_code_runs(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("export").symlink_to(trained("detection"))
+    pixels, label, _ = toy.scene(500)
+    toy.save(tmp_path / "photo.jpg", pixels)
+    exec("".join(_blocks("predicting.md", "python")), names := {})
+    assert names["sure"].labels == names["result"].confident().labels == [toy.NAMES[label]]
+    assert Path("seen.jpg").is_file()
+
+
+def _assert_holds(found, stated):
+    """Whether each key that is `stated`, at any depth, has its value in `found`."""
+    if isinstance(stated, dict):
+        for key, value in stated.items():
+            _assert_holds(found[key], value)
+    elif isinstance(stated, list):
+        for pair in zip(found, stated, strict=True):
+            _assert_holds(*pair)
+    else:
+        # PyYAML reads 1e-5 as text.
+        assert found == (float(stated) if isinstance(found, float) else stated)
+
+
+_YAML = [pytest.param(text, id=page.stem) for page in MANUAL for text in _blocks(page, "yaml")]
+
+
+@pytest.mark.parametrize("text", _YAML)
+def test_a_pages_yaml_sets_the_keys_that_it_shows(text, tmp_path):
+    (file := tmp_path / "shown.yaml").write_text(text)
+    stated = yaml.safe_load(text)
+    if "space" in stated:
+        pruning = "task.techniques=[{type: filter_pruning, ratios: {backbone/conv2: 0.5}}]"
+        found = space.load(file, loader.load("classification", [], [pruning]))
+    else:
+        found = loader.load(stated.get("experiment", "segmentation"), [file])
+    _assert_holds(found.as_dict(), stated)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,21 @@
 """Every `hedgerow` command that the manual shows runs, on toy data in place of its capitals."""
 
+import functools
 import json
+import operator
 import re
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+import tf_keras
+import yaml
 
 import hedgerow
 from tests import toy
 from tests.inference import outside_files
+from tests.models import keras_files
 
 ROOT = Path(__file__).parents[1]
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
@@ -68,39 +73,97 @@ def test_the_tutorial_leads_from_photos_to_a_web_page(cli, photos, monkeypatch, 
     assert hedgerow.load("site").predict("photo.jpg").label == photos
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        pytest.param(words, marks=[pytest.mark.slow] * (words[0] in LONG), id=words[0])
-        for words in _commands(*sorted(set(ROOT.glob("docs/**/*.md")) - {TUTORIAL}))
-    ],
-)
-def test_a_pages_command_runs(command, cli, trained, toy_data, tmp_path, monkeypatch):
+_SHOWN = _commands(*sorted(set(ROOT.glob("docs/**/*.md")) - {TUTORIAL}))
+_WRITTEN = {
+    "audit": "audit.html",
+    "auto": "report.html",
+    "compress": "candidates.png",
+    "data": "samples.png",
+    "export": "labels.txt",
+    "predict": "predictions.jsonl",
+    "report": "report.html",
+    "search": "best.yaml",
+    "sensitivity": "suggested.yaml",
+}
+_PRINTED = {"analyze": "parameters", "benchmark": "median", "evaluate": "accuracy"}
+# These need a download, a second machine or ImageNet.
+_ONLY_DRY = re.compile("--unlabelled|multi_worker|GARDEN_CHECKPOINT|--dry_run")
+
+
+def _flags(command):
+    return dict(word[2:].partition("=")[::2] for word in command if word.startswith("--"))
+
+
+def _with(command, meanings):
+    for pattern, value in meanings.items():
+        command = [re.sub(rf"(?<!\w)({pattern})$", str(value), word) for word in command]
+    return command
+
+
+@pytest.fixture
+def named_files(tmp_path, monkeypatch):
+    """Goes into a folder with the files that the pages' commands name."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(ROOT / "experiments", "experiments")
-    shutil.copy("experiments/flowers.yaml", "experiments/NAME.yaml")
     Path("run.yaml").write_text("experiment: digits")
     Path("yours.yaml").write_text("task: {model: {num_classes: 3}}")
     Path("mine.py").write_text(GIN_MODULE)
     outside_files.write_onnx("theirs.onnx")
-    run = trained("classification")
-    meanings = {
-        "(?<=input_path=)DATA": toy_data["classification"],
-        "RUN|RUN_OR_EXPORT|EXPORT_A|EXPORT_B": run,
-        "FILE_OR_FOLDER": toy_data["classification"] / "val",
-        "DATA": toy_data["detection"],
-        "(?<=--experiment=)NAME": "digits",
-        "…": "--experiment=digits",
-    }
-    for pattern, value in meanings.items():
-        command = [re.sub(rf"(?<!\w)({pattern})$", str(value), word) for word in command]
-    on_digits = "--params_override=task.train_data.input_path=builtin://digits"
-    detector = "mobile_detection"
-    smaller = {
-        "train": ["--dry_run"],
-        "auto": ["--budget_minutes=3", f"--params_override={toy.overrides_for_auto(detector, 2)}"],
-        "compress": ["--budget_minutes=0"],
-        "search": ["--trials=1", on_digits],
-    }
-    outcome = cli(*command, *smaller.get(command[0], []))
+
+
+@pytest.mark.usefixtures("named_files")
+@pytest.mark.parametrize("command", [words for words in _SHOWN if words[0] == "train"])
+def test_a_pages_training_takes_its_keys_and_trains(command, cli, toy_data):
+    flags = _flags(command)
+    printed = cli(*command, "--dry_run")
+    assert printed.status == 0, printed.err
+    for key, value in re.findall(r"([\w.]+)=(\[.*?]|[^,]+)", flags.get("params_override", "")):
+        found = functools.reduce(operator.getitem, key.split("."), yaml.safe_load(printed.out))
+        assert found == yaml.safe_load(value)
+    if _ONLY_DRY.search(" ".join(command)):
+        return
+    starter = flags["experiment"].replace("mobile_classification", "classification")
+    if "from_file" in flags.get("params_override", ""):
+        keras_files.sequential(tf_keras, len(toy.NAMES), "softmax").save("model.keras")
+        smaller, steps = "{}", 0
+    elif starter == "digits":
+        smaller, steps = "trainer.train_steps=2", 2
+    else:
+        smaller, steps = toy.overrides(starter, toy_data[starter], 2), 2
+    given = _with(command, {"DATA": toy_data.get(starter)})
+    outcome = cli(*given, f"--params_override={smaller}")
     assert outcome.status == 0, outcome.err
+    assert toy.results(Path("RUN"))["step"] == steps
+
+
+@pytest.mark.usefixtures("named_files")
+@pytest.mark.parametrize(
+    "command",
+    [
+        pytest.param(words, marks=[pytest.mark.slow] if words[0] in LONG else [], id=words[0])
+        for words in _SHOWN
+        if words[0] != "train"
+    ],
+)
+def test_a_pages_command_does_its_work(command, cli, trained, toy_data):
+    name, flags, run = command[0], _flags(command), trained("classification")
+    meanings = {
+        "RUN|MODEL|OLD|RUN_A|EXPORT_A": run,
+        "RUN_B|EXPORT_B": shutil.copytree(run, "other"),
+        "FILE_OR_FOLDER": toy_data["classification"] / "val",
+        # The audit of a classifier would download DINOv2.
+        "DATA": toy_data["detection" if name == "audit" else "classification"],
+    }
+    tiny = toy.overrides_for_auto("classification", 2)
+    brief = "task.sizing.max_epochs=2" if "start_from" in flags else tiny
+    smaller = {
+        "auto": ["--budget_minutes=3", f"--params_override={brief}"],
+        "compress": ["--budget_minutes=0"],
+        "search": ["--trials=1", "--params_override=task.train_data.input_path=builtin://digits"],
+    }
+    outcome = cli(*_with(command, meanings), *smaller.get(name, []))
+    assert outcome.status == 0, outcome.err
+    if name in _PRINTED:
+        assert _PRINTED[name] in outcome.out
+    else:
+        assert Path(flags.get("output") or flags["model_dir"], _WRITTEN[name]).is_file()

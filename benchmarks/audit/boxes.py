@@ -1,8 +1,8 @@
 """Counts how many spoiled boxes `hedgerow audit --model` finds.
 
 `python -m benchmarks.audit.boxes VOC_FOLDER WORK_FOLDER` copies the data, and removes or renames 5%
-of its boxes in every split. As a user would, it trains `mobile_detection` on that copy, for a third
-of the default length. A second call with the same work folder reuses the run.
+of its boxes in every split. As a user would, it trains `mobile_detection` on that copy, for 19
+epochs. A second call with the same work folder reuses the run.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from benchmarks import tables
 from benchmarks.audit import running
 from hedgerow.inference import raw_boxes
 
@@ -71,17 +72,25 @@ def main() -> None:
         subprocess.run(command, check=True)
     found = running.findings(data, f"--model={run}")
     trained_on = set((data / "ImageSets/Main/train.txt").read_text().split())
-    for kind in ("missing_box", "misnamed_box"):
+    for kind, change in {"missing_box": "removed", "misnamed_box": "renamed"}.items():
         ours = [each for each in found if each["kind"] == kind]
         ranks = [(w["stem"] in trained_on, rank(w, ours)) for w in wanted if w["kind"] == kind]
         print(f"{kind}: {len(ranks)} made, and {len(ours)} findings")
-        for name, shares in {
+        outcomes = {
             "found": [at is not None for _, at in ranks],
             "among as many first findings": [at is not None and at < len(ranks) for _, at in ranks],
             "found in training images": [at is not None for is_seen, at in ranks if is_seen],
             "found in the others": [at is not None for is_seen, at in ranks if not is_seen],
-        }.items():
+        }
+        for name, shares in outcomes.items():
             print(f"  {name}: {sum(shares)} of {len(shares)} ({np.mean(shares):.3f})")
+        row = {
+            "Fault": f"{change} boxes in {flags.data.name}",
+            "Found": f"{np.mean(outcomes['found']):.2f}",
+            "Among the first findings": f"{np.mean(outcomes['among as many first findings']):.2f}",
+            "Findings": f"{len(ours):,}",
+        }
+        tables.store("audit", row)
     print(f"stray_box: none made, and {sum(f['kind'] == 'stray_box' for f in found)} findings")
 
 

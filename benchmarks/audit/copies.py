@@ -15,6 +15,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
+from benchmarks import tables
 from benchmarks.audit import running
 from hedgerow.data.readers import layout
 from hedgerow.inference import images
@@ -33,7 +34,7 @@ def save_altered(image: Image.Image, changes: tuple, lots: random.Random, path: 
     image.save(path, quality=lots.randint(20, 75) if "recompressed" in changes else 90)
 
 
-def measure(files: list[Path], seed: int) -> str:
+def measure(files: list[Path], seed: int) -> tables.Row:
     lots, origins, copies = random.Random(seed), {}, {}
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
@@ -53,11 +54,11 @@ def measure(files: list[Path], seed: int) -> str:
     true = [pair for pair in pairs if origins[pair[0]] == origins[pair[1]]]
     missed = collections.Counter(copies[name] for name in copies.keys() - {b for _, b in true})
     false = len(pairs) - len(true)
-    return (
-        f"{len(copies) - missed.total()} of {len(copies)} copies found "
-        f"({1 - missed.total() / len(copies):.3f}); {false} false pairs among {len(origins)} "
-        f"images ({100 * false / len(origins):.2f} in 100); missed: {dict(missed)}"
-    )
+    print(f"Missed: {dict(missed)}")
+    return {
+        "Copies found": f"{len(copies) - missed.total()} of {len(copies)}",
+        "False pairs in 100 images": f"{100 * false / len(origins):.2g}",
+    }
 
 
 def main() -> None:
@@ -66,7 +67,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=2)
     flags = parser.parse_args()
     for folder in flags.folders:
-        print(f"{folder}: {measure(layout.files_below(folder), flags.seed)}", flush=True)
+        found = measure(layout.files_below(folder), flags.seed)
+        tables.store("copies", {"Images": folder.name} | found)
 
 
 if __name__ == "__main__":

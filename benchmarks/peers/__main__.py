@@ -7,14 +7,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks import tables
 from hedgerow import processor
 from hedgerow.cli import output, process
 
 from . import cases
 from .cases import CASES, STARTERS, Case, Starter
-from .racing import Contender, race
+from .racing import Contender, Result, race
 
 _TRAINING_SECONDS, _READING_SECONDS = 2.0, 1.5
+_PUBLISHED_PEERS = {"training": "Garden", "starters": "PyTorch"}
 _COMPILER_CACHE = "TORCHINDUCTOR_CACHE_DIR"
 _PRUNING = {"type": "magnitude_pruning", "start": 0, "initial_sparsity": 0.5}
 _TECHNIQUES = {
@@ -94,8 +96,7 @@ _PARTS = {
 }
 
 
-def _print_race(title: str, contenders: dict[str, Contender], seconds: float) -> None:
-    results = race(contenders, seconds)
+def _print_race(title: str, results: dict[str, Result]) -> None:
     ours = results["hedgerow"].images_per_second
     rows = (
         [
@@ -108,6 +109,25 @@ def _print_race(title: str, contenders: dict[str, Contender], seconds: float) ->
         for name, r in results.items()
     )
     output.print_table([title, "images/s", "hedgerow / it", "first (s)", "peak (MB)"], rows)
+
+
+def _store_race(model: str, peer: str, results: dict[str, Result]) -> None:
+    """The peer gets the best speed and the quickest start of all the ways that it was run."""
+    ours, theirs = results["hedgerow"], [r for name, r in results.items() if name.startswith(peer)]
+    if not theirs:
+        return
+    fastest = max(theirs, key=lambda result: result.images_per_second)
+    row = {
+        "Model": model,
+        "Peer": peer,
+        "Images/s": f"{ours.images_per_second:.3g}",
+        "Speed over peer": f"{ours.images_per_second / fastest.images_per_second:.2f}x",
+        "First step (s)": f"{ours.seconds_to_first:.1f}",
+        "Peer's (s)": f"{min(result.seconds_to_first for result in theirs):.1f}",
+        "Memory (MB)": f"{ours.peak_megabytes:,}",
+        "Peer's (MB)": f"{fastest.peak_megabytes:,}",
+    }
+    tables.store("training_speed", row | tables.machine())
 
 
 def main() -> None:
@@ -126,9 +146,10 @@ def main() -> None:
         records.write(flags.data, Path(folder))
         for part, (contenders, models, seconds) in _PARTS.items():
             for name in (m for m in models if part in flags.parts and m in flags.models):
-                _print_race(
-                    f"{name}, {part}", contenders(known[name], Path(folder), flags), seconds
-                )
+                results = race(contenders(known[name], Path(folder), flags), seconds)
+                _print_race(f"{name}, {part}", results)
+                if part in _PUBLISHED_PEERS:
+                    _store_race(name, _PUBLISHED_PEERS[part], results)
     if "coco" in flags.parts:
         ours, theirs = coco.seconds().values()
         print(f"COCO evaluation: {ours:.2f} s, and Garden {theirs:.1f} s ({theirs / ours:.1f}x)")

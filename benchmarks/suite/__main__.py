@@ -2,7 +2,7 @@
 
 Run it as `python -m benchmarks.suite DATA WORK [SET...]`. It writes `WORK/table.md`, and goes on
 from what WORK already holds. Choose defaults by the validation scores of all of a task's sets, and
-pass `--test` only once they are chosen.
+pass `--test` only once they are chosen. `--publish=suite` also stores the int8 files' rows.
 """
 
 import argparse
@@ -17,11 +17,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import hedgerow
-from hedgerow import processor
-from hedgerow.inference.runtimes import registry, timing
+from benchmarks import exports, tables
+from hedgerow.inference.runtimes import timing
 
 from .sets import SETS, with_validation_data
 
@@ -70,34 +68,31 @@ def measure(name: str, seed: int, flags: argparse.Namespace) -> dict[str, Any]:
     return figures
 
 
-def call_of(export: Path) -> Callable[[], object]:
-    kind = registry.find("litert")
-    with np.load(export / "samples" / "0.npz") as sample:
-        return functools.partial(kind(export / kind.file, 1).invoke, sample["image"])
-
-
-def table(runs: dict[str, list[dict[str, Any]]], flags: argparse.Namespace) -> str:
-    """Scores and minutes are means over the seeds. All the files are timed in turn."""
-    exports = {(name, p): flags.work / f"{name}-0" / p for name in runs for p in flags.precisions}
-    calls = [*map(call_of, exports.values())]
+def rows(runs: dict[str, list[dict[str, Any]]], flags: argparse.Namespace) -> list[tables.Row]:
+    """A row for each file. Scores and minutes are means over the seeds. Files are timed in turn."""
+    folders = {(name, p): flags.work / f"{name}-0" / p for name in runs for p in flags.precisions}
+    calls = [*map(exports.call_of, folders.values())]
     if flags.ultralytics:
         from benchmarks import yolo
 
         calls.append(yolo.call_of(yolo.theirs(PEER, PEERS_SIZE, flags.work, flags.ultralytics)))
     times = [each.median_ms for each in timing.latencies(calls, 2)]
-    lines = [
-        ["Set", "Metric", "File", "Validation", "Test", "Minutes", "ms", "MB", "Speed"],
-        ["---"] * 9,
+    return [
+        {
+            "Data": name,
+            "File": precision,
+            "Metric": SETS[name].metric,
+            "Validation": _mean(runs[name], f"{precision} val", 3),
+            "Test": _mean(runs[name], f"{precision} test", 3),
+            "Test in float32": _mean(runs[name], "float32 test", 3),
+            "Training (min)": _mean(runs[name], "minutes", 1),
+            "Latency (ms)": f"{own:.1f}",
+            "Speed": f"{times[-1] / own:.1f}x" if flags.ultralytics else "",
+            "MB": f"{exports.report_of(export)['bytes'] / 1e6:.2f}",
+        }
+        | tables.machine()
+        for ((name, precision), export), own in zip(folders.items(), times, strict=False)
     ]
-    for ((name, precision), export), own in zip(exports.items(), times, strict=False):
-        report = json.loads((export / "report.json").read_text())
-        scores = (_mean(runs[name], f"{precision} {split}", 3) for split in ("val", "test"))
-        costs = _mean(runs[name], "minutes", 1), f"{own:.1f}", f"{report['bytes'] / 1e6:.2f}"
-        speed = f"{times[-1] / own:.1f}x" if flags.ultralytics else ""
-        lines.append([name, SETS[name].metric, precision, *scores, *costs, speed])
-    peer = f" Speed is over {PEER}'s, which takes {times[-1]:.1f} ms." if flags.ultralytics else ""
-    rows = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return f"{rows}\n{processor.describe()}, {processor.cores()} cores.{peer}\n"
 
 
 def _mean(runs: Sequence[dict[str, Any]], key: str, digits: int) -> str:
@@ -115,6 +110,7 @@ def main() -> None:
     parser.add_argument("--params_override", action="append", default=[])
     parser.add_argument("--test", action="store_true", help="score the test data too")
     parser.add_argument("--ultralytics", type=lambda path: Path(path).absolute(), metavar="PYTHON")
+    parser.add_argument("--publish", choices=["suite", "imagenet_start"], help="the table to fill")
     flags = parser.parse_args()
     if unknown := set(flags.sets) - SETS.keys():
         parser.error(f"there is no set {min(unknown)}. Choose from {', '.join(SETS)}.")
@@ -123,8 +119,12 @@ def main() -> None:
         parser.error(f"{flags.work} holds runs with other overrides. Give a new folder.")
     seeds = range(flags.seeds)
     runs = {name: [measure(name, seed, flags) for seed in seeds] for name in flags.sets or SETS}
-    (flags.work / "table.md").write_text(text := table(runs, flags))
+    measured = rows(runs, flags)
+    (flags.work / "table.md").write_text(text := tables.markdown(measured))
     print(text)
+    for row in measured:
+        if flags.publish and row["File"] == "int8":
+            tables.store(flags.publish, {k: v for k, v in row.items() if k not in ("File", "MB")})
 
 
 if __name__ == "__main__":

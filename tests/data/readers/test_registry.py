@@ -30,8 +30,8 @@ def test_a_registered_reader_gets_what_the_built_in_ones_do(tmp_path, caplog):
 
 
 def test_the_manuals_reader_works(tmp_path):
-    page = (Path(__file__).parents[3] / "docs" / "data.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    page = (Path(__file__).parents[3] / "docs/reference/api.md").read_text()
+    exec(re.search(r"### A data format.*?```python\n(.*?)```", page, re.DOTALL)[1], {})
     line = json.dumps({"file": "a.png", "names": ["cat"], "corners": [BOX]})
     read = Read("detection", write(tmp_path, {"a.png": None, "a.jsonl": line}), "a.jsonl")
     assert read.train == {"a.png": [("cat", BOX)]}

@@ -1,0 +1,1 @@
+"""The scripts that measure the published figures. README.md has their methods."""

@@ -1,0 +1,86 @@
+# Written by the benchmarks. Each list is a table, and each of its items is a row.
+suite:
+- {Data: aquarium, Metric: AP, Validation: '0.413', Test: '0.413', Test in float32: '0.419', Training (min): '6.2', Latency (ms): '8.8', Speed: 4.4x, Processor: Zen 5 EPYC}
+- {Data: drones, Metric: AP, Validation: '0.397', Test: '0.420', Test in float32: '0.431', Training (min): '7.7', Latency (ms): '8.8', Speed: 4.4x, Processor: Zen 5 EPYC}
+- {Data: steel, Metric: AP, Validation: '0.391', Test: '0.382', Test in float32: '0.383', Training (min): '6.6', Latency (ms): '2.7', Speed: 14x, Processor: Zen 5 EPYC}
+- {Data: bccd, Metric: AP, Validation: '0.623', Test: '0.611', Test in float32: '0.615', Training (min): '3.6', Latency (ms): '2.7', Speed: 15x, Processor: Zen 5 EPYC}
+- {Data: car-parts, Metric: mask AP, Validation: '0.685', Test: '0.531', Test in float32: '0.534', Training (min): '3.9', Latency (ms): '5.6', Speed: 6.9x, Processor: Zen 5 EPYC}
+- {Data: nuclei, Metric: mask AP, Validation: '0.631', Test: '0.628', Test in float32: '0.635', Training (min): '4.5', Latency (ms): '8.8', Speed: 4.4x, Processor: Zen 5 EPYC}
+- {Data: glue-tubes, Metric: OKS AP, Validation: '0.990', Test: '0.986', Test in float32: '0.985', Training (min): '2.7', Latency (ms): '2.4', Speed: 16x, Processor: Zen 5 EPYC}
+imagenet_start:
+- {Data: aquarium, Metric: AP, Validation: '0.266', Test: '0.295', Training (min): '6.6', Speed: 5.0x, Processor: Zen 5 EPYC}
+- {Data: drones, Metric: AP, Validation: '0.278', Test: '0.325', Training (min): '7.2', Speed: 5.1x, Processor: Zen 5 EPYC}
+- {Data: steel, Metric: AP, Validation: '0.358', Test: '0.345', Training (min): '6.0', Speed: 16x, Processor: Zen 5 EPYC}
+- {Data: bccd, Metric: AP, Validation: '0.611', Test: '0.616', Training (min): '4.6', Speed: 17x, Processor: Zen 5 EPYC}
+- {Data: car-parts, Metric: mask AP, Validation: '0.667', Test: '0.507', Training (min): '4.6', Speed: 7.7x, Processor: Zen 5 EPYC}
+- {Data: nuclei, Metric: mask AP, Validation: '0.635', Test: '0.633', Training (min): '6.2', Speed: 2.9x, Processor: Zen 5 EPYC}
+- {Data: glue-tubes, Metric: OKS AP, Validation: '0.992', Test: '0.980', Training (min): '2.8', Speed: 18x, Processor: Zen 5 EPYC}
+starters:
+- {Starter: '`mobile_classification`', Metric: accuracy, Validation: '0.914', Test: '', Latency (ms): '2.3', Size (MB): '2.9', Processor: Zen 5 EPYC}
+- {Starter: '`classification`', Metric: accuracy, Validation: '0.908', Test: '', Latency (ms): '13.8', Size (MB): '11.3', Processor: Zen 5 EPYC}
+- {Starter: '`mobile_segmentation`', Metric: mean_iou, Validation: '0.702', Test: '0.601', Latency (ms): '5.2', Size (MB): '1.8', Processor: Zen 5 EPYC}
+- {Starter: '`segmentation`', Metric: mean_iou, Validation: '0.664', Test: '0.613', Latency (ms): '21.1', Size (MB): '11.6', Processor: Zen 5 EPYC}
+- {Starter: '`detection`', Metric: AP, Validation: '0.576', Test: '0.584', Latency (ms): '15.0', Size (MB): '12.1', Processor: Zen 5 EPYC}
+auto:
+- {Run: 'aquarium, 10 minutes', Validation: '0.416', Test: '0.419', Latency (ms): '9.1', Size (MB): '1.3', Minutes: '9.7', Processor: Zen 5 EPYC}
+few_labels:
+- {Config: '`flowers_ten_labels`', Each seed: '0.808, 0.792, 0.758', Mean: '0.786', The teacher: ''}
+- {Config: '`flowers_ten_labels_taught`', Each seed: '0.908, 0.892, 0.892', Mean: '0.897', The teacher: '0.961'}
+- {Config: '`flowers_taught`', Each seed: '0.917, 0.883, 0.908', Mean: '0.903', The teacher: '0.967'}
+- {Config: '`camvid_tenth`', Each seed: '0.535', Mean: '0.535', The teacher: ''}
+- {Config: '`camvid_tenth_taught`', Each seed: '0.581', Mean: '0.581', The teacher: '0.670'}
+compress:
+- {Run: '`fashion_mnist`, 10 validation sets', Times as fast: 3.8 to 5.7, Times as small: 3.5 to 11.3, Test drop: 0.02 to 1.06, Within budget: 9 of 10, Processor: Zen 4 EPYC}
+- {Run: '`flowers`', Times as fast: '3.1', Times as small: '3.9', Test drop: '', Within budget: no test data, Processor: Zen 5 EPYC}
+- {Run: '`camvid`', Times as fast: '6.4', Times as small: '7.8', Test drop: '1.13', Within budget: 0 of 1, Processor: Zen 3 EPYC}
+experiments:
+- {Config: '`fashion_mnist_longer`', Validation: '0.9427', Test: '0.9321', Size (MB): '1.16', Latency (ms): '0.66', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_sparse`', Validation: '0.9417', Test: '0.9299', Size (MB): '0.30', Latency (ms): '0.67', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_half_macs`', Validation: '0.9390', Test: '0.9274', Size (MB): '0.55', Latency (ms): '0.41', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_mobilenet`', Validation: '0.9017', Test: '0.8915', Size (MB): '2.79', Latency (ms): '0.135', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_mobilenet_int8`', Validation: '0.9027', Test: '0.8908', Size (MB): '0.97', Latency (ms): '0.071', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_student`', Validation: '0.9029', Test: '0.8916', Size (MB): '0.10', Latency (ms): '0.091', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_distilled`', Validation: '0.9140', Test: '0.9004', Size (MB): '0.10', Latency (ms): '0.091', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist`', Validation: '0.945', Test: '0.935', Size (MB): '', Latency (ms): '', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_dp`', Validation: '', Test: '0.866', Size (MB): '', Latency (ms): '', Processor: EPYC with AVX-512}
+- {Config: '`fashion_mnist_dp_scattering`', Validation: '', Test: '0.895', Size (MB): '', Latency (ms): '', Processor: EPYC with AVX-512}
+training_speed:
+- {Model: mobile_classification, Peer: PyTorch, Images/s: '70.4', Speed over peer: 1.14x, First step (s): '15.7', Peer's (s): '6.1', Memory (MB): '1,585', Peer's (MB): '', Processor: Zen 3 EPYC}
+- {Model: mobile_segmentation, Peer: PyTorch, Images/s: '17.5', Speed over peer: 1.03x, First step (s): '17.7', Peer's (s): '5.4', Memory (MB): '1,692', Peer's (MB): '', Processor: Zen 3 EPYC}
+- {Model: mobile_detection, Peer: PyTorch, Images/s: '22.7', Speed over peer: 0.97x, First step (s): '18.4', Peer's (s): '5.4', Memory (MB): '1,251', Peer's (MB): '', Processor: Zen 3 EPYC}
+- {Model: ResNet-18, Peer: Garden, Images/s: '65.8', Speed over peer: 1.11x, First step (s): '15', Peer's (s): '18', Memory (MB): '1,234', Peer's (MB): '1,670', Processor: Xeon}
+- {Model: MobileNetV2, Peer: Garden, Images/s: '51.6', Speed over peer: 1.19x, First step (s): '25', Peer's (s): '28', Memory (MB): '1,293', Peer's (MB): '1,934', Processor: Xeon}
+- {Model: DeepLabV3+, Peer: Garden, Images/s: '1.56', Speed over peer: 2.79x, First step (s): '34', Peer's (s): '69', Memory (MB): '2,547', Peer's (MB): '3,485', Processor: Xeon}
+- {Model: RetinaNet, Peer: Garden, Images/s: '2.38', Speed over peer: 1.07x, First step (s): '33', Peer's (s): '47', Memory (MB): '1,906', Peer's (MB): '2,229', Processor: Xeon}
+audit:
+- {Fault: wrong labels in flowers, Found: '0.993', Among the first findings: '0.907', Findings: '54'}
+- {Fault: renamed boxes in bccd, Found: '0.90', Among the first findings: '0.90', Findings: '114'}
+- {Fault: removed boxes in bccd, Found: '0.75', Among the first findings: '0.33', Findings: '1,368'}
+copies:
+- {Images: flowers, Copies found: 200 of 200, False pairs in 100 images: '0'}
+- {Images: coco128, Copies found: 42 of 42, False pairs in 100 images: '0'}
+- {Images: bccd, Copies found: 121 of 121, False pairs in 100 images: '0'}
+- {Images: CamVid's test frames, Copies found: 77 of 77, False pairs in 100 images: '0.65'}
+- {Images: the nuclei's test images, Copies found: 31 of 32, False pairs in 100 images: '0'}
+- {Images: 'Fashion-MNIST''s last 1,500 test images', Copies found: 452 of 500, False pairs in 100 images: '0.25'}
+groups:
+- {Data: flowers, Images: '600', Groups: '596'}
+- {Data: bccd, Images: '364', Groups: '362'}
+- {Data: steel, Images: '840', Groups: '835'}
+- {Data: aquarium, Images: '638', Groups: '564'}
+- {Data: camvid, Images: '701', Groups: '4'}
+scale: []
+yolo:
+- {Starter: '`mobile_detection` at 640x640', Against: yolo11n, Speed: 2.2x, Processor: Zen 5 EPYC}
+- {Starter: '`instance_segmentation` at 640x640', Against: yolo11n-seg, Speed: 2.6x, Processor: Zen 5 EPYC}
+- {Starter: '`keypoints` at 640x640', Against: yolo11n-pose, Speed: 2.7x, Processor: Zen 5 EPYC}
+int8_speed:
+- {Model: ResNet-18, int8 (ms): '11.0', Speed over float32: 3.6x, Over the stock converter's int8: 1.10x, Processor: EPYC with AVX-512}
+- {Model: MobileNetV2, int8 (ms): '4.3', Speed over float32: 2.1x, Over the stock converter's int8: 1.27x, Processor: EPYC with AVX-512}
+predicting:
+- {Export: bccd-float32, New process to first prediction: 1.38x, 'A 640x480 array, 1 thread(s)': 1.45x, Processor: Zen 5 EPYC}
+- {Export: bccd-int8, New process to first prediction: 1.38x, 'A 640x480 array, 1 thread(s)': 1.64x, Processor: Zen 5 EPYC}
+- {Export: aquarium-int8, New process to first prediction: 1.27x, 'A 640x480 array, 1 thread(s)': 1.28x, Processor: Zen 5 EPYC}
+private_step:
+- {Library: hedgerow, Plain (images/s): '24,679', Private (images/s): '11,709', Cost of privacy: 2.1x, Processor: EPYC with AVX-512}
+- {Library: Opacus, Plain (images/s): '8,069', Private (images/s): '3,001', Cost of privacy: 2.7x, Processor: EPYC with AVX-512}
