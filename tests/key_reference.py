@@ -67,7 +67,7 @@ _COLUMNS = "| Key | Default | Meaning |\n| --- | --- | --- |\n"
 
 
 def page():
-    tasks = _starters_by_task_config()
+    tasks = starters_by_task_config()
     shared = _rows_in_common(tasks)
     sections = [HEAD, _everyday(tasks), ALL_KEYS]
     blocks = [hedgerow.ExperimentConfig, hedgerow.TaskConfig, *tasks]
@@ -89,7 +89,7 @@ def page():
     return "\n".join(sections)
 
 
-def _starters_by_task_config():
+def starters_by_task_config():
     tasks = {}
     for name, experiment in sorted(exp_factory.experiments().items()):
         if _is_built_in(experiment.factory):
@@ -106,7 +106,7 @@ def _everyday(tasks):
     for subject, keys in EVERYDAY.items():
         text += f"\n| {subject} | Set it to | Tasks |\n| --- | --- | --- |\n"
         for key, purpose in keys.items():
-            owners = [task for task in tasks if _has_key(task, key)]
+            owners = [task for task in tasks if has_key(task, key)]
             assert owners, f"no task has the key {key}"
             kinds = "all" if len(owners) == len(tasks) else _kinds(owners)
             text += f"| `{key}` | {purpose} | {kinds} |\n"
@@ -117,7 +117,8 @@ def _kinds(tasks):
     return ", ".join(sorted({task.task_kind.name.replace("_", " ") for task in tasks}))
 
 
-def _has_key(task, key):
+def has_key(task, key):
+    """Whether a config whose task is of the class `task` has the dotted key."""
     *path, name = key.split(".")
     block = hedgerow.ExperimentConfig(task=task())
     for step in path:

@@ -60,6 +60,23 @@ def test_each_page_test_or_benchmark_that_is_named_exists():
     assert [name for name in named if not (ROOT / name).exists()] == []
 
 
+def test_each_key_that_the_manual_names_exists():
+    named = set(re.findall(r"`((?:task|trainer|runtime)\.[a-z_.]+)", "".join(map(_prose, MANUAL))))
+    of_model_garden = {"task.pruning", "task.quantization"}
+    keys = {key.rstrip(".") for key in named} - of_model_garden
+    tasks = key_reference.starters_by_task_config()
+    assert len(keys) > 50
+    assert {key for key in keys if not any(key_reference.has_key(t, key) for t in tasks)} == set()
+
+
+def test_each_flag_that_the_manual_names_exists(cli):
+    commands = re.findall(r"(?m)^  (\w+) ", cli("--help").out)
+    known = re.findall(r"--\w+", "".join(cli(command, "--help").out for command in commands))
+    named = set(re.findall(r"`(--\w+)", "".join(map(_prose, MANUAL))))
+    assert len(named) > 30
+    assert named - set(known) == set()
+
+
 def test_the_tables_show_what_the_benchmarks_stored():
     texts = [page.read_text() for page in tables.PAGES]
     assert [*map(tables.with_tables, texts)] == texts, "run `python -m benchmarks.tables`"
