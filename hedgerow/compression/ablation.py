@@ -1,7 +1,7 @@
 """Compresses one layer at a time, with no training, so that what it loses can be measured."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +11,6 @@ from tf_keras import layers
 from hedgerow.compression import importance, masks, observing
 from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.graph import flat, narrowing, quantizers
-from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.rounding import FROZEN, Rounding
 
 Changes = Sequence[tuple[tf.Variable, np.ndarray | tf.Tensor | float]]
@@ -27,30 +26,25 @@ class Ablations:
         graph = flat.Graph(model)
         self.layers = [layer for layer in graph.calls() if flat.has_kernel(layer)]
         self.plan = ChannelPlan(graph, self.layers, round_to)
-        self._roundings: Mapping[Node, Rounding] = {
-            node: Rounding(point.owner, 8, symmetric=False, learned=False)
-            for node, point in quantizers.place(graph).items()
-            if point.range_of is node and node is not graph.input
+        self._roundings = {
+            point.node: Rounding(point.owner, 8, symmetric=False, learned=False)
+            for point in quantizers.with_own_range(graph)
         }
-
-        def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-            output = node.apply(inputs)
-            return self._roundings[node](output) if node in self._roundings else output
-
-        self.model = graph.rewrite(rule)
+        self.model = graph.followed_by(self._roundings)
         own = set(self._roundings.values())
         seen = observing.mean_of_inputs(self.model, own, observing.extremes, [{"image": sample}])
         for layer, ends in seen.items():
             layer.range.assign(ends)
 
     def sparse(self, layer: layers.Layer, share: float) -> Changes:
+        """Zeroes that share of the layer's weights, the smallest first."""
         kernel = flat.kernel(layer)
         return [(kernel, kernel * masks.keep_highest([tf.abs(kernel)], share)[0])]
 
     def narrow(self, layer: layers.Layer, share: float) -> Changes:
-        """Also masks the channels tied to the layer's. Empty if it has none of its own to lose."""
+        """Zeroes that share of the layer's channels, and those tied to them. May be empty."""
         plan = self.plan
-        alive = np.ones(len(plan.coupled.fixed), bool)
+        alive = plan.all_channels()
         ids = np.unique(
             [plan.coupled.ids[node] for node in plan.makers if node.layer is layer]
         ).astype(int)
@@ -69,7 +63,7 @@ class Ablations:
         ]
 
     def int8(self, layer: layers.Layer) -> Changes:
-        """Its kernel and its output."""
+        """Rounds the layer's kernel and its output to 8 bits."""
         kernel = flat.kernel(layer)
         own = [r for r in self._roundings.values() if quantizers.base_name(r.point) == layer.name]
         return [(kernel, quantizers.on_grid(kernel, layer)), *((r.phase, FROZEN) for r in own)]
@@ -77,6 +71,7 @@ class Ablations:
 
 @contextlib.contextmanager
 def applied(changes: Changes) -> Iterator[None]:
+    """Gives the variables their changed values for the length of the block."""
     before = [variable.numpy() for variable, _ in changes]
     try:
         for variable, value in changes:

@@ -33,6 +33,8 @@ class Sensitivities:
 
 @dataclasses.dataclass(frozen=True)
 class Cut:
+    """A smaller model: its input size, each layer's share of channels to prune, blocks to drop."""
+
     size: tuple[int, int]
     ratios: dict[str, float] = dataclasses.field(default_factory=dict)
     blocks: list[str] = dataclasses.field(default_factory=list)
@@ -40,9 +42,9 @@ class Cut:
 
 class _State(NamedTuple):
     size: int
-    """A place among the sizes."""
-    losses: tuple[int, ...]
-    """Of channels, for each group."""
+    """An index into the input sizes."""
+    pruned: tuple[int, ...]
+    """How many channels each group has lost."""
     blocks: tuple[str, ...]
 
 
@@ -52,9 +54,9 @@ def allocate(
     times: Mapping[Node, float] | None,
     cost_reduction: float,
 ) -> Cut:
-    """Cuts until the model costs `cost_reduction` times less, or nothing more can go.
+    """Cuts greedily until the model costs `cost_reduction` times less, or nothing more can go.
 
-    With each kernel's `times` the cost is latency, and without them size.
+    The cost is latency if each kernel's `times` are given, and otherwise size.
     """
     sizes = list(sensitivities.by_size)
     weights = {
@@ -70,9 +72,9 @@ def allocate(
         return {node for name in state.blocks for node in branches[name]}
 
     def shares(state: _State) -> tuple[float, float]:
-        """Of the cost, and of the size."""
-        alive, removed = np.ones(len(plan.coupled.fixed), bool), gone(state)
-        for group, lost in zip(plan.groups, state.losses, strict=True):
+        """Returns the shares of the cost and of the size that are left."""
+        alive, removed = plan.all_channels(), gone(state)
+        for group, lost in zip(plan.groups, state.pruned, strict=True):
             alive[group[:lost]] = False
 
         def share(costs: Mapping[Node, float], tile: int = 1) -> float:
@@ -83,7 +85,7 @@ def allocate(
         return (share(times, TILE) * area if times else size), size
 
     def error(state: _State) -> float:
-        odds = (n / (len(group) - n) for group, n in zip(plan.groups, state.losses, strict=True))
+        odds = (n / (len(group) - n) for group, n in zip(plan.groups, state.pruned, strict=True))
         removed = gone(state)
         # It grows ever faster as a layer runs out of channels.
         cuts = (
@@ -98,13 +100,13 @@ def allocate(
         may_shrink = times and state.size + 1 < len(sizes)
         found = [state._replace(size=state.size + 1)] if may_shrink else []
         for place, group in enumerate(plan.groups):
-            width = len(group) - state.losses[place]
+            width = len(group) - state.pruned[place]
             # The small steps to the next tile would each look useless.
             to_tile = (width % TILE or TILE) if times and width > TILE else 0
             for more in sorted({plan.next_count(group, width), to_tile} - {0}):
-                losses = list(state.losses)
-                losses[place] += more
-                found.append(state._replace(losses=tuple(losses)))
+                pruned = list(state.pruned)
+                pruned[place] += more
+                found.append(state._replace(pruned=tuple(pruned)))
         left = (name for name in sensitivities.by_block if name not in state.blocks)
         return found + [state._replace(blocks=(*state.blocks, name)) for name in left]
 
@@ -119,7 +121,7 @@ def allocate(
         so_far = error(state)
         state = max(options, key=worth)
     ratios, removed = {}, gone(state)
-    for group, nodes, lost in zip(plan.groups, makers, state.losses, strict=True):
+    for group, nodes, lost in zip(plan.groups, makers, state.pruned, strict=True):
         if lost and (maker := next((node for node in nodes if node not in removed), None)):
             ratios[maker.name] = math.floor(1e4 * lost / len(group)) / 1e4
     return Cut(sizes[state.size], ratios, sorted(state.blocks))

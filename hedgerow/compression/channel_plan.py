@@ -1,4 +1,4 @@
-"""Decides which channels go, to meet a share of the channels or of the arithmetic."""
+"""Chooses the channels to prune, to reach a given share of the channels or of the MACs."""
 
 import collections
 import heapq
@@ -13,7 +13,10 @@ from hedgerow.graph.flat import Graph, Node
 
 
 class ChannelPlan:
-    """Groups the channel ids that the same layers make. A group shrinks a few ids at a time."""
+    """Groups a model's prunable channels by the layers that make them, and prunes the groups.
+
+    A channel is known by its id in `graph.coupling`. `alive` tells for each id whether it is kept.
+    """
 
     def __init__(self, graph: Graph, chosen: Collection[layers.Layer], round_to: int) -> None:
         self.graph, self.coupled = graph, coupling.couple(graph)
@@ -34,11 +37,15 @@ class ChannelPlan:
             if node.kind in flat.KERNEL_LAYERS
         }
 
+    def all_channels(self) -> np.ndarray:
+        """Returns the `alive` of the unpruned model."""
+        return np.ones(len(self.coupled.fixed), bool)
+
     def makers_of(self, group: np.ndarray) -> list[Node]:
         return [node for node in self.makers if group[0] in self.coupled.ids[node]]
 
     def next_count(self, group: np.ndarray, left: int) -> int:
-        """How many channels go next from a group that has `left`; 0 if none can."""
+        """Returns how many channels to prune next from a group that has `left`, or 0."""
         # A narrow layer shrinks by smaller steps, of at most a quarter of its width.
         step = min(self._round_to, 2 ** max(0, (len(group) // 4).bit_length() - 1))
         count = left % step or step
@@ -51,7 +58,7 @@ class ChannelPlan:
         return self.share_of(self.macs, alive)
 
     def share_of(self, costs: Mapping[Node, float], alive: np.ndarray, tile: int = 1) -> float:
-        """What is left of costs that follow each kernel's size, with its outputs in whole tiles."""
+        """Returns the share of the kernels' `costs` that is left, with outputs in whole tiles."""
         ids, left = self.coupled.ids, 0.0
         for node, cost in costs.items():
             inputs = alive[ids[node.inputs[0]]].mean() if coupling.makes_channels(node.layer) else 1
@@ -63,7 +70,7 @@ class ChannelPlan:
         return float(alive[np.concatenate(self.groups)].mean()) if self.groups else 1.0
 
     def scores(self, by_node: Mapping[Node, np.ndarray], alive: np.ndarray) -> np.ndarray:
-        """Each id's importance: the mean over the layers that make it, each relative to its own."""
+        """Averages each id's importance over the layers that make it, normalized by layer."""
         total, count = np.zeros(len(alive)), np.zeros(len(alive))
         for node, values in by_node.items():
             ids = self.coupled.ids[node]

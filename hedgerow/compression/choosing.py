@@ -13,7 +13,7 @@ def chosen_layers(
     config: LayerChoice,
     types: tuple[type[layers.Layer], ...] | None = flat.KERNEL_LAYERS,
 ) -> list[layers.Layer]:
-    """The layers that the config picks, in the order in which they run. None is any type."""
+    """Lists the layers that the config picks, in running order. `types=None` allows any."""
     eligible = {
         layer.name: layer
         for layer in flat.Graph(model).calls()

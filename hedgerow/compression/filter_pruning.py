@@ -12,7 +12,8 @@ from hedgerow.compression import choosing, importance, observing
 from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.compression.reconstruction import Reconstruction
 from hedgerow.configs.compression import FilterPruning
-from hedgerow.core.task import Batch
+from hedgerow.core.loss import Batch
+from hedgerow.core.task import Task
 from hedgerow.core.technique import Batches, Copies, Technique, register_technique
 from hedgerow.errors import UserError, some
 from hedgerow.graph import adjusting, flat, narrowing, patterns
@@ -24,12 +25,13 @@ _DEFAULT_KEEP_MACS = 0.5
 
 
 class OutOfReachError(UserError):
-    """The model cannot lose as much as was asked for."""
+    """The model cannot be pruned as far as was asked for."""
 
 
 @register_technique(FilterPruning)
 class FilterPruner(Technique):
     config: FilterPruning
+    task: Task
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         config = self.config
@@ -40,7 +42,7 @@ class FilterPruner(Technique):
                 f"`{config.importance}` scores channels by it. Set `importance` to l2."
             )
         self._calls = plan.graph.calls()
-        everything = np.ones(len(plan.coupled.fixed), bool)
+        everything = plan.all_channels()
         self._alive = self.state["alive"] = tf.Variable(everything, trainable=False)
         if config.ratio is None:
             self._measure, self._target = plan.share_of_macs, config.keep_macs or _DEFAULT_KEEP_MACS
@@ -79,26 +81,24 @@ class FilterPruner(Technique):
             target, evenly = self._target**progress, config.scope == "layer"
             alive = self._plan.cut(alive, scores, self._measure, target, evenly)
         self._alive.assign(alive)
-        for kernel, value in repair.refitted(alive) if repair else ():
-            for copy in copies(kernel):
-                copy.assign(value)
+        if repair:
+            _assign(repair.refitted(alive), copies)
         self.after_update(tf.constant(step), copies)
         norms = [x for x, nodes in self._calls.items() if nodes[0].uses_batch_statistics]
-        sample = batches(config.batches) if norms else ()
-        fresh = observing.mean_of_inputs(model, norms, observing.moments, sample)
-        for layer, statistics in fresh.items():
-            for variable, value in zip(
-                (layer.moving_mean, layer.moving_variance), statistics, strict=True
-            ):
-                for copy in copies(variable):
-                    copy.assign(value)
+        if norms:
+            fresh = observing.mean_of_inputs(
+                model, norms, observing.moments, batches(config.batches)
+            )
+            for layer, (mean, variance) in fresh.items():
+                _assign([(layer.moving_mean, mean), (layer.moving_variance, variance)], copies)
 
     def after_update(self, step: tf.Tensor, copies: Copies) -> None:
         for layer in self._calls:
             # Biases and batch norm's weights too, or a masked channel would give a constant.
             for weight, mask in zip(layer.weights, self._masks(layer), strict=False):
-                for copy in copies(weight) if weight.trainable else ():
-                    copy.assign(copy * tf.cast(mask, tf.float32))
+                if weight.trainable:
+                    for copy in copies(weight):
+                        copy.assign(copy * tf.cast(mask, tf.float32))
 
     def remaining(self, layer: layers.Layer) -> tf.Tensor | None:
         return self._masks(layer)[0]
@@ -123,12 +123,12 @@ class FilterPruner(Technique):
         return self._plan.scores(by_node, alive)
 
     def _kept_by_group(self) -> np.ndarray:
-        """Channels that several layers make go by the highest of their `ratios`."""
+        """Returns each group's share to keep, by the highest of its layers' `ratios`."""
         groups = [{node.name for node in self._plan.makers_of(g)} for g in self._plan.groups]
         kept, names = np.ones(len(groups)), sorted(set().union(*groups))
         for pattern, ratio in self.config.ratios.items():
             matched = patterns.select(names, [pattern], "filter_pruning.ratios")
-            kept = np.minimum(kept, [1 - ratio * bool(group & matched) for group in groups])
+            kept = np.minimum(kept, [1 - ratio if group & matched else 1 for group in groups])
         return kept
 
     def _masks(self, layer: layers.Layer) -> list[tf.Tensor]:
@@ -151,3 +151,9 @@ class FilterPruner(Technique):
             node: importance.taylor(node.layer, each)
             for node, each in zip(nodes, seen, strict=True)
         }
+
+
+def _assign(values: list[tuple[tf.Variable, np.ndarray]], copies: Copies) -> None:
+    for variable, value in values:
+        for copy in copies(variable):
+            copy.assign(value)

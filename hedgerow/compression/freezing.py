@@ -1,13 +1,11 @@
-"""Holds layers still, slows them down, or pulls them towards zero."""
+"""Techniques that freeze layers, scale their learning rate, or decay their weights."""
 
 import tensorflow as tf
 import tf_keras
 
 from hedgerow.compression import choosing
-from hedgerow.compression.model_loss import added
 from hedgerow.configs.compression import Freeze, LearningRateMultiplier, WeightDecay
-from hedgerow.core.loss import Loss
-from hedgerow.core.task import Batch
+from hedgerow.core.loss import Batch, Loss, penalty
 from hedgerow.core.technique import Copies, Technique, register_technique
 from hedgerow.errors import UserError
 from hedgerow.graph import flat
@@ -48,7 +46,7 @@ class TimedDecay(Technique):
     def losses(self, batch: Batch, outputs: object, so_far: dict[str, Loss]) -> dict[str, Loss]:
         rate = tf.where(self._applies(self._step), self.config.rate, 0.0)
         halves = tf.add_n([tf.nn.l2_loss(flat.kernel(layer)) for layer in self._layers])
-        return added(so_far, "decay_loss", rate * halves, batch)
+        return penalty(so_far, "decay_loss", rate * halves, batch)
 
     def after_update(self, step: tf.Tensor, copies: Copies) -> None:
         self._step.assign(step)

@@ -11,7 +11,7 @@ from hedgerow.graph.flat import Node
 
 
 def of_weights(node: Node, method: str, alive: np.ndarray) -> np.ndarray:
-    """`l1`, `l2`, or `geometric_median`: the summed distance to the filters that are `alive`."""
+    """Scores filters by `l1`, `l2` or `geometric_median` (distance to those still `alive`)."""
     filters = flat.by_output_channel(flat.kernel(node.layer).numpy(), node.layer).T
     # Batch norm undoes a filter's own scale, so what counts is the filter with the norm folded in.
     if (norm := folding.following_norm(node)) and (affine := folding.affine(norm)):
@@ -22,7 +22,7 @@ def of_weights(node: Node, method: str, alive: np.ndarray) -> np.ndarray:
 
 
 def taylor(layer: layers.Layer, gradients: Sequence[np.ndarray]) -> np.ndarray:
-    """The first-order change of the loss if a filter's weights were zero, over several batches.
+    """Scores each filter by the first-order change of the loss if its weights were zero.
 
     Each weight's share is squared before the sum. Batch norm makes the loss blind to a filter's
     scale, so the plain sum over a filter is zero.

@@ -13,7 +13,7 @@ GONE = -math.inf
 
 
 def sparsity_at(config: SparsitySchedule, step: tf.Tensor) -> tf.Tensor:
-    """The share that should be zero after `step` updates."""
+    """Returns the share of the weights that should be zero after `step` updates."""
     now, start = tf.cast(step, tf.float32), float(steps(config.start))
     end = start if config.schedule == "one_shot" else float(steps(config.end))
     first, last = config.initial_sparsity, config.final_sparsity
@@ -35,7 +35,7 @@ def by_magnitude(
     config: MagnitudePruning,
     marks: Sequence[tf.Tensor | float] = (),
 ) -> list[tf.Tensor]:
-    """A mask for each kernel: 1 where a weight stays. `marks` are `GONE` or 0 for each weight."""
+    """Returns a mask for each kernel, with 1 where a weight stays. `marks` add to the scores."""
     scores = [tf.abs(kernel) for kernel in kernels]
     if config.n_of_m:
         return [_n_of_m(score, sparsity, *config.n_of_m) for score in scores]
@@ -51,7 +51,7 @@ def by_magnitude(
 
 
 def keep_highest(scores: Sequence[tf.Tensor], sparsity: tf.Tensor | float) -> list[tf.Tensor]:
-    """Drops exactly that share of all `scores` together, the lowest first, whatever the ties."""
+    """Returns masks that drop exactly that share of all `scores`, the lowest first."""
     sizes = [score.shape.num_elements() for score in scores]
     joined = tf.concat([tf.reshape(score, [-1]) for score in scores], 0)
     gone = tf.cast(tf.math.count_nonzero(joined == GONE, dtype=tf.int32), tf.float64)
@@ -91,7 +91,7 @@ def _spread_blocks(mask: tf.Tensor, block: list[int], shape: tf.TensorShape) -> 
 
 
 def _n_of_m(score: tf.Tensor, sparsity: tf.Tensor, n: int, m: int) -> tf.Tensor:
-    """The best `n` of each `m` input channels are safe, and the schedule takes the rest by size."""
+    """Masks weights by size, but never the largest `n` of each `m` input channels."""
     runs = tf.reshape(score, [-1, m, score.shape[-1]])
     ranks = tf.argsort(tf.argsort(runs, axis=1, stable=True), axis=1)
     safe = tf.reshape(ranks >= m - n, score.shape)

@@ -1,4 +1,4 @@
-"""Looks inside a model as training would run it, without changing any of its state."""
+"""Measures the inputs of a model's layers as training would see them, and changes no state."""
 
 from collections.abc import Callable, Collection, Iterable
 
@@ -7,7 +7,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras import layers
 
-from hedgerow.core.task import Batch
+from hedgerow.core.loss import Batch
 from hedgerow.graph import flat, resizing
 from hedgerow.graph.flat import Node
 
@@ -18,7 +18,7 @@ def mean_of_inputs(
     summarize: Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]],
     batches: Iterable[Batch],
 ) -> dict[layers.Layer, np.ndarray]:
-    """For each watched layer, the mean over `batches` of `summarize` of its input."""
+    """Applies `summarize` to each watched layer's input, and averages that over `batches`."""
 
     @tf.function(autograph=False)
     def observe(pixels: tf.Tensor) -> dict[str, tf.Tensor]:

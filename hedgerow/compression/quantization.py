@@ -8,13 +8,10 @@ import tf_keras
 from tf_keras import layers
 
 from hedgerow.compression import choosing, observing
-from hedgerow.compression.model_loss import added
 from hedgerow.configs.compression import Quantization
-from hedgerow.core.loss import Loss
-from hedgerow.core.task import Batch
+from hedgerow.core.loss import Batch, Loss, penalty
 from hedgerow.core.technique import Batches, Copies, Technique, register_technique
 from hedgerow.graph import adjusting, flat, patterns, quantizers, rounding
-from hedgerow.graph.flat import Node, Tensor
 from hedgerow.graph.rounding import Rounding
 
 _NEVER = 2**62
@@ -22,7 +19,10 @@ _NEVER = 2**62
 
 @register_technique(Quantization)
 class Quantizer(Technique):
-    """Batch norm stays live. Scaling a channel keeps it on its grid, so folding changes nothing."""
+    """Rounds weights and activations in the forward pass, as the int8 file will.
+
+    Batch norm goes on training. Scaling a channel keeps it on its grid, so folding changes nothing.
+    """
 
     config: Quantization
     reads_data = (
@@ -35,7 +35,8 @@ class Quantizer(Technique):
         self.loss_names = ("pact_loss",) if config.ranges == "pact" else ()
         self.events = [self.step_of("start")]
         self.settled_at = self.events[0]
-        self._freeze_ranges = self._optional_step("freeze_ranges_at")
+        never_freezes = config.freeze_ranges_at is None
+        self._freeze_ranges = _NEVER if never_freezes else self.step_of("freeze_ranges_at")
         self._step = self.state["step"] = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._names = [layer.name for layer in graph.calls()]
         chosen = choosing.chosen_layers(model, config, None)
@@ -46,18 +47,10 @@ class Quantizer(Technique):
             for layer, nodes in graph.calls().items():
                 if all(node.kind is layers.BatchNormalization for node in nodes):
                     self._freeze_later(layer, self.step_of("freeze_batch_norm_at"))
-        points = quantizers.place(graph, set(self._names) - {layer.name for layer in chosen})
-        self._roundings = {
-            node: self._rounding(point)
-            for node, point in points.items()
-            if point.range_of is node and node is not graph.input
-        }
-
-        def rule(node: Node, inputs: list[Tensor]) -> Tensor:
-            output = node.apply(inputs)
-            return self._roundings[node](output) if node in self._roundings else output
-
-        return graph.rewrite(rule)
+        in_float = set(self._names) - {layer.name for layer in chosen}
+        points = quantizers.with_own_range(graph, in_float)
+        self._roundings = {point.node: self._rounding(point) for point in points}
+        return graph.followed_by(self._roundings)
 
     def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
         """Calibrates each range to the mean of some batches' extremes."""
@@ -75,7 +68,7 @@ class Quantizer(Technique):
             return {}
         squares = [tf.reduce_sum(tf.square(layer.ends())) for layer in self._roundings.values()]
         loss = self.config.pact_decay * tf.add_n(squares)
-        return added(so_far, "pact_loss", loss, batch)
+        return penalty(so_far, "pact_loss", loss, batch)
 
     def after_update(self, step: tf.Tensor, copies: Copies) -> None:
         self._step.assign(step)
@@ -95,9 +88,6 @@ class Quantizer(Technique):
     def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
         return adjusting.bake(model)
 
-    def _optional_step(self, key: str) -> int:
-        return _NEVER if getattr(self.config, key) is None else self.step_of(key)
-
     def _setting(self, name: str, key: str) -> Any:
         value = getattr(self.config, key)
         for override in self.config.overrides:
@@ -108,9 +98,8 @@ class Quantizer(Technique):
 
     def _rounding(self, point: quantizers.Point) -> Rounding:
         owner = quantizers.base_name(point.owner)
-        bits, symmetric = (
-            self._setting(owner, k) for k in ("activation_bits", "symmetric_activations")
-        )
+        bits = self._setting(owner, "activation_bits")
+        symmetric = self._setting(owner, "symmetric_activations")
         learned = self.config.ranges != "tracked"
         return Rounding(point.owner, bits, symmetric, learned, name=f"{point.owner}/rounding")
 

@@ -1,4 +1,4 @@
-"""Removes the channels that the others can stand in for, and has the others do so.
+"""Prunes the channels that the others can best reconstruct, and refits the next layers.
 
 A layer that reads a removed channel gets, by least squares, the kernel whose output is nearest to
 what it gave before. This is Optimal Brain Surgeon (Hassibi and Stork, 1993) for whole channels.
@@ -35,17 +35,19 @@ class _Reader:
     """What batch norm makes of each output."""
 
     def kernel(self) -> np.ndarray:
-        """As a row for each input channel, then the places in the window, then the outputs."""
+        """Returns the kernel as `[input channels, places in the window, outputs]`."""
         values = self.layer.kernel.numpy()[..., self.outputs]
         return values.reshape(-1, *values.shape[-2:]).swapaxes(0, 1)
 
     def mixing(self, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The matrix that makes the kept rows of a kernel from all, and its moments' inverse."""
+        """Returns the matrix that refits the kept rows from all, and their moments' inverse."""
         inverse = np.linalg.inv(self.moments[np.ix_(kept, kept)])
         return inverse @ self.moments[kept], inverse
 
 
 class Reconstruction:
+    """Scores channels and refits kernels, from the layers' inputs on some `images`."""
+
     def __init__(self, plan: ChannelPlan, model: tf_keras.Model, images: Iterable[tf.Tensor]):
         self._plan, self._readers = plan, []
         calls = plan.graph.calls()
@@ -64,7 +66,7 @@ class Reconstruction:
                 self._readers.append(_Reader(layer, outputs, ids[inputs], own, scale[outputs]))
 
     def scores(self, alive: np.ndarray) -> np.ndarray:
-        """Each id's importance: the error that its loss adds, once all weaker ones have gone."""
+        """Scores each id by the error that pruning it adds, once all weaker ones have gone."""
         alive, scores = alive.copy(), np.zeros(len(alive))
         rows = ((r.kernel() * r.scale).reshape(len(r.ids), -1) for r in self._readers)
         products = [row @ row.T for row in rows]
@@ -84,7 +86,7 @@ class Reconstruction:
         return scores
 
     def refitted(self, alive: np.ndarray) -> list[tuple[tf.Variable, np.ndarray]]:
-        """Each kernel that reads a removed channel, and its values without it."""
+        """Lists each kernel that reads a pruned channel, with its refitted values."""
         values: dict[layers.Layer, np.ndarray] = {}
         for reader in self._readers:
             if not (kept := alive[reader.ids]).all():
@@ -103,7 +105,7 @@ def _slices(count: int, parts: int) -> Iterator[slice]:
 def _input_moments(
     model: tf_keras.Model, plan: ChannelPlan, images: Iterable[tf.Tensor]
 ) -> dict[layers.Layer, np.ndarray]:
-    """Summed over all places, and over all calls of a shared layer."""
+    """Sums the products of each layer's input channels over all pixels and all its calls."""
     mixers = {node.name: node.layer for node in plan.makers}
 
     @tf.function(autograph=False)

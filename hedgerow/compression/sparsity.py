@@ -11,7 +11,6 @@ import tf_keras
 from tf_keras import layers
 
 from hedgerow.compression import choosing, masks
-from hedgerow.compression.model_loss import added
 from hedgerow.configs.compression import (
     ConstantSparsity,
     LearnedSparsity,
@@ -19,9 +18,8 @@ from hedgerow.configs.compression import (
     SparsitySchedule,
 )
 from hedgerow.configs.times import steps
-from hedgerow.core.loss import Loss
-from hedgerow.core.task import Batch
-from hedgerow.core.technique import Batches, Copies, Technique, register_technique
+from hedgerow.core.loss import Batch, Loss, penalty
+from hedgerow.core.technique import Batches, Copies, Technique, register_technique, without_average
 from hedgerow.errors import UserError, some
 from hedgerow.graph import adjusting, flat
 
@@ -29,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 class Masking(Technique, abc.ABC):
-    """Keeps a mask for each chosen kernel, and its zeros in the kernel and in its average."""
+    """Keeps a mask for each chosen kernel, and applies it after every update."""
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         self.layers = self.choose(model)
@@ -49,7 +47,7 @@ class Masking(Technique, abc.ABC):
 
     @abc.abstractmethod
     def update_masks(self, step: tf.Tensor) -> None:
-        """Runs in the graph after each update."""
+        """Changes the masks if that is due. Runs in the graph after each update."""
 
     def statistics(self) -> dict[str, float]:
         zeros = {name: mask.numpy() == 0 for name, mask in self.state.items() if mask.shape.rank}
@@ -58,7 +56,7 @@ class Masking(Technique, abc.ABC):
         return {"sparsity": float(overall), **by_layer}
 
     def marks(self) -> list[tf.Tensor | float]:
-        """For each kernel, `GONE` where another technique will cut it out, and 0 elsewhere."""
+        """Returns offsets for each kernel's scores: `GONE` where filter pruning cuts, else 0."""
         found = ([t.remaining(layer) for t in self.task.techniques] for layer in self.layers)
         return [
             sum(tf.where(k, 0.0, masks.GONE) for k in kept if k is not None) + 0.0 for kept in found
@@ -80,6 +78,8 @@ def _freeze_step(technique: Technique) -> int:
 
 @register_technique(MagnitudePruning)
 class MagnitudePruner(Masking):
+    """Zeroes the smallest weights, more of them as the schedule goes on."""
+
     config: MagnitudePruning
 
     def choose(self, model: tf_keras.Model) -> list[layers.Layer]:
@@ -100,7 +100,7 @@ class MagnitudePruner(Masking):
         return fitting
 
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
-        self.after_update(tf.constant(0, tf.int64), lambda kernel: [kernel])
+        self.after_update(tf.constant(0, tf.int64), without_average)
 
     def update_masks(self, step: tf.Tensor) -> None:
         config, start = self.config, steps(self.config.start)
@@ -124,6 +124,8 @@ class MagnitudePruner(Masking):
 
 @register_technique(ConstantSparsity)
 class ZeroKeeper(Masking):
+    """Keeps at zero the weights that are zero in the first checkpoint."""
+
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
         if not self.task.config.init_checkpoint:
             raise UserError(
@@ -134,7 +136,7 @@ class ZeroKeeper(Masking):
             logger.warning("constant_sparsity found next to no zeros in task.init_checkpoint.")
 
     def update_masks(self, step: tf.Tensor) -> None:
-        """They never change."""
+        """Leaves the masks as `prepare` set them."""
 
 
 @register_technique(LearnedSparsity)
@@ -171,7 +173,7 @@ class SparsityLearner(Masking):
         )
         miss = (density - 1 + masks.sparsity_at(self.config, self._step)) / self._TOLERANCE
         loss = tf.where(self._step < self.settled_at, tf.square(miss), 0.0)
-        return added(so_far, "sparsity_loss", loss, batch)
+        return penalty(so_far, "sparsity_loss", loss, batch)
 
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
         if not self.settled_at:

@@ -1,1 +1,1 @@
-"""What tasks, techniques and the trainer meet through: `Task`, its step and the registries."""
+"""The interfaces between tasks, techniques and the trainer, and the one training step."""

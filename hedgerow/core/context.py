@@ -6,7 +6,7 @@ from pathlib import Path
 
 @dataclasses.dataclass
 class RunContext:
-    """The defaults let a task work alone."""
+    """The run's seed, position and folder. With the defaults, a task works outside a run."""
 
     seed: int = 0
     first_step: int = 0

@@ -1,41 +1,45 @@
-"""The gradients of a batch, whole or a few examples at a time."""
+"""Computes the gradients of a batch, whole or in micro-batches."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 import tf_keras
 
-from hedgerow.core.loss import Loss
+from hedgerow.core.loss import Batch, Loss
 from hedgerow.errors import UserError
 
-if TYPE_CHECKING:
-    from hedgerow.core.task import Batch, Task
-
-Observer = Callable[["Batch", Any, Collection[str]], None]
-"""Is shown each part of the batch, the model's outputs for it, and the losses' names."""
+Forward = Callable[[Batch, tf_keras.Model, bool], tuple[Any, dict[str, Loss]]]
+"""Runs a model on a batch, in training mode or not, and returns its outputs and losses."""
+Observer = Callable[[Batch, Any, Collection[str]], None]
+"""Is called with each micro-batch, the model's outputs for it, and the losses' names."""
 Shares = dict[str, tf.Tensor]
 """This replica's share of each loss, and under `loss` of their total."""
 
 
 def of_batch(
-    task: "Task", batch: "Batch", model: tf_keras.Model, optimizer: Any, observe: Observer
+    forward: Forward,
+    batch: Batch,
+    model: tf_keras.Model,
+    optimizer: Any,
+    observe: Observer,
+    micro_batch_size: int | None,
 ) -> tuple[list[tf.Tensor], Shares]:
-    """This replica's share of the gradients of the whole batch's loss."""
+    """Returns this replica's share of the gradients and of the losses of the global batch."""
     scaled = isinstance(optimizer, tf_keras.mixed_precision.LossScaleOptimizer)
-    count, part = _parts(batch, task.config.train_data.micro_batch_size)
+    count, part = _micro_batches(batch, micro_batch_size)
 
     def weigh(number: tf.Tensor) -> dict[str, tf.Tensor]:
         # Weights come from the labels, so in a graph the model is pruned from this pass.
         piece = part(number)
-        return _weights(task.forward(piece, model, training=False)[1], piece)
+        return _weights(forward(piece, model, False)[1], piece)
 
     known = _over_replicas(summed(weigh, count)) if count > 1 else None
 
     def differentiate(number: tf.Tensor) -> tuple[dict[int, tf.Tensor], Shares]:
         piece = part(number)
         with tf.GradientTape() as tape:
-            outputs, losses = task.forward(piece, model, training=True)
+            outputs, losses = forward(piece, model, True)
             weights = known or _over_replicas(_weights(losses, piece))
             shares = {
                 name: sums(loss, piece)[0]
@@ -54,20 +58,20 @@ def of_batch(
     return optimizer.get_unscaled_gradients(gradients) if scaled else gradients, shares
 
 
-def sums(loss: Loss, batch: "Batch") -> tuple[tf.Tensor, tf.Tensor]:
-    """The loss's value and weight over the batch, without its padding."""
+def sums(loss: Loss, batch: Batch) -> tuple[tf.Tensor, tf.Tensor]:
+    """Sums the loss's values and its weights over the batch, leaving out padding."""
     counted = batch.get("weight", tf.ones_like(loss.values))
     return tf.reduce_sum(loss.values * counted), tf.reduce_sum(loss.weights * counted)
 
 
 def divisor(weight: tf.Tensor, extra_weight: float, min_weight: float) -> tf.Tensor:
-    """What a `Loss` whose weights add up to `weight` is divided by."""
+    """Returns the denominator of a `Loss` whose weights add up to `weight`."""
     weight = tf.maximum(weight + extra_weight, min_weight)
     return tf.where(weight > 0, weight, tf.ones_like(weight))
 
 
-def means(losses: dict[str, Loss], batch: "Batch") -> dict[str, tf.Tensor]:
-    """Each loss of a batch that stands alone."""
+def means(losses: dict[str, Loss], batch: Batch) -> dict[str, tf.Tensor]:
+    """Averages each loss over this batch alone, without the other replicas."""
     totals = {name: sums(loss, batch) for name, loss in losses.items()}
     return {
         name: value / divisor(weight, losses[name].extra_weight, losses[name].min_weight)
@@ -76,13 +80,13 @@ def means(losses: dict[str, Loss], batch: "Batch") -> dict[str, tf.Tensor]:
 
 
 def regularization(model: tf_keras.Model) -> tf.Tensor:
-    """This replica's share of the model's own losses."""
+    """Returns this replica's share of the model's regularization losses."""
     losses = [tf.cast(loss, tf.float32) for loss in model.losses]
     return tf.nn.scale_regularization_loss(tf.add_n(losses)) if losses else tf.zeros(())
 
 
 def summed(function: Callable[[tf.Tensor], Any], count: int | tf.Tensor) -> Any:
-    """The sum of `function` over 0 to `count`. One call runs at a time, so memory stays flat."""
+    """Adds up `function(n)` for n below `count`, one call at a time so that memory stays flat."""
 
     def add(number: tf.Tensor, total: Any) -> tuple[tf.Tensor, Any]:
         with tf.control_dependencies(tf.nest.flatten(total)):
@@ -98,7 +102,7 @@ def summed(function: Callable[[tf.Tensor], Any], count: int | tf.Tensor) -> Any:
     return tf.while_loop(lambda number, _: number < count, add, state, parallel_iterations=1)[1]
 
 
-def _parts(batch: "Batch", size: int | None) -> tuple[int, Callable[[tf.Tensor], "Batch"]]:
+def _micro_batches(batch: Batch, size: int | None) -> tuple[int, Callable[[tf.Tensor], Batch]]:
     rows = batch["image"].shape[0]
     if size is None or (rows is not None and size >= rows):
         return 1, lambda _: batch
@@ -111,7 +115,7 @@ def _parts(batch: "Batch", size: int | None) -> tuple[int, Callable[[tf.Tensor],
     return rows // size, lambda number: {name: v[number] for name, v in stacked.items()}
 
 
-def _weights(losses: dict[str, Loss], batch: "Batch") -> dict[str, tf.Tensor]:
+def _weights(losses: dict[str, Loss], batch: Batch) -> dict[str, tf.Tensor]:
     counted = batch.get("weight", tf.ones(tf.shape(batch["image"])[:1]))
     return {name: tf.reduce_sum(loss.weights * counted) for name, loss in losses.items()}
 

@@ -1,8 +1,12 @@
-"""A loss before it is averaged."""
+"""A batch, and its loss before that is averaged."""
 
 from typing import NamedTuple
 
 import tensorflow as tf
+
+Batch = dict[str, tf.Tensor]
+"""`image` and the task's labels. Optional: `weight` (0 for padding), `index` (the example's number
+in its split) and `key` (an integer that seeds the example's dropout)."""
 
 
 class Loss(NamedTuple):
@@ -29,3 +33,9 @@ class Loss(NamedTuple):
     def times(self, factor: tf.Tensor | float) -> "Loss":
         """This loss, scaled by `factor`."""
         return self._replace(values=factor * self.values)
+
+
+def penalty(so_far: dict[str, Loss], name: str, value: tf.Tensor, batch: Batch) -> dict[str, Loss]:
+    """Returns a penalty on the weights as the loss `name`, added to any of that name `so_far`."""
+    earlier = so_far[name].values if name in so_far else 0.0
+    return {name: Loss(earlier + tf.fill(tf.shape(batch["image"])[:1], value))}

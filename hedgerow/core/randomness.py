@@ -1,4 +1,4 @@
-"""Randomness inside a model that depends on nothing but each example's key.
+"""Stateless random numbers for layers such as dropout, seeded by each example's key.
 
 Keras' own dropout keeps a hidden counter, so a resumed run or another number of replicas would
 draw other masks.
@@ -26,7 +26,7 @@ def keyed_by(keys: tf.Tensor | None) -> Iterator[None]:
 
 
 def uniform(batch_size: tf.Tensor, shape: Sequence[int], stream: str) -> tf.Tensor:
-    """Numbers in [0, 1) of `[batch_size, *shape]`. Layers that differ in `stream` are unrelated."""
+    """Draws `[batch_size, *shape]` numbers in [0, 1). Each `stream` is independent."""
     keys = _KEYS.get()
     if keys is None:
         return tf.random.uniform([batch_size, *shape])

@@ -10,7 +10,10 @@ T = TypeVar("T")
 
 
 class Registry(Generic[C, T]):
-    """A subclass of a registered config gets its parent's entry, until it has its own."""
+    """Finds the class that is registered for a config.
+
+    A subclass of a registered config gets its parent's entry, until it has its own.
+    """
 
     def __init__(self, kind: str) -> None:
         self._kind = kind

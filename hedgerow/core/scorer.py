@@ -8,19 +8,13 @@ from hedgerow.inference.codecs import Prediction
 
 
 class Scorer(Protocol):
+    """Collects predictions, and computes metrics that need a whole split, such as AP."""
+
     def add(self, index: int, prediction: Prediction) -> None:
         """Counts the prediction for the split's example number `index`."""
 
     def rows(self) -> np.ndarray:
-        """What has been counted, as a table. Several workers' tables are joined end to end."""
+        """Returns what has been counted, as a table. Workers' tables are concatenated."""
 
     def result(self, rows: np.ndarray) -> dict[str, Any]:
-        """The figures of the examples that `rows` counts."""
-
-
-def add_batch(
-    scorer: Scorer, indices: np.ndarray, weights: np.ndarray, predictions: Prediction
-) -> None:
-    """Counts each example of a batch that is not padding."""
-    for row in np.flatnonzero(weights):
-        scorer.add(int(indices[row]), {name: value[row] for name, value in predictions.items()})
+        """Computes the metrics of the examples that `rows` counts."""

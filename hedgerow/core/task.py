@@ -15,23 +15,20 @@ from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.configs.task import DataConfig
 from hedgerow.core import gradients, randomness
 from hedgerow.core.context import RunContext
-from hedgerow.core.loss import Loss
+from hedgerow.core.loss import Batch, Loss
 from hedgerow.core.privacy import PRIVACY, Privacy
 from hedgerow.core.scorer import Scorer
-from hedgerow.core.technique import TECHNIQUES, Copies, Technique
+from hedgerow.core.technique import TECHNIQUES, Copies, Technique, without_average
 from hedgerow.distributed import runtime
 from hedgerow.errors import UserError
 from hedgerow.optimizers.factory import OptimizerFactory
 from hedgerow.optimizers.moving_average import ExponentialMovingAverage
 
-Batch = dict[str, tf.Tensor]
-"""`image` and the task's labels. Optional: `weight` (0 for padding), `index` (the example's number
-in its split) and `key` (an integer that decides the example's dropout)."""
 Metrics = Sequence[tf_keras.metrics.Metric]
 
 
 class Task(abc.ABC):
-    """A subclass supplies the model, the inputs and the losses; the steps are written here.
+    """The base of every task. A subclass supplies the model, the inputs and the losses.
 
     Args:
         config: The task's keys. The task works on a copy, which is its `config`.
@@ -54,62 +51,62 @@ class Task(abc.ABC):
 
     @functools.cached_property
     def privacy(self) -> Privacy | None:
-        """What makes training private, if the config asks for that."""
+        """The differentially private trainer, or None if the config does not ask for one."""
         config = self.config.differential_privacy_config
         return config and PRIVACY.find(config)(config, self)
 
     @abc.abstractmethod
     def build_model(self) -> tf_keras.Model:
-        """A new model, which takes a batch's `image`."""
+        """Builds a new model, which takes a batch's `image`."""
 
     @abc.abstractmethod
     def build_inputs(
         self, params: DataConfig, input_context: tf.distribute.InputContext | None = None
     ) -> tf.data.Dataset:
-        """One replica's batches: endless from `context.first_step` in training, else one pass."""
+        """Returns a replica's batches: one pass, or for training endless from `first_step`."""
 
     @abc.abstractmethod
     def build_losses(self, batch: Batch, outputs: Any) -> dict[str, Loss]:
-        """The named losses, which the step adds up."""
+        """Computes the named losses, which the step adds up."""
 
     def build_metrics(self, training: bool = True) -> list[tf_keras.metrics.Metric]:
-        """Keras metrics. One that is named after a loss is fed that loss."""
+        """Makes the Keras metrics. One that is named after a loss is updated with that loss."""
         return []
 
     def update_metrics(self, metrics: Metrics, batch: Batch, outputs: Any) -> None:
-        """Feeds the metrics that are not named after a loss."""
+        """Updates the metrics that are not named after a loss."""
         for metric in metrics:
             metric.update_state(batch["label"], outputs, sample_weight=batch.get("weight"))
 
     def decode(self, outputs: Any) -> dict[str, tf.Tensor]:
-        """The named predictions, as an exported file gives them."""
+        """Turns the model's outputs into named predictions, as an exported file gives them."""
         return {}
 
     def build_scorer(self, params: DataConfig) -> Scorer | None:
-        """What scores decoded predictions on a split, if Keras metrics cannot."""
+        """Makes a scorer of a split's decoded predictions, or None if Keras metrics suffice."""
         return None
 
     def has_data(self, params: DataConfig) -> bool:
-        """Whether there is such a split."""
+        """Whether the split that `params` describes exists."""
         return bool(params.input_path)
 
     def unreadable(self, params: DataConfig) -> Collection[str]:
-        """The names of the split's examples that have been skipped so far."""
+        """Lists the split's examples that could not be read so far."""
         return ()
 
     def digest(self, params: DataConfig) -> str:
-        """A short text that changes with the split's examples."""
+        """Returns a short hash of the split's examples."""
         return ""
 
     def count_training_examples(self) -> int:
-        """How many examples `privacy.sample` draws from. `build_inputs` must then follow it."""
+        """Counts the examples that `privacy.sample` draws from, for `build_inputs` to follow."""
         raise UserError(
             f"{type(self).__name__} makes its own batches, and privacy needs Poisson samples. "
             "Derive it from one of the built-in tasks."
         )
 
     def sources(self) -> list[Path]:
-        """The checkpoints that training starts or learns from."""
+        """Lists the checkpoints that training starts or learns from."""
         return [source for technique in self.techniques for source in technique.sources()]
 
     def resolve(self, trainer: TrainerConfig) -> int | None:
@@ -129,7 +126,7 @@ class Task(abc.ABC):
         runtime_config: RuntimeConfig | None = None,
         dp_config: DifferentialPrivacy | None = None,
     ) -> Any:
-        """The optimizer with its schedule, loss scaling under float16, and privacy's noise."""
+        """Builds the optimizer with its schedule, float16 loss scaling and privacy's noise."""
         keys = runtime_config or RuntimeConfig()
         factory = OptimizerFactory(optimizer_config)
         # Under privacy, `auto` never means float16.
@@ -139,7 +136,7 @@ class Task(abc.ABC):
         return factory.build_optimizer(rate, loss_scale=loss_scale, dp_config=dp_config)
 
     def apply_techniques(self, model: tf_keras.Model) -> tf_keras.Model:
-        """`model` as the techniques train it. Asking again gives the same answer."""
+        """Returns `model` as the techniques transform it. A repeated call changes nothing."""
         if self._transformed is None or all(model is not known for known in self._transformed):
             configs = self.config.techniques
             with tf.init_scope():
@@ -149,7 +146,7 @@ class Task(abc.ABC):
         return self._transformed[1]
 
     def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
-        """The model to evaluate and export."""
+        """Turns the trained model into the one to evaluate and export."""
         trained = self.apply_techniques(model)
         return functools.reduce(lambda m, t: t.finalize(m), self.techniques, trained)
 
@@ -166,7 +163,7 @@ class Task(abc.ABC):
                     if fresh:
                         technique.prepare(model, functools.partial(self._batches, 0))
                 if fresh:
-                    self.run_events(0, model, lambda weight: [weight])
+                    self.run_events(0, model, without_average)
             self._started = model
         return model
 
@@ -177,13 +174,13 @@ class Task(abc.ABC):
                 technique.on_event(step, model, functools.partial(self._batches, step), copies)
 
     def divergence_from(self, teacher: "Task") -> Callable[[Any, Any, float], Loss]:
-        """A loss of this task's outputs, `teacher`'s and a temperature: how far they disagree."""
+        """Returns the distillation loss: a function of both tasks' outputs and a temperature."""
         raise UserError(f"cannot be compared with a {type(self).__name__}.")
 
     def train_step(
         self, inputs: Batch, model: tf_keras.Model, optimizer: Any, metrics: Metrics | None = None
     ) -> dict[str, tf.Tensor]:
-        """One update on one replica. The logs' mean over replicas is the whole batch's figure."""
+        """Runs one update on one replica. Averaged over replicas, the logs are the batch's."""
         model = self.start_training(model)
         average = optimizer if isinstance(optimizer, ExponentialMovingAverage) else None
         if average is not None:
@@ -191,7 +188,7 @@ class Task(abc.ABC):
             average.shadow_copy(model)
         observe = functools.partial(self._observe, metrics or ())
         found, shares = self.compute_gradients(inputs, model, optimizer, observe)
-        _pool_statistics(model)
+        _average_batch_norm_statistics(model)
         scales = self.learning_rate_scales(model, optimizer.iterations)
         before = [(weight.read_value(), factor) for weight, factor in scales]
         optimizer.apply_gradients(zip(found, model.trainable_variables, strict=True))
@@ -201,7 +198,7 @@ class Task(abc.ABC):
             firsts = strategy.experimental_local_results(before)[0]
             for (weight, _), (old, factor) in zip(scales, firsts, strict=True):
                 weight.assign(old + factor * (weight - old))
-            copies = average.copies if average else lambda variable: [variable]
+            copies = average.copies if average else without_average
             for technique in self.techniques:
                 technique.after_update(optimizer.iterations, copies)
             if average is not None:
@@ -211,32 +208,33 @@ class Task(abc.ABC):
         if scales or self.techniques or average is not None:
             replica.merge_call(after_update, args=(before,))
         logs = {name: share * replica.num_replicas_in_sync for name, share in shares.items()}
-        _feed(metrics or (), logs)
+        _update_loss_metrics(metrics or (), logs)
         return logs
 
     def learning_rate_scales(
         self, model: tf_keras.Model, step: tf.Tensor
     ) -> list[tuple[tf.Variable, tf.Tensor]]:
-        """The weights whose update at `step` is to be scaled, each with its factor."""
+        """Lists the weights whose update at `step` is to be scaled, each with its factor."""
         scales = [scale for each in self.techniques for scale in each.learning_rate_scales(step)]
         factor = self.config.backbone_rate_factor if self.config.init_checkpoint else 1
-        for layer in model.layers if factor != 1 else ():
-            if layer.name.startswith("backbone/"):
+        for layer in model.layers:
+            if factor != 1 and layer.name.startswith("backbone/"):
                 scales += [(weight, tf.constant(factor)) for weight in layer.trainable_weights]
         return scales
 
     def compute_gradients(
         self, batch: Batch, model: tf_keras.Model, optimizer: Any, observe: gradients.Observer
     ) -> tuple[list[tf.Tensor], gradients.Shares]:
-        """This replica's gradients, and its share of each loss and of their total."""
+        """Returns this replica's gradients, and its share of each loss and of their total."""
         if self.privacy is not None:
             return self.privacy.gradients(batch, model, optimizer, observe)
-        return gradients.of_batch(self, batch, model, optimizer, observe)
+        micro_batch_size = self.config.train_data.micro_batch_size
+        return gradients.of_batch(self.forward, batch, model, optimizer, observe, micro_batch_size)
 
     def forward(
         self, batch: Batch, model: tf_keras.Model, training: bool
     ) -> tuple[Any, dict[str, Loss]]:
-        """The outputs, and every loss that training minimizes."""
+        """Runs the model, and returns its outputs and every loss that training minimizes."""
         with randomness.keyed_by(batch.get("key")):
             outputs = _as_float32(self.run_model(model, batch["image"], training))
         losses = self.weighted_losses(batch, outputs)
@@ -247,7 +245,7 @@ class Task(abc.ABC):
     def validation_step(
         self, inputs: Batch, model: tf_keras.Model, metrics: Metrics | None = None
     ) -> dict[str, Any]:
-        """One batch on one replica: `loss`, each named loss, their `sums` and `predictions`."""
+        """Evaluates a replica's batch: `loss`, each named loss, `sums` and `predictions`."""
         outputs = _as_float32(self.run_model(model, inputs["image"], training=False))
         losses = self.weighted_losses(inputs, outputs)
         sums = {
@@ -258,7 +256,7 @@ class Task(abc.ABC):
         penalty = tf.add_n([tf.zeros(()), *_as_float32(model.losses)])
         logs["loss"] = tf.add_n([penalty, *logs.values()])
         self._observe(metrics or (), inputs, outputs, losses)
-        _feed(metrics or (), logs)
+        _update_loss_metrics(metrics or (), logs)
         own = tf.add_n(
             [x.values / gradients.divisor(x.weights, 0.0, x.min_weight) for x in losses.values()]
         )
@@ -291,13 +289,13 @@ def _as_float32(tensors: Any) -> Any:
     return tf.nest.map_structure(lambda tensor: tf.cast(tensor, tf.float32), tensors)
 
 
-def _feed(metrics: Metrics, losses: dict[str, tf.Tensor]) -> None:
+def _update_loss_metrics(metrics: Metrics, losses: dict[str, tf.Tensor]) -> None:
     for metric in metrics:
         if metric.name in losses:
             metric.update_state(losses[metric.name])
 
 
-def _pool_statistics(model: tf_keras.Model) -> None:
+def _average_batch_norm_statistics(model: tf_keras.Model) -> None:
     """Gives every replica the mean of batch norm's statistics, as a restored checkpoint would."""
     replica = tf.distribute.get_replica_context()
     own = [

@@ -1,25 +1,36 @@
-"""The seam for whatever changes training."""
+"""The base class of whatever changes training, such as pruning, quantization or distillation."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.task import TechniqueConfig
 from hedgerow.configs.times import steps
-from hedgerow.core.loss import Loss
+from hedgerow.core.context import RunContext
+from hedgerow.core.loss import Batch, Loss
 from hedgerow.core.registry import Registry
 from hedgerow.errors import UserError
 
-if TYPE_CHECKING:
-    from hedgerow.core.task import Batch, Task
-
 Copies = Callable[[tf.Variable], list[tf.Variable]]
 """Gives a weight, and its moving average if it has one."""
-Batches = Callable[[int], Iterator["Batch"]]
+Batches = Callable[[int], Iterator[Batch]]
 """Gives so many training batches, from the current step on."""
+
+
+def without_average(weight: tf.Variable) -> list[tf.Variable]:
+    """The `Copies` of a run that keeps no moving average."""
+    return [weight]
+
+
+class TrainedTask(Protocol):
+    """What most techniques need of their `Task`. One that needs more declares `task: Task`."""
+
+    config: Any
+    context: RunContext
+    techniques: list["Technique"]
 
 
 class Technique:
@@ -47,18 +58,18 @@ class Technique:
     """The steps after which `on_event` runs."""
 
     settled_at: int = 0
-    """Before this step the model is not yet what was asked for, so it cannot be the best."""
+    """The step at which the technique takes full effect. No earlier checkpoint counts as best."""
 
     reads_data: str = ""
-    """What it takes from `batches`, if anything, and what a private run can do instead."""
+    """If it reads training data outside the step: why, and what a private run can do instead."""
 
-    def __init__(self, config: Any, task: "Task") -> None:
+    def __init__(self, config: Any, task: TrainedTask) -> None:
         self.config = config
         self.task = task
         self.state: dict[str, tf.Variable] = {}
 
     def step_of(self, key: str) -> int:
-        """The step that the config's time `key` stands for, which must lie within the run."""
+        """Converts the config's time `key` to a step, and refuses one beyond the run's end."""
         step, length = steps(getattr(self.config, key)), self.task.context.train_steps
         if length is not None and step > length:
             raise UserError(
@@ -68,16 +79,16 @@ class Technique:
         return step
 
     def window(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        """A function that tells whether a step lies from the config's `start` up to its `end`."""
+        """Returns a function that tells whether a step lies from `start` up to `end`."""
         start, end = self.step_of("start"), self.step_of("end")
         return lambda step: (step >= start) & (step < end)
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
-        """The model to train. Runs whenever a model is built, so it must read no data."""
+        """Returns the model to train. Runs whenever a model is built, so it must read no data."""
         return model
 
     def sources(self) -> list[Path]:
-        """The checkpoints that it learns from."""
+        """Lists the checkpoints that it learns from, such as a teacher's."""
         return []
 
     def before_training(self) -> None:
@@ -87,32 +98,32 @@ class Technique:
         """Sets the state from the first weights and the data. Not run on a resume."""
 
     def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
-        """Work between two steps, outside the graph."""
+        """Runs outside the graph, after each step that `events` lists."""
 
-    def losses(self, batch: "Batch", outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
-        """Named losses to add to those `so_far`, or to put in their place."""
+    def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
+        """Returns named losses, which are added to those `so_far` or replace them by name."""
         return {}
 
     def learning_rate_scales(self, step: tf.Tensor) -> list[tuple[tf.Variable, tf.Tensor]]:
-        """Weights whose update at `step` is to be scaled, each with its factor."""
+        """Lists the weights whose update at `step` is to be scaled, each with its factor."""
         return []
 
     def after_update(self, step: tf.Tensor, copies: Copies) -> None:
         """Runs in the graph after each update, before the moving average. `step` counts them."""
 
     def after_training(self, validation: dict[str, Any]) -> None:
-        """Is shown the finished model's validation figures, to warn of what they reveal."""
+        """Receives the finished model's validation metrics, and may warn about them."""
 
     def remaining(self, layer: tf_keras.layers.Layer) -> tf.Tensor | None:
-        """Where the layer's kernel will outlast `finalize`, if this technique cuts any out."""
+        """Returns a mask of the kernel's weights that `finalize` keeps, or None for all."""
         return None
 
     def statistics(self) -> dict[str, float]:
-        """Figures to log. One that belongs to a layer is named `figure/layer`."""
+        """Returns values to log. One that belongs to a layer is named `statistic/layer`."""
         return {}
 
     def finalize(self, model: tf_keras.Model) -> tf_keras.Model:
-        """The model to evaluate and export, from the trained one."""
+        """Turns the trained model into the one to evaluate and export."""
         return model
 
 

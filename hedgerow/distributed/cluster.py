@@ -1,4 +1,4 @@
-"""What the workers of one run tell each other. With one process, each function is trivial.
+"""Communication between the workers of one run. With one process, each function is trivial.
 
 Every worker must make the same calls in the same order, inside the strategy's scope.
 """
@@ -16,6 +16,7 @@ Arrays = Mapping[str, np.ndarray]
 
 
 def size() -> int:
+    """Counts the workers."""
     strategy = tf.distribute.get_strategy()
     if not isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy):
         return 1
@@ -28,7 +29,7 @@ def is_chief() -> bool:
 
 
 def gather(arrays: Arrays) -> list[Arrays]:
-    """Each worker's `arrays`, the chief's first. Their shapes may differ."""
+    """Collects every worker's `arrays`, the chief's first. Their shapes may differ."""
     if size() == 1:
         return [arrays]
     packed = io.BytesIO()
@@ -45,7 +46,7 @@ def gather_texts(text: str) -> list[str]:
 
 
 def largest(*numbers: int) -> list[int]:
-    """For each of `numbers`, the largest that any worker has."""
+    """Returns the maximum of each of `numbers` over all workers."""
     rows = np.array([numbers], np.int64)
     return (rows if size() == 1 else _joined(rows)).max(axis=0).tolist()
 
@@ -60,7 +61,7 @@ def follow_chief(variables: Iterable[tf.Variable]) -> None:
 
 @contextlib.contextmanager
 def failing_together() -> Iterator[None]:
-    """An error that one worker meets in this block ends every worker, with its message."""
+    """Raises on every worker the error that any one of them meets in this block."""
     try:
         yield
     except (UserError, RunError, OSError) as error:
@@ -73,7 +74,7 @@ def failing_together() -> Iterator[None]:
 
 
 def on_chief(action: Callable[[], object]) -> None:
-    """Has the chief act while the others wait."""
+    """Runs `action` on the chief while the other workers wait."""
     with failing_together():
         if is_chief():
             action()

@@ -13,12 +13,12 @@ _BFLOAT16_FROM, _FLOAT16_FROM = (8, 0), (7, 0)
 
 
 def names(count: int) -> list[str]:
-    """The makers' names for the first `count` GPUs that TensorFlow sees."""
+    """Returns the product names of the first `count` GPUs that TensorFlow sees."""
     return [details.get("device_name", "GPU") for details in _details(count)]
 
 
 def fast_dtype(count: int) -> str:
-    """The 16-bit type that all of the first `count` have tensor cores for, or else float32."""
+    """Returns the 16-bit type that the first `count` GPUs have tensor cores for, or float32."""
     oldest = min(details.get("compute_capability") or (0, 0) for details in _details(count))
     if oldest >= _BFLOAT16_FROM:
         return "bfloat16"
@@ -26,7 +26,7 @@ def fast_dtype(count: int) -> str:
 
 
 def why_unused() -> str | None:
-    """The cause and the cure, if the driver has a GPU and TensorFlow none, unless that is meant."""
+    """Explains why TensorFlow misses a GPU that the driver has, or returns None if it does not."""
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     if hidden or tf.config.list_physical_devices("GPU") or not (found := _ask_driver()):
         return None

@@ -1,4 +1,4 @@
-"""What decides a run's arithmetic: its precision, its seed and its processor."""
+"""Chooses a run's precision and seed, and describes the devices that it trains on."""
 
 import contextlib
 import logging
@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def circumstances(config: RuntimeConfig) -> dict[str, Any]:
-    """What, besides the config, decides the last bits of the weights."""
+    """Lists what, besides the config, can change the trained weights in their last bits."""
     threads = tf.config.threading.get_intra_op_parallelism_threads()
     return {
         "processor": processor.describe(),
@@ -30,7 +30,7 @@ def circumstances(config: RuntimeConfig) -> dict[str, Any]:
 
 
 def compute_dtype(config: RuntimeConfig) -> str:
-    """The type that training computes in."""
+    """Returns the type that training computes in, with `auto` decided for this machine."""
     asked = config.mixed_precision_dtype or "float32"
     if asked != "auto":
         return asked
@@ -49,11 +49,12 @@ def describe(config: RuntimeConfig) -> str:
 
 
 def needs_repeatable_kernels(config: RuntimeConfig) -> bool:
-    """A CPU's kernels repeat as they are."""
+    """Whether the run must be deterministic on a GPU. A CPU's kernels always are."""
     return config.deterministic and _gpus_used(config) > 0
 
 
 def warn_of_lost_speed(config: RuntimeConfig) -> None:
+    """Warns of a GPU that goes unused, and of bfloat16 on a CPU that lacks it."""
     if _on_cpu(config) and config.num_gpus != 0 and (why := gpus.why_unused()):
         logger.warning("Training runs on the CPU. %s", why)
     if compute_dtype(config) == "bfloat16" and _on_cpu(config) and not processor.has_bfloat16():

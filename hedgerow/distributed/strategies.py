@@ -15,18 +15,13 @@ from hedgerow.errors import UserError
 
 @contextlib.contextmanager
 def distributed(config: RuntimeConfig) -> Iterator[None]:
-    """The strategy's scope. Enter it before TensorFlow runs anything, which fixes its devices."""
+    """Enters the strategy's scope. Do so before TensorFlow runs anything and fixes its devices."""
     with (
-        _build_strategy(config).scope(),
+        prepare_devices(config).scope(),
         tf.variable_creator_scope(_read_from_first_replica),
-        workers.losses_reported(),
+        workers.reporting_lost_workers(),
     ):
         yield
-
-
-def prepare_devices(config: RuntimeConfig) -> None:
-    """For a command that runs models before it trains one."""
-    _build_strategy(config)
 
 
 def gpu_count(config: RuntimeConfig) -> int:
@@ -40,14 +35,18 @@ def gpu_count(config: RuntimeConfig) -> int:
 
 
 def _read_from_first_replica(create: Callable[..., tf.Variable], **keys: Any) -> tf.Variable:
-    """The step keeps batch norm's statistics equal on all replicas, and a mean would round them."""
+    """Makes batch norm's statistics read from one replica: they are equal, and a mean rounds."""
     kind = keys.get("synchronization"), keys.get("aggregation")
     if kind == (tf.VariableSynchronization.ON_READ, tf.VariableAggregation.MEAN):
         keys["aggregation"] = tf.VariableAggregation.ONLY_FIRST_REPLICA
     return create(**keys)
 
 
-def _build_strategy(config: RuntimeConfig) -> tf.distribute.Strategy:
+def prepare_devices(config: RuntimeConfig) -> tf.distribute.Strategy:
+    """Sets up TensorFlow's threads and devices, and returns the strategy over them.
+
+    A command that runs models before it trains one must call this first.
+    """
     if threads := config.threads_per_operation:
         # TensorFlow refuses once it has run anything. Only speed and the last bits are at stake.
         with contextlib.suppress(RuntimeError):

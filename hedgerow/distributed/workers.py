@@ -17,10 +17,10 @@ from hedgerow.errors import RunError, UserError
 logger = logging.getLogger(__name__)
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
-_LOSSES = (
-    *(tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError),
-    *(tf.errors.InternalError, tf.errors.DeadlineExceededError, tf.errors.FailedPreconditionError),
-)
+_CONNECTION_ERRORS = (
+    tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError,
+    tf.errors.InternalError, tf.errors.DeadlineExceededError, tf.errors.FailedPreconditionError,
+)  # fmt: skip
 
 
 def join(timeout: float) -> tf.distribute.Strategy:
@@ -45,10 +45,11 @@ def join(timeout: float) -> tf.distribute.Strategy:
 
 
 @contextlib.contextmanager
-def losses_reported() -> Iterator[None]:
+def reporting_lost_workers() -> Iterator[None]:
+    """Turns TensorFlow's errors about an unreachable worker into a `RunError`."""
     try:
         yield
-    except _LOSSES as error:
+    except _CONNECTION_ERRORS as error:
         if cluster.size() == 1:
             raise
         logger.debug("%s", error)

@@ -1,4 +1,4 @@
-"""Has a layer compute with a changed view of its kernel, while it goes on training the real one.
+"""Makes a layer compute with a masked or rounded kernel, while it trains the original one.
 
 The layer stays the same standard layer, so techniques that come later in the list still find it.
 """
@@ -41,6 +41,7 @@ def adjust_kernel(layer: layers.Layer, adjustment: Adjustment) -> None:
 
 
 def adjusted_kernel(layer: layers.Layer, training: bool = False) -> tf.Tensor:
+    """Returns the layer's kernel after all its adjustments."""
     kernel = in_float32(flat.kernel(layer))
     for adjustment in vars(layer).get(_KEY, ()):
         kernel = adjustment(kernel, training)
@@ -48,12 +49,12 @@ def adjusted_kernel(layer: layers.Layer, training: bool = False) -> tf.Tensor:
 
 
 def in_float32(variable: Any) -> tf.Tensor:
-    """Inside a mixed-precision layer a weight reads as 16 bits, too coarse to round from."""
+    """Reads a weight in float32, also inside a mixed-precision layer."""
     return tf.convert_to_tensor(getattr(variable, "_variable", variable))
 
 
 def bake(model: tf_keras.Model) -> tf_keras.Model:
-    """A model of plain layers, whose kernels are the adjusted ones."""
+    """Builds a model of plain layers, whose kernels are the adjusted ones."""
     graph = flat.Graph(model)
     plain = {
         layer: flat.remade(
@@ -71,5 +72,5 @@ def bake(model: tf_keras.Model) -> tf_keras.Model:
 
 
 def _training() -> bool:
-    """A convolution takes no `training` argument, so it is read from the call around it."""
+    """Reads `training` from the enclosing call, since a convolution takes no such argument."""
     return bool(call_context().training)

@@ -14,7 +14,7 @@ from hedgerow.graph.flat import Tensor
 
 
 class Attention(layers.Layer):
-    """Mixes values by how well queries match keys. All three are `[batch, tokens, width]`."""
+    """Scaled dot-product attention of queries, keys and values, each `[batch, tokens, width]`."""
 
     def __init__(self, heads: int, dropout_rate: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -56,7 +56,7 @@ def can_open(layer: layers.Layer, call: Call, inputs: Sequence[Tensor]) -> bool:
 
 
 def parts(layer: layers.MultiHeadAttention, name: str) -> list[layers.Layer]:
-    """The query's, key's and value's projections, what mixes them, and the output's projection."""
+    """Splits the layer into its three input projections, `Attention` and its output projection."""
     query, key, value, output = (
         as_dense(getattr(layer, f"_{role}_dense"), f"{name}/{role}")
         for role in ("query", "key", "value", "output")
@@ -66,7 +66,7 @@ def parts(layer: layers.MultiHeadAttention, name: str) -> list[layers.Layer]:
 
 
 def as_dense(layer: layers.EinsumDense, name: str) -> layers.Dense:
-    """The layer without its activation, and with its heads side by side on one axis."""
+    """Converts an `EinsumDense` to a `Dense` with no activation, with all heads on one axis."""
     kernel, bias = layer.get_weights()
     dense = layers.Dense(
         bias.size,

@@ -11,19 +11,20 @@ from hedgerow.graph.flat import Graph, Node, Tensor
 
 
 def branches(graph: Graph) -> dict[str, set[Node]]:
-    """For each sum of a tensor and a branch from that tensor, by name, the branch's nodes."""
+    """Maps the name of each residual block's `Add` layer to the nodes of its branch."""
     return {node.name: found[1] for node in graph.nodes if (found := _shortcut(node))}
 
 
 def without(model: tf_keras.Model, names: Collection[str]) -> tf_keras.Model:
-    """A model on the same layers, in which each named sum passes its shortcut on."""
+    """Builds a model on the same layers, with only the shortcut of each named residual block."""
     graph = Graph(model)
     known = branches(graph)
-    for name in (name for name in names if name not in known):
-        raise UserError(
-            f"task.model.removed_blocks has {name}, which ends no residual block. "
-            f"{suggest(name, known)}"
-        )
+    for name in names:
+        if name not in known:
+            raise UserError(
+                f"task.model.removed_blocks has {name}, which ends no residual block. "
+                f"{suggest(name, known)}"
+            )
 
     def rule(node: Node, inputs: list[Tensor]) -> Tensor:
         found = _shortcut(node) if node.name in names else None
@@ -33,7 +34,7 @@ def without(model: tf_keras.Model, names: Collection[str]) -> tf_keras.Model:
 
 
 def _shortcut(node: Node) -> tuple[int, set[Node]] | None:
-    """Which input of a sum is its shortcut, and the nodes that lead from there to the other."""
+    """Returns which input of a sum is its shortcut, and the branch from there to the other."""
     if node.kind is not layers.Add or len(node.inputs) != 2:
         return None
     for place, (short, long) in enumerate((node.inputs, node.inputs[::-1])):

@@ -17,7 +17,7 @@ class _Slot:
 
 @dataclasses.dataclass(frozen=True)
 class Call:
-    """Arguments with their tensors taken out."""
+    """The arguments of one call of a layer, with placeholders for their tensors."""
 
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -53,7 +53,7 @@ class Call:
         return has_only_tensors and all(value is None for value in others)
 
     def within(self, training: bool | None) -> "Call":
-        """This call, inside a layer for which `training` is fixed."""
+        """Returns this call as it runs inside a layer whose `training` is fixed."""
         return self if self.training is not None else dataclasses.replace(self, training=training)
 
     def arguments(self, tensors: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

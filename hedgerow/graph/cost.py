@@ -30,12 +30,13 @@ class LayerCost:
 
 
 def by_layer(model: tf_keras.Model) -> list[LayerCost]:
+    """Counts the parameters and multiply-accumulates of each layer."""
     calls = flat.Graph(model).calls().items()
     return [_cost(layer, nodes) for layer, nodes in calls if not isinstance(layer, Rounding)]
 
 
 def totals(costs: list[LayerCost]) -> dict[str, float]:
-    """The `model` block of `results.json`. Sparsity is the share of zeros in the kernels."""
+    """Sums up the `model` block of `results.json`. Sparsity is the share of zeros in kernels."""
     kernel_size = sum(cost.kernel_size for cost in costs)
     return {
         "parameters": sum(cost.parameters for cost in costs),

@@ -17,15 +17,17 @@ from hedgerow.graph.layers import Dropout, Tap
 from hedgerow.graph.rounding import Rounding
 
 _CHANNELWISE = (
-    *(layers.BatchNormalization, layers.Activation, layers.Resizing, layers.ZeroPadding2D),
-    *(layers.MaxPooling2D, layers.AveragePooling2D, layers.GlobalAveragePooling2D),
-    *(Dropout, Rounding, Tap),
-)
+    layers.BatchNormalization, layers.Activation, layers.Resizing, layers.ZeroPadding2D,
+    layers.MaxPooling2D, layers.AveragePooling2D, layers.GlobalAveragePooling2D,
+    Dropout, Rounding, Tap,
+)  # fmt: skip
 _MERGES = (layers.Add, layers.Multiply)
 
 
 @dataclasses.dataclass(frozen=True)
 class Coupling:
+    """Which of a graph's channels must be pruned together, and which cannot be pruned."""
+
     ids: dict[Node, np.ndarray]
     """For each node, the id of each output channel. Channels with one id go or stay together."""
     fixed: np.ndarray
@@ -35,11 +37,13 @@ class Coupling:
 
 
 def makes_channels(layer: layers.Layer) -> bool:
+    """Whether the layer is a convolution or dense layer whose outputs can be pruned singly."""
     is_known = kinds.of(layer) in (layers.Conv2D, layers.Dense)
     return is_known and kinds.keeps_channels_apart(layer.activation)
 
 
 def couple(graph: Graph) -> Coupling:
+    """Gives every channel of the graph an id, which coupled channels share."""
     count = 0
     ids: dict[Node, np.ndarray] = {}
     links: list[np.ndarray] = []

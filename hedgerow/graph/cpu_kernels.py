@@ -1,4 +1,4 @@
-"""Has some layers compute the same thing by kernels that are faster under oneDNN on x86.
+"""Swaps in kernels that compute the same as Keras' but are faster under oneDNN on x86.
 
 Each stays the same standard layer, and a copy of it, as an export makes, is a plain one again.
 """
@@ -26,19 +26,23 @@ _WIDEST_DEPTHWISE = 3
 _WIDE_POINTWISE, _LARGE_KERNEL, _LARGE_MAP = 2**14, 2**20, 2**18
 
 
-def serve() -> bool:
-    """Without oneDNN, a CPU cannot differentiate a dilated convolution."""
-    kinds = {device.device_type for device in tf.config.list_logical_devices()}
-    return kinds == {"CPU"} and IsMklEnabled() and platform.machine() == "x86_64"
+def are_available() -> bool:
+    """Whether TensorFlow runs on an x86 CPU alone, with oneDNN."""
+    # Without oneDNN, a CPU cannot differentiate a dilated convolution.
+    devices = {device.device_type for device in tf.config.list_logical_devices()}
+    return devices == {"CPU"} and IsMklEnabled() and platform.machine() == "x86_64"
 
 
 def is_worth_compiling(inputs: tf.Tensor) -> bool:
-    """XLA compiles once for each shape, which only a large tensor earns back."""
-    return serve() and (inputs.shape.num_elements() or 0) >= _LARGE_MAP
+    """Whether a tensor is large enough to repay XLA, which compiles once for each shape."""
+    return are_available() and (inputs.shape.num_elements() or 0) >= _LARGE_MAP
 
 
 def choose(model: tf_keras.Model) -> None:
-    for layer, nodes in flat.Graph(model).calls().items() if serve() else ():
+    """Gives each of the model's layers a faster kernel, in place, where there is one."""
+    if not are_available():
+        return
+    for layer, nodes in flat.Graph(model).calls().items():
         if not all(node.kind and len(node.shape) == 3 for node in nodes):
             continue
         in_bfloat16 = layer.compute_dtype == "bfloat16" and processor.has_bfloat16()
@@ -91,7 +95,7 @@ def _faster_call(layer: layers.Layer, in_bfloat16: bool) -> Callable | None:
 
 
 def _in_training(faster: Callable) -> Callable:
-    """Without gradients, oneDNN fuses a convolution with its norm and activation, which wins."""
+    """Uses `faster` in training only. In inference oneDNN's fused convolution is faster."""
 
     def convolve(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         trains = layer.trainable and call_context().training is True
@@ -105,12 +109,12 @@ def _geometry(layer: layers.Layer) -> dict[str, Any]:
 
 
 def _dilated(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """Keras splits the map into a batch of padded ones, at DeepLab's rates mostly zeros."""
+    """Convolves directly. Keras would split the map into a batch of mostly padded ones."""
     return tf.nn.conv2d(inputs, kernel, dilations=layer.dilation_rate, **_geometry(layer))
 
 
 def _pointwise(_: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """A matrix product's gradients need no reordering of the kernel."""
+    """Convolves by a matrix product, whose gradients need no reordering of the kernel."""
     return tf.tensordot(inputs, tf.reshape(kernel, kernel.shape[2:]), 1)
 
 
@@ -121,7 +125,7 @@ def _tiled(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Ten
 
 
 def _on_small_map(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """The kernel's gradient is one matrix product with the input's patches."""
+    """Convolves, and takes the kernel's gradient as one product with the input's patches."""
     geometry = _geometry(layer)
 
     @tf.custom_gradient
@@ -139,7 +143,7 @@ def _on_small_map(layer: layers.Conv2D, inputs: tf.Tensor, kernel: tf.Tensor) ->
 
 
 def _depthwise(layer: layers.DepthwiseConv2D, inputs: tf.Tensor) -> tf.Tensor:
-    """Avoids oneDNN's reference kernels for the gradients, which are up to ten times slower."""
+    """Convolves without oneDNN's reference gradients, which are up to ten times slower."""
     geometry = _geometry(layer)
 
     @tf.custom_gradient
@@ -181,7 +185,7 @@ def _depthwise_kernel_gradient(
 
 
 def _rescaled(layer: layers.Rescaling, inputs: tf.Tensor) -> tf.Tensor:
-    """Along whole rows, since a broadcast over three channels is not vectorized."""
+    """Rescales whole rows, since a broadcast over three channels is not vectorized."""
     row = inputs.shape[2:]
     if call_context().training is not True or not row.is_fully_defined():
         return layers.Rescaling.call(layer, inputs)
@@ -193,7 +197,7 @@ def _rescaled(layer: layers.Rescaling, inputs: tf.Tensor) -> tf.Tensor:
 
 
 def _relu6(layer: layers.Activation, inputs: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's bfloat16 kernel takes four times as long as XLA's."""
+    """Computes ReLU6 by XLA, since TensorFlow's bfloat16 kernel takes four times as long."""
     return _compiled_relu6(inputs) if is_worth_compiling(inputs) else layer.activation(inputs)
 
 
@@ -214,7 +218,7 @@ def _where_unclipped(dy: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
 
 
 def _silu(layer: layers.Activation, inputs: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's gradient computes the sigmoid again, which takes longer than a convolution."""
+    """Computes SiLU with a gradient that does not compute the slow sigmoid again."""
 
     @tf.custom_gradient
     def silu(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
@@ -232,12 +236,12 @@ def _silu_gradient(dy: tf.Tensor, x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
 
 
 def _is_ragged(layer: layers.BatchNormalization) -> bool:
-    """Channels that do not fill whole vectors are faster in float32 than in bfloat16."""
+    """Whether the channels do not fill whole vectors, and so are faster in float32."""
     return layer.moving_mean.shape[-1] % _LANES != 0
 
 
 def _norm(layer: layers.BatchNormalization, inputs: tf.Tensor, training: Any = None) -> tf.Tensor:
-    """Keras never fuses a synchronized norm, though one replica has nobody to synchronize with."""
+    """Runs the fused batch norm, which Keras never does if synchronized, even on one replica."""
     is_alone = not layer.synchronized or tf.distribute.get_strategy().num_replicas_in_sync == 1
     if not (training is True and is_alone and layer.trainable and inputs.shape.rank == 4):
         return type(layer).call(layer, inputs, training=training)

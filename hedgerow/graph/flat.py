@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,7 +22,7 @@ Tensor = Any
 
 CONVOLUTIONS = (layers.Conv2D, layers.DepthwiseConv2D)
 KERNEL_LAYERS = (*CONVOLUTIONS, layers.Dense)
-"""Exact types: ask `has_kernel`, and not `isinstance`."""
+"""The layers with a prunable kernel. Subclasses do not count, so test with `has_kernel`."""
 
 
 @dataclasses.dataclass(eq=False)
@@ -97,14 +97,14 @@ class Graph:
         self.input, *self.nodes = self._by_tensor.values()
 
     def calls(self) -> dict[layers.Layer, list[Node]]:
-        """Each layer's nodes."""
+        """Maps each layer to its nodes, of which a shared layer has several."""
         calls = collections.defaultdict(list)
         for node in self.nodes:
             calls[node.layer].append(node)
         return calls
 
     def call_names(self) -> dict[Node, str]:
-        """A name for each node: its layer's, then `NAME.2` and `NAME.3` for later calls."""
+        """Names each node after its layer, with `NAME.2` and `NAME.3` for later calls."""
         return {
             node: node.name if number == 1 else f"{node.name}.{number}"
             for nodes in self.calls().values()
@@ -113,7 +113,7 @@ class Graph:
 
     @tf.autograph.experimental.do_not_convert
     def rewrite(self, rule: Rule, size: Sequence[int] = ()) -> tf_keras.Model:
-        """A new model, in which `rule(node, inputs)` stands for each node.
+        """Builds a new model, in which `rule(node, inputs)` replaces each node.
 
         `Node.apply` is the rule that changes nothing. Layers that a rule applies stay shared.
         `size` is another height and width for the input.
@@ -121,8 +121,17 @@ class Graph:
         image = tf_keras.Input((*size, *self.input.shape[len(size) :]), name=self.input.name)
         return tf_keras.Model(image, self.replay(image, rule), name=self._name)
 
+    def followed_by(self, added: Mapping[Node, layers.Layer]) -> tf_keras.Model:
+        """Builds a model in which each node of `added` passes its output through that layer."""
+
+        def rule(node: Node, inputs: list[Tensor]) -> Tensor:
+            output = node.apply(inputs)
+            return added[node](output) if node in added else output
+
+        return self.rewrite(rule)
+
     def replay(self, image: Any, rule: Callable[[Node, list[Any]], Any]) -> Any:
-        """The outputs that `rule` makes of `image`, nested as the model's are."""
+        """Runs `rule` on each node, from `image` on, and returns outputs nested as the model's."""
         values = {self.input: image}
         for node in self.nodes:
             values[node] = rule(node, [values[source] for source in node.inputs])
@@ -150,7 +159,7 @@ def remade(
     weights: Sequence[np.ndarray] | None = None,
     **changes: Any,
 ) -> layers.Layer:
-    """A new layer like `layer` but for `changes`, in the precision now in force.
+    """Copies `layer` with `changes` to its config, in the precision now in force.
 
     It starts from a copy of `weights`, by default `layer`'s own.
     """
@@ -202,5 +211,5 @@ def output_channels(layer: layers.Layer) -> int:
 
 
 def by_output_channel(values: np.ndarray, layer: layers.Layer) -> np.ndarray:
-    """A kernel's values as a matrix with a column for each output channel."""
+    """Reshapes a kernel's values to a matrix with a column for each output channel."""
     return values.reshape(-1, output_channels(layer))

@@ -45,7 +45,7 @@ def inline(build: Callable[[], layers.Layer], inputs: Any, name: str) -> Any:
 
 @contextlib.contextmanager
 def watched(watcher: Watcher) -> Iterator[None]:
-    """Shows `watcher` each nested layer, with its name, just before it is opened."""
+    """Calls `watcher` with each nested layer and its name, just before it is flattened."""
     token = _WATCHER.set(watcher)
     try:
         yield
@@ -136,8 +136,9 @@ class _Scope:
     def _as_trainable_as(
         self, layer: layers.Layer, leaves: list[layers.Layer]
     ) -> list[layers.Layer]:
-        for leaf in leaves if self._frozen or not layer.trainable else ():
-            leaf.trainable = False
+        if self._frozen or not layer.trainable:
+            for leaf in leaves:
+                leaf.trainable = False
         return leaves
 
     def _once(self, key: Hashable, make: Callable[[], Any]) -> Any:

@@ -14,7 +14,7 @@ _PACKED_PIXELS = 32
 
 
 def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
-    """The same function with no dropout, no batch norm after a kernel, and no shared layer.
+    """Builds an equivalent model with no dropout, batch norm after a kernel, or shared layer.
 
     A shared convolution has another batch norm at each call, so its later calls become `NAME.2`,
     `NAME.3`. With `all_kernels`, every other scale and offset becomes a 1x1 depthwise convolution,
@@ -40,14 +40,17 @@ def fold(model: tf_keras.Model, *, all_kernels: bool = False) -> tf_keras.Model:
 
 
 def following_norm(node: Node) -> Node | None:
-    """The batch norm that can be folded into the kernel of `node`."""
+    """Returns the batch norm that can be folded into the kernel of `node`, or None."""
     after = node.only_consumer
     is_linear = node.kind in flat.KERNEL_LAYERS and kinds.is_linear(node.layer.activation)
     return after if is_linear and after and after.kind is layers.BatchNormalization else None
 
 
 def _as_depthwise(x: Tensor, scale: np.ndarray, offset: np.ndarray, name: str) -> Tensor:
-    """Kernels take many channels at a time, so an image's three are laid out as several pixels'."""
+    """Applies a scale and an offset as a 1x1 depthwise convolution.
+
+    Kernels take many channels at a time, so an image's three are laid out as several pixels'.
+    """
     height, width, channels = x.shape[1:]
     pixels = math.gcd(width, _PACKED_PIXELS) if channels <= 3 else 1
     depthwise = layers.DepthwiseConv2D(1, name=name)
@@ -72,7 +75,7 @@ def _folded(node: Node) -> list[np.ndarray]:
 
 
 def affine(node: Node) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each channel's scale and offset, if that is all that the layer does."""
+    """Returns each channel's scale and offset, or None if the layer does more than that."""
     layer, ones = node.layer, np.ones(node.shape[-1], np.float32)
     if node.kind is layers.Rescaling:
         return ones * np.float32(layer.scale), ones * np.float32(layer.offset)

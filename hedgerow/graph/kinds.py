@@ -1,4 +1,4 @@
-"""Says what a layer is, as far as rewrites may rely on it.
+"""Identifies layers and activations, so that a rewrite acts only on those that it knows.
 
 Rules go by exact type. A subclass can compute anything, and `Conv2DTranspose` is one of `Conv2D`.
 """
@@ -45,7 +45,7 @@ def is_from_a_library(thing: Any) -> bool:
 
 
 def activation_name(function: Callable) -> str:
-    """Such as `relu`. A user's own function has none, whatever it is called."""
+    """Returns a name such as `relu`, or "" for a user's own function, whatever it is called."""
     return getattr(function, "__name__", "") if is_from_a_library(function) else ""
 
 
@@ -54,10 +54,8 @@ def is_linear(function: Callable) -> bool:
 
 
 def is_silu(layer: layers.Layer) -> bool:
-    return type(layer) is layers.Activation and activation_name(layer.activation) in (
-        "swish",
-        "silu",
-    )
+    is_activation = type(layer) is layers.Activation
+    return is_activation and activation_name(layer.activation) in ("swish", "silu")
 
 
 @functools.cache

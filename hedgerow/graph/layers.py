@@ -32,7 +32,7 @@ class Dropout(tf_keras.layers.Layer):
 
 
 class Opaque(tf_keras.layers.Layer):
-    """An operation with no standard layer. Rewrites leave it whole, or refuse it by name."""
+    """Wraps an operation that no standard layer does. Rewrites leave it whole, or refuse it."""
 
     def __init__(self, function: Callable[[Sequence[tf.Tensor]], tf.Tensor], name: str) -> None:
         super().__init__(name=name)

@@ -17,7 +17,7 @@ Kept = Mapping[Node, Any]
 
 
 def weight_masks(node: Node, kept: Kept) -> list[tf.Tensor]:
-    """Where each of the layer's own weights stays, in a shape that broadcasts against it."""
+    """Returns a mask of what stays for each of the layer's weights, which broadcasts against it."""
     layer, outputs = node.layer, tf.convert_to_tensor(kept[node])
     if node.kind is layers.BatchNormalization:
         return [outputs] * len(layer.weights)
@@ -31,7 +31,7 @@ def weight_masks(node: Node, kept: Kept) -> list[tf.Tensor]:
 
 
 def narrow(model: tf_keras.Model, staying: Mapping[str, np.ndarray]) -> tf_keras.Model:
-    """A new model without the output channels that `staying` marks false, and all tied to them."""
+    """Builds a model without the channels that `staying` marks false, or those coupled to them."""
     graph = Graph(model)
     coupled = coupling.couple(graph)
     alive = np.ones(len(coupled.fixed), bool)
@@ -50,12 +50,12 @@ def narrow(model: tf_keras.Model, staying: Mapping[str, np.ndarray]) -> tf_keras
 
 
 def widths(model: tf_keras.Model) -> dict[str, int]:
-    """The output channels of each layer that makes its own."""
+    """Counts the output channels of each layer that can be pruned."""
     return {n.name: n.shape[-1] for n in Graph(model).nodes if coupling.makes_channels(n.layer)}
 
 
 def with_widths(model: tf_keras.Model, plan: Mapping[str, int]) -> tf_keras.Model:
-    """`model` with only so many channels in each named layer, for narrowed weights to load into."""
+    """Narrows the named layers to so many channels, so that pruned weights can be loaded."""
     staying = {}
     for node, ids in coupling.couple(Graph(model)).ids.items():
         if node.name in plan:

@@ -8,7 +8,7 @@ from hedgerow.errors import UserError, suggest
 
 
 def select(names: Sequence[str], patterns: Iterable[str], key: str) -> set[str]:
-    """The names that match a pattern or lie below one. `key` is where the user gave them."""
+    """Returns the names that match a pattern or lie below one. Errors name the config `key`."""
     chosen: set[str] = set()
     for pattern in patterns:
         matches = _compiled(pattern, key).match

@@ -45,7 +45,7 @@ class Point:
 
 
 def place(graph: Graph, in_float: Collection[str] = ()) -> dict[Node, Point]:
-    """The points of `graph`, given the names of the layers that stay in float."""
+    """Finds the nodes whose outputs are rounded. `in_float` names layers that stay in float."""
     names = graph.call_names()
     owners: dict[Node, str] = {}
     points = {graph.input: Point(graph.input, graph.input.name, graph.input)}
@@ -70,25 +70,31 @@ def place(graph: Graph, in_float: Collection[str] = ()) -> dict[Node, Point]:
     }
 
 
+def with_own_range(graph: Graph, in_float: Collection[str] = ()) -> list[Point]:
+    """Lists the points whose range must be calibrated, since no other point decides it."""
+    points = place(graph, in_float).values()
+    return [p for p in points if p.range_of is p.node and p.node is not graph.input]
+
+
 def base_name(name: str) -> str:
-    """The trained layer that a folded one was made from."""
+    """Returns the name of the trained layer that a folded one was made from."""
     return re.sub(r"\.\d+$", "", name)
 
 
 def chain_end(node: Node) -> Node:
-    """The last of the nodes that runtimes fuse with `node`."""
+    """Returns the last of the nodes that runtimes fuse with `node`."""
     return chain_end(node.consumers[0]) if _fuses_onward(node) else node
 
 
 def on_grid(kernel: tf.Tensor, layer: layers.Layer, bits: int = 8) -> tf.Tensor:
-    """`kernel` rounded symmetrically about zero, with one step for each output channel."""
+    """Rounds `kernel` symmetrically about zero, with one step for each output channel."""
     columns = tf.reshape(kernel, [-1, flat.output_channels(layer)])
     steps = tf.maximum(tf.reduce_max(tf.abs(columns), 0), 1e-12) / (2 ** (bits - 1) - 1)
     return tf.reshape(tf.round(columns / steps) * steps, kernel.shape)
 
 
 def grid_bits(layer: layers.Layer) -> int | None:
-    """The bits that the layer's kernel has been rounded to, if it has."""
+    """Returns the bits that the layer's kernel has been rounded to, or None."""
     kernel = flat.kernel(layer).numpy()
     fits = (b for b in range(2, 9) if np.allclose(on_grid(kernel, layer, b), kernel, 1e-4, 1e-12))
     return next(fits, None)

@@ -1,4 +1,4 @@
-"""What `runtime.deterministic` needs on a GPU, where TensorFlow lacks some repeatable gradients."""
+"""Makes training deterministic on a GPU, where some of TensorFlow's gradients are not."""
 
 from collections.abc import Iterator
 from types import MethodType
@@ -21,7 +21,7 @@ _UNREPEATABLE = {
 
 
 def choose(model: tf_keras.Model) -> None:
-    """Has nearest resizing pick rows and columns, whose gradient is summed in a fixed order."""
+    """Replaces nearest resizing, in place, by a gather, whose gradient is deterministic."""
     for layer in model.layers:
         if type(layer) in (layers.Resizing, layers.UpSampling2D) and (
             layer.interpolation == "nearest"
@@ -31,11 +31,12 @@ def choose(model: tf_keras.Model) -> None:
 
 
 def is_chosen(model: tf_keras.Model) -> bool:
+    """Whether `choose` has changed the model."""
     return any(getattr(layer.call, "__func__", None) is _nearest for layer in model.layers)
 
 
 def check(step: tf.Graph) -> None:
-    """Refuses a traced step that TensorFlow would stop on a GPU, with a less helpful message."""
+    """Refuses a traced step that has an operation with no deterministic GPU kernel."""
     for node in nodes(step):
         part = _UNREPEATABLE.get(node.op)
         if node.op.startswith("FusedBatchNormGrad") and not node.attr["is_training"].b:
@@ -48,7 +49,7 @@ def check(step: tf.Graph) -> None:
 
 
 def nodes(graph: tf.Graph) -> Iterator[Any]:
-    """Each operation's definition, also inside branches, loops and called functions."""
+    """Yields each operation's definition, also inside branches, loops and called functions."""
     definition = graph.as_graph_def()
     yield from definition.node
     for function in definition.library.function:

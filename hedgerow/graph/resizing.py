@@ -1,6 +1,7 @@
 """Runs a fully convolutional flat model on images of another size."""
 
 import math
+import types
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -14,7 +15,7 @@ _KEY = "_hedgerow_sizes"
 
 
 def for_size(model: tf_keras.Model, size: Sequence[int]) -> tf_keras.Model:
-    """A model for `[height, width]` that shares all of `model`'s weights."""
+    """Returns a model for inputs of `[height, width]` that shares all of `model`'s weights."""
     own, size = model.input_shape[1:3], tuple(size)
     if size == own:
         return model
@@ -35,15 +36,10 @@ def for_size(model: tf_keras.Model, size: Sequence[int]) -> tf_keras.Model:
         return node.apply(inputs)
 
     # Through `vars`, since Keras would otherwise take the other models for layers of this one.
-    known = vars(model).setdefault(_KEY, _Known())
+    known = vars(model).setdefault(_KEY, types.SimpleNamespace(models={}))
     if size not in known.models:
         with tf.init_scope():
             known.models[size] = flat.Graph(model).rewrite(rule, size)
     if repeatable.is_chosen(model):
         repeatable.choose(known.models[size])
     return known.models[size]
-
-
-class _Known:
-    def __init__(self) -> None:
-        self.models: dict[tuple[int, ...], tf_keras.Model] = {}

@@ -1,4 +1,4 @@
-"""The layer that rounds an activation during quantization-aware training."""
+"""Fake quantization: the layer that rounds an activation in quantization-aware training."""
 
 from collections.abc import Callable
 from typing import Any
@@ -35,7 +35,7 @@ class Rounding(tf_keras.layers.Layer):
         self.built = True
 
     def ends(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """The range, widened to hold zero."""
+        """Returns the low and high end of the range, widened to hold zero."""
         adapting = tf.cast(self.phase == ADAPTING, tf.float32)
         ends = adapting * self.range + (1 - adapting) * tf.stop_gradient(self.range)
         low, high = tf.minimum(ends[0], 0.0), tf.maximum(ends[1], 1e-4)
@@ -73,7 +73,7 @@ class Rounding(tf_keras.layers.Layer):
 def _rounded_in_one_pass(
     inputs: tf.Tensor, low: tf.Tensor, high: tf.Tensor, is_off: tf.Tensor, bits: int
 ) -> tf.Tensor:
-    """The plain kernels make a pass for each cast, and two for the range's unused gradient."""
+    """Rounds by XLA. The plain kernels make a pass for each cast, and two for the range."""
 
     @tf.custom_gradient
     def rounded(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
@@ -102,7 +102,7 @@ def _backward(
 
 
 def strip(model: tf_keras.Model) -> tuple[tf_keras.Model, dict[str, Range]]:
-    """`model` without its `Rounding` layers, and each one's trained range by its point."""
+    """Returns `model` without its `Rounding` layers, and their trained ranges by point."""
     graph = flat.Graph(model)
     found = [layer for layer in graph.calls() if isinstance(layer, Rounding)]
     ranges = {

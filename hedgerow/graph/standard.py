@@ -1,4 +1,4 @@
-"""Says which standard layers do the work of a leaf layer or a bare TensorFlow operation."""
+"""Translates a leaf layer or a bare TensorFlow operation into standard Keras layers."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ def operands(node: Any) -> list[Tensor]:
 
 
 def layers_for(node: Any, call: Call, name: Namer) -> list[layers.Layer] | None:
-    """New layers that, one after another, do what `node` does; or None if its own must stay."""
+    """Makes the layers that in turn do what `node` does, or None if its own layer must stay."""
     layer, kind = node.layer, kinds.of(node.layer)
     if _symbol(node):
         return _for_operation(node, call, name)
@@ -85,7 +85,7 @@ def layers_for(node: Any, call: Call, name: Namer) -> list[layers.Layer] | None:
 
 
 def word_for(layer: layers.Layer) -> str:
-    """What a layer that its author gave no name is called, before its number."""
+    """Returns the stem of the name for an unnamed layer, such as `conv`."""
     return _WORDS.get(type(layer), type(layer).__name__.lower())
 
 
@@ -103,7 +103,7 @@ def _symbol(node: Any) -> str | None:
 
 
 def _upsampled(node: Any) -> list[Tensor]:
-    """What Model Garden's reshape, tile and reshape repeats, if `node` is the last of the three."""
+    """Returns the input of Model Garden's upsampling (reshape, tile, reshape) that `node` ends."""
     shapes = []
     for symbol in ("reshape", "tile", "reshape"):
         if _symbol(node) != symbol:
@@ -164,7 +164,7 @@ def _is_plain_resize(node: Any) -> bool:
 
 
 def _is_plain_reshape(node: Any) -> bool:
-    """One that leaves the batch alone."""
+    """Whether `node` is a reshape that leaves the batch axis alone."""
     if _symbol(node) != "reshape" or len(node.keras_inputs) != 1:
         return False
     sizes = {t.shape[1:].num_elements() for t in (node.keras_inputs[0], node.outputs)}

@@ -1,4 +1,4 @@
-"""Finds what a layer of layers computes, one level deep, if a graph of its parts can hold that."""
+"""Traces a nested Keras layer, one level deep, into the calls of its inner layers."""
 
 import contextlib
 import dataclasses
@@ -19,6 +19,8 @@ from hedgerow.graph.flat import Tensor
 
 @dataclasses.dataclass
 class Trace:
+    """The symbolic inputs and outputs of a nested layer, and the calls between them."""
+
     inputs: list[Tensor]
     outputs: Any
     calls: dict[Any, Call] = dataclasses.field(init=False)
@@ -33,7 +35,7 @@ class Trace:
 
 
 def trace(layer: layers.Layer, call: Call, tensors: Sequence[Tensor]) -> Trace | None:
-    """What `call` computes, or None if the layer has to stay whole."""
+    """Traces `layer` as `call` runs it, or returns None if it cannot be split into its parts."""
     if layer.activity_regularizer is not None:
         return None
     is_graph = type(layer).call in (Functional.call, tf_keras.Sequential.call)
@@ -78,7 +80,7 @@ def _of_code(layer: layers.Layer, call: Call, tensors: Sequence[Tensor]) -> Trac
 
 
 def _for_both_modes(inferring: Trace, training: Trace) -> Trace | None:
-    """One trace that stands for both, unless the code itself branches on `training`."""
+    """Merges the traces of both modes, or returns None if the code branches on `training`."""
     if _outline(inferring) != _outline(training):
         return None
     for (node, off), on in zip(inferring.calls.items(), training.calls.values(), strict=True):
@@ -90,7 +92,7 @@ def _for_both_modes(inferring: Trace, training: Trace) -> Trace | None:
 
 
 def _outline(trace: Trace) -> list[Any]:
-    """What is called, with what and on what, in a form that two traces can be compared by."""
+    """Summarizes a trace's calls and wiring, so that two traces can be compared."""
     made = [*trace.inputs, *(t for node in trace.calls for t in tf.nest.flatten(node.outputs))]
     numbers = {id(tensor): number for number, tensor in enumerate(made)}
     steps = [
@@ -105,7 +107,7 @@ def _outline(trace: Trace) -> list[Any]:
 
 
 def _identity(layer: layers.Layer) -> Any:
-    """A layer with no weights may have been made anew by each trace."""
+    """Identifies a layer across traces. One with no weights may be made anew by each."""
     if layer.weights or not kinds.is_from_a_library(type(layer)):
         return id(layer)
     settings = {k: v for k, v in vars(layer).items() if not k.startswith("_")}
@@ -114,7 +116,7 @@ def _identity(layer: layers.Layer) -> Any:
 
 @contextlib.contextmanager
 def _activations_as_layers(layer: layers.Layer) -> Iterator[None]:
-    """As a layer, an activation stays one node and does not spill into arithmetic."""
+    """Wraps the layer's activation functions in layers, so that each is traced as one node."""
     state = vars(layer)
     functions = {k: v for k, v in state.items() if "activation" in k and inspect.isfunction(v)}
     state.update({name: layers.Activation(function) for name, function in functions.items()})

@@ -20,7 +20,7 @@ _LEAST_CHANNELS, _LEAST_VALUES, _LEAST_FILLED = 64, 2**17, 0.6
 
 
 def pays(inputs: tf.TensorShape, filters: int) -> bool:
-    """Whether this is faster than oneDNN's direct convolution, forward and backward together."""
+    """Whether Winograd's method beats oneDNN's convolution here, forward and backward together."""
     if not inputs.is_fully_defined():
         return False
     count, height, width, channels = inputs
@@ -53,7 +53,7 @@ def _whole_tiles(side: int) -> int:
 
 
 def _evaluation(terms: int) -> np.ndarray:
-    """From a polynomial's coefficients to its values. At infinity that is the last coefficient."""
+    """Returns the matrix from a polynomial's coefficients to its values at the six points."""
     return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 

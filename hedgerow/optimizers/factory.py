@@ -13,10 +13,9 @@ from hedgerow.configs.optimization import OptimizationConfig
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.optimizers.moving_average import ExponentialMovingAverage
 from hedgerow.optimizers.muon import Muon
-from hedgerow.optimizers.noise import GaussianNoise
+from hedgerow.optimizers.noise import GaussianNoise, GradientsAndVariables
 from hedgerow.optimizers.schedules import Schedule
 
-GradientsAndVariables = list[tuple[tf.Tensor, tf.Variable]]
 GradientTransformer = Callable[[GradientsAndVariables], GradientsAndVariables]
 
 # Keras' legacy optimizers, because they update in fused kernels and take gradient transformers.
@@ -48,7 +47,7 @@ class OptimizerFactory:
         self._config = config
 
     def build_learning_rate(self) -> Schedule:
-        """The schedule with its warm-up."""
+        """Builds the learning-rate schedule, with its warm-up."""
         return Schedule(self._config)
 
     @gin.configurable(module="hedgerow.OptimizerFactory", allowlist=["gradient_transformers"])
@@ -60,7 +59,7 @@ class OptimizerFactory:
         loss_scale: str | float | None = None,
         dp_config: DifferentialPrivacy | None = None,
     ) -> Any:
-        """The optimizer, inside an `ExponentialMovingAverage` if the config has `ema`.
+        """Builds the optimizer, inside an `ExponentialMovingAverage` if the config has `ema`.
 
         The gradients are summed over replicas, get the noise of `dp_config`, pass through
         `gradient_transformers` in order, and are then clipped as the config says.
@@ -86,7 +85,7 @@ class OptimizerFactory:
 
 
 def _with_norms(patterns: list[str] | None) -> list[str] | None:
-    """Model Garden's configs pick a norm's weights by Keras' names for it, which ours lack."""
+    """Adds our names for a norm's weights to patterns that pick them by Keras' names."""
     names = ("batch_normalization", "layer_normalization", "LayerNorm")
     means_norms = any(
         re.search(p, name) and not re.search(p, "conv2d") for p in patterns or () for name in names
@@ -95,29 +94,25 @@ def _with_norms(patterns: list[str] | None) -> list[str] | None:
 
 
 def _take_clipping(keys: dict[str, Any]) -> list[GradientTransformer]:
-    """Removes the clipping keys from `keys`, and returns their transformers."""
-    limits = [
-        (
-            keys.pop("clipvalue"),
-            lambda grads, most: [tf.clip_by_value(g, -most, most) for g in grads],
-        ),
-        (keys.pop("clipnorm"), lambda grads, most: [tf.clip_by_norm(g, most) for g in grads]),
-        (keys.pop("global_clipnorm"), _clip_together),
-    ]
+    """Removes the clipping keys from `keys`, and returns their transformer if any is set."""
+    value, norm, together = (
+        keys.pop("clipvalue"),
+        keys.pop("clipnorm"),
+        [keys.pop("global_clipnorm")],
+    )
     if "gradient_clip_norm" in keys:
         # Garden's AdamW would clip each replica's share, so the result would depend on their count.
-        limits.append((keys["gradient_clip_norm"], _clip_together))
+        together.append(keys["gradient_clip_norm"])
         keys["gradient_clip_norm"] = 0.0
-    return [_transformer(clip, limit) for limit, clip in limits if limit]
 
+    def clip(pairs: GradientsAndVariables) -> GradientsAndVariables:
+        gradients = [gradient for gradient, _ in pairs]
+        if value:
+            gradients = [tf.clip_by_value(each, -value, value) for each in gradients]
+        if norm:
+            gradients = [tf.clip_by_norm(each, norm) for each in gradients]
+        for limit in filter(None, together):
+            gradients = tf.clip_by_global_norm(gradients, limit)[0]
+        return list(zip(gradients, (variable for _, variable in pairs), strict=True))
 
-def _clip_together(gradients: Sequence[tf.Tensor], limit: float) -> list[tf.Tensor]:
-    return tf.clip_by_global_norm(gradients, limit)[0]
-
-
-def _transformer(clip: Callable[..., list[tf.Tensor]], limit: float) -> GradientTransformer:
-    def transform(pairs: GradientsAndVariables) -> GradientsAndVariables:
-        gradients, variables = zip(*pairs, strict=True)
-        return list(zip(clip(gradients, limit), variables, strict=True))
-
-    return transform
+    return [clip] if value or norm or any(together) else []

@@ -1,4 +1,4 @@
-"""An optimizer's companion that averages the weights over time."""
+"""An exponential moving average of the weights, kept beside an optimizer."""
 
 import contextlib
 from collections.abc import Iterable, Iterator
@@ -53,7 +53,7 @@ class ExponentialMovingAverage:
                 self._pairs[id(weight)] = weight, average
 
     def copies(self, weight: tf.Variable) -> list[tf.Variable]:
-        """`weight`, then its average if it has one."""
+        """Lists `weight`, then its average if it has one."""
         return list(self._pairs.get(id(weight), (weight,)))
 
     def apply_gradients(self, grads_and_vars: Iterable[tuple[tf.Tensor, tf.Variable]]) -> None:

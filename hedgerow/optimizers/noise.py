@@ -1,5 +1,7 @@
-"""DP-SGD's noise, as a gradient transformer."""
+"""DP-SGD's Gaussian noise as a gradient transformer, and the secret seeds that it is drawn from."""
 
+import hashlib
+import secrets
 from typing import Any
 
 import numpy as np
@@ -7,9 +9,26 @@ import tensorflow as tf
 
 from hedgerow.configs.privacy import DifferentialPrivacy
 from hedgerow.errors import UserError
-from hedgerow.optimizers.secret_seeds import SecretSeeds
 
-Pairs = list[tuple[tf.Tensor, tf.Variable]]
+GradientsAndVariables = list[tuple[tf.Tensor, tf.Variable]]
+
+
+class SecretSeeds:
+    """Derives seeds that nobody can repeat from 256 random bits, which are never stored.
+
+    With a `test_key` the draws repeat, and protect nothing.
+    """
+
+    def __init__(self, test_key: int | None = None) -> None:
+        self._key = secrets.token_bytes(32) if test_key is None else b"%d" % test_key
+
+    def seed(self, *purpose: str | int) -> np.ndarray:
+        """Returns eight 32-bit words, which reveal nothing of those for another `purpose`."""
+        digest = hashlib.blake2b(repr(purpose).encode(), key=self._key, digest_size=32).digest()
+        return np.frombuffer(digest, np.uint32)
+
+    def generator(self, *purpose: str | int) -> np.random.Generator:
+        return np.random.default_rng(self.seed(*purpose))
 
 
 class GaussianNoise:
@@ -21,11 +40,11 @@ class GaussianNoise:
         self._secret = SecretSeeds(config.test_key)
         self._settings: tuple[float, int, tf.Variable] | None = None
 
-    def settle(self, multiplier: float, expected_batch: int, steps: tf.Variable) -> None:
-        """Takes from the private step what depends on the data. `steps` counts the draws."""
+    def configure(self, multiplier: float, expected_batch: int, steps: tf.Variable) -> None:
+        """Sets what depends on the data. `steps` is the variable that counts private steps."""
         self._settings = multiplier, expected_batch, steps
 
-    def __call__(self, pairs: Pairs) -> Pairs:
+    def __call__(self, pairs: GradientsAndVariables) -> GradientsAndVariables:
         if self._settings is None:
             raise UserError(
                 "this optimizer adds noise, but no gradient was clipped for it, so nothing would "
@@ -46,7 +65,7 @@ class GaussianNoise:
         ]
 
     def _seed(self, steps: tf.Variable) -> tf.Tensor:
-        """The first replica's, since every replica must make the same update."""
+        """Returns the first replica's seed, since every replica must make the same update."""
         own = tf.numpy_function(
             lambda step: self._secret.seed("noise", int(step)).astype(np.int64), [steps], tf.int64
         )
@@ -56,6 +75,6 @@ class GaussianNoise:
 
 
 def of(optimizer: Any) -> GaussianNoise | None:
-    """The optimizer's noise, if that is the first thing that its summed gradients meet."""
+    """Returns the optimizer's noise, if that is its first gradient transformer."""
     first = next(iter(getattr(optimizer, "gradient_transformers", None) or ()), None)
     return first if isinstance(first, GaussianNoise) else None

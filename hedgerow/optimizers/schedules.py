@@ -13,7 +13,7 @@ Curve = Callable[[tf.Tensor], tf.Tensor]
 
 
 class Schedule(keras_schedules.LearningRateSchedule):
-    """The config's curve with its warm-up."""
+    """The learning rate that the config describes for each step, with its warm-up."""
 
     def __init__(self, config: configs.OptimizationConfig) -> None:
         self._config = config

@@ -14,7 +14,7 @@ _NOISE_PRECISION = 1e-3
 
 
 class Stretch(NamedTuple):
-    """Steps of the Poisson-sampled Gaussian mechanism, all alike."""
+    """Consecutive steps of DP-SGD with the same sampling rate and noise."""
 
     sampling_rate: float
     noise_multiplier: float
@@ -22,7 +22,7 @@ class Stretch(NamedTuple):
 
 
 def epsilon(stretches: Iterable[Stretch], delta: float) -> float:
-    """An upper bound for adding or removing one example, after all of `stretches`."""
+    """Returns an upper bound on ε after all `stretches`, for adding or removing one example."""
     steps: collections.Counter[tuple[float, float]] = collections.Counter()
     for stretch in stretches:
         steps[stretch.sampling_rate, stretch.noise_multiplier] += stretch.steps
@@ -35,7 +35,10 @@ def epsilon(stretches: Iterable[Stretch], delta: float) -> float:
 def solve_noise(
     spent: list[Stretch], planned: list[tuple[float, int]], target: float, delta: float
 ) -> float:
-    """The least noise with which `planned` sampling rates and steps still end within `target`."""
+    """Finds the least noise multiplier that keeps ε within `target` after the `planned` steps.
+
+    Each entry of `planned` is a sampling rate and a number of steps.
+    """
 
     def suffices(noise: float) -> bool:
         more = [Stretch(rate, noise, steps) for rate, steps in planned]
@@ -60,7 +63,7 @@ def solve_noise(
 
 @functools.lru_cache(maxsize=8)
 def _one_step(sampling_rate: float, noise_multiplier: float) -> Any:
-    """What `PLDAccountant` composes. It is kept, since making it takes most of the time."""
+    """Builds one step's privacy loss distribution, which takes most of the accounting's time."""
     from dp_accounting.pld import privacy_loss_distribution
 
     return privacy_loss_distribution.from_gaussian_mechanism(

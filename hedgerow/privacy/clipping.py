@@ -1,4 +1,4 @@
-"""Each example's own gradient, clipped, and their sum."""
+"""Computes each example's gradient, clips it, and sums over the batch."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,8 @@ import tf_keras
 
 from hedgerow.core import gradients, randomness
 from hedgerow.core.gradients import Observer, Shares
-from hedgerow.core.task import Batch, Task
+from hedgerow.core.loss import Batch
+from hedgerow.core.task import Task
 from hedgerow.privacy import layerwise
 from hedgerow.privacy.layerwise import Gradient
 
@@ -21,13 +22,13 @@ _LEAST_TOGETHER, _MOST_TOGETHER = 8, 512
 def clipped_sum(
     task: Task, batch: Batch, model: tf_keras.Model, norm: float, observe: Observer
 ) -> tuple[list[tf.Tensor], Shares]:
-    """The sum of the examples' clipped gradients, and the sums of their losses."""
+    """Returns the sum of the examples' clipped gradients, and the sums of their losses."""
     params = task.config.train_data
     size = params.micro_batch_size or min(_fitting_size(model, batch), params.global_batch_size)
     rows = tf.shape(batch["image"])[0]
     is_plain = size > 1 and not any(technique.loss_names for technique in task.techniques)
     is_plain = (
-        is_plain and layerwise.serves(model) and batch["image"].shape[1:] == model.input_shape[1:]
+        is_plain and layerwise.supports(model) and batch["image"].shape[1:] == model.input_shape[1:]
     )
 
     # A function of its own, so that the model is traced once.
@@ -85,12 +86,12 @@ def _by_layer(
 
     with randomness.keyed_by(batch.get("key")):
         outputs, backward = layerwise.forward(model, batch["image"])
-    pulls, means = _for_each(alone, (batch, outputs))
-    return backward(pulls), outputs, means
+    at_outputs, means = _for_each(alone, (batch, outputs))
+    return backward(at_outputs), outputs, means
 
 
 def _for_each(function: Callable[[Any], Any], stacked: Any) -> Any:
-    """Gives `function` each example as a batch of one, so that none can see another."""
+    """Calls `function` on each example as a batch of one, so that none can see another."""
     if tf.nest.flatten(stacked)[0].shape[0] == 1:
         return _as_batch(function(stacked))
     return tf.vectorized_map(lambda example: function(_as_batch(example)), stacked, warn=False)

@@ -18,7 +18,6 @@ from hedgerow.core.task import Batch, Task
 from hedgerow.errors import UserError, some
 from hedgerow.io import storage
 from hedgerow.optimizers import noise
-from hedgerow.optimizers.secret_seeds import SecretSeeds
 from hedgerow.privacy import accounting, clipping
 from hedgerow.privacy.ledger import Ledger
 from hedgerow.runs import notes
@@ -29,12 +28,12 @@ logger = logging.getLogger(__name__)
 
 @PRIVACY.register(DifferentialPrivacy)
 class DPSGD:
-    """What `core.privacy.Privacy` describes."""
+    """Implements `core.privacy.Privacy` by clipping each example's gradient and adding noise."""
 
     def __init__(self, config: DifferentialPrivacy, task: Task) -> None:
         task.config.validate()
         self._config, self._task = config, task
-        self._secret = SecretSeeds(config.test_key)
+        self._secret = noise.SecretSeeds(config.test_key)
         self._expected = task.config.train_data.global_batch_size
         self._examples = task.count_training_examples()
         if self._expected > self._examples:
@@ -66,7 +65,9 @@ class DPSGD:
             logger.warning(
                 "delta is %g, so with %d examples the guarantee allows publishing one whole. "
                 "Set it well below %.1g.",
-                *(self._config.delta, self._examples, 1 / self._examples),
+                self._config.delta,
+                self._examples,
+                1 / self._examples,
             )
         if self._config.test_key is not None:
             logger.warning("differential_privacy_config has a test_key, so this is not private.")
@@ -90,7 +91,7 @@ class DPSGD:
     def sample(self, step: int) -> np.ndarray:
         # The same law as a coin for each example, in time that follows the batch and not the data.
         # Outside tests it is drawn anew each time, so that a second iterator repeats no batch.
-        random = SecretSeeds(self._config.test_key).generator("sample", step)
+        random = noise.SecretSeeds(self._config.test_key).generator("sample", step)
         size = random.binomial(self._examples, self.sampling_rate)
         return np.sort(random.choice(self._examples, size, replace=False))
 
@@ -109,11 +110,11 @@ class DPSGD:
                 "task's own differential_privacy_config."
             )
         with tf.init_scope():
-            adder.settle(self._noise_multiplier, self._expected, self.ledger.steps)
+            adder.configure(self._noise_multiplier, self._expected, self.ledger.steps)
         # This depends on the weights alone, so it needs no clipping.
         with tf.GradientTape() as tape:
             penalty = gradients.regularization(model)
-        pulls = tape.gradient(penalty, model.trainable_variables)
+        of_penalty = tape.gradient(penalty, model.trainable_variables)
         totals, losses = clipping.clipped_sum(
             self._task, batch, model, self._config.clipping_norm, observe
         )
@@ -125,8 +126,8 @@ class DPSGD:
         self.ledger.steps.assign_add(1)
         shares = {name: total / self._expected for name, total in losses.items()}
         return [
-            total if pull is None else total + self._expected * pull
-            for total, pull in zip(totals, pulls, strict=True)
+            total if extra is None else total + self._expected * extra
+            for total, extra in zip(totals, of_penalty, strict=True)
         ], {**shares, "loss": shares["loss"] + penalty}
 
     def epsilon(self) -> float:
@@ -134,7 +135,7 @@ class DPSGD:
 
     @functools.cached_property
     def _noise_multiplier(self) -> float:
-        """Settled at the first step, when any checkpoint has been restored."""
+        """The stated or solved multiplier. It is first read after any checkpoint is restored."""
         config, latest = self._config, self.ledger.latest
         if config.noise_multiplier is not None:
             multiplier = config.noise_multiplier

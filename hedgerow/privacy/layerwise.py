@@ -17,29 +17,32 @@ from hedgerow.graph.flat import Node
 from hedgerow.graph.layers import Dropout
 
 _EXAMPLEWISE = (
-    *(layers.Conv2D, layers.DepthwiseConv2D, layers.Dense, layers.Activation, layers.Rescaling),
-    *(layers.MaxPooling2D, layers.AveragePooling2D, layers.GlobalAveragePooling2D, layers.Resizing),
-    *(layers.Add, layers.Multiply, layers.Concatenate, layers.Flatten, layers.Reshape),
-    *(layers.ZeroPadding2D, layers.BatchNormalization, layers.GroupNormalization, Dropout),
-)
+    layers.Conv2D, layers.DepthwiseConv2D, layers.Dense, layers.Activation, layers.Rescaling,
+    layers.MaxPooling2D, layers.AveragePooling2D, layers.GlobalAveragePooling2D, layers.Resizing,
+    layers.Add, layers.Multiply, layers.Concatenate, layers.Flatten, layers.Reshape,
+    layers.ZeroPadding2D, layers.BatchNormalization, layers.GroupNormalization, Dropout,
+)  # fmt: skip
 _ELEMENTWISE = "linear relu relu6 tanh sigmoid gelu swish silu hard_swish hard_sigmoid".split()  # noqa: SIM905
 # Whole pixels are gathered faster than single values are.
 _GATHER_FROM_CHANNELS = 8
 
 
 class Gradient(NamedTuple):
-    """One weight's gradients for a batch, which need not be stored one by one."""
+    """One weight's per-example gradients, as their squared norms and any weighted sum of them."""
 
     squared_norms: tf.Tensor
     weighted_sum: Callable[[tf.Tensor], tf.Tensor]
 
 
 def stacked(gradients: tf.Tensor) -> Gradient:
+    """Wraps per-example gradients that are stored with the batch as their first axis."""
     rows = tf.reshape(gradients, [gradients.shape[0], -1])
     return Gradient(tf.reduce_sum(tf.square(rows), 1), lambda factors: factors[None] @ rows)
 
 
-def serves(model: tf_keras.Model) -> bool:
+def supports(model: tf_keras.Model) -> bool:
+    """Whether every layer of the model is one that this module's method holds for."""
+
     def is_plain(layer: layers.Layer, nodes: list[Node]) -> bool:
         is_dense = type(layer) is layers.Dense and len(nodes[0].shape) == 1
         is_conv = type(layer) is layers.Conv2D and layer.groups == 1
@@ -58,7 +61,7 @@ def serves(model: tf_keras.Model) -> bool:
 def forward(
     model: tf_keras.Model, images: tf.Tensor
 ) -> tuple[Any, Callable[[Any], list[Gradient]]]:
-    """The outputs, and a function from their gradients to those of the trainable weights."""
+    """Returns the outputs, and a function from their gradients to the weights' `Gradient`s."""
     seen: dict[layers.Layer, tuple[tf.Tensor, tf.Tensor]] = {}
 
     def rule(node: Node, inputs: list[tf.Tensor]) -> tf.Tensor:
@@ -74,26 +77,26 @@ def forward(
 
     def backward(at_outputs: Any) -> list[Gradient]:
         made = [output for _, output in seen.values()]
-        ends, pulls = tf.nest.flatten(outputs), tf.nest.flatten(at_outputs)
+        ends, upstream = tf.nest.flatten(outputs), tf.nest.flatten(at_outputs)
         found: dict[int, Gradient] = {}
-        for layer, pull in zip(seen, tape.gradient(ends, made, pulls, "zero"), strict=True):
-            own = _of_layer(layer, tf.cast(seen[layer][0], tf.float32), tf.cast(pull, tf.float32))
+        for layer, dy in zip(seen, tape.gradient(ends, made, upstream, "zero"), strict=True):
+            own = _of_layer(layer, tf.cast(seen[layer][0], tf.float32), tf.cast(dy, tf.float32))
             found |= dict(zip(map(id, layer.trainable_weights), own, strict=False))
         return [found[id(weight)] for weight in model.trainable_variables]
 
     return outputs, backward
 
 
-def _of_layer(layer: layers.Layer, inputs: tf.Tensor, pull: tf.Tensor) -> list[Gradient]:
-    """The kernel's, then the bias's."""
+def _of_layer(layer: layers.Layer, inputs: tf.Tensor, dy: tf.Tensor) -> list[Gradient]:
+    """Returns the kernel's and the bias's `Gradient`, given `dy` at the layer's output."""
     if isinstance(layer, layers.Dense):
         # An outer product's norm is that of its factors, so it is never formed.
-        norms = tf.reduce_sum(tf.square(inputs), 1) * tf.reduce_sum(tf.square(pull), 1)
-        kernel = Gradient(norms, lambda f: tf.matmul(inputs, f[:, None] * pull, transpose_a=True))
-        return [kernel, stacked(pull)]
-    pull = tf.reshape(pull, [pull.shape[0], -1, pull.shape[-1]])
-    patches = tf.reshape(_patches(layer, inputs), [*pull.shape[:2], -1])
-    return [stacked(tf.matmul(patches, pull, transpose_a=True)), stacked(tf.reduce_sum(pull, 1))]
+        norms = tf.reduce_sum(tf.square(inputs), 1) * tf.reduce_sum(tf.square(dy), 1)
+        kernel = Gradient(norms, lambda f: tf.matmul(inputs, f[:, None] * dy, transpose_a=True))
+        return [kernel, stacked(dy)]
+    dy = tf.reshape(dy, [dy.shape[0], -1, dy.shape[-1]])
+    patches = tf.reshape(_patches(layer, inputs), [*dy.shape[:2], -1])
+    return [stacked(tf.matmul(patches, dy, transpose_a=True)), stacked(tf.reduce_sum(dy, 1))]
 
 
 def _patches(conv: layers.Conv2D, inputs: tf.Tensor) -> tf.Tensor:

@@ -15,7 +15,7 @@ from hedgerow.runs import notes
 
 
 class Ledger(notes.Notes):
-    """Each process's steps are an entry under a random name.
+    """Counts private steps, in one entry with a random name for each process that trained.
 
     A run that reaches one ancestor twice, as its first weights and as its teacher, thus counts it
     once, and two runs that went on from one checkpoint count apart.
@@ -41,12 +41,14 @@ class Ledger(notes.Notes):
         self.values["own"] = self._name
 
     def include(self, other: dict[str, Any]) -> None:
+        """Merges in the entries of another checkpoint's ledger."""
         entries = self.values["entries"]
         for name, entry in other["entries"].items():
             entries[name] = max(entry, entries.get(name, entry))
         self.values["private"] &= other["private"]
 
     def stretches(self) -> list[Stretch]:
+        """Lists every step counted so far."""
         self.values["steps"] = int(self.steps.numpy())
         if self._name in self.values["entries"]:
             self.values["entries"][self._name][2] = self.values["steps"] - self._first_step
@@ -68,7 +70,7 @@ class Ledger(notes.Notes):
 
 
 def report(prefix: Path) -> dict[str, Any]:
-    """The `privacy` key of results and of an export's report, if the checkpoint is private."""
+    """Returns the `privacy` key of results and reports, or nothing if the run is not private."""
     values = notes.read(prefix, LEDGER)
     if values is None:
         return {}
@@ -86,7 +88,7 @@ def report(prefix: Path) -> dict[str, Any]:
 
 
 def spent_by(prefixes: list[Path]) -> list[Stretch]:
-    """The steps behind those of the checkpoints that are private."""
+    """Lists the private steps that the checkpoints have been trained with."""
     found = (notes.read(prefix, LEDGER) for prefix in prefixes)
     return [stretch for values in found if values for stretch in _stretches(values)]
 

@@ -9,7 +9,7 @@ from hedgerow.privacy.accounting import Stretch
 
 
 def spread_budget(stages: Sequence[ExperimentConfig], examples: int, spent: list[Stretch]) -> None:
-    """Gives each stage, as its target, the ε that it ends at if all have the same noise.
+    """Sets each stage's target ε so that all stages train with the same noise.
 
     A stage inherits the ledger of the one before, so each is then a run that stands alone.
     """

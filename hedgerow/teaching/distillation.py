@@ -32,6 +32,7 @@ def distiller(config: Distillation, task: Task) -> Technique:
 class StoringDistiller(Technique):
     """Asks the teacher once for each image, and trains on its answers as pseudo-labels."""
 
+    task: Task
     config: Distillation
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
@@ -102,6 +103,7 @@ class StoringDistiller(Technique):
 class Distiller(Technique):
     """Runs the teacher on each batch, and adds a loss."""
 
+    task: Task
     config: Distillation
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:

@@ -1,1 +1,1 @@
-"""The trainer, its loop, its evaluator and what watches it."""
+"""The trainer, the training loop, validation, checkpointing and early stopping."""

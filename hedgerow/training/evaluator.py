@@ -11,7 +11,7 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.task import DataConfig
-from hedgerow.core import gradients, scorer
+from hedgerow.core import gradients
 from hedgerow.core.task import Task
 from hedgerow.distributed import cluster
 from hedgerow.training.input_errors import user_errors_from_inputs
@@ -20,7 +20,10 @@ _HARDEST = 12
 
 
 class Evaluator(orbit.StandardEvaluator):
-    """Counts each example once. Losses are divided only at the end, so batches weigh right."""
+    """Computes a model's losses and metrics on a split, counting each example once.
+
+    Losses are divided only at the end, so that a short last batch weighs no more than its examples.
+    """
 
     def __init__(self, task: Task, model: tf_keras.Model, params: DataConfig) -> None:
         self._task, self._model, self._params = task, model, params
@@ -33,7 +36,7 @@ class Evaluator(orbit.StandardEvaluator):
     def score(
         self, max_batches: int = -1, after_batch: Callable[[], None] | None = None
     ) -> dict[str, Any]:
-        """The figures over the whole split, or over its first `max_batches`."""
+        """Returns the metrics of the whole split, or of its first `max_batches`."""
         self._after_batch = after_batch
         with user_errors_from_inputs():
             return self.evaluate(tf.constant(max_batches))
@@ -67,7 +70,9 @@ class Evaluator(orbit.StandardEvaluator):
             counted = np.column_stack([logs["by_example"], logs["index"]])[logs["weight"] > 0]
             self._by_example.append(counted)
             if self._scorer is not None:
-                scorer.add_batch(self._scorer, logs["index"], logs["weight"], logs["predictions"])
+                for row in np.flatnonzero(logs["weight"]):
+                    prediction = {name: value[row] for name, value in logs["predictions"].items()}
+                    self._scorer.add(int(logs["index"][row]), prediction)
         if self._after_batch is not None:
             self._after_batch()
         return state

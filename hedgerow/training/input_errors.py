@@ -11,7 +11,7 @@ from hedgerow.errors import RunError, UserError
 
 @contextlib.contextmanager
 def user_errors_from_inputs() -> Iterator[None]:
-    """TensorFlow keeps only the text of such an error, inside one of its own."""
+    """Raises a `UserError` or `RunError` again that TensorFlow has wrapped in its own error."""
     try:
         yield
     except tf.errors.OpError as error:

@@ -16,7 +16,7 @@ class Interrupted(KeyboardInterrupt):
 
 @contextlib.contextmanager
 def deferred_signals() -> Iterator[list[int]]:
-    """Yields the signals received so far. After the first, they act as usual again."""
+    """Collects SIGINT and SIGTERM in the yielded list. A second signal acts as usual."""
     received: list[int] = []
     in_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()

@@ -22,12 +22,12 @@ from hedgerow.runs.directory import RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.training import interruption, saving
 from hedgerow.training.trainer import Trainer
-from hedgerow.training.watchers import PlateauWatcher, Record
+from hedgerow.training.watchers import MetricWatcher, PlateauWatcher
 
 logger = logging.getLogger(__name__)
 
 # How long the steps may run before the progress and any request to stop are looked at.
-_SECONDS_PER_STRETCH = 0.5
+_SECONDS_PER_CHECK = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +44,11 @@ class Progress:
 
 
 class Pause(Exception):
-    """Raised by `on_progress`, it leaves the loop with the step saved."""
+    """Raise it from `on_progress` to save a checkpoint and leave the loop."""
 
 
 class _Stopping(Exception):
-    """Leaves a validation unfinished."""
+    """Leaves the loop after a signal, even in the middle of a validation."""
 
 
 class TrainingLoop:
@@ -82,15 +82,18 @@ class TrainingLoop:
                 f"{self._asked} asked for. Use another --model_dir."
             )
         # Whether all that was due after this step has been done.
-        self._settled = saved_step is None or self._saver.restore(self._checkpoints, saved_step)
+        self._step_is_done = saved_step is None or self._saver.restore(
+            self._checkpoints, saved_step
+        )
 
     def run(self) -> dict[str, Any]:
         """Trains to the end, and returns the last training figures."""
-        cluster.on_chief(lambda: self._history.rewind(self.step - (not self._settled)))
+        last_done = self.step if self._step_is_done else self.step - 1
+        cluster.on_chief(lambda: self._history.rewind(last_done))
         with interruption.deferred_signals() as self._signals:
             try:
-                if not self._settled:
-                    self._settle(self._trainer.train_loop_end())
+                if not self._step_is_done:
+                    self._finish_step(self._trainer.train_loop_end())
                 while not self._finished():
                     self._stop_if_asked()
                     self._advance()
@@ -115,12 +118,12 @@ class TrainingLoop:
         last = logged[-1] if logged else {}
         return {name: value for name, value in last.items() if name not in ("step", "split")}
 
-    def _build_watchers(self) -> dict[str, Record]:
+    def _build_watchers(self) -> dict[str, MetricWatcher]:
         config, main = self._config, self._trainer.task.main_metric
         watched = config.best_checkpoint_eval_metric or main, config.best_checkpoint_metric_comp
-        watchers = {"best": Record(*watched)}
+        watchers = {"best": MetricWatcher(*watched)}
         if config.early_stopping:
-            watchers["early_stopping"] = Record(*watched, config.early_stopping.min_delta)
+            watchers["early_stopping"] = MetricWatcher(*watched, config.early_stopping.min_delta)
         if (schedule := config.optimizer_config.learning_rate).type == "plateau":
             rate = self._trainer.optimizer.learning_rate.plateau_rate
             watchers["plateau"] = PlateauWatcher(schedule.get(), main, rate)
@@ -141,17 +144,17 @@ class TrainingLoop:
         stale = early is not None and self._watchers["early_stopping"].misses >= early.patience
         goal = self._config.stop_at
         reached = goal is not None and self._watchers["best"].has_reached(goal)
-        return self._settled and (self.step >= self.total or bool(stale) or reached)
+        return self._step_is_done and (self.step >= self.total or bool(stale) or reached)
 
     def _stop_if_asked(self) -> None:
-        """A signal to any worker stops all of them at the same point."""
+        """Stops every worker at the same point, if any of them has received a signal."""
         (number,) = cluster.largest(max(self._signals, default=0))
         if number:
             self._signals.append(number)
             raise _Stopping
 
     def _advance(self) -> None:
-        """Trains up to the next event, or for a moment if that is sooner, and does what is due."""
+        """Trains until something is due or it is time to check for signals, and does that."""
         config = self._config
         intervals = (
             config.steps_per_loop,
@@ -160,24 +163,25 @@ class TrainingLoop:
             config.checkpoint_interval,
         )
         ahead = [steps(interval) - self.step % steps(interval) for interval in intervals]
-        (moment,) = cluster.largest(max(1, int(_SECONDS_PER_STRETCH * self._steps_per_second())))
-        self._settled = False
-        figures = self._train(min(*ahead, self.total - self.step, moment))
+        (until_check,) = cluster.largest(max(1, int(_SECONDS_PER_CHECK * self._steps_per_second())))
+        self._step_is_done = False
+        figures = self._train(min(*ahead, self.total - self.step, until_check))
         if self._due(config.steps_per_loop):
             for action in self._train_actions:
                 action(figures)
-        self._settle(figures)
+        self._finish_step(figures)
 
-    def _settle(self, figures: dict[str, Any]) -> None:
-        """Validates first, so that a stop in the middle of it leaves nothing half done."""
+    def _finish_step(self, figures: dict[str, Any]) -> None:
+        """Validates, logs and saves, as far as each is due at this step."""
         config, validation = self._config, None
+        # Validation comes first, so that a stop in the middle of it leaves nothing half done.
         if self._due(config.validation_interval) and self._trainer.evaluator is not None:
             validation = self._trainer.evaluate(config.validation_steps, self._stop_if_asked)
         if self._due(config.summary_interval or config.steps_per_loop):
-            self._summarize(figures)
+            self._log_training(figures)
         if validation is not None:
-            self._react(validation)
-        self._settled = True
+            self._after_validation(validation)
+        self._step_is_done = True
         if self._due(config.checkpoint_interval):
             self._save()
 
@@ -209,7 +213,7 @@ class TrainingLoop:
             )
         return figures
 
-    def _summarize(self, figures: dict[str, Any]) -> None:
+    def _log_training(self, figures: dict[str, Any]) -> None:
         rate = self._trainer.optimizer.learning_rate(self.step - 1)
         figures = {**figures, "learning_rate": float(rate)}
         if self._seconds:
@@ -221,7 +225,7 @@ class TrainingLoop:
         cluster.on_chief(lambda: self._history.log("train", self.step, figures))
         self._trainer.reset_train_metrics()
 
-    def _react(self, figures: dict[str, Any]) -> None:
+    def _after_validation(self, figures: dict[str, Any]) -> None:
         cluster.on_chief(lambda: self._history.log("validation", self.step, figures))
         shown = dict.fromkeys(["loss", self._trainer.task.main_metric])
         text = ", ".join(f"{name} {figures[name]:.4f}" for name in shown)
@@ -237,12 +241,12 @@ class TrainingLoop:
         if improved.get("best"):
             if self._trainer.task.privacy is not None:
                 # A resume draws other noise, so it must not start from before a stored best.
-                self._settled = True
+                self._step_is_done = True
                 self._save()
             self._saver.save(self._directory.best, self.step)
 
     def _save(self) -> None:
         if self._saved_step != self.step:
             cluster.on_chief(self._history.flush)
-            self._saver.save(self._checkpoints, self.step, self._settled)
+            self._saver.save(self._checkpoints, self.step, self._step_is_done)
             self._saved_step = self.step

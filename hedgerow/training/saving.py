@@ -20,19 +20,21 @@ from hedgerow.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
-def agreed_step(shelf: Checkpoints) -> int | None:
-    """The step to go on from."""
+def agreed_step(checkpoints: Checkpoints) -> int | None:
+    """Returns the latest checkpoint's step, and checks that every worker sees the same."""
     with cluster.failing_together():
-        step = shelf.latest()
+        step = checkpoints.latest()
     if len(seen := set(cluster.gather_texts(str(step)))) > 1:
         raise UserError(
-            f"the workers see different checkpoints in {shelf.folder}: {some(sorted(seen))}. "
+            f"the workers see different checkpoints in {checkpoints.folder}: {some(sorted(seen))}. "
             "Give them a --model_dir that they all share."
         )
     return step
 
 
 class Saver:
+    """Writes and reads a trainer's checkpoints, with notes of what a resume must not change."""
+
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self._circumstances = runtime.circumstances(trainer.config.runtime)
@@ -43,19 +45,20 @@ class Saver:
         ]
         self._notes = trainer.checkpoint.notes = Notes()
 
-    def restore(self, shelf: Checkpoints, step: int) -> bool:
-        """Returns whether the step's validation and logging were done before it was saved."""
+    def restore(self, checkpoints: Checkpoints, step: int) -> bool:
+        """Loads a checkpoint, and returns whether its step had been validated and logged."""
         checkpoint = self._trainer.checkpoint
-        opening.fitting_values(checkpoint.weights, shelf.prefix(step))
-        checkpoint.read(storage.literal(shelf.prefix(step))).expect_partial()
+        opening.fitting_values(checkpoint.weights, checkpoints.prefix(step))
+        checkpoint.read(storage.literal(checkpoints.prefix(step))).expect_partial()
         logger.info(
             "Loaded all %d tensors and the optimizer's state from %s.",
-            *(len(checkpoint.weights), shelf.prefix(step)),
+            len(checkpoint.weights),
+            checkpoints.prefix(step),
         )
         if self._notes.values.get("teachers", self._teachers) != self._teachers:
             raise UserError(
-                f"the teacher has changed since {shelf.prefix(step)} was saved. Put its checkpoint "
-                "back, or train in another --model_dir."
+                f"the teacher has changed since {checkpoints.prefix(step)} was saved. Put its "
+                "checkpoint back, or train in another --model_dir."
             )
         before: dict[str, Any] = self._notes.values.get("circumstances", {})
         if changes := [
@@ -69,7 +72,7 @@ class Saver:
             )
         return self._notes.values.get("settled", True)
 
-    def save(self, shelf: Checkpoints, step: int, settled: bool = True) -> None:
+    def save(self, checkpoints: Checkpoints, step: int, settled: bool = True) -> None:
         for weight in self._trainer.model.weights:
             if not np.isfinite(weight.numpy()).all():
                 raise diverged(f"the weight {weight.name.partition(':')[0]}", step)
@@ -80,7 +83,7 @@ class Saver:
         }
         with cluster.failing_together():
             if cluster.is_chief():
-                shelf.save(self._trainer.checkpoint, step)
+                checkpoints.save(self._trainer.checkpoint, step)
             else:
                 # A save sums some variables over all replicas, so every worker must take part.
                 with (
@@ -91,6 +94,7 @@ class Saver:
 
 
 def diverged(what: str, step: int) -> RunError:
+    """Makes the error for a loss or a weight that is no longer finite."""
     return RunError(
         f"{what} became NaN or infinite by step {step}, and that state was not saved. "
         "Lower the learning rate, lengthen the warm-up or clip the gradients."

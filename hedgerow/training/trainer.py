@@ -12,6 +12,7 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.times import steps
 from hedgerow.core.privacy import LEDGER
 from hedgerow.core.task import Task
+from hedgerow.core.technique import Copies, without_average
 from hedgerow.distributed import cluster, runtime
 from hedgerow.errors import UserError
 from hedgerow.graph import repeatable
@@ -72,18 +73,19 @@ class Trainer(orbit.StandardTrainer):
         self.optimizer = optimizer or task.create_optimizer(
             config.trainer.optimizer_config, config.runtime, task.config.differential_privacy_config
         )
-        self._average = None
+        self._average, inner = None, self.optimizer
+        self._copies: Copies = without_average
         if isinstance(self.optimizer, ExponentialMovingAverage):
-            self._average = self.optimizer
+            self._average, inner = self.optimizer, self.optimizer.optimizer
             self._average.shadow_copy(self.model)
-        inner = self._average.optimizer if self._average else self.optimizer
+            self._copies = self._average.copies
         if train and isinstance(inner, tf_keras.optimizers.legacy.Optimizer):
             # A step that has to make the optimizer's variables is traced twice.
             inner._create_all_weights(self.model.trainable_variables)
         losses = dict.fromkeys(["loss", *(n for each in task.techniques for n in each.loss_names)])
         self.train_metrics = [*map(tf_keras.metrics.Mean, losses), *task.build_metrics(True)]
         self.checkpoint = tf.train.Checkpoint(
-            **self._saved_items(), **getattr(model, "checkpoint_items", {})
+            **self._saved_items(inner), **getattr(model, "checkpoint_items", {})
         )
         params = task.config.validation_data
         evaluate = evaluate and task.has_data(params)
@@ -101,17 +103,17 @@ class Trainer(orbit.StandardTrainer):
 
     @property
     def last_allowed_step(self) -> int | None:
-        """Where the privacy budget is spent, if there is one."""
+        """The step at which the privacy budget is spent, or None if there is no budget."""
         privacy = self.task.config.differential_privacy_config
         return steps(privacy.budget_steps) if privacy and privacy.target_epsilon else None
 
     def train(self, num_steps: tf.Tensor | int) -> dict[str, Any]:
-        """Takes `num_steps`, and returns the training figures' means over them."""
+        """Trains for `num_steps`, and returns the training metrics' means over them."""
         self.reset_train_metrics()
         return self.train_more(num_steps)
 
     def train_more(self, num_steps: tf.Tensor | int) -> dict[str, Any]:
-        """Takes `num_steps`, and returns the means since the metrics were last reset."""
+        """Trains for `num_steps`, and returns the metrics' means since their last reset."""
         if not self._trains:
             raise UserError("this Trainer was made with train=False.")
         if not self.has_stepped:
@@ -135,8 +137,7 @@ class Trainer(orbit.StandardTrainer):
                 figures = super().train(stop - step)
                 step = stop
                 if step in events:
-                    copies = self._average.copies if self._average else lambda weight: [weight]
-                    self.task.run_events(step, self.model, copies)
+                    self.task.run_events(step, self.model, self._copies)
                     self._follow_chief()
         return figures
 
@@ -173,17 +174,16 @@ class Trainer(orbit.StandardTrainer):
         return logs
 
     def _follow_chief(self) -> None:
-        """Each worker has run the techniques' events by itself."""
+        """Copies the chief's variables to every worker, since each ran the events by itself."""
         if any(technique.events for technique in self.task.techniques):
             variables = weights.saved_variables(self.task, self.model).values()
-            copies = self._average.copies if self._average else lambda weight: [weight]
-            cluster.follow_chief(copy for variable in variables for copy in copies(variable))
+            cluster.follow_chief(copy for variable in variables for copy in self._copies(variable))
 
-    def _saved_items(self) -> dict[str, Any]:
+    def _saved_items(self, optimizer: Any) -> dict[str, Any]:
         variables = weights.saved_variables(self.task, self.model)
         items = {
             "weights": variables,
-            "optimizer": self._average.optimizer if self._average else self.optimizer,
+            "optimizer": optimizer,
             "train_metrics": {metric.name: metric for metric in self.train_metrics},
         }
         if self._trains and self.task.privacy is not None:

@@ -1,4 +1,4 @@
-"""What reacts to validation: the best checkpoint, early stopping and the plateau schedule.
+"""Tracks validation metrics for the best checkpoint, early stopping and the plateau schedule.
 
 Their state is in variables, so that a resumed run reacts as an unbroken one would.
 """
@@ -14,8 +14,8 @@ from hedgerow.errors import UserError, suggest
 from hedgerow.runs.history import scalars
 
 
-class Record(tf.Module):
-    """The best value of one figure so far, and how many validations have passed since."""
+class MetricWatcher(tf.Module):
+    """Tracks the best value of one metric, and how many validations have passed since."""
 
     def __init__(self, metric: str, better: str | None, min_delta: float = 0.0) -> None:
         super().__init__()
@@ -36,7 +36,7 @@ class Record(tf.Module):
         return bool(self._best.numpy() >= self._sign * value)
 
     def update(self, figures: Mapping[str, Any]) -> bool:
-        """Returns whether `figures` set a new record."""
+        """Takes a validation's metrics, and returns whether the watched one improved."""
         value = math.nan if figures[self.metric] is None else self._sign * figures[self.metric]
         improved = bool(value > self._best.numpy() + self._min_delta)
         self.misses.assign(0 if improved else self.misses + 1)
@@ -45,7 +45,7 @@ class Record(tf.Module):
         return improved
 
 
-class PlateauWatcher(Record):
+class PlateauWatcher(MetricWatcher):
     """Lowers `rate` each time the patience runs out."""
 
     def __init__(self, config: Plateau, main_metric: str, rate: tf.Variable) -> None:

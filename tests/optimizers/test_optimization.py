@@ -9,7 +9,7 @@ from official.modeling import optimization as garden
 from hedgerow import Task, UserError, optimization
 from hedgerow.configs.experiment import RuntimeConfig
 from hedgerow.configs.optimization import Plateau
-from hedgerow.training.watchers import PlateauWatcher, Record
+from hedgerow.training.watchers import MetricWatcher, PlateauWatcher
 
 STEPS = [0, 1, 5, 9, 10, 11, 30, 31, 60, 99, 100, 150]
 DECAY = {"initial_learning_rate": 0.3, "decay_steps": 100}
@@ -172,6 +172,6 @@ def test_float16_skips_a_step_that_overflows():
 
 
 def test_a_figure_that_is_null_sets_no_record():
-    record = Record("APs", None)
+    record = MetricWatcher("APs", None)
     record.check({"APs": None})
     assert [record.update({"APs": value}) for value in (None, 0.0, None)] == [False, True, False]

@@ -47,7 +47,7 @@ def test_gradients_equal_a_plain_loops(name, keys, by_layer, toy_data):
     _, task, batch = _prepared(name, toy_data, "task.train_data.micro_batch_size=3", keys)
     tf_keras.utils.set_random_seed(0)
     model, each = task.build_model(), []
-    assert layerwise.serves(model) == by_layer
+    assert layerwise.supports(model) == by_layer
     for row in range(4):
         one = {key: tf.constant(values[row : row + 1]) for key, values in batch.items()}
         with tf.GradientTape() as tape:
