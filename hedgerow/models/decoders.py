@@ -1,4 +1,4 @@
-"""What lies between a backbone and a dense head."""
+"""Builds the decoder, or neck, between a backbone and a segmentation or detection head."""
 
 import math
 
@@ -15,6 +15,7 @@ Features = dict[str, Tensor]
 
 
 def decode(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
+    """Applies the config's decoder to the backbone's features."""
     match config.decoder.type:
         case "identity":
             return features
@@ -26,6 +27,12 @@ def decode(config: SegmentationModel | Detector, features: Features, style: Styl
             return _atrous_pooling(config, features, style)
         case _:
             return _pyramid(config, features, style)
+
+
+def levels(config: SegmentationModel | Detector) -> range:
+    """Returns the pyramid's levels, from `min_level` to `max_level`."""
+    low = resolved(config.min_level, "task.model.min_level")
+    return range(low, resolved(config.max_level, "task.model.max_level") + 1)
 
 
 def require_level(features: Features, level: int | str, key: str, part: str) -> None:
@@ -46,9 +53,8 @@ def require_multiple(size: list[int], stride: int) -> None:
 
 
 def _pyramid_levels(config: SegmentationModel | Detector, features: Features) -> Features:
-    """The backbone's share of a pyramid's levels."""
-    low = resolved(config.min_level, "task.model.min_level")
-    high = resolved(config.max_level, "task.model.max_level")
+    """Picks the backbone's features that a pyramid takes, and checks their strides."""
+    low, high = levels(config).start, levels(config).stop - 1
     require_level(features, low, "min_level", "backbone")
     size = resolved(config.input_size, "task.model.input_size")[:2]
 
@@ -58,16 +64,14 @@ def _pyramid_levels(config: SegmentationModel | Detector, features: Features) ->
     # A MobileNet's last entry is its classifier's input, and no level of the pyramid.
     is_spinenet = "spinenet" in str(config.backbone.type)
     wanted = range(low, (high if is_spinenet else min(high, 5)) + 1)
-    levels = {str(level): features[str(level)] for level in wanted if str(level) in features}
-    require_multiple(
-        size, 2 ** (high if config.decoder.type == "nasfpn" else max(map(int, levels)))
-    )
-    if level := next((level for level in levels if not fits(level)), None):
+    found = {str(level): features[str(level)] for level in wanted if str(level) in features}
+    require_multiple(size, 2 ** (high if config.decoder.type == "nasfpn" else max(map(int, found))))
+    if level := next((level for level in found if not fits(level)), None):
         raise UserError(
             f"a pyramid needs the backbone's level {level} at stride {2 ** int(level)}. Set the "
             "backbone's output_stride to null, or choose another backbone or decoder."
         )
-    return levels
+    return found
 
 
 def _light(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
@@ -78,15 +82,14 @@ def _light(config: SegmentationModel | Detector, features: Features, style: Styl
     elif config.decoder.type == "csp_pan":
         maps = yolox.neck(keys, known, style)
     else:
-        last = resolved(config.max_level, "task.model.max_level")
-        maps = pyramids.two_way(keys, known, range(min(known), last + 1), style)
+        maps = pyramids.two_way(keys, known, levels(config), style)
     return {str(level): maps[level] for level in sorted(maps)}
 
 
 def _pyramid(config: SegmentationModel | Detector, features: Features, style: Style) -> Features:
-    levels = _pyramid_levels(config, features)
-    shapes = {level: tensor.shape for level, tensor in levels.items()}
-    return flatten.inline(lambda: garden.decoder(config, shapes, style), levels, "decoder")
+    inputs = _pyramid_levels(config, features)
+    shapes = {level: tensor.shape for level, tensor in inputs.items()}
+    return flatten.inline(lambda: garden.decoder(config, shapes, style), inputs, "decoder")
 
 
 def _atrous_pooling(

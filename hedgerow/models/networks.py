@@ -178,12 +178,10 @@ def _detector_trunk(config: Detector, style: Style) -> tuple[Tensor, Features]:
 
 
 def _decoded_levels(config: Detector, features: Features, style: Style) -> Features:
-    low = resolved(config.min_level, "task.model.min_level")
-    high = resolved(config.max_level, "task.model.max_level")
-    decoded = decoders.decode(config, features, style)
-    for level, key in ((low, "min_level"), (high, "max_level")):
-        decoders.require_level(decoded, level, key, "decoder")
-    return {str(level): decoded[str(level)] for level in range(low, high + 1)}
+    levels, decoded = decoders.levels(config), decoders.decode(config, features, style)
+    decoders.require_level(decoded, levels.start, "min_level", "decoder")
+    decoders.require_level(decoded, levels.stop - 1, "max_level", "decoder")
+    return {str(level): decoded[str(level)] for level in levels}
 
 
 def _initializer(name: str) -> tf_keras.initializers.Initializer:

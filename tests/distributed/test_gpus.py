@@ -29,7 +29,7 @@ def pretend(monkeypatch):
         details = [{"device_name": f"Card {c[0]}", "compute_capability": c} for c in capabilities]
         monkeypatch.setattr(strategies, "gpu_count", lambda _: len(details))
         monkeypatch.setattr(gpus, "_details", lambda count: details[:count])
-        monkeypatch.setattr(cpu_kernels, "serve", lambda: False)
+        monkeypatch.setattr(cpu_kernels, "are_available", lambda: False)
 
     return install
 

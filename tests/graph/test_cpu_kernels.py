@@ -37,7 +37,7 @@ LAYERS = {
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_chosen_kernel_equals_the_plain_one(name):
     dtype, make = LAYERS[name]
-    if not cpu_kernels.serve() or (dtype == "bfloat16" and not processor.has_bfloat16()):
+    if not cpu_kernels.are_available() or (dtype == "bfloat16" and not processor.has_bfloat16()):
         pytest.skip("they are for oneDNN on x86, in the types that the processor has")
     random = np.random.default_rng(0)
     pixels = tf.constant(random.normal(1, 4, (20, 7, 8, 264)), tf.float32)
@@ -90,7 +90,7 @@ def test_winograd_equals_the_sum_over_a_window_at_any_size(shape):
 
 
 def test_only_a_training_step_leaves_the_standard_convolution():
-    if not cpu_kernels.serve():
+    if not cpu_kernels.are_available():
         pytest.skip("they are for oneDNN on x86")
     image = tf_keras.Input((16, 16, 128))
     model = tf_keras.Model(image, layers.Conv2D(8, 1)(layers.Conv2D(128, 3, padding="same")(image)))

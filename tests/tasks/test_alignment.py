@@ -91,7 +91,7 @@ def test_labels_follow_every_augmentation(tasks, step):
     examples = [
         task.training_feed(task.config.train_data).rows(step, range(1))[0] for task in tasks
     ]
-    masked, pointed = (task.taught(each) for task, each in zip(tasks, examples, strict=True))
+    masked, pointed = (task.ground_truth(each) for task, each in zip(tasks, examples, strict=True))
     pixels = examples[0]["image"]
     np.testing.assert_array_equal(pixels, examples[1]["image"])
     np.testing.assert_array_equal(masked.boxes, pointed.boxes)

@@ -70,7 +70,7 @@ def test_training_and_prediction_make_the_same_mask():
     raw = {name: tf.constant(v) for name, v in raw.items()} | {"box_offsets": tf.zeros((1, 96, 4))}
     raw["cell_shapes"] *= 5
     cell = tf.constant([[40]])
-    box, own = head.references[40], head.details(raw, cell)
+    box, own = head.references[40], head.instance_outputs(raw, cell)
     # At three quarters of the input's size the box has 24 pixels, whose centres are the samples.
     placement = Placement.fit((72, 48), (96, 64))
     arrays = raw["prototypes"][0], own["mask_coefficients"][0, 0], own["mask_shapes"][0, 0]

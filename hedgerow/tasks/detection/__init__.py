@@ -1,1 +1,1 @@
-"""A box and a class for each object."""
+"""Object detection, and instance segmentation and keypoints, which build on it."""

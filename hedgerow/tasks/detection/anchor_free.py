@@ -1,4 +1,4 @@
-"""A head with one candidate for each cell, which learns which cells answer for which object.
+"""An anchor-free detection head, which predicts one box from each cell of each level.
 
 The cells near an object's centre are its candidates, as in FCOS (Tian et al., 2019). Each counts
 as far as it already both scores and fits the object, which is TOOD's task alignment (Feng et al.,
@@ -38,7 +38,7 @@ class AnchorFreeHead(Head):
 
     @property
     def references(self) -> np.ndarray:
-        return self._grid.references
+        return self._grid.anchors
 
     def fit_to_data(self, dataset: Subset, box_shapes: np.ndarray) -> None:
         model = self.config.model
@@ -64,7 +64,7 @@ class AnchorFreeHead(Head):
         return example["cell_boxes"][leaders], example["cell_classes"][leaders]
 
     def alignment(self, batch: Batch, candidates: Candidates) -> tuple[tf.Tensor, tf.Tensor]:
-        """The score that each cell should give its object, and its share in learning the box."""
+        """Returns each cell's target score, and its weight in its object's box loss."""
         labels, leaders = batch["cell_classes"], batch["cell_leaders"]
         logits, offsets = candidates
         positive = tf.cast(labels >= 0, tf.float32)
@@ -105,12 +105,8 @@ class AnchorFreeHead(Head):
         }
 
     def box_errors(self, offsets: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-        found, taught = self.decode(offsets), self.decode(wanted)
-        return (
-            self.config.losses.box_loss_weight
-            / CELLS_PER_OBJECT
-            * (1 - boxes.overlaps(found, taught)[1])
-        )
+        giou = boxes.overlaps(self.decode(offsets), self.decode(wanted))[1]
+        return self.config.losses.box_loss_weight / CELLS_PER_OBJECT * (1 - giou)
 
     @functools.cached_property
     def _grid(self) -> cells.Grid:

@@ -6,33 +6,30 @@ import numpy as np
 
 from hedgerow.configs.detection import Parser, RetinaNet
 from hedgerow.configs.values import resolved
+from hedgerow.inference import raw_boxes
+from hedgerow.models import decoders
 from hedgerow.tasks.detection import boxes as box_coding
 from hedgerow.tasks.detection.head import BACKGROUND, IGNORED
 
 
 def generate(model: RetinaNet) -> np.ndarray:
-    """`[count, 4]`, in the order of the head's outputs: by level, row, column, scale and ratio."""
+    """Returns the `[count, 4]` anchors, ordered by level, row, column, scale and ratio."""
     height, width, _ = resolved(model.input_size, "task.model.input_size")
     base = resolved(model.anchor.anchor_size, "task.model.anchor.anchor_size")
     roots = np.sqrt(resolved(model.anchor.aspect_ratios, "task.model.anchor.aspect_ratios"))
     scales = 2 ** (np.arange(model.anchor.num_scales) / model.anchor.num_scales)
     shapes = (scales[:, None, None] * np.stack([roots, 1 / roots], axis=1)).reshape(-1, 2)
     found = []
-    for level in levels(model):
+    for level in decoders.levels(model):
         centres = box_coding.cell_centres((width, height), level)[:, None]
         reach = shapes * base * 2**level / 2
         found.append(np.concatenate([centres - reach, centres + reach], axis=-1).reshape(-1, 4))
     return np.concatenate(found).astype(np.float32)
 
 
-def levels(model: RetinaNet) -> range:
-    low = resolved(model.min_level, "task.model.min_level")
-    return range(low, resolved(model.max_level, "task.model.max_level") + 1)
-
-
 def fit(model: RetinaNet, shapes: np.ndarray) -> None:
     """Fills in the unset anchor keys from the boxes' widths and heights on the input."""
-    small, large = np.percentile(np.sqrt(shapes.prod(axis=1)), [3, 99])
+    small, large = np.percentile(box_coding.sides(shapes), [3, 99])
     anchor = model.anchor
     if model.min_level is None:
         model.min_level = min(2 if small < 12 else 3, model.max_level or 3)
@@ -50,12 +47,12 @@ def fit(model: RetinaNet, shapes: np.ndarray) -> None:
 
 
 class Matcher:
-    """Gives each anchor its target."""
+    """Matches anchors to ground-truth boxes by their IoU."""
 
     def __init__(self, anchors: np.ndarray) -> None:
         self._anchors = anchors
         self._corners = np.ascontiguousarray(anchors.T)
-        self._areas = (anchors[:, 2:] - anchors[:, :2]).prod(axis=1)
+        self._areas = raw_boxes.areas(anchors)
 
     def best_iou(self, box: np.ndarray) -> float:
         return float(self._ious(box)[1].max(initial=0))
@@ -63,7 +60,7 @@ class Matcher:
     def targets(
         self, boxes: np.ndarray, classes: np.ndarray, crowds: np.ndarray, parser: Parser
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each anchor's class, `BACKGROUND` or `IGNORED`, and its offsets if it has a class."""
+        """Returns each anchor's class (or `BACKGROUND` or `IGNORED`) and its box offsets."""
         count = len(self._anchors)
         best_iou, best_box = np.zeros(count, np.float32), np.zeros(count, np.int64)
         favourites = {}
@@ -88,11 +85,10 @@ class Matcher:
 
     def _ious(self, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         near, shared = self._shared(box)
-        return near, shared / (self._areas[near] + np.float32((box[2:] - box[:2]).prod()) - shared)
+        return near, shared / (self._areas[near] + np.float32(raw_boxes.areas(box)) - shared)
 
     def _shared(self, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The anchors that overlap `box`, which are few, and the area that each shares with it."""
+        """Returns the few anchors that overlap `box`, and the area that each shares with it."""
         (x0, y0, x1, y1), (left, top, right, bottom) = self._corners, box.astype(np.float32)
         near = np.flatnonzero((x1 > left) & (x0 < right) & (y1 > top) & (y0 < bottom))
-        width = np.minimum(x1[near], right) - np.maximum(x0[near], left)
-        return near, width * (np.minimum(y1[near], bottom) - np.maximum(y0[near], top))
+        return near, raw_boxes.intersections(self._anchors[near], box.astype(np.float32))

@@ -1,6 +1,6 @@
 """Arithmetic on boxes, which are x0, y0, x1, y1.
 
-Every head predicts offsets from a reference box: the shift of its centre in y and x, as shares of
+Every head predicts offsets from an anchor box: the shift of its centre in y and x, as shares of
 its sides, and the logarithms of its growth in height and width. That is the order of Model
 Garden's checkpoints, and what mobile runtimes' own decoders expect.
 """
@@ -13,18 +13,18 @@ import tensorflow as tf
 from hedgerow.inference.raw_boxes import MOST_LOG_GROWTH
 
 
-def encode(boxes: np.ndarray, references: np.ndarray) -> np.ndarray:
-    """The offsets that turn each reference into its box."""
-    sides, own = shapes(boxes), shapes(references)
-    shifts = (boxes[:, :2] + sides / 2 - references[:, :2] - own / 2) / own
+def encode(boxes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """Returns the offsets that turn each anchor into its box."""
+    sides, own = shapes(boxes), shapes(anchors)
+    shifts = (boxes[:, :2] + sides / 2 - anchors[:, :2] - own / 2) / own
     return np.concatenate([shifts[:, ::-1], np.log(sides / own)[:, ::-1]], axis=1)
 
 
-def decode(offsets: tf.Tensor, references: tf.Tensor) -> tf.Tensor:
-    """The inverse of `encode`, for `[..., count, 4]` offsets and `[count, 4]` references."""
+def decode(offsets: tf.Tensor, anchors: tf.Tensor) -> tf.Tensor:
+    """Turns `[..., count, 4]` offsets from `[count, 4]` anchors into boxes."""
     dy, dx, dh, dw = tf.split(offsets, 4, axis=-1)
-    sides = references[:, 2:] - references[:, :2]
-    centres = references[:, :2] + sides * (0.5 + tf.concat([dx, dy], -1))
+    sides = anchors[:, 2:] - anchors[:, :2]
+    centres = anchors[:, :2] + sides * (0.5 + tf.concat([dx, dy], -1))
     reach = 0.5 * sides * tf.exp(tf.minimum(tf.concat([dw, dh], -1), MOST_LOG_GROWTH))
     return tf.concat([centres - reach, centres + reach], -1)
 
@@ -52,7 +52,7 @@ def shapes(boxes: np.ndarray) -> np.ndarray:
 
 
 def sides(box_shapes: np.ndarray) -> np.ndarray:
-    """The side of a square of each shape's area."""
+    """Returns the square root of each width and height's area."""
     return np.sqrt(box_shapes.prod(axis=1))
 
 

@@ -8,13 +8,13 @@ from hedgerow.feed.batches import Example
 from hedgerow.tasks.detection import boxes
 from hedgerow.tasks.detection.head import BACKGROUND, IGNORED, Scene
 
-# The side of a cell's reference box, and of the object that suits its level best, in strides.
+# The side of a cell's anchor box, and of the object that suits its level best, in strides.
 _SIDE = 4
 _NEIGHBOURS = np.array([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
 
 
 class Grid:
-    """Every level's cells, by level, row and column."""
+    """The cells of every level, ordered by level, row and column, each with one square anchor."""
 
     def __init__(self, canvas: tuple[int, int], levels: range) -> None:
         self._canvas = np.array(canvas)
@@ -24,10 +24,10 @@ class Grid:
         self._centres = np.concatenate([boxes.cell_centres(canvas, level) for level in levels])
         self._strides = np.repeat([2.0**level for level in levels], counts)
         reach = _SIDE * self._strides[:, None] / 2
-        self.references = np.hstack([self._centres - reach, self._centres + reach]).astype("f")
+        self.anchors = np.hstack([self._centres - reach, self._centres + reach]).astype("f")
 
     def targets(self, scene: Scene) -> Example:
-        """Each cell's class or `BACKGROUND` or `IGNORED`, its box, its leader and its object.
+        """Assigns each cell its class (or `BACKGROUND` or `IGNORED`), box, leader and object.
 
         The cells of one object share a leader, which is one of them. Any other cell leads itself,
         and has the object -1. So the arrays have one size, however many objects there are.
@@ -39,7 +39,7 @@ class Grid:
             classes[(x > left) & (x < right) & (y > top) & (y < bottom)] = IGNORED
         cells, owners = self._claims(scene.boxes)
         classes[cells] = scene.classes[owners]
-        wanted, leaders = self.references.copy(), np.arange(len(classes), dtype=np.int32)
+        wanted, leaders = self.anchors.copy(), np.arange(len(classes), dtype=np.int32)
         wanted[cells] = scene.boxes[owners]
         _, firsts, places = np.unique(owners, return_index=True, return_inverse=True)
         leaders[cells] = cells[firsts][places]
@@ -53,7 +53,7 @@ class Grid:
         }
 
     def _claims(self, objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The cells that are candidates, and the object of each."""
+        """Returns the positive cells, and the object that each is assigned to."""
         centres, shapes = (objects[:, :2] + objects[:, 2:]) / 2, boxes.shapes(objects)
         # By object, level and neighbour: the 3x3 cells around the object's centre.
         homes = (centres[:, None] * self._shapes / self._canvas).astype(int)

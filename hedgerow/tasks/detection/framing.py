@@ -1,4 +1,4 @@
-"""Decides what a detector is shown: its input's size, training's crops, and where those lie."""
+"""Chooses a detector's input size, and the size and place of its training crops."""
 
 import collections
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _SHARE_AROUND_AN_OBJECT = 0.8
 
 
 def input_size(dataset: Subset, keys: Sizing) -> list[int]:
-    """Large enough that the smaller objects can be seen, within `keys`."""
+    """Chooses an input size, within `keys`, at which the smaller objects can be seen."""
     width, height = typical_size(dataset)
     shapes = scenes.box_shapes(dataset, (round(width), round(height)))
     wanted = width * height * (_SMALL_BOX_PIXELS / np.percentile(boxes.sides(shapes), 10)) ** 2
@@ -32,7 +32,7 @@ def input_size(dataset: Subset, keys: Sizing) -> list[int]:
 
 
 def crop_size(box_shapes: np.ndarray, canvas: Size) -> list[int]:
-    """A height and a width that hold nine objects in ten whole."""
+    """Chooses a crop's height and width that hold nine objects in ten whole."""
     needed = np.ceil(np.percentile(box_shapes, 90, axis=0) / _STRIDE) * _STRIDE
     return needed.clip(_LEAST_CROP, canvas).astype(int)[::-1].tolist()
 
@@ -45,7 +45,7 @@ def window(keys: BoxJitter, canvas: Size) -> Size:
 
 
 def any_object(record: Record, random: Random) -> np.ndarray | None:
-    """The box for a crop to show, or None for a crop that may lie anywhere."""
+    """Draws a box for a crop to show, or None for a crop that may lie anywhere."""
     found = scenes.learnable(record)
     is_around = len(found) and random.random() < _SHARE_AROUND_AN_OBJECT
     return random.choice(found) if is_around else None
@@ -63,7 +63,7 @@ class ByClass:
         self._classes = sorted(self._records)
 
     def draw(self, random: Random) -> tuple[Record, np.ndarray] | None:
-        """A class, an image that has it, and a box of it there; or None if no image has a box."""
+        """Draws a class, and returns an image and a box of it; or None if there is no box."""
         if not self._classes:
             return None
         number = self._classes[random.integers(len(self._classes))]

@@ -1,4 +1,4 @@
-"""The part of a detector that can be swapped."""
+"""The base class of detection heads, and their registry."""
 
 import abc
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from hedgerow.core.task import Batch
 from hedgerow.data.records import Subset
 from hedgerow.errors import UserError
 from hedgerow.feed.batches import Example
-from hedgerow.models import networks
+from hedgerow.models import decoders, networks
 from hedgerow.models.style import Style
 from hedgerow.tasks.detection import boxes
 
@@ -29,12 +29,12 @@ Tensors = dict[str, tf.Tensor]
 
 
 class Candidates(NamedTuple):
-    """What a head predicts for each of its reference boxes."""
+    """What a head predicts for each of its anchors."""
 
     class_logits: tf.Tensor
-    """`[batch, references, classes]`."""
+    """`[batch, anchors, classes]`."""
     box_offsets: tf.Tensor
-    """`[batch, references, 4]`, as `boxes.encode` makes them."""
+    """`[batch, anchors, 4]`, as `boxes.encode` makes them."""
 
 
 class Scene(NamedTuple):
@@ -71,7 +71,7 @@ class Head(abc.ABC):
     @property
     @abc.abstractmethod
     def references(self) -> np.ndarray:
-        """`[count, 4]`: a box for each candidate, by level, row and column."""
+        """The `[count, 4]` anchors: a box for each candidate, by level, row and column."""
 
     def fit_to_data(self, dataset: Subset, box_shapes: np.ndarray) -> None:
         """Fills in the keys that are still unset, from the boxes' sizes on the input."""
@@ -84,46 +84,46 @@ class Head(abc.ABC):
         raise UserError(f"{type(self).__name__} has no layers. Give it a `build_layers`.")
 
     def build_network(self, style: Style) -> tf_keras.Model:
-        """The flat model, from pixels to `Outputs`."""
+        """Builds the flat model, from pixels to `Outputs`."""
         return networks.detector(self.config.model, style, self.build_layers)
 
     @abc.abstractmethod
     def targets(self, scene: Scene, params: Any) -> Example:
-        """Arrays, of the same shapes for every example, that `losses` finds in its batch."""
+        """Encodes an example's objects as arrays of fixed shapes, which `losses` gets batched."""
 
     @abc.abstractmethod
     def taught(self, example: Example) -> tuple[np.ndarray, np.ndarray]:
-        """The boxes and classes that an example's targets stand for."""
+        """Decodes an example's targets back into ground-truth boxes and classes, for drawing."""
 
     @abc.abstractmethod
     def losses(self, batch: Batch, candidates: Candidates) -> dict[str, Loss]:
-        """A loss for each of `loss_names`."""
+        """Computes a loss for each of `loss_names`."""
 
     def box_errors(self, offsets: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-        """`[batch, references]`: the weighted loss of each box against a teacher's."""
+        """Returns the `[batch, anchors]` distillation losses of boxes against a teacher's."""
         return tf.reduce_mean(tf.abs(offsets - wanted), -1)
 
     def all_losses(self, batch: Batch, outputs: Outputs) -> dict[str, Loss]:
-        """`losses`, and those of whatever else the network predicts."""
+        """Computes `losses`, and those of any further outputs, such as masks."""
         return self.losses(batch, self.candidates(outputs))
 
-    def errors_beside_boxes(
-        self, outputs: Outputs, teacher: "Head", taught: Outputs, nearest: np.ndarray
+    def extra_errors(
+        self, outputs: Outputs, teacher: "Head", teacher_outputs: Outputs, nearest: np.ndarray
     ) -> tf.Tensor | float:
-        """As `box_errors`, for whatever else. `nearest` has the teacher's reference for each."""
+        """Does as `box_errors` for further outputs. `nearest` maps anchors to the teacher's."""
         return 0.0
 
     def raw(self, outputs: Outputs) -> Tensors:
-        """What a file gives that ends before suppression."""
+        """Returns the outputs before suppression, as an export with `--raw_outputs` does."""
         return self.candidates(outputs)._asdict()
 
     def detections(self, raw: Tensors, kept: Tensors) -> Tensors:
-        """What any other file gives, from what `suppression.suppress` has `kept`."""
+        """Returns the final outputs, from what `suppression.suppress` has `kept`."""
         return {name: value for name, value in kept.items() if name != "indices"}
 
     @final
     def decode(self, offsets: tf.Tensor) -> tf.Tensor:
-        """The boxes that `[batch, references, 4]` offsets stand for, in the input's pixels.
+        """Turns `[batch, anchors, 4]` offsets into boxes, in the input's pixels.
 
         Exports and their runtimes decode in this one way, so a head cannot change it.
         """
@@ -131,9 +131,7 @@ class Head(abc.ABC):
 
     @property
     def levels(self) -> range:
-        model = self.config.model
-        low = resolved(model.min_level, "task.model.min_level")
-        return range(low, resolved(model.max_level, "task.model.max_level") + 1)
+        return decoders.levels(self.config.model)
 
     @property
     def canvas(self) -> tuple[int, int]:
@@ -145,7 +143,7 @@ class Head(abc.ABC):
         return Candidates(self.joined(outputs["scores"], classes), self.joined(outputs["boxes"], 4))
 
     def joined(self, maps: Tensors, width: int) -> tf.Tensor:
-        """`[batch, references, width]`: the levels of one output, end to end."""
+        """Concatenates the levels of one output into `[batch, anchors, width]`."""
         levels = [maps[str(level)] for level in self.levels]
         shapes = [[-1, level.shape[1:].num_elements() // width, width] for level in levels]
         return tf.concat(list(map(tf.reshape, levels, shapes)), 1)

@@ -1,4 +1,4 @@
-"""What the data decides of a keypoint task: its points' tolerances, and how images may be moved."""
+"""Fills in a keypoint task's keys from the data: its OKS sigmas, skeleton, flips and turns."""
 
 import logging
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ def settle(config: KeypointConfig, dataset: Subset) -> None:
 
 
 def usual_sigmas(names: Sequence[str]) -> list[float]:
-    """COCO's for its own points, in whatever order, and else the default."""
+    """Returns COCO's OKS sigmas if these are COCO's points, and otherwise the default."""
     plain = [name.lower().replace(" ", "_").replace("-", "_") for name in names]
     if sorted(plain) == sorted(_COCO_SIGMAS):
         return [_COCO_SIGMAS[name] for name in plain]

@@ -21,9 +21,9 @@ from hedgerow.inference.results import Detections
 from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks.detection import keypoint_keys, scenes, suppression
-from hedgerow.tasks.detection.detail_scorers import KeypointScorer
-from hedgerow.tasks.detection.details import DetailHead, Learners, of_cells
 from hedgerow.tasks.detection.head import HEADS, Outputs, Scene, Tensors
+from hedgerow.tasks.detection.instance_head import InstanceHead, PositiveCells, of_cells
+from hedgerow.tasks.detection.instance_scorers import KeypointScorer
 from hedgerow.tasks.detection.task import DetectionTask
 
 # No point can be placed finely enough for the tolerance of a box that is smaller than this.
@@ -31,9 +31,9 @@ _LEAST_SIDE = 8.0
 
 
 @HEADS.register(KeypointConfig)
-class KeypointHead(DetailHead):
+class KeypointHead(InstanceHead):
     config: KeypointConfig
-    loss_names = (*DetailHead.loss_names, "point_loss", "point_score_loss")
+    loss_names = (*InstanceHead.loss_names, "point_loss", "point_score_loss")
 
     @property
     def names(self) -> list[str]:
@@ -57,42 +57,48 @@ class KeypointHead(DetailHead):
             "point_logits": self.joined(outputs["point_scores"], len(self.names)),
         }
 
-    def details(self, raw: Tensors, cells: tf.Tensor) -> Tensors:
+    def instance_outputs(self, raw: Tensors, cells: tf.Tensor) -> Tensors:
         scores = suppression.probabilities(of_cells(raw["point_logits"], cells))
         return {"keypoints": tf.concat([self._points(raw, cells), scores[..., None]], -1)}
 
-    def detail_losses(self, batch: Batch, raw: Tensors, learners: Learners) -> dict[str, Loss]:
-        keys, wanted = self.config.losses, learners.targets(batch["object_keypoints"])
+    def instance_losses(
+        self, batch: Batch, raw: Tensors, positives: PositiveCells
+    ) -> dict[str, Loss]:
+        keys, wanted = self.config.losses, positives.targets(batch["object_keypoints"])
         is_visible = tf.cast(wanted[..., 2] == scenes.VISIBLE, tf.float32)
-        misses = self._points(raw, learners.cells) - wanted[..., :2]
-        distance = self._distance(misses, is_visible, learners.targets(batch["object_boxes"]))
-        logits = of_cells(raw["point_logits"], learners.cells)
+        misses = self._points(raw, positives.cells) - wanted[..., :2]
+        distance = self._distance(misses, is_visible, positives.targets(batch["object_boxes"]))
+        logits = of_cells(raw["point_logits"], positives.cells)
         entropy = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(is_visible, logits), -1)
         # An object with no labelled point was skipped by its labeller, and says nothing of them.
         is_labelled = tf.cast(tf.reduce_max(wanted[..., 2], -1) > 0, tf.float32)
         return {
-            "point_loss": learners.loss(keys.point_loss_weight * distance),
-            "point_score_loss": learners.loss(keys.point_score_loss_weight * is_labelled * entropy),
+            "point_loss": positives.loss(keys.point_loss_weight * distance),
+            "point_score_loss": positives.loss(
+                keys.point_score_loss_weight * is_labelled * entropy
+            ),
         }
 
-    def detail_errors(
+    def instance_errors(
         self,
         raw: Tensors,
         cells: tf.Tensor,
         teacher: "KeypointHead",
-        taught: Tensors,
-        own: tf.Tensor,
+        theirs: Tensors,
+        their_cells: tf.Tensor,
     ) -> tf.Tensor:
         keys, growth = self.config.losses, np.divide(self.canvas, teacher.canvas, dtype="f")
-        ours, theirs = of_cells(raw["point_logits"], cells), of_cells(taught["point_logits"], own)
-        entropy, seen = tf.nn.sigmoid_cross_entropy_with_logits, tf.sigmoid(theirs)
-        divergence = tf.reduce_mean(entropy(seen, ours) - entropy(seen, theirs), -1)
-        misses = self._points(raw, cells) - teacher._points(taught, own) * growth
-        distance = self._distance(misses, seen, teacher.boxes_of(taught, own) * np.tile(growth, 2))
+        logits = of_cells(raw["point_logits"], cells)
+        wanted = of_cells(theirs["point_logits"], their_cells)
+        entropy, seen = tf.nn.sigmoid_cross_entropy_with_logits, tf.sigmoid(wanted)
+        divergence = tf.reduce_mean(entropy(seen, logits) - entropy(seen, wanted), -1)
+        misses = self._points(raw, cells) - teacher._points(theirs, their_cells) * growth
+        their_boxes = teacher.boxes_of(theirs, their_cells) * np.tile(growth, 2)
+        distance = self._distance(misses, seen, their_boxes)
         return keys.point_loss_weight * distance + keys.point_score_loss_weight * divergence
 
     def _points(self, raw: Tensors, cells: tf.Tensor) -> tf.Tensor:
-        """An offset is x and y from the centre of the cell's reference, as shares of its sides."""
+        """Decodes the cells' points. An offset is from the anchor's centre, in its sides."""
         offsets = of_cells(raw["point_offsets"], cells)
         offsets = tf.reshape(offsets, [-1, cells.shape[1], len(self.names), 2])
         starts, ends = tf.split(tf.gather(self.references, cells)[:, :, None], 2, -1)
@@ -141,9 +147,9 @@ class KeypointTask(DetectionTask):
     def build_scorer(self, params: DataConfig) -> KeypointScorer:
         return KeypointScorer(self.box_scorer(params), self.codec, self.head.sigmas)
 
-    def taught(self, example: Example) -> Detections:
-        """A visible point has a score of 1, and a hidden one of a half."""
-        objects, codec = super().taught(example), self.codec
+    def ground_truth(self, example: Example) -> Detections:
+        """Decodes the targets. A visible point gets a score of 1, and a hidden one of a half."""
+        objects, codec = super().ground_truth(example), self.codec
         points = example["object_keypoints"][: len(objects)] / (1, 1, scenes.VISIBLE)
         return dataclasses.replace(
             objects, keypoints=points, keypoint_names=codec.keypoint_names, skeleton=codec.skeleton

@@ -17,9 +17,9 @@ from hedgerow.inference.patches import Patch
 from hedgerow.inference.results import Detections
 from hedgerow.models import networks
 from hedgerow.models.style import Style
-from hedgerow.tasks.detection.detail_scorers import MaskScorer
-from hedgerow.tasks.detection.details import DetailHead, Learners, of_cells
 from hedgerow.tasks.detection.head import HEADS, Outputs, Scene, Tensors
+from hedgerow.tasks.detection.instance_head import InstanceHead, PositiveCells, of_cells
+from hedgerow.tasks.detection.instance_scorers import MaskScorer
 from hedgerow.tasks.detection.scenes import MASK_SAMPLES
 from hedgerow.tasks.detection.task import DetectionTask
 
@@ -27,9 +27,9 @@ _SHAPE_SIDE = 5
 
 
 @HEADS.register(InstanceSegmentationConfig)
-class MaskHead(DetailHead):
+class MaskHead(InstanceHead):
     config: InstanceSegmentationConfig
-    loss_names = (*DetailHead.loss_names, "mask_loss")
+    loss_names = (*InstanceHead.loss_names, "mask_loss")
 
     def build_network(self, style: Style) -> tf_keras.Model:
         return networks.mask_detector(self.config.model, style, _SHAPE_SIDE)
@@ -46,7 +46,7 @@ class MaskHead(DetailHead):
             "cell_shapes": self.joined(outputs["shapes"], _SHAPE_SIDE**2),
         }
 
-    def details(self, raw: Tensors, cells: tf.Tensor) -> Tensors:
+    def instance_outputs(self, raw: Tensors, cells: tf.Tensor) -> Tensors:
         shapes = of_cells(raw["cell_shapes"], cells)
         return {
             "mask_coefficients": of_cells(raw["cell_coefficients"], cells),
@@ -56,26 +56,34 @@ class MaskHead(DetailHead):
     def detections(self, raw: Tensors, kept: Tensors) -> Tensors:
         return super().detections(raw, kept) | {"prototypes": raw["prototypes"]}
 
-    def detail_losses(self, batch: Batch, raw: Tensors, learners: Learners) -> dict[str, Loss]:
-        windows = learners.targets(batch["object_boxes"])
-        wanted = tf.cast(learners.targets(batch["object_masks"]), tf.float32)
-        logits = self._logits(raw, learners.cells, windows / self.sides)
+    def instance_losses(
+        self, batch: Batch, raw: Tensors, positives: PositiveCells
+    ) -> dict[str, Loss]:
+        windows = positives.targets(batch["object_boxes"])
+        wanted = tf.cast(positives.targets(batch["object_masks"]), tf.float32)
+        logits = self._logits(raw, positives.cells, windows / self.sides)
         entropy = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(wanted, logits), [2, 3])
-        return {"mask_loss": learners.loss(self.config.losses.mask_loss_weight * entropy)}
+        return {"mask_loss": positives.loss(self.config.losses.mask_loss_weight * entropy)}
 
-    def detail_errors(
-        self, raw: Tensors, cells: tf.Tensor, teacher: "MaskHead", taught: Tensors, own: tf.Tensor
+    def instance_errors(
+        self,
+        raw: Tensors,
+        cells: tf.Tensor,
+        teacher: "MaskHead",
+        theirs: Tensors,
+        their_cells: tf.Tensor,
     ) -> tf.Tensor:
         # Two models' prototypes have nothing in common, so it is their masks that are compared.
-        windows = teacher.boxes_of(taught, own) / teacher.sides
-        ours, theirs = self._logits(raw, cells, windows), teacher._logits(taught, own, windows)
-        entropy, wanted = tf.nn.sigmoid_cross_entropy_with_logits, tf.sigmoid(theirs)
-        divergence = tf.reduce_mean(entropy(wanted, ours) - entropy(wanted, theirs), [2, 3])
+        windows = teacher.boxes_of(theirs, their_cells) / teacher.sides
+        logits = self._logits(raw, cells, windows)
+        wanted = teacher._logits(theirs, their_cells, windows)
+        entropy, soft = tf.nn.sigmoid_cross_entropy_with_logits, tf.sigmoid(wanted)
+        divergence = tf.reduce_mean(entropy(soft, logits) - entropy(soft, wanted), [2, 3])
         return self.config.losses.mask_loss_weight * divergence
 
     def _logits(self, raw: Tensors, cells: tf.Tensor, windows: tf.Tensor) -> tf.Tensor:
-        """The cells' masks at the `MASK_SAMPLES` of `windows`, which are in shares of the input."""
-        details, prototypes = self.details(raw, cells), raw["prototypes"]
+        """Samples the cells' mask logits within `windows`, which are in shares of the input."""
+        masks, prototypes = self.instance_outputs(raw, cells), raw["prototypes"]
         # A shape lies on the cell's own box, as it will in prediction, with that box's errors.
         found = self.boxes_of(raw, cells) / self.sides
         fine, coarse = [], []
@@ -86,8 +94,8 @@ class MaskHead(DetailHead):
             start, end = found[..., axis, None], found[..., axis + 2, None]
             shares = tf.math.divide_no_nan(places - start, end - start)
             coarse.append(_blend(shares * (_SHAPE_SIDE - 1), _SHAPE_SIDE))
-        mixed = tf.einsum("blc,bhwc->blhw", details["mask_coefficients"], prototypes)
-        return _resampled(mixed, *fine) + _resampled(details["mask_shapes"], *coarse)
+        mixed = tf.einsum("blc,bhwc->blhw", masks["mask_coefficients"], prototypes)
+        return _resampled(mixed, *fine) + _resampled(masks["mask_shapes"], *coarse)
 
 
 @register_task_cls(InstanceSegmentationConfig)
@@ -101,8 +109,8 @@ class InstanceSegmentationTask(DetectionTask):
     def build_scorer(self, params: DataConfig) -> MaskScorer:
         return MaskScorer(self.box_scorer(params), self.codec)
 
-    def taught(self, example: Example) -> Detections:
-        objects = super().taught(example)
+    def ground_truth(self, example: Example) -> Detections:
+        objects = super().ground_truth(example)
         masks = np.empty(len(objects), object)
         for row, box in enumerate(objects.boxes):
             masks[row] = _spread(example["object_masks"][row], box)
@@ -120,7 +128,7 @@ def _resampled(maps: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tenso
 
 
 def _spread(samples: np.ndarray, box: np.ndarray) -> Patch:
-    """Each pixel of `box` takes its nearest sample."""
+    """Turns a mask's samples into pixels: each pixel of `box` takes its nearest sample."""
     corners, nearest = box.round().astype(int), []
     for axis in (1, 0):
         centres = np.arange(corners[axis], corners[axis + 2]) + 0.5

@@ -92,5 +92,8 @@ class RetinaNetHead(Head):
             logger.warning(
                 "%d of %d boxes tried match no anchor (IoU below %.2f), as in %s, and will be "
                 "learned poorly. Raise task.model.input_size, or change its levels and anchors.",
-                *(len(missed), len(best), least, missed[0]),
+                len(missed),
+                len(best),
+                least,
+                missed[0],
             )

@@ -24,7 +24,10 @@ _LEAST_VISIBLE = 0.3
 
 
 def placed(record: Record, placement: Placement, flips: Sequence[int] | None = None) -> Scene:
-    """`flips` has, for each keypoint, the one that it becomes in a mirror."""
+    """Moves a record's objects to where `placement` puts its image, and drops those cut off.
+
+    `flips` has, for each keypoint, the one that it becomes in a mirror.
+    """
     objects = objects_of(record)
     whole = placement.place_boxes(objects.boxes)
     clipped = whole.clip(0, placement.turned_canvas * 2)
@@ -53,7 +56,7 @@ def joined(parts: Sequence[Scene]) -> Scene:
 
 
 def learnable(record: Record) -> np.ndarray:
-    """The boxes of single objects, in the image's own pixels."""
+    """Returns the boxes that are not crowds, in the image's own pixels."""
     objects = objects_of(record)
     return objects.boxes[~objects.crowd]
 
@@ -65,12 +68,12 @@ def box_shapes(dataset: Subset, canvas: images.Size) -> np.ndarray:
 
 
 def most_objects(dataset: Subset) -> int:
-    """How many the fullest image has."""
+    """Counts the objects in the image that has the most."""
     return max((len(objects_of(record).boxes) for record in dataset.records), default=0)
 
 
 def _sampled(patches: Sequence[Patch], found: np.ndarray, placement: Placement) -> np.ndarray:
-    """Each sample is looked up in the original mask, so no mask is ever resized."""
+    """Looks up each box's `MASK_SAMPLES` in its original mask, so that none is resized."""
     grid = np.stack(np.meshgrid(MASK_SAMPLES, MASK_SAMPLES), axis=-1)
     points = found[:, None, None, :2] + grid * boxes.shapes(found)[:, None, None]
     masks = _within(points, placement.turned_canvas)

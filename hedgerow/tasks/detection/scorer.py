@@ -23,7 +23,9 @@ Restore = Callable[[Prediction, tuple[int, int]], tuple[np.ndarray, np.ndarray, 
 
 
 class DetectionScorer:
-    """`restore` gives a prediction's boxes in the original's pixels, their scores and classes.
+    """Computes COCO's box metrics, each class's AP and the score thresholds.
+
+    `restore` gives a prediction's boxes in the original's pixels, their scores and classes.
 
     Where an image has more objects than COCO counts detections, as many count as it has objects,
     or as the detector's own `limit` if that is more.
@@ -51,7 +53,7 @@ class DetectionScorer:
         return self.box_figures(hotcoco.COCO(self.ground_truth(rows)), rows) | self.thresholds(rows)
 
     def rows_of(self, index: int, prediction: Prediction) -> np.ndarray:
-        """The image's number from 1, x, y, width, height, the score, and the class from 1."""
+        """Returns a row for each detection: image from 1, x, y, w, h, score and class from 1."""
         boxes, scores, classes = self._restore(prediction, self.records[index].size)
         ids = np.full(len(boxes), index + 1)
         found = np.column_stack([ids, _with_sides(boxes), scores, classes + 1])
@@ -66,7 +68,7 @@ class DetectionScorer:
         return self.figures(hotcoco.COCOeval(truth, results, "bbox"), COCO_LIMIT)
 
     def figures(self, evaluation: hotcoco.COCOeval, usual_limit: int) -> dict[str, Any]:
-        """A figure with no object to go by, such as APs with no small one, is None."""
+        """Runs the evaluation. A metric with no objects, as APs with no small one, is None."""
         limit = usual_limit if self._most <= usual_limit else max(self._most, self._limit)
         params = evaluation.params
         params.max_dets = sorted({1, 10, usual_limit, limit})
@@ -94,9 +96,9 @@ class DetectionScorer:
         return {**figures, "AP": figures["AP"] or 0.0, "max_detections": limit, **by_class}
 
     def ground_truth(
-        self, rows: np.ndarray, details: Callable[[Objects, int], Annotation] = lambda *_: {}
+        self, rows: np.ndarray, extra: Callable[[Objects, int], Annotation] = lambda *_: {}
     ) -> dict[str, Any]:
-        """COCO's file of the images that `rows` count. `details` adds to an object's entry."""
+        """Builds COCO's annotations for the images in `rows`. `extra` adds to each object's."""
         pictures = []
         annotations: list[Annotation] = []
         ids, starts = np.unique(rows[:, 0].astype(int), return_index=True)
@@ -114,13 +116,13 @@ class DetectionScorer:
                     # COCO ignores an object of no known size, as VOC does a difficult one.
                     "area": -1.0 if objects.difficult[row] else float(objects.areas[row]),
                 }
-                annotations.append(annotation | details(objects, row))
+                annotations.append(annotation | extra(objects, row))
         categories = [{"id": number, "name": name} for number, name in enumerate(self._names, 1)]
         return {"images": pictures, "annotations": annotations, "categories": categories}
 
 
 def _with_room_for_hits(objects: Objects, found: np.ndarray) -> Objects:
-    """VOC ignores every hit on a difficult object, and COCO one: so each hit gets its own copy."""
+    """Copies a difficult object for each hit on it: VOC ignores every such hit, and COCO one."""
     copies = np.ones(len(objects.boxes), int)
     starts, ends = found[:, 1:3], found[:, 1:3] + found[:, 3:5]
     for row in np.flatnonzero(objects.difficult):
@@ -135,6 +137,6 @@ def _with_sides(boxes: np.ndarray) -> np.ndarray:
 
 
 def _mean(table: np.ndarray) -> float | None:
-    """The table has -1 where there is no object to go by."""
+    """Averages the entries that are not -1, which COCO gives where there is no object."""
     known = table[table >= 0]
     return float(known.mean()) if known.size else None

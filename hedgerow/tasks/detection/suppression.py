@@ -1,4 +1,4 @@
-"""From any head's candidates to detections, in operations that every runtime has."""
+"""Non-maximum suppression and box voting, in operations that every runtime has."""
 
 import numpy as np
 import tensorflow as tf
@@ -20,24 +20,24 @@ def probabilities(logits: tf.Tensor) -> tf.Tensor:
 def suppress(
     logits: tf.Tensor,
     offsets: tf.Tensor,
-    references: np.ndarray,
+    anchors: np.ndarray,
     canvas: tuple[int, int],
     config: DetectionGenerator,
 ) -> Tensors:
-    """A fixed number of detections for each image, best first, with zeros after the last.
+    """Returns a fixed number of detections for each image, best first, padded with zeros.
 
     Beside `boxes`, `scores`, `classes` and `num_detections` it gives `indices`: the candidate that
     each detection came from, so that whatever else a head predicts can be gathered.
     """
     classes = logits.shape[-1]
     entering, most = config.limits()
-    candidates = min(entering, len(references) * classes)
+    candidates = min(entering, len(anchors) * classes)
 
     def of_image(heads: tuple[tf.Tensor, tf.Tensor]) -> Tensors:
         top = tf.math.top_k(tf.reshape(heads[0], [-1]), candidates)
         scores, places = probabilities(top.values), top.indices // classes
         labels = top.indices - places * classes
-        found = boxes.decode(tf.gather(heads[1], places), tf.gather(references, places))
+        found = boxes.decode(tf.gather(heads[1], places), tf.gather(anchors, places))
         found = tf.minimum(tf.maximum(found, 0.0), np.array(canvas * 2, np.float32))
         # Moved apart by class, the boxes need one suppression and not one for each class.
         apart = found + tf.cast(labels, tf.float32)[:, None] * (max(canvas) + 1.0)

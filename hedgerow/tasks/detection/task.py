@@ -46,7 +46,7 @@ _SPARE_DETECTIONS = 1.25
 
 @register_task_cls(DetectionConfig)
 class DetectionTask(DenseTask):
-    """A box and a class for each object.
+    """Predicts a box and a class for each object.
 
     Args:
         config: The task's keys. Their class selects the head.
@@ -78,11 +78,9 @@ class DetectionTask(DenseTask):
     @property
     def raw_boxes(self) -> RawBoxes:
         keys = self.config.model.detection_generator
-        (entering, most), thresholds = (
-            keys.limits(),
-            (keys.pre_nms_score_threshold, keys.nms_iou_threshold),
-        )
-        return RawBoxes(self.head.references, entering, *thresholds, most, keys.box_voting)
+        entering, most = keys.limits()
+        least_score, iou = keys.pre_nms_score_threshold, keys.nms_iou_threshold
+        return RawBoxes(self.head.references, entering, least_score, iou, most, keys.box_voting)
 
     @property
     def pseudo_label_format(self) -> PseudoLabelFormat:
@@ -115,7 +113,7 @@ class DetectionTask(DenseTask):
         return framing.window(self.config.train_data.parser, canvas)
 
     def head_for(self, canvas: images.Size) -> Head:
-        """The head for images of that size, such as training's crops."""
+        """Returns the head for images of that size, such as training's crops."""
         if canvas == self.canvas:
             return self.head
         if canvas not in self._other_heads:
@@ -130,14 +128,14 @@ class DetectionTask(DenseTask):
         return self.head.build_network(style)
 
     def training_example(self, params: DetectionData, record: Record, random: Random) -> Example:
-        keys, window = params.parser, framing.window(params.parser, self.canvas)
+        keys = params.parser
         # A key that is off draws no number, so that it leaves the other keys' draws as they are.
         if keys.rare_class_share and random.random() < float(keys.rare_class_share):
             with contextlib.suppress(UnreadableImageError):
                 # Another's damage is reported when its own turn comes.
                 other, focus = self._of_any_class(params, record, random)
-                return self._example(params, other, random, window, focus)
-        return self._example(params, record, random, window, None)
+                return self._example(params, other, random, focus)
+        return self._example(params, record, random, None)
 
     def evaluation_example(self, params: DetectionData, record: Record) -> Example:
         scene = self.scene(record, self.resizing.placement(record.size))
@@ -159,21 +157,23 @@ class DetectionTask(DenseTask):
         self.check_teacher(teacher)
         assert isinstance(teacher, DetectionTask)
 
-        def divergence(outputs: Outputs, taught: Outputs, temperature: float) -> Loss:
+        def divergence(outputs: Outputs, teacher_outputs: Outputs, temperature: float) -> Loss:
             head = self._head_of(outputs)
             sides = zip(teacher.canvas, head.canvas, self.canvas, strict=True)
             width, height = (round(theirs * batch / ours) for theirs, batch, ours in sides)
             other = teacher.head_for((width, height))
-            # The teacher may have another input size or another head, and so other references.
+            # The teacher may have another input size or another head, and so other anchors.
             theirs = other.references * np.tile(np.divide(head.canvas, other.canvas), 2)
             nearest = divergences.nearest_anchors(head.references, theirs)
-            # A box's offsets from our reference are a linear function of those from the teacher's.
+            # A box's offsets from our anchor are a linear function of those from the teacher's.
             shift = boxes.encode(theirs[nearest], head.references).astype("f")
             scale = np.pad(np.exp(shift[:, 2:]), [(0, 0), (0, 2)], constant_values=1)
             logits, offsets = head.candidates(outputs)
-            scores, wanted = (tf.gather(t, nearest, axis=1) for t in other.candidates(taught))
+            scores, wanted = (
+                tf.gather(t, nearest, axis=1) for t in other.candidates(teacher_outputs)
+            )
             errors = head.box_errors(offsets, wanted * scale + shift)
-            errors += head.errors_beside_boxes(outputs, other, taught, nearest)
+            errors += head.extra_errors(outputs, other, teacher_outputs, nearest)
             return divergences.of_anchors(logits, scores, temperature, errors)
 
         return divergence
@@ -202,15 +202,15 @@ class DetectionTask(DenseTask):
         records = self.dataset(params).records
         return DetectionScorer(records, self.class_names, self.codec.restore, limit)
 
-    def taught(self, example: Example) -> Detections:
-        """The objects that an example's targets stand for."""
+    def ground_truth(self, example: Example) -> Detections:
+        """Decodes an example's targets back into objects."""
         (found, classes), image = self.head.taught(example), images.picture(example["image"])
         scores = np.ones(len(found))
         return Detections(image, self.class_names, found, scores, classes, Thresholds(0.0))
 
     def draw_example(self, example: Example) -> Image.Image:
-        """The objects come from the targets, so they are what the model is taught."""
-        objects = self.taught(example)
+        """Draws the objects that the example's targets encode."""
+        objects = self.ground_truth(example)
         return objects.draw_all(objects.labels)
 
     def statistics(self, dataset: Subset) -> dict[str, Any]:
@@ -236,8 +236,8 @@ class DetectionTask(DenseTask):
 
     def _detections(self, head: Head, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         generator = self.config.model.detection_generator
-        candidates = raw["class_logits"], raw["box_offsets"]
-        kept = suppression.suppress(*candidates, head.references, head.canvas, generator)
+        logits, offsets = raw["class_logits"], raw["box_offsets"]
+        kept = suppression.suppress(logits, offsets, head.references, head.canvas, generator)
         return head.detections(raw, kept)
 
     def _of_any_class(
@@ -250,13 +250,9 @@ class DetectionTask(DenseTask):
         return self._by_class[type(record)].draw(random) or (record, None)
 
     def _example(
-        self,
-        params: DetectionData,
-        record: Record,
-        random: Random,
-        window: images.Size,
-        focus: np.ndarray | None,
+        self, params: DetectionData, record: Record, random: Random, focus: np.ndarray | None
     ) -> Example:
+        window = framing.window(params.parser, self.canvas)
         if params.parser.mosaic and random.random() < params.parser.mosaic:
             image, scene = self._mosaic(params, record, random, window, focus)
         else:
@@ -286,7 +282,7 @@ class DetectionTask(DenseTask):
         window: images.Size,
         focus: np.ndarray | None,
     ) -> tuple[Image.Image, Scene]:
-        """Windows of four images that meet at a random point (Bochkovskiy et al., 2020)."""
+        """Joins crops of four images that meet at a random point (Bochkovskiy et al., 2020)."""
         records, (width, height) = self.inputs.labelled_like(record, params), window
         others = [records[index] for index in random.integers(len(records), size=3)]
         x, y = (round(side * random.uniform(0.25, 0.75)) for side in window)
@@ -317,6 +313,7 @@ class DetectionTask(DenseTask):
             logger.warning(
                 "An image has %d objects, and the detector stops at %d. Raise "
                 "task.model.detection_generator.max_num_detections.",
-                *(most, generator.max_num_detections),
+                most,
+                generator.max_num_detections,
             )
         generator.pre_nms_top_k = generator.limits()[0]

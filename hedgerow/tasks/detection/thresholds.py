@@ -27,7 +27,7 @@ class Matching(NamedTuple):
 
 
 def figures(records: Sequence[Record], names: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
-    """What `Guesses.figures` gives, with the confusion matrix at the classes' thresholds.
+    """Chooses each class's score threshold, and gives the confusion matrix at those thresholds.
 
     `rows` are the scorer's, in the order of their images: the image's number from 1, x, y, width,
     height, score, and the class from 1.
@@ -48,7 +48,7 @@ def figures(records: Sequence[Record], names: Sequence[str], rows: np.ndarray) -
 
 
 def match(objects: Objects, boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray) -> Matching:
-    """The detections come best first."""
+    """Matches one image's detections, which come best first, to its objects."""
     is_same, is_ignored = classes[:, None] == objects.classes, objects.crowd | objects.difficult
     overlaps = raw_boxes.ious(boxes[:, None], objects.boxes)
     # As COCO has it, a detection is in a crowd if half of its own area is.
@@ -77,7 +77,7 @@ def _greedy(overlaps: np.ndarray) -> np.ndarray:
 
 
 def _confusion(scenes: Sequence[Matching], least: np.ndarray) -> np.ndarray:
-    """A row for each true class and a column for each guessed one. The last stand for nothing."""
+    """Counts true classes (rows) against predicted ones. The last of each is background."""
     nothing = len(least)
     counts = np.zeros((nothing + 1, nothing + 1), int)
     for objects, boxes, scores, classes, matches in scenes:

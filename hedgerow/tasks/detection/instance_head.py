@@ -1,4 +1,4 @@
-"""What the heads for masks and for keypoints share: which cells learn an object's details."""
+"""The base of the heads that predict a mask or keypoints for each object, beside its box."""
 
 import abc
 import zlib
@@ -19,29 +19,30 @@ _MOST_OBJECTS = 48
 _MOST_CELLS = 96
 
 
-class Learners(NamedTuple):
-    """The cells that learn details in one step. Each array is `[batch, learners]`."""
+class PositiveCells(NamedTuple):
+    """The cells that learn masks or keypoints in one step. Each array is `[batch, cells]`."""
 
     cells: tf.Tensor
     objects: tf.Tensor
-    """The row of each one's object, in the batch's `object_` arrays."""
+    """The row of each cell's object, in the batch's `object_` arrays."""
     shares: tf.Tensor
-    """Its weight. Those of one object add up to about 1."""
+    """Each cell's weight. Those of one object add up to about 1."""
     count: tf.Tensor
     """`[batch]`: how many objects they learn."""
 
     def targets(self, values: tf.Tensor) -> tf.Tensor:
-        """Each one's row of an `object_` array."""
+        """Gathers each cell's row of one of the batch's `object_` arrays."""
         return tf.gather(values, self.objects, batch_dims=1)
 
     def loss(self, errors: tf.Tensor) -> Loss:
+        """Makes a loss, averaged over the objects, from each cell's error."""
         return Loss(tf.reduce_sum(self.shares * errors, 1), self.count, 1.0)
 
 
-class DetailHead(AnchorFreeHead):
-    """An anchor-free head whose cells also predict something more of their object.
+class InstanceHead(AnchorFreeHead):
+    """An anchor-free head whose cells also predict their object's mask or keypoints.
 
-    The cells that count most for an object's box learn its details, since one of them will be the
+    The cells that weigh most in an object's box loss learn these too, since one of them will be the
     cell that is left after suppression.
     """
 
@@ -52,21 +53,23 @@ class DetailHead(AnchorFreeHead):
 
     @abc.abstractmethod
     def object_targets(self, scene: Scene) -> Example:
-        """Arrays with a row for each object."""
+        """Returns the mask or keypoint targets, as arrays with a row for each object."""
 
     @abc.abstractmethod
-    def details(self, raw: Tensors, cells: tf.Tensor) -> Tensors:
-        """What the `[batch, count]` cells predict beside a box, as an exported file gives it."""
+    def instance_outputs(self, raw: Tensors, cells: tf.Tensor) -> Tensors:
+        """Returns the masks or keypoints of the `[batch, count]` cells, as an export does."""
 
     @abc.abstractmethod
-    def detail_losses(self, batch: Batch, raw: Tensors, learners: Learners) -> dict[str, Loss]:
-        """The losses beside those of classes and boxes."""
+    def instance_losses(
+        self, batch: Batch, raw: Tensors, positives: PositiveCells
+    ) -> dict[str, Loss]:
+        """Computes the mask or keypoint losses."""
 
     @abc.abstractmethod
-    def detail_errors(
-        self, raw: Tensors, cells: tf.Tensor, teacher: Any, taught: Tensors, own: tf.Tensor
+    def instance_errors(
+        self, raw: Tensors, cells: tf.Tensor, teacher: Any, theirs: Tensors, their_cells: tf.Tensor
     ) -> tf.Tensor:
-        """`[batch, count]`: the weighted loss of our `cells` against a teacher's `own` ones."""
+        """Returns the `[batch, count]` distillation losses of `cells` against the teacher's."""
 
     def targets(self, scene: Scene, params: DetectionData) -> Example:
         targets = super().targets(scene, params)
@@ -95,29 +98,29 @@ class DetailHead(AnchorFreeHead):
         shares, cells = self._best(self.alignment(batch, candidates)[1] * is_learned)
         objects = tf.maximum(tf.gather(owners, cells, batch_dims=1), 0)
         count = tf.minimum(tf.cast(batch["num_objects"], tf.float32), _MOST_OBJECTS)
-        learners = Learners(cells, objects, shares, count)
-        return self.losses(batch, candidates) | self.detail_losses(batch, raw, learners)
+        positives = PositiveCells(cells, objects, shares, count)
+        return self.losses(batch, candidates) | self.instance_losses(batch, raw, positives)
 
     def detections(self, raw: Tensors, kept: Tensors) -> Tensors:
         found, is_real = super().detections(raw, kept), tf.cast(kept["scores"] > 0, tf.float32)
-        for name, values in self.details(raw, kept["indices"]).items():
+        for name, values in self.instance_outputs(raw, kept["indices"]).items():
             shape = [-1, values.shape[1], *[1] * (values.shape.rank - 2)]
             found[name] = values * tf.reshape(is_real, shape)
         return found
 
     def boxes_of(self, raw: Tensors, cells: tf.Tensor) -> tf.Tensor:
-        """The cells' boxes, within the input as detections are. No gradient passes through."""
+        """Decodes the cells' boxes, clipped to the input. No gradient passes through."""
         found = of_cells(self.decode(tf.stop_gradient(raw["box_offsets"])), cells)
         return tf.clip_by_value(found, 0, self.sides)
 
-    def errors_beside_boxes(
-        self, outputs: Outputs, teacher: Head, taught: Outputs, nearest: np.ndarray
+    def extra_errors(
+        self, outputs: Outputs, teacher: Head, teacher_outputs: Outputs, nearest: np.ndarray
     ) -> tf.Tensor:
-        ours, theirs = self.raw(outputs), teacher.raw(taught)
+        ours, theirs = self.raw(outputs), teacher.raw(teacher_outputs)
         scores = tf.gather(tf.reduce_max(theirs["class_logits"], -1), nearest, axis=1)
         cells = self._best(scores)[1]
-        own = tf.gather(nearest.astype(np.int32), cells)
-        errors = self.detail_errors(ours, cells, teacher, theirs, own)
+        their_cells = tf.gather(nearest.astype(np.int32), cells)
+        errors = self.instance_errors(ours, cells, teacher, theirs, their_cells)
         places = tf.one_hot(cells, len(self.references))
         return tf.einsum("bl,blc->bc", errors, places) / CELLS_PER_OBJECT
 
@@ -126,6 +129,6 @@ class DetailHead(AnchorFreeHead):
 
 
 def of_cells(values: tf.Tensor, cells: tf.Tensor) -> tf.Tensor:
-    """Each image's rows of `[batch, references, width]`, by a gather that every runtime has."""
+    """Picks the cells' rows of `[batch, anchors, width]`, by a gather that every runtime has."""
     starts = values.shape[1] * tf.range(tf.shape(cells)[0])[:, None]
     return tf.gather(tf.reshape(values, [-1, values.shape[2]]), starts + cells)

@@ -16,10 +16,10 @@ from hedgerow.tasks.detection.scorer import Annotation, DetectionScorer
 _KEYPOINT_LIMIT = 20
 
 
-class _DetailScorer(abc.ABC):
-    """Its table is the bytes of JSON lines, one for each image, since masks differ in length.
+class _InstanceScorer(abc.ABC):
+    """Scores masks or keypoints, and the boxes too, which give thresholds and confusion matrix.
 
-    The thresholds and the confusion matrix are those of the boxes.
+    Its table holds the bytes of a JSON line for each image, since masks differ in length.
     """
 
     def __init__(self, boxes: DetectionScorer) -> None:
@@ -36,10 +36,10 @@ class _DetailScorer(abc.ABC):
     def result(self, rows: np.ndarray) -> dict[str, Any]:
         lines = sorted(map(json.loads, rows.tobytes().splitlines()), key=lambda line: line[0][0][0])
         table = np.array([row for own, _ in lines for row in own]).reshape(-1, 7)
-        details = (each for _, found in lines for each in found)
+        extras = (each for _, found in lines for each in found)
         results = [
             {"image_id": int(image), "category_id": int(number), "score": score, **own}
-            for (image, *_, score, number), own in zip(table[table[:, 6] > 0], details, strict=True)
+            for (image, *_, score, number), own in zip(table[table[:, 6] > 0], extras, strict=True)
         ]
         truth = hotcoco.COCO(self._boxes.ground_truth(table, self._labelled))
         of_boxes = self._boxes.box_figures(truth, table)
@@ -49,17 +49,17 @@ class _DetailScorer(abc.ABC):
 
     @abc.abstractmethod
     def _found(self, prediction: Prediction, size: images.Size) -> list[Annotation]:
-        """What each detection has beside its box, as COCO's results hold it."""
+        """Returns each detection's mask or keypoints, as COCO's results hold them."""
 
     @abc.abstractmethod
     def _labelled(self, objects: Objects, row: int) -> Annotation:
-        """The same of a labelled object."""
+        """Returns a labelled object's mask or keypoints, as COCO's annotations hold them."""
 
     @abc.abstractmethod
     def _figures(self, truth: hotcoco.COCO, results: hotcoco.COCO) -> dict[str, Any]: ...
 
 
-class MaskScorer(_DetailScorer):
+class MaskScorer(_InstanceScorer):
     def __init__(self, boxes: DetectionScorer, codec: InstanceCodec) -> None:
         super().__init__(boxes)
         self._codec = codec
@@ -75,7 +75,7 @@ class MaskScorer(_DetailScorer):
         return self._boxes.figures(hotcoco.COCOeval(truth, results, "segm"), COCO_LIMIT)
 
 
-class KeypointScorer(_DetailScorer):
+class KeypointScorer(_InstanceScorer):
     def __init__(self, boxes: DetectionScorer, codec: KeypointCodec, sigmas: np.ndarray) -> None:
         super().__init__(boxes)
         self._codec, self._sigmas = codec, sigmas
