@@ -12,6 +12,8 @@ from PIL import ExifTags, Image
 from hedgerow.io import storage
 
 MAX_PIXELS = 150_000_000
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""Of red, green and blue, for pixels from 0 to 1. Most pretrained weights expect them."""
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),

@@ -12,6 +12,7 @@ from PIL import Image
 from hedgerow.errors import UserError, suggest
 from hedgerow.inference import exports
 from hedgerow.inference.codecs import ClassificationCodec
+from hedgerow.inference.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from hedgerow.inference.model import Model
 from hedgerow.inference.resizing import Resizing
 from hedgerow.inference.runtimes.runtime import Outputs, Runtime
@@ -23,7 +24,7 @@ SCALINGS: dict[str, tuple[ArrayLike, ArrayLike]] = {
     "0..255": (0.0, 1.0),
     "0..1": (0.0, 255.0),
     "-1..1": (127.5, 127.5),
-    "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "imagenet": (255 * np.array(IMAGENET_MEAN), 255 * np.array(IMAGENET_DEVIATION)),
 }
 """What is taken from pixels of 0 to 255, and what they are then divided by."""
 

@@ -15,7 +15,7 @@ Features = dict[str, Tensor]
 
 
 def bifpn(config: SegmentationModel, features: Features, style: Style) -> Features:
-    """Takes each level from the backbone's last features of its stride, or pools the coarsest."""
+    """Builds a BiFPN on the backbone's features. Levels beyond them are pooled from the last."""
     keys, levels = config.decoder.get(), range(config.min_level, config.max_level + 1)
     known = _by_stride(config, features)
     if config.min_level not in known:
@@ -49,6 +49,7 @@ def bifpn(config: SegmentationModel, features: Features, style: Style) -> Featur
 
 
 def head(features: Features, level: int, classes: int, style: Style) -> Tensor:
+    """Fuses all levels at `level`, and returns the class logits there."""
     own = features[str(level)]
     others = [x for name, x in features.items() if name != str(level)]
     x = _node([own, *others], own.shape[-1], "head/fusion", style)

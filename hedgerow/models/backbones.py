@@ -10,16 +10,7 @@ from hedgerow.configs.base import Config
 from hedgerow.errors import UserError
 from hedgerow.graph import flatten, kinds
 from hedgerow.graph.flat import Tensor
-from hedgerow.models import (
-    edgetpu,
-    garden,
-    layouts,
-    scattering,
-    searchable,
-    small_networks,
-    timm_networks,
-    yolox,
-)
+from hedgerow.models import garden, mobile_networks, scattering, small_networks, yolox
 from hedgerow.models.style import Style
 
 Builder = Callable[[Any, Sequence[int], Style], tf_keras.Model]
@@ -55,10 +46,10 @@ def register_backbone(name: str, config_class: type[Config]) -> Callable[[Builde
 
 
 def features(config: configs.Backbone, images: Tensor, style: Style) -> dict[str, Tensor]:
-    """The backbone's features by level, as part of a flat graph."""
+    """Builds the backbone on `images`, as flat layers, and returns its features by level."""
     if config.type == "timm":
         # Flat as it is built, which saves making every layer twice.
-        return timm_networks.features(config.get(), images, style)
+        return mobile_networks.timm(config.get(), images, style)
     if config.type == "csp_darknet":
         return yolox.backbone(config.get(), images, style)
     shape = list(images.shape[1:])
@@ -103,15 +94,15 @@ _BUILDERS: dict[str, Builder] = {
     "tanh_cnn": small_networks.tanh_cnn,
     "scattering": scattering.build,
     "squeezenet": small_networks.squeezenet,
-    "resnet": layouts.resnet,
-    "mobilenet": layouts.mobilenet,
-    "searchable_mobilenet": searchable.build,
-    "mobilenet_edgetpu": edgetpu.build,
-    **{
-        kind: _gardens(kind)
-        for kind in (
-            *("dilated_resnet", "revnet", "mobiledet", "efficientnet"),
-            *("spinenet", "spinenet_mobile", "vit"),
-        )
-    },
+    "resnet": garden.resnet,
+    "mobilenet": garden.mobilenet,
+    "searchable_mobilenet": mobile_networks.searchable,
+    "mobilenet_edgetpu": mobile_networks.edgetpu,
+    "dilated_resnet": _gardens("dilated_resnet"),
+    "revnet": _gardens("revnet"),
+    "mobiledet": _gardens("mobiledet"),
+    "efficientnet": _gardens("efficientnet"),
+    "spinenet": _gardens("spinenet"),
+    "spinenet_mobile": _gardens("spinenet_mobile"),
+    "vit": _gardens("vit"),
 }

@@ -16,7 +16,7 @@ Values = dict[str, np.ndarray]
 def by_name(
     values: Values, theirs: Sequence[str], model: tf_keras.Model, ours: Sequence[str]
 ) -> Values:
-    """`values`, which were trained on the classes `theirs`, for a `model` of the classes `ours`.
+    """Reorders `values`, trained on the classes `theirs`, for a `model` of the classes `ours`.
 
     A class that is new keeps the weights that `model` has. A layer that differs in more than its
     classes is left out.

@@ -82,7 +82,7 @@ def _light(config: SegmentationModel | Detector, features: Features, style: Styl
     elif config.decoder.type == "csp_pan":
         maps = yolox.neck(keys, known, style)
     else:
-        maps = pyramids.two_way(keys, known, levels(config), style)
+        maps = pyramids.pan(keys, known, levels(config), style)
     return {str(level): maps[level] for level in sorted(maps)}
 
 

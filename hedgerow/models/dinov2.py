@@ -6,53 +6,51 @@ import json
 import math
 from pathlib import Path
 
+import cv2
 import numpy as np
 import tensorflow as tf
 
 from hedgerow.errors import UserError
+from hedgerow.inference.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from hedgerow.models import published
 
 SMALL = "hf://facebook/dinov2-small"
 
-_WEIGHTS, _CONFIG = "model.safetensors", "config.json"
-# How sharply the reference implementation's cubic interpolation overshoots.
-_CUBIC = -0.75
-
 
 def is_named_by(source: str) -> bool:
     """Whether `source` is on the hub, or is a folder with a copy of such a model."""
-    return source.startswith(published.HUB) or Path(source, _WEIGHTS).exists()
+    return source.startswith(published.HUB) or Path(source, published.WEIGHTS).exists()
 
 
 class Dinov2:
-    """It is never trained, compressed or exported, so it is a function and no flat graph.
+    """Computes DINOv2's tokens. It is never trained or exported, so it is no Keras model.
 
     Args:
         source: `hf://NAME`, or a folder with the model's `model.safetensors` and `config.json`.
     """
 
     def __init__(self, source: str = SMALL) -> None:
-        config = _read_config(source, _fetch(source, _CONFIG))
+        config = _read_config(source, _fetch(source, published.CONFIG))
         self.patch: int = config["patch_size"]
         self.width: int = config["hidden_size"]
         self._depth, self._heads = config["num_hidden_layers"], config["num_attention_heads"]
         self._epsilon = config.get("layer_norm_eps", 1e-6)
-        self._file = _fetch(source, _WEIGHTS)
+        self._file = _fetch(source, published.WEIGHTS)
         self._places = functools.cache(self._regridded)
 
     @functools.cached_property
     def digest(self) -> str:
-        """Changes with the weights."""
+        """The SHA-256 of the weights' file."""
         with self._file.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """`[batch, 1 + patches, width]`: the class token, and then the patches row by row.
+        """Returns `[batch, 1 + patches, width]`: the class token, then the patches row by row.
 
         `pixels` is `[batch, height, width, 3]` from 0 to 255. What fills no patch is left out.
         """
         rows, columns = (side // self.patch for side in pixels.shape[1:3])
-        mean, deviation = (np.array(each, np.float32) * 255 for each in published.IMAGENET)
+        mean, deviation = 255 * np.array([IMAGENET_MEAN, IMAGENET_DEVIATION], np.float32)
         values = (pixels[:, : rows * self.patch, : columns * self.patch] - mean) / deviation
         patches = values.reshape(-1, rows, self.patch, columns, self.patch, 3)
         patches = patches.transpose(0, 1, 3, 5, 2, 4).reshape(len(pixels), rows * columns, -1)
@@ -64,7 +62,7 @@ class Dinov2:
 
     @functools.cached_property
     def _encoder(self) -> tf.types.experimental.PolymorphicFunction:
-        """Traced once, for all sizes."""
+        """The transformer, as a function that is traced once for all sizes."""
         weights = {
             name: tf.constant(value.reshape(len(value), -1).T if _is_kernel(name, value) else value)
             for name, value in self._tensors.items()
@@ -108,45 +106,23 @@ class Dinov2:
         return tf.function(encode, input_signature=signature, autograph=False)
 
     def _regridded(self, rows: int, columns: int) -> np.ndarray:
-        """The position embedding for a grid of patches. The class token's comes first."""
+        """Resizes the position embedding to a grid of patches. The class token's comes first."""
         places = self._tensors["embeddings.position_embeddings"][0]
         side = math.isqrt(len(places) - 1)
-        grid = np.tensordot(_cubic(side, rows), places[1:].reshape(side, side, -1), 1)
-        grid = _cubic(side, columns) @ grid
-        return np.concatenate([places[:1], grid.reshape(-1, self.width)], dtype=np.float32)
+        planes = np.ascontiguousarray(places[1:].T).reshape(-1, side, side)
+        # OpenCV has PyTorch's cubic kernel. TensorFlow and Pillow have another.
+        grid = [cv2.resize(each, (columns, rows), interpolation=cv2.INTER_CUBIC) for each in planes]
+        return np.concatenate([places[:1], np.reshape(grid, (self.width, -1)).T])
 
 
 def _is_kernel(name: str, value: np.ndarray) -> bool:
     return name.endswith(".weight") and value.ndim > 1
 
 
-def _cubic(before: int, after: int) -> np.ndarray:
-    """The matrix that resamples a line. TensorFlow's and Pillow's cubics have another kernel."""
-    centres = (np.arange(after)[:, None] + 0.5) * before / after - 0.5
-    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
-    x = np.abs(taps - centres)
-    near, far = ((_CUBIC + 2) * x - _CUBIC - 3) * x * x + 1, _CUBIC * (((x - 5) * x + 8) * x - 4)
-    matrix = np.zeros((after, before))
-    np.add.at(
-        matrix, (np.arange(after)[:, None], taps.clip(0, before - 1)), np.where(x <= 1, near, far)
-    )
-    return matrix
-
-
 def _fetch(source: str, file: str) -> Path:
-    if not source.startswith(published.HUB):
-        return Path(source, file).expanduser()
-    import huggingface_hub
-
-    name, _, revision = source.removeprefix(published.HUB).partition("@")
-    try:
-        return Path(huggingface_hub.hf_hub_download(name, file, revision=revision or None))
-    except Exception as error:  # The hub's client lets its HTTP library's errors through.
-        raise UserError(
-            f"{source} could not be downloaded ({type(error).__name__}). Check the name and the "
-            f"network. With no network, copy its {_WEIGHTS} and {_CONFIG} into a folder, and give "
-            "that folder's path in its place."
-        ) from None
+    if source.startswith(published.HUB):
+        return published.download(source, file, "that folder's path in its place")
+    return Path(source, file).expanduser()
 
 
 def _read_config(source: str, path: Path) -> dict:

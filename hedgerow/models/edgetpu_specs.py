@@ -7,9 +7,19 @@ and its width; then `x3` for three such blocks, or `!` for one with no residual.
 import dataclasses
 import re
 
-from hedgerow.models.inverted_blocks import Block
-
 _BLOCK = re.compile(r"([DFGP])(\d)?(?: e(\d))?( /2)? >(\d+)(?: x(\d))?( !)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class Block:
+    kind: str
+    """D (expansion, then depthwise), F (one fused convolution), G (F in groups) or P (neither)."""
+    kernel: int
+    expansion: int
+    stride: int
+    width: int
+    repeats: int
+    residual: bool
 
 
 @dataclasses.dataclass(frozen=True)

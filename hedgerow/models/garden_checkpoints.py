@@ -25,16 +25,20 @@ Values = dict[str, np.ndarray]
 
 
 def is_gardens(prefix: Path) -> bool:
+    """Whether Model Garden wrote the checkpoint."""
     try:
-        stored = _Stored(prefix)
+        stored = _ObjectGraph(prefix)
     except (tf.errors.OpError, ValueError, IndexError, RuntimeError):
         return False
     return stored.child(0, "weights") is None and stored.module("backbone") is not None
 
 
 def read(prefix: Path, build: Callable[[], tf_keras.Model], modules: Collection[str]) -> Values:
-    """`build` makes our model. A tensor of another shape is passed on as it is, to be named."""
-    stored = _Stored(prefix)
+    """Reads the weights of `modules`, under their names in the model that `build` makes.
+
+    A tensor of another shape is passed on as it is, so that loading can name it in its error.
+    """
+    stored = _ObjectGraph(prefix)
     if any(re.search("pruning_step|/mask/|_min/|_max/", key) for key in stored.keys_below(0)):
         raise UserError(
             f"{prefix} is of a model that Model Garden wrapped for pruning or quantization, which "
@@ -81,12 +85,12 @@ def read(prefix: Path, build: Callable[[], tf_keras.Model], modules: Collection[
 
 
 def _pretraining_layer(layer: tf_keras.layers.Layer, keys: set[str]) -> set[str]:
-    """A ViT is pretrained with a last dense layer that fine-tuning leaves out."""
+    """Returns the keys of a ViT's last dense layer, which fine-tuning leaves out."""
     is_vit = type(layer).__name__ == "VisionTransformer"
     return keys if is_vit and len(keys) == 2 else set()
 
 
-class _Stored:
+class _ObjectGraph:
     """The graph of objects in a checkpoint. An object is a number, and the root is 0."""
 
     def __init__(self, prefix: Path) -> None:
@@ -99,7 +103,7 @@ class _Stored:
         return next((each.node_id for each in children if each.local_name == name), None)
 
     def module(self, name: str) -> int | None:
-        """The trainer's checkpoints have each at the root, and `Checkpoint(model=...)` below it."""
+        """Finds a part such as `backbone`: at the root, or below `model`."""
         model = self.child(0, "model")
         places = [(0, name), (model, name), (model, f"_{name}")]
         places += [(model, "layer_with_weights-0")] if name == "backbone" else []
@@ -127,7 +131,7 @@ class _Stored:
         return set(filter(None, map(self._key, found)))
 
     def classifier(self) -> Values:
-        """The layers that Garden's classifier has after its backbone."""
+        """Reads the layers that Garden's classifier has after its backbone."""
         values = {}
         for place in (1, 2):
             layer = self.child(self.child(0, "model"), f"layer_with_weights-{place}")

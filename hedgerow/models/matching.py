@@ -13,6 +13,7 @@ from hedgerow.configs.backbones import Backbone, TimmName, VisionTransformer
 from hedgerow.configs.models import Model
 from hedgerow.configs.task import TaskConfig
 from hedgerow.errors import UserError
+from hedgerow.inference.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from hedgerow.io import storage
 from hedgerow.models import published
 from hedgerow.models.published import Description
@@ -32,7 +33,7 @@ _GARDEN_MOBILENETS = {
 
 
 def preview(task: TaskConfig) -> None:
-    """Sets the open keys as far as that takes no download and no TensorFlow."""
+    """Does what it can of `follow` with no download and no TensorFlow."""
     source = pending(task)
     if source and registry.holds(source):
         starting.follow(task)
@@ -60,13 +61,15 @@ def follow(task: TaskConfig) -> None:
         logger.warning(
             "%s has no config.json beside it, and is taken for a %s. A %s has the same shapes: if "
             "it is one, copy its config.json there too.",
-            *(source, description.architecture, twin),
+            source,
+            description.architecture,
+            twin,
         )
     _follow(source, description, task.model)
 
 
 def pending(task: TaskConfig) -> str | None:
-    """`task.init_checkpoint`, if there are open keys that were not chosen for it."""
+    """Returns `task.init_checkpoint` if the open keys have yet to be set for it, or else None."""
     is_new = not task.model.from_file and task.init_checkpoint != open_keys.of(task.model).source
     return task.init_checkpoint if is_new and open_keys.still_open(task.model) else None
 
@@ -145,7 +148,7 @@ def _unknown(source: str, architecture: str) -> UserError:
 
 
 def _as_stated(description: Description, backbone: Backbone) -> Description:
-    """Shapes cannot tell a `tf_` model from its twin, so there the user's backbone does."""
+    """Lets the stated backbone decide between a `tf_` model and its twin of the same shapes."""
     twin = f"tf_{description.architecture}"
     is_twin = description.is_guess and getattr(backbone.get(), "model_id", None) == twin
     return Description.usual(twin) if is_twin else description
@@ -158,7 +161,7 @@ def _is_gardens(architecture: str, backbone: Backbone) -> bool:
 
 
 def _layout(architecture: str) -> str:
-    """timm's `tf_` models were trained in TensorFlow, and have its padding and epsilon."""
+    """Returns the padding's layout. timm's `tf_` models were trained with TensorFlow's."""
     return "garden" if architecture.startswith("tf_") else "torch"
 
 
@@ -173,8 +176,7 @@ def _pixel_keys(description: Description) -> dict[str, Any]:
         scaled = [round(255 * value, 6) for value in values]
         return scaled[0] if len(set(scaled)) == 1 else scaled
 
-    mean, deviation = published.IMAGENET
     return {
-        "pixel_mean": key(description.mean, mean),
-        "pixel_deviation": key(description.deviation, deviation),
+        "pixel_mean": key(description.mean, IMAGENET_MEAN),
+        "pixel_deviation": key(description.deviation, IMAGENET_DEVIATION),
     }

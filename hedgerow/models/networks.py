@@ -19,13 +19,11 @@ from hedgerow.graph import blocks as residual
 from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout
-from hedgerow.models import autoseg, backbones, decoders, pyramids, yolox
+from hedgerow.inference.images import IMAGENET_DEVIATION, IMAGENET_MEAN
+from hedgerow.models import autoseg, backbones, decoders, normalization, pyramids, yolox
 from hedgerow.models.imported import network as imported
 from hedgerow.models.style import Style
 
-# ImageNet's, which both Model Garden's and timm's weights expect.
-_MEAN = 255 * np.array([0.485, 0.456, 0.406])
-_DEVIATION = 255 * np.array([0.229, 0.224, 0.225])
 # First logits. Every class starts out unlikely, or the many empty cells would swamp its loss.
 _UNLIKELY, _CLASS_OF_AN_OBJECT = -math.log(99), -2.0
 
@@ -33,7 +31,7 @@ Features = dict[str, Tensor]
 
 
 def classifier(config: ClassificationModel, style: Style) -> tf_keras.Model:
-    """Gives `[batch, classes]` logits."""
+    """Builds a model that gives `[batch, classes]` logits."""
     if config.from_file:
         return _shortened(imported.build(config, style, "classifier"), config)
     image, features = _trunk(config, style)
@@ -55,7 +53,7 @@ def classifier(config: ClassificationModel, style: Style) -> tf_keras.Model:
 
 
 def segmenter(config: SegmentationModel, style: Style) -> tf_keras.Model:
-    """Gives `[batch, height, width, classes]` logits, at the head's stride."""
+    """Builds a model that gives `[batch, height, width, classes]` logits, at the head's stride."""
     from official.vision.modeling.heads import segmentation_heads
 
     if config.from_file:
@@ -81,7 +79,7 @@ def segmenter(config: SegmentationModel, style: Style) -> tf_keras.Model:
 
 
 def retinanet(config: RetinaNet, style: Style) -> tf_keras.Model:
-    """Gives `scores` and `boxes`, each by level: `[batch, height, width, anchors * values]`."""
+    """Builds RetinaNet. Its `scores` and `boxes` are `[batch, h, w, anchors * values]` by level."""
     from official.vision.modeling.heads import dense_prediction_heads
 
     image, levels = _detector_trunk(config, style)
@@ -99,13 +97,13 @@ def retinanet(config: RetinaNet, style: Style) -> tf_keras.Model:
 
 
 def anchor_free(config: AnchorFree, style: Style) -> tf_keras.Model:
-    """Gives `scores` and `boxes`, each by level: `[batch, height, width, values]`."""
+    """Builds an anchor-free detector. Its `scores` and `boxes` are maps by level."""
     image, levels = _detector_trunk(config, style)
     return tf_keras.Model(image, _cell_outputs(config, levels, style), name="detector")
 
 
 def mask_detector(config: MaskDetector, style: Style, shape_side: int) -> tf_keras.Model:
-    """Gives `coefficients` and `shapes` too, and at one level the `prototypes`."""
+    """Builds an anchor-free detector that also gives `coefficients`, `shapes` and `prototypes`."""
     keys, (image, features) = config.mask_head, _trunk(config, style)
     levels = _decoded_levels(config, features, style)
     decoders.require_level(features, keys.level, "mask_head.level", "backbone")
@@ -121,14 +119,14 @@ def mask_detector(config: MaskDetector, style: Style, shape_side: int) -> tf_ker
 
 
 def keypoint_detector(config: AnchorFree, style: Style, points: int) -> tf_keras.Model:
-    """Gives `points`, which has two offsets for each, and `point_scores` too."""
+    """Builds an anchor-free detector that also gives `points` (x and y) and `point_scores`."""
     image, levels = _detector_trunk(config, style)
     outputs = _cell_outputs(config, levels, style, points=2 * points, point_scores=points)
     return tf_keras.Model(image, outputs, name="detector")
 
 
 def detector(config: Detector, style: Style, head: Callable[[Features], Any]) -> tf_keras.Model:
-    """Gives what `head`, which may call any Keras layers, makes of the decoder's levels."""
+    """Builds a detector whose `head` is a function that calls Keras layers on the levels."""
     image, levels = _detector_trunk(config, style)
 
     def nested() -> tf_keras.Model:
@@ -141,7 +139,7 @@ def detector(config: Detector, style: Style, head: Callable[[Features], Any]) ->
 def _cell_outputs(
     config: AnchorFree, levels: Features, style: Style, **widths: int
 ) -> dict[str, Features]:
-    """Each output has a layer of its own, and so in int8 a range of its own."""
+    """Builds the anchor-free head. Each output has its own layer, and so its own int8 range."""
     head, outputs = config.head, collections.defaultdict[str, Features](dict)
     blocks = pyramids.Blocks(style, head.use_separable_conv)
 
@@ -199,13 +197,10 @@ def _classes(config: Model) -> int:
 def _trunk(config: Model, style: Style) -> tuple[Tensor, Features]:
     shape = resolved(config.input_size, "task.model.input_size")
     image = tf_keras.Input(shape, name="image")
-    mean = _MEAN if config.pixel_mean is None else np.array(config.pixel_mean)
-    deviation = np.array(config.pixel_deviation or _DEVIATION)
-    if shape[2] == 1:
-        mean, deviation = mean.mean(), deviation.mean()
-    scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
+    mean = 255 * np.array(IMAGENET_MEAN) if config.pixel_mean is None else config.pixel_mean
+    deviation = np.array(config.pixel_deviation or 255 * np.array(IMAGENET_DEVIATION))
     is_needed = np.any(mean) or np.any(deviation != 1) or config.backbone.type != "csp_darknet"
-    normalized = layers.Rescaling(scale, offset, name="normalize")(image) if is_needed else image
+    normalized = normalization.of_pixels(image, mean, deviation) if is_needed else image
     if "spinenet" in str(config.backbone.type):
         decoders.require_multiple(shape[:2], 2 ** config.backbone.get().max_level)
     features = backbones.features(config.backbone, normalized, style)

@@ -1,8 +1,10 @@
-"""Puts another normalization in batch norm's place, in any flat model."""
+"""A model's normalization: of its input's pixels, and in batch norm's place."""
 
 import functools
 
+import numpy as np
 import tf_keras
+from numpy.typing import ArrayLike
 from tf_keras import layers
 
 from hedgerow.graph import flat, kinds
@@ -13,11 +15,21 @@ _MOST_GROUPS = 32
 _LEAST_GROUP_SIZE = 4
 
 
+def of_pixels(image: Tensor, mean: ArrayLike, deviation: ArrayLike) -> Tensor:
+    """Subtracts `mean` and divides by `deviation`, or by their averages for a grey image."""
+    mean, deviation = np.array(mean), np.array(deviation)
+    if image.shape[-1] == 1:
+        mean, deviation = mean.mean(), deviation.mean()
+    scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
+    return layers.Rescaling(scale, offset, name="normalize")(image)
+
+
 def replaced(model: tf_keras.Model, kind: str) -> tf_keras.Model:
-    """`model` with the `norm_activation.norm` of `kind`. Layers keep their names and scales."""
-    for layer in model.submodules if kind == "frozen_batch" else ():
-        if isinstance(layer, layers.BatchNormalization):
-            layer.trainable = False
+    """Freezes batch norm, or puts group norm in its place, as `norm_activation.norm` says."""
+    if kind == "frozen_batch":
+        for layer in model.submodules:
+            if isinstance(layer, layers.BatchNormalization):
+                layer.trainable = False
     if kind != "group":
         return model
     grouped = functools.cache(_grouped)

@@ -6,7 +6,6 @@ import logging
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 import tf_keras
 
@@ -22,14 +21,12 @@ from hedgerow.graph import narrowing
 from hedgerow.io import storage
 from hedgerow.models import class_order, garden_checkpoints, matching, published, torch_weights
 from hedgerow.models.imported import network as imported
-from hedgerow.models.published import HUB, WITHOUT
+from hedgerow.models.published import HUB, WITHOUT, Values
 from hedgerow.models.zoo import fetching, registry, starting
 from hedgerow.runs import checkpoints, opening, weights
 from hedgerow.runs.directory import RunDirectory
 
 logger = logging.getLogger(__name__)
-
-Values = dict[str, np.ndarray]
 
 
 def settle(config: TaskConfig) -> None:
@@ -53,7 +50,7 @@ def settle(config: TaskConfig) -> None:
 
 
 def _inherit(model: Model, theirs: Model) -> None:
-    """A run's weights fit only a model with its blocks, or with the layers of its file."""
+    """Copies what a run's weights need of its model: its removed blocks and its file's layers."""
     model.removed_blocks = model.removed_blocks or theirs.removed_blocks
     if theirs.from_file and not model.from_file:
         model.from_file, model.pixel_order = theirs.from_file, theirs.pixel_order
@@ -65,13 +62,13 @@ def _inherit(model: Model, theirs: Model) -> None:
 
 
 def trained_with(source: str | None) -> TaskConfig | None:
-    """The config of the run that `source` names, if it names one."""
+    """Returns the task config of the run that `source` names, or None if it names no run."""
     is_local = source and _is_checkpoint(source) and _exists(source)
     return _trained_with(_prefix(source)) if source and is_local else None
 
 
 def for_run(config: ExperimentConfig, run: RunDirectory, mode: str) -> ExperimentConfig:
-    """A copy of `config` that names the revision of its hub weights.
+    """Returns a copy of `config` whose hub weights are pinned to one revision.
 
     A run that has begun keeps the revision and the keys that it began with, so that it goes on
     with no network, and whatever has become of the weights.
@@ -117,7 +114,7 @@ def initialize(
     if registry.holds(source):
         starting.check(config, source)
         detector = registry.find(source)
-        values = _for_channels(detector.read(fetching.file_of(source)), model)
+        values = torch_weights.for_channels(detector.read(fetching.file_of(source)), model)
         theirs: list[str] | None = detector.classes_as(class_names or ())
     else:
         values, run = read(source, config.model, model, build, modules), trained_with(source)
@@ -132,7 +129,7 @@ def initialize(
 
 
 def fingerprint(source: str) -> dict[str, str]:
-    """The name of the weights at `source`, and the SHA-256 of the file that holds them."""
+    """Returns the name of the weights at `source`, and the SHA-256 of their file."""
     if registry.holds(source):
         paths, source = [fetching.file_of(source)], registry.find(source).name
     elif published.is_published(source):
@@ -148,13 +145,6 @@ def fingerprint(source: str) -> dict[str, str]:
     return {"name": source, "sha256": digest.hexdigest()}
 
 
-def _for_channels(values: Values, model: tf_keras.Model) -> Values:
-    """A grey image is one whose three colours are equal, so the first kernel sums over them."""
-    first = next(iter(values))
-    is_grey = model.input_shape[-1] == 1
-    return values | {first: values[first].sum(2, keepdims=True)} if is_grey else values
-
-
 def read(
     source: str,
     config: Model,
@@ -162,7 +152,7 @@ def read(
     build: Callable[[], tf_keras.Model],
     modules: Collection[str],
 ) -> Values:
-    """The weights at `source` for `modules` of `model`, under this project's layer names."""
+    """Reads the weights at `source` for `modules` of `model`, under this project's layer names."""
     if source == config.from_file:
         return imported.weights(config, model)
     if source.endswith(KERAS_FILES):
@@ -184,12 +174,12 @@ def read(
 
 
 def checkpoints_of(source: str | None) -> list[Path]:
-    """The checkpoint that `source` stands for, if it is one."""
+    """Lists the checkpoint that `source` stands for, or nothing if it is another kind of file."""
     return [_prefix(source)] if source and _is_checkpoint(source) else []
 
 
 def widths(source: str) -> dict[str, int]:
-    """The layers of the model at `source` that are narrower than its architecture makes them."""
+    """Returns the width of each layer of the model at `source` that has been pruned."""
     # One that is missing is reported when it is read, which a resumed run never does.
     if not _is_checkpoint(source) or not _exists(source):
         return {}
@@ -233,6 +223,6 @@ def _trained_with(prefix: Path) -> TaskConfig | None:
 
 
 def _compressing_task(prefix: Path) -> Task | None:
-    """The task of the checkpoint's run, if its finished model is not simply what is stored."""
+    """Returns the checkpoint's task if that is needed to finalize its model, or else None."""
     config = _trained_with(prefix)
     return get_task(config) if config and (config.techniques or config.model.widths) else None

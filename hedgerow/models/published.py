@@ -12,15 +12,16 @@ import numpy as np
 import safetensors
 
 from hedgerow.errors import UserError
+from hedgerow.inference.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from hedgerow.io import storage
-from hedgerow.models import timm_specs
+from hedgerow.models import mobile_specs
 
 HUB = "hf://"
 WITHOUT = "or set task.init_checkpoint=null to train from scratch"
 UNKNOWN = "unknown"
-IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-_WEIGHTS, _CONFIG = "model.safetensors", "config.json"
+WEIGHTS, CONFIG = "model.safetensors", "config.json"
+_AS_CHECKPOINT = f"that folder's or that file's path as task.init_checkpoint, {WITHOUT}"
 _COMMIT = re.compile(r"[\da-f]{40}")
 _FLOATS = {"F64": np.float64, "F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
 # By the number of 3x3 convolutions in the blocks, and whether those are bottlenecks.
@@ -42,23 +43,24 @@ class Description:
 
     @classmethod
     def usual(cls, architecture: str, is_guess: bool = False) -> "Description":
-        halves = (0.5,) * 3, (0.5,) * 3
-        mean, deviation = halves if architecture.startswith("tf_") else IMAGENET
-        return cls(architecture, mean, deviation, is_guess)
+        """Describes an architecture with the pixel statistics that it is usually trained with."""
+        if architecture.startswith("tf_"):
+            return cls(architecture, (0.5,) * 3, (0.5,) * 3, is_guess)
+        return cls(architecture, IMAGENET_MEAN, IMAGENET_DEVIATION, is_guess)
 
 
 def is_published(source: str) -> bool:
-    """Whether `source` names such weights, as opposed to a run or a checkpoint."""
+    """Whether `source` names PyTorch's weights, and not a run or a checkpoint."""
     if source.startswith(HUB) or source.endswith(".safetensors"):
         return True
     folder = storage.locate(source)
     if not folder.is_dir() or any((folder / n).exists() for n in ("params.yaml", "checkpoint")):
         return False
-    return (folder / _CONFIG).exists() or any(folder.glob("*.safetensors"))
+    return (folder / CONFIG).exists() or any(folder.glob("*.safetensors"))
 
 
 def describe(source: str) -> Description:
-    """From the model's `config.json`, or else from its name or the shapes of its tensors."""
+    """Describes the weights from their `config.json`, or else their name or their shapes."""
     path = _config_file(source)
     if path and (described := _from_config(path)):
         return described
@@ -71,13 +73,13 @@ def describe(source: str) -> Description:
 
 
 def by_name(source: str) -> Description | None:
-    """What can be told with no download: timm names its models `ARCHITECTURE.RECIPE`."""
+    """Describes timm's weights from their name, `ARCHITECTURE.RECIPE`, with no download."""
     match = re.match(rf"{HUB}timm/(\w+)", source)
     return Description.usual(match[1]) if match else None
 
 
 def pinned(source: str) -> str:
-    """`hf://NAME@COMMIT`, for the commit that `source` stands for now."""
+    """Returns `hf://NAME@COMMIT`, for the commit that `source` stands for now."""
     name, _, revision = source.partition("@")
     if not source.startswith(HUB) or _COMMIT.fullmatch(revision):
         return source
@@ -87,7 +89,7 @@ def pinned(source: str) -> str:
 
 
 def tensors(source: str) -> Values:
-    """In float32, whatever they are stored in. Batch norm's integer counters are left out."""
+    """Reads the weights as float32, without batch norm's integer counters."""
     path = weights_file(source)
     try:
         stored = dict(safetensors.deserialize(path.read_bytes()))
@@ -109,14 +111,14 @@ def tensors(source: str) -> Values:
 
 def weights_file(source: str) -> Path:
     if source.startswith(HUB):
-        return _download(source, _WEIGHTS)
+        return download(source, WEIGHTS)
     path = storage.locate(source)
     if not path.is_dir():
         return path
-    found = [path / _WEIGHTS] if (path / _WEIGHTS).exists() else list(path.glob("*.safetensors"))
+    found = [path / WEIGHTS] if (path / WEIGHTS).exists() else list(path.glob("*.safetensors"))
     if len(found) != 1:
         raise UserError(
-            f"{source} has no {_WEIGHTS}. Fetch that file too, or give the path of one "
+            f"{source} has no {WEIGHTS}. Fetch that file too, or give the path of one "
             ".safetensors file. PyTorch's .bin and .pth files can run code, and are not read."
         )
     return found[0]
@@ -127,20 +129,21 @@ def _config_file(source: str) -> Path | None:
         from huggingface_hub.errors import EntryNotFoundError
 
         try:
-            return _download(source, _CONFIG)
+            return download(source, CONFIG)
         except UserError as error:
             # Not every model has one, and with no network the cache may hold only the weights.
             if isinstance(error.__context__, EntryNotFoundError):
                 return None
             raise
     weights = weights_file(source)
-    path = weights.with_name(_CONFIG)
+    path = weights.with_name(CONFIG)
     # In a folder of several models there is no telling whose config it is.
-    is_own = weights.name == _WEIGHTS or len(list(weights.parent.glob("*.safetensors"))) == 1
+    is_own = weights.name == WEIGHTS or len(list(weights.parent.glob("*.safetensors"))) == 1
     return path if is_own and path.exists() else None
 
 
-def _download(source: str, file: str) -> Path:
+def download(source: str, file: str, cure: str = _AS_CHECKPOINT) -> Path:
+    """Fetches a file of `hf://NAME[@REVISION]`. `cure` says what to give if that fails."""
     import huggingface_hub
 
     name, _, revision = source.removeprefix(HUB).partition("@")
@@ -150,13 +153,12 @@ def _download(source: str, file: str) -> Path:
         raise UserError(
             f"{source} could not be downloaded ({type(error).__name__}). Check the "
             f"{'name, the revision' if revision else 'name'} and the network. With no network, "
-            f"copy its {_WEIGHTS} and {_CONFIG} into a folder, and give that folder's or that "
-            f"file's path as task.init_checkpoint, {WITHOUT}."
+            f"copy its {WEIGHTS} and {CONFIG} into a folder, and give {cure}."
         ) from None
 
 
 def _from_config(path: Path) -> Description | None:
-    """None for a config that is not timm's."""
+    """Reads timm's `config.json`, or returns None for another library's."""
     try:
         config: Any = json.loads(path.read_bytes())
         if "architecture" not in config:
@@ -183,7 +185,7 @@ def _by_shapes(values: Values) -> str:
         depth = sum(shape[2] == 3 for shape in kernels.values())
         if number := _RESNETS.get((depth, "layer1.0.conv3.weight" in kernels)):
             return f"resnet{number}"
-    for name, network in timm_specs.NETWORKS.items():
+    for name, network in mobile_specs.NETWORKS.items():
         if collections.Counter(network.kernel_shapes()) == collections.Counter(kernels.values()):
             return name
     return UNKNOWN

@@ -5,7 +5,6 @@ maps, and resizing by two.
 """
 
 import dataclasses
-from collections.abc import Callable
 
 from tf_keras import layers
 
@@ -34,16 +33,11 @@ class Blocks:
             width, size, stride, kernel_regularizer=regularizer, name=f"{name}/conv", **keys
         )(x)
         x = self.style.norm(f"{name}/norm")(x)
-        return layers.Activation(self._activation(), name=f"{name}/act")(x)
-
-    def _activation(self) -> Callable[[Tensor], Tensor]:
-        from official.modeling import tf_utils
-
-        return tf_utils.get_activation(self.style.norm_activation.activation)
+        return self.style.activation(f"{name}/act")(x)
 
 
-def two_way(config: PAN, features: Levels, levels: range, style: Style) -> Levels:
-    """PANet's pyramid (Liu et al., 2018): meaning passes down the levels, and then detail up."""
+def pan(config: PAN, features: Levels, levels: range, style: Style) -> Levels:
+    """Builds PANet's pyramid (Liu et al., 2018): a top-down path, and then a bottom-up one."""
     blocks, width = Blocks(style, config.use_separable_conv), config.num_filters
     maps = {
         level: blocks.conv(x, f"decoder/lateral{level}", width, 1) for level, x in features.items()
@@ -63,7 +57,7 @@ def two_way(config: PAN, features: Levels, levels: range, style: Style) -> Level
 
 
 def tapered(config: Tapered, features: Levels, style: Style) -> Levels:
-    """Passes meaning down to the finest level, on fewer channels as the maps grow.
+    """Builds a top-down path to the finest level, on fewer channels as the maps grow.
 
     As in PP-LiteSeg (Peng et al., 2022), the narrowing is what makes a fine level affordable, and
     the fine level is what keeps thin things.
@@ -80,13 +74,13 @@ def tapered(config: Tapered, features: Levels, style: Style) -> Levels:
 
 
 def sharpened(coarse: Tensor, fine: Tensor, name: str, width: int, style: Style) -> Tensor:
-    """A decoder's map, with the size and the edges of one of the backbone's."""
+    """Upsamples a decoder's `coarse` map, and merges it with a `fine` one of the backbone."""
     blocks = Blocks(style)
     edges = blocks.conv(fine, f"{name}/lateral", width, 1)
-    meaning = blocks.conv(coarse, f"{name}/narrow", width, 1)
-    if edges.shape[1:] == meaning.shape[1:]:
-        return blocks.conv(layers.Add(name=f"{name}/add")([edges, meaning]), name, width)
-    return blocks.conv(_joined(edges, meaning, name, "bilinear"), name, width)
+    context = blocks.conv(coarse, f"{name}/narrow", width, 1)
+    if edges.shape[1:] == context.shape[1:]:
+        return blocks.conv(layers.Add(name=f"{name}/add")([edges, context]), name, width)
+    return blocks.conv(_joined(edges, context, name, "bilinear"), name, width)
 
 
 def _joined(fine: Tensor, coarse: Tensor, name: str, interpolation: str) -> Tensor:

@@ -28,7 +28,7 @@ def build(config: Scattering, shape: Sequence[int], style: Style) -> tf_keras.Mo
 
 
 def scatter(images: tf.Tensor, angles: int) -> tf.Tensor:
-    """Orders 0 to 2 over two scales, at stride 4: `(1 + angles) ** 2` maps for each channel."""
+    """Computes scattering orders 0 to 2, at stride 4: `(1 + angles) ** 2` maps for each channel."""
     # Each map is filtered alone, as an image of one channel.
     maps = _apart(tf.cast(images, tf.float32))
     fine = _moduli(maps, 0, angles)
@@ -39,7 +39,7 @@ def scatter(images: tf.Tensor, angles: int) -> tf.Tensor:
 
 
 def morlet(scale: int, angle: float, angles: int) -> np.ndarray:
-    """A complex wave under a Gaussian that is stretched along its crests, with a sum of zero."""
+    """Returns a Morlet wavelet: a complex wave under a stretched Gaussian, with a sum of zero."""
     width, slant = _WIDTH * 2**scale, 4 / angles
     reach = round(2.5 * width) + 1
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]

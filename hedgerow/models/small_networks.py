@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 import tf_keras
-from official.modeling import tf_utils
 from tf_keras import layers
 
 from hedgerow.configs.backbones import SmallCNN, SqueezeNet, TanhCNN
@@ -28,7 +27,7 @@ def small_cnn(config: SmallCNN, shape: Sequence[int], style: Style) -> tf_keras.
 
 
 def tanh_cnn(config: TanhCNN, shape: Sequence[int], style: Style) -> tf_keras.Model:
-    """Papernot et al. (2021). A bounded activation keeps gradients small, so less is clipped."""
+    """Builds the CNN of Papernot et al. (2021), whose tanh keeps private gradients small."""
     # PyTorch's first weights, which the published settings were tuned for.
     keys = {
         "activation": "tanh",
@@ -63,7 +62,6 @@ def squeezenet(config: SqueezeNet, shape: Sequence[int], style: Style) -> tf_ker
 
 
 def _conv(x: Tensor, filters: int, size: int, style: Style, strides: int = 1) -> tf.Tensor:
-    norm = style.norm_activation
     x = layers.Conv2D(
         filters,
         size,
@@ -74,4 +72,4 @@ def _conv(x: Tensor, filters: int, size: int, style: Style, strides: int = 1) ->
         kernel_regularizer=style.regularizer,
     )(x)
     x = style.norm()(x)
-    return layers.Activation(tf_utils.get_activation(norm.activation))(x)
+    return style.activation()(x)

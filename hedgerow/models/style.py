@@ -4,13 +4,14 @@ import dataclasses
 from typing import Any
 
 import tf_keras
+from official.modeling import tf_utils
 
 from hedgerow.configs.models import NormActivation
 
 
 @dataclasses.dataclass(frozen=True)
 class Style:
-    """Normalization, activation and weight decay."""
+    """Makes a model's norms, activations and weight regularizer, as its config says."""
 
     norm_activation: NormActivation
     l2_weight_decay: float = 0.0
@@ -30,8 +31,12 @@ class Style:
             **keys,
         )
 
+    def activation(self, name: str | None = None) -> tf_keras.layers.Layer:
+        function = tf_utils.get_activation(self.norm_activation.activation)
+        return tf_keras.layers.Activation(function, name=name)
+
     def garden_arguments(self) -> dict[str, Any]:
-        """The same, as Model Garden's layers take it."""
+        """Returns the same choices as keyword arguments for Model Garden's layers."""
         keys = self.norm_activation.as_dict()
         del keys["norm"]
         return keys | {"kernel_regularizer": self.regularizer}

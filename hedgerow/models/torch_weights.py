@@ -1,7 +1,6 @@
 """Turns the tensors of timm's and Hugging Face's models into weights under our names."""
 
 import re
-from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -10,8 +9,7 @@ import tf_keras
 from hedgerow.configs.models import Model
 from hedgerow.errors import UserError
 from hedgerow.graph import flat
-
-Values = dict[str, np.ndarray]
+from hedgerow.models.published import Values
 
 _NORM_ROLES = {
     "weight": "gamma",
@@ -21,13 +19,8 @@ _NORM_ROLES = {
 }
 _RESNET_BLOCK = re.compile(r"layer(\d)\.(\d+)\.(.+)")
 _MOBILENET_BLOCK = re.compile(r"blocks\.\d+\.\d+")
-# The order in which timm's three kinds of block run their layers, by a layer that each alone has.
-_MOBILENET_ORDERS = {
-    "conv_pwl": "conv_pw bn1 conv_dw bn2 se.conv_reduce se.conv_expand conv_pwl bn3",
-    "conv_dw": "conv_dw bn1 se.conv_reduce se.conv_expand conv_pw bn2",
-    "conv": "conv bn1",
-}
-# Our name, and timm's for the convolution and its norm, by a layer that each kind of block has.
+# For each kind of block, by a layer that tells it apart: our name for each convolution, and timm's
+# for it and its norm, in the order in which they run.
 _EXCITATION = {"/squeeze": ("se.conv_reduce", None), "/excite": ("se.conv_expand", None)}
 _TIMM_BLOCKS: dict[str, dict[str, tuple[str, str | None]]] = {
     "pw_proj.conv": {
@@ -39,21 +32,22 @@ _TIMM_BLOCKS: dict[str, dict[str, tuple[str, str | None]]] = {
     "conv_pwl": {
         "/expand": ("conv_pw", "bn1"),
         "/depthwise": ("conv_dw", "bn2"),
-        "/project": ("conv_pwl", "bn3"),
         **_EXCITATION,
+        "/project": ("conv_pwl", "bn3"),
     },
-    "conv_dw": {"/depthwise": ("conv_dw", "bn1"), "/project": ("conv_pw", "bn2"), **_EXCITATION},
+    "conv_dw": {"/depthwise": ("conv_dw", "bn1"), **_EXCITATION, "/project": ("conv_pw", "bn2")},
     "conv": {"": ("conv", "bn1")},
 }
 _VIT_BLOCK = (
-    *("layernorm_before", "attention.attention.query", "attention.attention.key"),
-    *("attention.attention.value", "attention.output.dense", "layernorm_after"),
-    *("intermediate.dense", "output.dense"),
-)
+    "layernorm_before", "attention.attention.query", "attention.attention.key",
+    "attention.attention.value", "attention.output.dense", "layernorm_after",
+    "intermediate.dense", "output.dense",
+)  # fmt: skip
 _VIT_MEAN = _VIT_DEVIATION = 127.5
 
 
 def convert(source: str, tensors: Values, config: Model, model: tf_keras.Model) -> Values:
+    """Converts PyTorch's `tensors` to the weights of `model`, under our names."""
     kind = str(config.backbone.type)
     marker = {"resnet": "conv1", "vit": "vit.layernorm"}.get(kind, "conv_stem")
     if f"{marker}.weight" not in tensors:
@@ -64,19 +58,26 @@ def convert(source: str, tensors: Values, config: Model, model: tf_keras.Model) 
     if kind == "resnet":
         values = _resnet(tensors)
     elif kind == "timm":
-        values = _timm(tensors)
+        values = _renamed(tensors, _timm_layers(tensors))
     else:
         # Batch norm's place may have been taken by group norm, which has its name.
         ours = [
             x for x in flat.Graph(model).calls() if x.weights and x.name.startswith("backbone/")
         ]
-        values = _mobilenet(tensors, ours) if kind == "mobilenet" else _vit(tensors, ours, model)
+        if kind == "mobilenet":
+            values = _paired(tensors, list(_timm_layers(tensors).values()), ours)
+        else:
+            values = _vit(tensors, ours, model)
     values |= _layer(tensors, "fc" if kind == "resnet" else "classifier", "head/logits")
+    return for_channels(values, model)
+
+
+def for_channels(values: Values, model: tf_keras.Model) -> Values:
+    """Sums the first kernel over its three colours, if `model` takes grey images."""
+    if model.input_shape[-1] != 1:
+        return values
     stem = next(name for name, value in values.items() if value.shape[2:3] == (3,))
-    if model.input_shape[-1] == 1:
-        # A grey image is a colour one with three equal channels.
-        values[stem] = values[stem].sum(axis=2, keepdims=True)
-    return values
+    return values | {stem: values[stem].sum(axis=2, keepdims=True)}
 
 
 def _layer(tensors: Values, theirs: str, ours: str) -> Values:
@@ -106,42 +107,28 @@ def _resnet(tensors: Values) -> Values:
     return values
 
 
-def _timm(tensors: Values) -> Values:
+def _timm_layers(tensors: Values) -> dict[str, str]:
+    """Maps our name for each layer of a timm MobileNet to timm's, in running order."""
     blocks = sorted(
         {tuple(map(int, m[0].split(".")[1:])) for m in map(_MOBILENET_BLOCK.match, tensors) if m}
     )
-    names: dict[str, tuple[str, str | None]] = {"stem": ("conv_stem", "bn1")}
-    if "bn2.weight" in tensors:
-        names["top"] = "conv_head", "bn2"
-    else:
-        last = "blocks.{}.{}".format(*blocks.pop())
-        names |= {"top": (f"{last}.conv", f"{last}.bn1"), "pooled": ("conv_head", "norm_head")}
+    ending = {"top": ("conv_head", "bn2")}
+    last = "blocks.{}.{}".format(*blocks[-1]) if blocks else ""
+    if "bn2.weight" not in tensors and f"{last}.conv.weight" in tensors:
+        blocks.pop()
+        ending = {"top": (f"{last}.conv", f"{last}.bn1"), "pooled": ("conv_head", "norm_head")}
+    pairs: dict[str, tuple[str, str | None]] = {"stem": ("conv_stem", "bn1")}
     for stage, number in blocks:
         theirs, ours = f"blocks.{stage}.{number}", f"stage{stage + 1}/block{number + 1}"
         kinds = (kind for key, kind in _TIMM_BLOCKS.items() if f"{theirs}.{key}.weight" in tensors)
         for part, (conv, norm) in next(kinds, {}).items():
-            names[ours + part] = f"{theirs}.{conv}", norm and f"{theirs}.{norm}"
-    values: Values = {}
-    for ours, (conv, norm) in names.items():
-        values |= _layer(tensors, conv, f"backbone/{ours}")
-        values |= _layer(tensors, norm, f"backbone/{ours}_norm") if norm else {}
-    return values
-
-
-def _mobilenet(tensors: Values, ours: list[tf_keras.layers.Layer]) -> Values:
-    def in_order() -> Iterator[str]:
-        yield from ("conv_stem", "bn1")
-        blocks = {match[0] for match in map(_MOBILENET_BLOCK.match, tensors) if match}
-        for block in sorted(blocks, key=lambda name: list(map(int, name.split(".")[1:]))):
-            kinds = (
-                order
-                for key, order in _MOBILENET_ORDERS.items()
-                if f"{block}.{key}.weight" in tensors
-            )
-            yield from (f"{block}.{name}" for name in next(kinds, "").split())
-        yield from ("conv_head", "bn2")
-
-    return _paired(tensors, [name for name in in_order() if f"{name}.weight" in tensors], ours)
+            pairs[ours + part] = f"{theirs}.{conv}", norm and f"{theirs}.{norm}"
+    return {
+        f"backbone/{ours}{suffix}": theirs
+        for ours, pair in (pairs | ending).items()
+        for suffix, theirs in zip(("", "_norm"), pair, strict=True)
+        if theirs and f"{theirs}.weight" in tensors
+    }
 
 
 def _vit(tensors: Values, ours: list[tf_keras.layers.Layer], model: tf_keras.Model) -> Values:
@@ -168,13 +155,17 @@ def _vit(tensors: Values, ours: list[tf_keras.layers.Layer], model: tf_keras.Mod
 
 
 def _regridded(places: np.ndarray, grid: tuple[int, int]) -> np.ndarray:
-    """The position embedding for another input size. The class token's comes first."""
+    """Resizes the position embedding to another grid. The class token's comes first."""
     side = round((places.shape[1] - 1) ** 0.5)
     resized = tf.image.resize(places[:, 1:].reshape(1, side, side, -1), grid, "bicubic").numpy()
     return np.concatenate([places[:, :1], resized.reshape(1, -1, places.shape[2])], axis=1)
 
 
 def _paired(tensors: Values, theirs: list[str], ours: list[tf_keras.layers.Layer]) -> Values:
-    """Both are in the order in which they run. A dense head leaves out the last of a backbone."""
-    pairs = zip(theirs, ours, strict=False)
-    return {k: v for name, layer in pairs for k, v in _layer(tensors, name, layer.name).items()}
+    """Matches layers by their running order. A dense head leaves out the last of a backbone."""
+    return _renamed(tensors, {x.name: name for x, name in zip(ours, theirs, strict=False)})
+
+
+def _renamed(tensors: Values, names: dict[str, str]) -> Values:
+    converted = (_layer(tensors, theirs, ours) for ours, theirs in names.items())
+    return {name: value for layer in converted for name, value in layer.items()}

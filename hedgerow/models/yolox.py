@@ -48,7 +48,7 @@ class _Blocks:
         return layers.Activation("swish", name=f"{name}/act")(x)
 
     def cross_stage(self, x: Tensor, name: str, width: int, depth: int, residual: bool) -> Tensor:
-        """Half of the channels go through the bottlenecks, and half around (Wang et al., 2020)."""
+        """Applies a CSP block (Wang et al., 2020), whose bottlenecks get half the channels."""
         half = width // 2
         main = self.conv(x, f"{name}/main", half)
         for number in range(1, depth + 1):
@@ -59,7 +59,7 @@ class _Blocks:
         return self.conv(both, f"{name}/mix", width)
 
     def pooled(self, x: Tensor, name: str) -> Tensor:
-        """Windows of 5, 9 and 13 cells. Each is one of 5 on the one before, which is faster."""
+        """Applies spatial pyramid pooling over 5, 9 and 13 cells, as three poolings of 5."""
         width = x.shape[-1]
         maps = [self.conv(x, f"{name}/narrow", width // 2)]
         for number in range(1, _POOLS + 1):
@@ -68,7 +68,7 @@ class _Blocks:
 
 
 def backbone(config: CSPDarknet, images: Tensor, style: Style) -> dict[str, Tensor]:
-    """Levels 1 to 5."""
+    """Builds CSPDarknet, and returns its levels 1 to 5."""
     blocks = _Blocks(style, config.use_separable_conv)
 
     def stage(x: Tensor, level: int) -> Tensor:
@@ -90,7 +90,7 @@ def backbone(config: CSPDarknet, images: Tensor, style: Style) -> dict[str, Tens
 
 
 def neck(config: CSPPAN, features: Levels, style: Style) -> Levels:
-    """Passes meaning down the levels and then detail up, and keeps each level's width."""
+    """Builds the top-down and then the bottom-up path, and keeps each level's width."""
     blocks, (finest, *coarser) = _Blocks(style, config.use_separable_conv), sorted(features)
 
     def merged(maps: list[Tensor], name: str, level: int) -> Tensor:
@@ -112,7 +112,7 @@ def neck(config: CSPPAN, features: Levels, style: Style) -> Levels:
 
 
 def towers(config: AnchorFreeHead, x: Tensor, level: str, style: Style) -> tuple[Tensor, Tensor]:
-    """A level's features for classes, and those for boxes."""
+    """Builds a level's two towers, and returns the features for classes and for boxes."""
     blocks, name = _Blocks(style, config.use_separable_conv), f"head/level{level}"
     stem = blocks.conv(x, f"{name}/stem", config.num_filters)
 
@@ -126,7 +126,7 @@ def towers(config: AnchorFreeHead, x: Tensor, level: str, style: Style) -> tuple
 
 
 def delicate_layers(model: tf_keras.Model) -> list[str]:
-    """The first layers, whose channels hold small changes on large means, which int8 would lose.
+    """Lists the first layers, whose small changes on large means int8 would lose.
 
     In int8 they cause about nine tenths of a file's squared error.
     """
@@ -134,7 +134,7 @@ def delicate_layers(model: tf_keras.Model) -> list[str]:
 
 
 def rate_scales(model: tf_keras.Model) -> Iterator[tuple[tf.Variable, tf.Tensor]]:
-    """Has each of YOLOX's filters learn in proportion to its root mean square.
+    """Yields learning-rate factors, so that each filter learns in proportion to its size.
 
     Folding has left some filters a thousand times larger than others, so no one rate suits all.
     """

@@ -23,7 +23,7 @@ from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
 from hedgerow.graph import flat, folding, quantizers
 from hedgerow.inference.runtimes.litert import LiteRTRuntime
-from hedgerow.models.timm_networks import hard_sigmoid
+from hedgerow.models.mobile_networks import hard_sigmoid
 
 # Smooth, as photos are.
 PIXELS = ndimage.zoom(np.random.default_rng(0).random((32, 2, 2, 3)), (1, 4, 4, 1), order=1)

@@ -18,6 +18,7 @@ from hedgerow.errors import UserError
 from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout
 from hedgerow.io import storage
+from hedgerow.models import normalization
 from hedgerow.models.imported import reading, translation
 from hedgerow.models.imported import steps as stepping
 from hedgerow.models.imported.steps import WIDTH_SETTINGS, Step
@@ -65,7 +66,7 @@ def settle(task: TaskConfig) -> None:
 
 
 def build(config: Model, style: Style, name: str) -> tf_keras.Model:
-    """The `classifier` or the `segmenter`, with new weights, and an output for each class."""
+    """Builds the `classifier` or the `segmenter`, with new weights and an output for each class."""
     steps, size = _steps(config), resolved(config.input_size, "task.model.input_size")
     classes = resolved(config.num_classes, "task.model.num_classes")
     if (own := steps[0].settings["shape"])[2] != size[2]:
@@ -74,8 +75,10 @@ def build(config: Model, style: Style, name: str) -> tf_keras.Model:
             f"{[*size[:2], own[2]]}."
         )
     _set_classes(steps[-1], classes)
-    image = tf_keras.Input(size, name=stepping.INPUT)
-    tensors, made = {steps[0]: _normalized(config, image)}, {}
+    x = image = tf_keras.Input(size, name=stepping.INPUT)
+    if config.pixel_mean is not None or config.pixel_deviation is not None:
+        x = normalization.of_pixels(x, config.pixel_mean or 0.0, config.pixel_deviation or 1.0)
+    tensors, made = {steps[0]: x}, {}
     for step in steps[1:]:
         inputs = [tensors[source] for source in step.inputs]
         try:
@@ -95,7 +98,7 @@ def build(config: Model, style: Style, name: str) -> tf_keras.Model:
 
 
 def weights(config: Model, model: tf_keras.Model) -> dict[str, np.ndarray]:
-    """The file's weights, by the names that they have in `model`."""
+    """Reads the file's weights, under the names that they have in `model`."""
     steps = reading.read(storage.locate(str(config.from_file)), config.pixel_order).steps
     if stepping.to_lines(steps) != config.file_layers:
         raise UserError(
@@ -113,14 +116,17 @@ def weights(config: Model, model: tf_keras.Model) -> dict[str, np.ndarray]:
             )
         values |= dict(zip(names, step.weights, strict=True))
     dense = {layer.name: layer for layer in model.layers if type(layer) is layers.Dense}
-    for step in (step for step in steps if step.name in dense):
-        if (rows := len(step.weights[0])) != dense[step.name].kernel.shape[0]:
-            raise _wrong_size(config, step.name, f"it takes {rows} values")
+    for step in steps:
+        if step.name in dense and len(step.weights[0]) != dense[step.name].kernel.shape[0]:
+            raise _wrong_size(config, step.name, f"it takes {len(step.weights[0])} values")
     if scoring and (count := scoring.settings[WIDTH_SETTINGS[scoring.kind]]) != config.num_classes:
         logger.warning(
             "%s has %d outputs and the task %d classes, so %s starts anew. To keep it, list the "
             "model's classes in their order as task.class_names.",
-            *(config.from_file, count, config.num_classes, scoring.name),
+            config.from_file,
+            count,
+            config.num_classes,
+            scoring.name,
         )
     return values
 
@@ -146,7 +152,9 @@ def _warn_of_differences(task: TaskConfig, found: reading.Imported) -> None:
         logger.warning(
             "%s ends in a %s, and this task in a %s, so the scores will differ. "
             "task.train_data.is_multilabel decides that for a classifier.",
-            *(model.from_file, found.ending, "sigmoid" if is_multilabel else "softmax"),
+            model.from_file,
+            found.ending,
+            "sigmoid" if is_multilabel else "softmax",
         )
 
 
@@ -158,16 +166,6 @@ def _set_classes(last: Step, classes: int) -> None:
         if last.kind == "Reshape":
             last.settings["target_shape"][-1] = classes
         last = last.inputs[0]
-
-
-def _normalized(config: Model, image: Tensor) -> Tensor:
-    if config.pixel_mean is None and config.pixel_deviation is None:
-        return image
-    mean, deviation = np.array(config.pixel_mean or 0.0), np.array(config.pixel_deviation or 1.0)
-    if image.shape[-1] == 1:
-        mean, deviation = mean.mean(), deviation.mean()
-    scaling = translation.rescaling(1 / deviation, -mean / deviation)
-    return layers.Rescaling(**scaling.settings, name="normalize")(image)
 
 
 def _layer(step: Step, x: Tensor, style: Style) -> layers.Layer:

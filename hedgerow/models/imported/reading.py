@@ -15,9 +15,9 @@ from hedgerow.models.imported.steps import WIDTH_SETTINGS, Step
 _SQUASHING = ("softmax", "log_softmax", "sigmoid")
 # These may lie between the layer that scores the classes and the output.
 _SHAPING = (
-    *("Reshape", "Flatten", "GlobalAveragePooling2D", "GlobalMaxPooling2D", "Dropout"),
-    *("UpSampling2D", "Resizing", "Cropping2D", "ZeroPadding2D"),
-)
+    "Reshape", "Flatten", "GlobalAveragePooling2D", "GlobalMaxPooling2D", "Dropout",
+    "UpSampling2D", "Resizing", "Cropping2D", "ZeroPadding2D",
+)  # fmt: skip
 _ON_VECTORS = ("Dense", "Activation", "BatchNormalization", "LayerNormalization", "Dropout")
 
 
@@ -29,7 +29,7 @@ class Imported:
 
 
 def read(path: Path, pixel_order: str = "rgb") -> Imported:
-    """Layers keep their names, below `backbone/`, or `head/` for those that classify."""
+    """Reads a Keras file as steps, whose names go below `backbone/` or `head/`."""
     try:
         last, ending = _without_ending(wiring.last_step(saved.read(path)))
         _fuse(_in_order(last))
@@ -52,7 +52,7 @@ def read(path: Path, pixel_order: str = "rgb") -> Imported:
 
 
 def scoring_step(last: Step) -> Step | None:
-    """The layer that has an output for each class, if only its shape is changed afterwards."""
+    """Finds the layer that has an output for each class, if only reshaping follows it."""
     while last.kind in _SHAPING:
         last = last.inputs[0]
     return last if last.kind in WIDTH_SETTINGS else None
@@ -75,7 +75,7 @@ def _without_ending(last: Step) -> tuple[Step, str | None]:
 
 
 def _made_two_classes(scoring: Step) -> bool:
-    """The softmax of -z/2 and z/2 gives the second class the sigmoid of z."""
+    """Turns one sigmoid output z into the two logits -z/2 and z/2, and returns whether it did."""
     key = WIDTH_SETTINGS[scoring.kind]
     if scoring.settings[key] != 1:
         return False

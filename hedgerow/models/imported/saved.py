@@ -36,6 +36,8 @@ Lookup = Callable[[Sequence[Place]], list[h5py.Dataset]]
 
 @dataclasses.dataclass(frozen=True)
 class Saved:
+    """A Keras file's architecture, and a way to look up each layer's weights."""
+
     path: Path
     model: dict[str, Any]
     """The model's class and config."""
@@ -43,7 +45,7 @@ class Saved:
     lookup: Lookup
 
     def weights(self, places: Sequence[Place]) -> list[np.ndarray]:
-        """Those of the layer that `places` lead to, through any nested models."""
+        """Reads the weights of the layer that `places` lead to, through any nested models."""
         found = self.lookup(places)
         if not all(each.dtype.kind in "fiu" for each in found):
             raise UserError(f"{self.path}: {places[-1].name} is not in float. Save it in float32.")
@@ -57,7 +59,7 @@ class Saved:
 
 
 def read(path: Path) -> Saved:
-    """The content tells the format, since Keras 2 also wrote HDF5 under the name `.keras`."""
+    """Opens a `.keras` or `.h5` file by its content, since Keras 2 also named HDF5 `.keras`."""
     if not path.is_file():
         raise UserError(
             f"task.model.from_file is {path}, which is no file. Give the .keras or .h5 file that "
@@ -122,7 +124,7 @@ def _from_hdf5(path: Path) -> Saved:
 
 
 def _datasets(path: Path, store: h5py.File) -> dict[str, h5py.Dataset]:
-    """Those that lie in the file itself. HDF5 can also point at any other file on the machine."""
+    """Lists the arrays that lie in the file itself, since HDF5 can point at any other file."""
     found = {}
 
     def visit(name: str, item: Any) -> None:

@@ -54,7 +54,7 @@ class Step:
 
 
 def to_lines(steps: Sequence[Step]) -> list[str]:
-    """A line of JSON for each step, without its weights. Inputs are counted from the first line."""
+    """Writes a line of JSON for each step, without weights. Inputs are given by line number."""
     numbers = {step: number for number, step in enumerate(steps)}
     return [
         json.dumps([step.name, step.kind, [numbers[each] for each in step.inputs], step.settings])

@@ -1,4 +1,4 @@
-"""Says which steps do the work of one of Keras' layers. Any layer not known here is refused."""
+"""Translates a saved Keras layer into steps, and refuses any layer that it does not know."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,27 +8,25 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.models.imported.steps import SETTINGS, Step
-from hedgerow.models.timm_networks import hard_sigmoid
+from hedgerow.models.mobile_networks import hard_sigmoid
 
 Config = dict[str, Any]
 
 
 class Unsupported(Exception):
-    """Says what a layer is or has, after its name."""
+    """A layer cannot be read. The message says why, and reads on from the layer's name."""
 
 
 def hard_swish(x: tf.Tensor) -> tf.Tensor:
     return x * hard_sigmoid(x)
 
 
+_KERAS_ACTIVATIONS = (
+    "relu", "sigmoid", "softmax", "swish", "tanh", "gelu",
+    "elu", "selu", "softplus", "softsign", "mish",
+)  # fmt: skip
 ACTIVATIONS: dict[str, Callable] = {
-    **{
-        name: getattr(tf_keras.activations, name)
-        for name in (
-            *("relu", "sigmoid", "softmax", "swish", "tanh", "gelu"),
-            *("elu", "selu", "softplus", "softsign", "mish"),
-        )
-    },
+    **{name: getattr(tf_keras.activations, name) for name in _KERAS_ACTIVATIONS},
     "relu6": tf.nn.relu6,
     "log_softmax": tf.nn.log_softmax,
     "leaky_relu": tf.nn.leaky_relu,
@@ -40,9 +38,9 @@ _OTHER_NAMES = {"silu": "swish", "hard_silu": "hard_swish", "softmax_v2": "softm
 
 # These act only in training, where the config's own augmentation takes their place.
 _IDLE = (
-    *("Identity", "GaussianNoise", "GaussianDropout", "RandomFlip", "RandomRotation"),
-    *("RandomZoom", "RandomTranslation", "RandomContrast", "RandomBrightness"),
-)
+    "Identity", "GaussianNoise", "GaussianDropout", "RandomFlip", "RandomRotation",
+    "RandomZoom", "RandomTranslation", "RandomContrast", "RandomBrightness",
+)  # fmt: skip
 # With another value than these, a layer computes something that no step does.
 _USUAL: Config = {
     "data_format": "channels_last",
@@ -61,7 +59,7 @@ _EPSILON = 1e-7
 
 
 def of_layer(kind: str, config: Config, weights: list[np.ndarray], is_keras3: bool) -> list[Step]:
-    """Steps that, one after another, do what the layer does to its tensors."""
+    """Returns the steps that, one after another, do what the layer does."""
     if kind in _IDLE:
         return []
     for key, usual in _USUAL.items():
@@ -79,7 +77,7 @@ def of_layer(kind: str, config: Config, weights: list[np.ndarray], is_keras3: bo
 
 
 def of_arithmetic(kind: str, config: Config, constant: Any, comes_first: bool) -> list[Step]:
-    """The step for an operator between a tensor and a constant, as in `x / 127.5`."""
+    """Returns the step for an operator between a tensor and a constant, as in `x / 127.5`."""
     operation = _OPERATIONS.get(config.get("function", "") if kind == "TFOpLambda" else kind)
     if operation is None or (operation == "Divide" and comes_first):
         raise Unsupported(_what(kind, config))
@@ -155,7 +153,7 @@ def _only_with(key: str, values: tuple, activation: str) -> Callable:
 
 
 def _dropout(config: Config, _: list[np.ndarray]) -> list[Step]:
-    """EfficientNet drops whole examples of a branch. Any other shape of noise becomes the plain."""
+    """Translates dropout: as stochastic depth if it drops whole examples, and else as plain."""
     shape = config.get("noise_shape") or []
     settings = {"rate": config["rate"], "whole_examples": set(shape[1:]) == {1}}
     return [Step("Dropout", settings)] if config["rate"] else []

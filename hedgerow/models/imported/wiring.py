@@ -25,7 +25,7 @@ class _Output(NamedTuple):
 
 
 def last_step(saved: Saved) -> Step:
-    """The step that gives the model's output. The others are reached through its inputs."""
+    """Returns the step that gives the model's output. The others are reached through its inputs."""
     model = saved.model
     if model["class_name"] not in _MODELS or "layers" not in model["config"]:
         raise UserError(
@@ -64,7 +64,7 @@ class _Wiring:
     _names: dict[tuple, str] = dataclasses.field(default_factory=dict)
 
     def through(self, model: Config, around: list[Place], inputs: list[Step]) -> list[Step]:
-        """The outputs of `model`, which lies in the models `around`."""
+        """Wires up `model`, which is nested in the models `around`, and returns its outputs."""
         config = model["config"]
         placed = list(_placed(config["layers"]))
         if "output_layers" not in config:
@@ -129,7 +129,7 @@ class _Wiring:
         return steps
 
     def _name(self, places: list[Place], number: int, step: Step) -> str:
-        """A layer with weights keeps one name over all its calls."""
+        """Gives a step a unique name. A layer with weights keeps one over all its calls."""
         key = (*places, number)
         if step.weights and key in self._names:
             return self._names[key]
@@ -193,7 +193,7 @@ def _outputs_in(value: Any) -> list[_Output]:
 
 
 def _untagged(value: Any) -> Any:
-    """Keras marks a tuple, which JSON lacks, with a block around it."""
+    """Removes the blocks with which Keras marks a tuple in JSON."""
     if isinstance(value, list):
         return [_untagged(each) for each in value]
     if not isinstance(value, dict):

@@ -19,7 +19,7 @@ class UnavailableError(UserError):
 
 
 def file_of(source: str) -> Path:
-    """The file that `source`, a detector's name or a path, stands for."""
+    """Returns the file that `source`, a detector's name or a path, stands for."""
     detector = registry.find(source)
     if source != detector.name:
         return storage.locate(source)
@@ -38,7 +38,7 @@ def how_to_supply(detector: Pretrained) -> str:
 
 
 def _downloaded(detector: Pretrained) -> Path:
-    """pooch checks the hash of a cached file too, and caches only a download that passes."""
+    """Returns the cached file or downloads it. pooch checks the hash either way."""
     import pooch
 
     pooch.get_logger().disabled = True

@@ -22,7 +22,7 @@ class Convolution:
 
 
 def convolutions(path: Path) -> list[Convolution]:
-    """Depth first from the outputs, so the order of the nodes in the file does not matter."""
+    """Lists the convolutions depth first from the outputs, whatever their order in the file."""
     import onnx
     from google.protobuf.message import DecodeError
 

@@ -37,7 +37,7 @@ class Pretrained:
         return self.name + _SUFFIX
 
     def classes_as(self, names: Sequence[str]) -> list[str]:
-        """Its classes, each spelled as in `names` if it is there, such as `Traffic_Light`."""
+        """Lists its classes, each spelled as in `names` if it is there, as `Traffic_Light`."""
         spellings = {_letters(name): name for name in names}
         return [spellings.get(_letters(own), own) for own in self.class_names]
 

@@ -20,7 +20,7 @@ COST_OF_IMAGENET = (
 
 
 def choose(task: TaskConfig) -> None:
-    """Replaces the experiment's detector by its fallback, if the detector cannot serve."""
+    """Switches to `fallback_checkpoint` if the pretrained detector does not fit or is missing."""
     source, fallback = task.init_checkpoint, task.fallback_checkpoint
     if not (source and fallback and registry.holds(source)):
         return
@@ -43,7 +43,7 @@ def choose(task: TaskConfig) -> None:
 
 
 def handicap(task: TaskConfig) -> str | None:
-    """What a report must say of a detector that began from a classifier's weights."""
+    """Returns a note for the report if a detector began from ImageNet weights, or else None."""
     source = task.init_checkpoint
     if not (isinstance(task.model, AnchorFree) and source and published.is_published(source)):
         return None
@@ -74,7 +74,7 @@ def check(task: TaskConfig, source: str) -> None:
 
 
 def conflicts(task: TaskConfig, detector: Pretrained) -> list[str]:
-    """The keys of the model that the user has stated otherwise than `detector` has them."""
+    """Lists the model's keys that the user has stated otherwise than `detector` has them."""
     model = task.model
     own, still_open = open_keys.values(model), open_keys.still_open(model)
     stated = {key: value for key, value in own.items() if key not in still_open}

@@ -13,8 +13,8 @@ from hedgerow.models.zoo import coco, onnx_graph, registry
 
 _RELEASE = "https://github.com/Megvii-BaseDetection/YOLOX/releases/download/0.1.1rc0"
 _LEVELS = range(3, 6)
-# The side of our reference boxes, in strides.
-_REFERENCE = 4
+# The side of our anchors, in strides.
+_ANCHOR_SIDE = 4
 
 
 def _register(name: str, width: int, separable: bool, sha256: str) -> None:
@@ -34,7 +34,7 @@ def _register(name: str, width: int, separable: bool, sha256: str) -> None:
 
 
 def _is_in(width: int, path: Path) -> bool:
-    """The stem tells the sizes apart. `_read` checks every layer."""
+    """Whether the file's stem has this width. `_read` checks every other layer."""
     return [each.kernel.shape for each in onnx_graph.convolutions(path)[:1]] == [(width, 12, 3, 3)]
 
 
@@ -67,7 +67,7 @@ def _read(keys: dict[str, Any], path: Path) -> dict[str, np.ndarray]:
 
 
 def _our_convolutions(keys: dict[str, Any]) -> list[tuple[Any, bool]]:
-    """Each one's node and whether SiLU follows, in the order of `onnx_graph.convolutions`."""
+    """Lists our convolutions, and whether SiLU follows, in `onnx_graph.convolutions`' order."""
     import tf_keras
 
     from hedgerow.graph import flat
@@ -84,15 +84,15 @@ def _our_convolutions(keys: dict[str, Any]) -> list[tuple[Any, bool]]:
 
 
 def _on_rgb_pixels(kernel: np.ndarray) -> np.ndarray:
-    """Their stem reads each 2x2 pixels as 12 channels: by column, then row, then BGR."""
+    """Converts their 3x3 stem on 2x2 pixels (by column, row, then BGR) to a 6x6 one on RGB."""
     by_pixel = kernel.reshape(3, 3, 2, 2, 3, -1).transpose(0, 3, 1, 2, 4, 5)
     return by_pixel.reshape(6, 6, 3, -1)[:, :, ::-1]
 
 
 def _as_our_offsets(kernel: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Theirs are x, y, log width and log height, in strides from the cell's corner."""
-    order, scale = [1, 0, 3, 2], np.repeat([1 / _REFERENCE, 1], 2).astype("f")
-    origin = np.repeat([0.5, math.log(_REFERENCE)], 2).astype("f")
+    """Converts a box layer from x, y, log width and log height in strides to our offsets."""
+    order, scale = [1, 0, 3, 2], np.repeat([1 / _ANCHOR_SIDE, 1], 2).astype("f")
+    origin = np.repeat([0.5, math.log(_ANCHOR_SIDE)], 2).astype("f")
     return kernel[..., order] * scale, (bias[order] - origin) * scale
 
 

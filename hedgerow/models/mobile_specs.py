@@ -1,4 +1,4 @@
-"""The shapes of the mobile networks whose ImageNet weights timm publishes."""
+"""The blocks of the mobile networks, and the shapes of those whose weights timm publishes."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ class Conv:
 
 @dataclasses.dataclass(frozen=True)
 class Bottleneck:
-    """MobileNetV4's universal block, of which the earlier MobileNets' blocks are special cases."""
+    """An inverted bottleneck. It is MobileNetV4's universal block, which covers the others'."""
 
     inner: int | None
     """Channels after the expansion; None for no expansion."""
@@ -29,6 +29,12 @@ class Bottleneck:
     """Of a depthwise convolution before the expansion."""
     squeezed: int | None = None
     """Channels inside squeeze-excite."""
+    fused_groups: int | None = None
+    """If set, the expansion has the kernel and the stride, in so many groups, with no depthwise."""
+    residual: bool = True
+    """Whether the input is added to an output of its own shape."""
+    drop_rate: float = 0.0
+    """Of stochastic depth."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,10 +56,14 @@ class Network:
                 yield block.width, width, block.kernel
             else:
                 inner, squeezed = block.inner or width, block.squeezed
-                yield from [(width, 1, block.first_kernel)] if block.first_kernel else []
-                yield from [(inner, width, 1)] if block.inner else []
-                yield from [(inner, 1, block.kernel)] if block.kernel else []
-                yield from [(squeezed, inner, 1), (inner, squeezed, 1)] if squeezed else []
+                if block.first_kernel:
+                    yield width, 1, block.first_kernel
+                if block.inner:
+                    yield inner, width, 1
+                if block.kernel:
+                    yield inner, 1, block.kernel
+                if squeezed:
+                    yield from [(squeezed, inner, 1), (inner, squeezed, 1)]
                 yield block.width, inner, 1
             width = block.width
 
@@ -67,7 +77,7 @@ def _universal(width: int, *blocks: tuple[int, int, int]) -> list[Bottleneck]:
 
 
 def _v3(width: int, kernel: int, stride: int, act: str, *blocks: tuple) -> list[Bottleneck]:
-    """A block is its inner channels, and those inside its squeeze-excite."""
+    """Makes a MobileNetV3 stage. A block is its inner channels, and its squeeze-excite's."""
     return [
         Bottleneck(inner, width, kernel, 1 if number else stride, act, squeezed=squeezed)
         for number, (inner, squeezed) in enumerate(blocks)
