@@ -1,4 +1,4 @@
-"""A foundation model's view of images, computed once and then read from a cache."""
+"""Computes a foundation model's features of images once, and then reads them from a cache."""
 
 import hashlib
 import itertools
@@ -34,14 +34,14 @@ class Features:
         self._cache = DiskCache(f"features-{_FORMAT_VERSION}")
 
     def input_size(self, typical: Size, most_patches: int, least_patches: int = 16) -> Size:
-        """Whole patches in the shape of a `typical` image: within bounds, as many as it fills."""
+        """Chooses a size of whole patches, near a `typical` image's shape and area."""
         patch, (width, height) = self._model.patch, typical
         count = min(max(width * height / patch**2, least_patches), most_patches)
         rows = min(max(1, round(math.sqrt(count * height / width))), int(count))
         return max(1, round(count / rows)) * patch, rows * patch
 
     def of_images(self, pictures: Iterable[Image.Image], size: Size) -> Iterator[np.ndarray]:
-        """For each picture, stretched to `size`: its class token, and then its patches' mean."""
+        """Stretches each picture to `size`, and yields its class token and mean patch, joined."""
 
         def pooled(tokens: np.ndarray) -> np.ndarray:
             return np.concatenate([tokens[0], tokens[1:].mean(0)])
@@ -50,7 +50,7 @@ class Features:
             yield np.frombuffer(stored, np.float32)
 
     def of_patches(self, pictures: Iterable[Image.Image], size: Size) -> Iterator[np.ndarray]:
-        """For each picture, stretched to `size`: `[rows, columns, width]` in float16."""
+        """Stretches each picture to `size`, and yields its `[rows, columns, width]` tokens."""
         shape = size[1] // self._model.patch, size[0] // self._model.patch, self._model.width
         for stored in self._stored(pictures, size, "patches", lambda t: t[1:].astype(np.float16)):
             yield np.frombuffer(stored, np.float16).reshape(shape)

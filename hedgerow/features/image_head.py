@@ -22,7 +22,7 @@ Line = tuple[np.ndarray, np.ndarray]
 
 @dataclasses.dataclass(frozen=True)
 class ImageHead:
-    """Ridge regression, whose leave-one-out answers cost nothing and choose its settings."""
+    """A ridge classifier, whose penalty and scale are chosen by leave-one-out scores."""
 
     centre: np.ndarray
     weights: np.ndarray
@@ -33,7 +33,11 @@ class ImageHead:
     def fit(
         cls, labelled: np.ndarray, truth: np.ndarray, others: np.ndarray, is_multilabel: bool
     ) -> "ImageHead":
-        """`truth` has a column for each class. `others` are the features of unlabelled images."""
+        """Fits a head to `truth`, which has a column for each class.
+
+        `others` are the features of unlabelled images, which self-training uses unless that is
+        clearly worse.
+        """
         centre = _balanced(labelled).mean(0)
         known, targets = _inputs(labelled, centre), truth - np.float32(0.5)
         fits = []
@@ -44,12 +48,13 @@ class ImageHead:
         weights, bias = _Ridge(known, penalty).fit(targets, targets.mean(0))
         if len(others) and not is_multilabel and len(known) >= _FOLDS:
             every = np.concatenate([known, _inputs(others, centre)])
-            spread, held = _spreading(every, targets, penalty, scale), np.zeros_like(targets)
+            train, held = _self_training(every, targets, penalty, scale), np.zeros_like(targets)
             for fold in range(_FOLDS):
                 is_held = np.arange(len(known)) % _FOLDS == fold
-                held[is_held] = spread(~is_held)[0][: len(known)][is_held]
+                held[is_held] = train(~is_held)[0][: len(known)][is_held]
+            # Self-training fails where the features do not cluster by class.
             if not _is_clearly_worse(held, alone, truth):
-                _, (weights, bias) = spread(np.ones(len(known), bool))
+                _, (weights, bias) = train(np.ones(len(known), bool))
                 _, scale = _calibrated(held, truth, is_multilabel)
         return cls(centre, scale * weights, scale * bias, is_multilabel)
 
@@ -59,7 +64,11 @@ class ImageHead:
 
 
 class _Ridge:
-    """The scores' mean over the inputs is not fitted, but given as `level`."""
+    """Ridge regression that is solved once for its inputs, and then fits any targets cheaply.
+
+    The scores' mean over the inputs is not fitted, but given as `level`. Self-training needs both,
+    and scikit-learn's `RidgeCV` offers neither.
+    """
 
     def __init__(self, inputs: np.ndarray, penalty: float) -> None:
         self._mean = inputs.mean(0)
@@ -75,18 +84,18 @@ class _Ridge:
         return weights, level - self._mean @ weights
 
     def left_out(self, targets: np.ndarray, level: np.ndarray) -> np.ndarray:
-        """Each row's scores from a fit to all the others."""
+        """Returns each row's scores from a fit to all the other rows."""
         fitted = self._inputs @ (self._solved @ targets)
         return level + (fitted - self._own * (targets - level)) / (1 - self._own)
 
 
-def _spreading(
+def _self_training(
     inputs: np.ndarray, targets: np.ndarray, penalty: float, scale: float
 ) -> Callable[[np.ndarray], tuple[np.ndarray, Line]]:
-    """Self-training from the labels that a mask picks. It gives each row's scores, and a fit."""
+    """Returns a function that self-trains from the labels in a mask, giving scores and a fit."""
     ridge = _Ridge(inputs, penalty)
 
-    def spread(is_known: np.ndarray) -> tuple[np.ndarray, Line]:
+    def train(is_known: np.ndarray) -> tuple[np.ndarray, Line]:
         known = np.flatnonzero(is_known)
 
         def guessed(scores: np.ndarray) -> np.ndarray:
@@ -103,16 +112,16 @@ def _spreading(
             guesses = guessed(scores := ridge.left_out(guesses, level))
         return scores, ridge.fit(guesses, level)
 
-    return spread
+    return train
 
 
 def _shares(labelled: np.ndarray, guessed: np.ndarray) -> np.ndarray:
-    """Those among the labels, unless the first guesses differ by more than their own errors."""
+    """Returns the labels' class shares, unless the guessed ones differ too much to be errors."""
     return labelled if np.abs(labelled - guessed).sum() / 2 < _ALIKE else guessed
 
 
 def _calibrated(scores: np.ndarray, truth: np.ndarray, is_multilabel: bool) -> tuple[float, float]:
-    """The least cross-entropy that a multiple of `scores` has as logits, and that multiple."""
+    """Returns the least cross-entropy of a multiple of `scores` as logits, and that multiple."""
     wanted = (1 - _SMOOTHING) * truth + _SMOOTHING / (2 if is_multilabel else truth.shape[1])
 
     def entropy(scale: float) -> float:
@@ -126,7 +135,7 @@ def _calibrated(scores: np.ndarray, truth: np.ndarray, is_multilabel: bool) -> t
 
 
 def _is_clearly_worse(scores: np.ndarray, rival: np.ndarray, truth: np.ndarray) -> bool:
-    """By more than chance. Self-training fails where the features do not cluster by class."""
+    """Whether `scores` are right less often than `rival`, by more than chance."""
     ours, theirs = (each.argmax(1) == truth.argmax(1) for each in (scores, rival))
     return bool(theirs.sum() - ours.sum() > np.sqrt((ours != theirs).sum()))
 
@@ -136,7 +145,7 @@ def _inputs(features: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 
 def _balanced(features: np.ndarray) -> np.ndarray:
-    """The class token and the patches' mean, at one length."""
+    """Scales the class token and the patches' mean to the same length."""
     return _unit(features.reshape(len(features), 2, -1)).reshape(features.shape)
 
 

@@ -1,5 +1,6 @@
 import numpy as np
-from sklearn.linear_model import Ridge
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from hedgerow.features import image_head
 from hedgerow.features.image_head import ImageHead
@@ -47,3 +48,11 @@ def test_a_patch_head_learns_what_no_line_divides_and_skips_ignored_pixels():
     pixels = np.stack([labels, labels * 0 - 1, labels * 0 - 1], axis=1)
     head = PatchHead.fit(features[:900], pixels[:900], 2)
     assert (head.probabilities(features[900:][None])[0].argmax(1) == labels[900:]).mean() > 0.9
+
+
+def test_a_patch_head_reads_digits_as_well_as_logistic_regression():
+    features, labels = load_digits(return_X_y=True)
+    head = PatchHead.fit(features[:1000].astype(np.float16), labels[:1000, None], 10)
+    found = head.probabilities(features[None, 1000:].astype(np.float16))[0].argmax(1)
+    rival = LogisticRegression(max_iter=1000).fit(features[:1000], labels[:1000])
+    assert (found == labels[1000:]).mean() >= rival.score(features[1000:], labels[1000:])
