@@ -9,8 +9,8 @@ from PIL import Image
 from hedgerow import loader
 
 TASKS = ("classification", "segmentation", "detection")
-MOBILE = ("mobile_segmentation", "mobile_detection")
-"""The starters that have a decoder or a head of their own. They go wherever a task's name does."""
+MOBILE = ("mobile_classification", "mobile_segmentation", "mobile_detection")
+"""The starters that the README leads with. They go wherever a task's name does."""
 DETAILED = ("instance_segmentation", "keypoints")
 """The starters that give more than a box. They go there too."""
 YOLOX = "yolox"
@@ -148,6 +148,7 @@ _OTHER_KEYS = {
     YOLOX: {"train_data.parser.crop_size": [64, 64]},
 }
 _MODELS |= dict.fromkeys(DETAILED, _MODELS["mobile_detection"])
+_MODELS["mobile_classification"] = _MODELS["classification"]
 
 
 def overrides(task, path, steps=4):

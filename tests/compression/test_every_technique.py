@@ -38,10 +38,10 @@ def test_no_technique_is_left_out():
 
 
 def _cases():
-    """The quick tests cover each task and each stack once, and the slow ones the other pairs."""
-    tasks = enumerate(toy.EVERY)
-    for (row, task), (column, stack) in itertools.product(tasks, enumerate(STACKS)):
-        marks = () if row == column else pytest.mark.slow
+    """The quick tests cover each mobile starter and each stack once, and the slow ones the rest."""
+    quick = list(zip(toy.MOBILE, STACKS, strict=True))
+    for task, stack in itertools.product(toy.EVERY, STACKS):
+        marks = () if (task, stack) in quick else pytest.mark.slow
         yield pytest.param(task, stack, marks=marks, id=f"{task}-{'+'.join(stack)}")
 
 

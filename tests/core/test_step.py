@@ -147,7 +147,7 @@ def test_the_trainer_saves_checkpoint_items_and_calls_the_exporter(tmp_path):
     assert tf.train.load_variable(exporter.saved, "extra/.ATTRIBUTES/VARIABLE_VALUE") == 5
 
 
-@pytest.mark.parametrize("task", toy.tasks(*toy.TASKS))
+@pytest.mark.parametrize("task", toy.tasks(*toy.MOBILE))
 def test_a_technique_works_on_every_task(task, toy_data, tmp_path):
     keys = "trainer.optimizer_config={ema: {}, learning_rate: {constant: {}}, warmup: {type: null}}"
     layer = toy.convolutions(task)[0]

@@ -17,20 +17,16 @@ def _initialize(*overrides):
     return task.initialize(task.build_model())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "least"),
     [
         ("timm/resnet18.a1_in1k", 0.8),
-        *(
-            pytest.param(*case, marks=pytest.mark.slow)
-            for case in (
-                ("timm/resnet50.a1_in1k", 0.88),
-                ("google/vit-base-patch16-224", 0.88),
-                ("timm/mobilenetv4_conv_small.e2400_r224_in1k", 0.8),
-                ("timm/mobilenetv3_large_100.ra_in1k", 0.8),
-                ("timm/efficientnet_lite0.ra_in1k", 0.8),
-            )
-        ),
+        ("timm/resnet50.a1_in1k", 0.88),
+        ("google/vit-base-patch16-224", 0.88),
+        ("timm/mobilenetv4_conv_small.e2400_r224_in1k", 0.8),
+        ("timm/mobilenetv3_large_100.ra_in1k", 0.8),
+        ("timm/efficientnet_lite0.ra_in1k", 0.8),
     ],
 )
 def test_pretrained_weights_recognize_imagenet_photos(source, least, shared, tmp_path):

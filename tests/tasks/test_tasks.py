@@ -8,13 +8,14 @@ import pytest
 @pytest.mark.parametrize(
     ("task", "metric", "least"),
     [
-        ("classification", "accuracy", 1.0),
-        ("segmentation", "mean_iou", 0.85),
-        ("detection", "AP50", 0.9),
-        pytest.param("mobile_segmentation", "mean_iou", 0.85, marks=pytest.mark.slow),
+        ("mobile_classification", "accuracy", 1.0),
+        ("mobile_segmentation", "mean_iou", 0.85),
         ("mobile_detection", "AP50", 0.8),
-        pytest.param("instance_segmentation", "AP50", 0.8, marks=pytest.mark.slow),
-        pytest.param("keypoints", "AP50", 0.7, marks=pytest.mark.slow),
+        ("instance_segmentation", "AP50", 0.8),
+        ("keypoints", "AP50", 0.7),
+        pytest.param("classification", "accuracy", 1.0, marks=pytest.mark.slow),
+        pytest.param("segmentation", "mean_iou", 0.85, marks=pytest.mark.slow),
+        pytest.param("detection", "AP50", 0.9, marks=pytest.mark.slow),
     ],
 )
 def test_each_task_learns_a_few_images(task, metric, least, trained):
