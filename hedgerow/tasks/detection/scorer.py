@@ -13,9 +13,9 @@ from hedgerow.inference.codecs import Prediction
 from hedgerow.tasks.detection import thresholds
 
 FIGURES = (
-    *("AP", "AP50", "AP75", "APs", "APm", "APl"),
-    *("ARmax1", "ARmax10", "ARmax100", "ARs", "ARm", "ARl"),
-)
+    "AP", "AP50", "AP75", "APs", "APm", "APl",
+    "ARmax1", "ARmax10", "ARmax100", "ARs", "ARm", "ARl",
+)  # fmt: skip
 _RECALL_STEP = 4
 
 Annotation = dict[str, Any]
