@@ -38,9 +38,9 @@ _HOMES = {
     "TechniqueConfig": "hedgerow.configs.task",
     "Trainer": "hedgerow.training.trainer",
     "UserError": "hedgerow.errors",
-    "compress": "hedgerow.commands.functions",
-    "evaluate": "hedgerow.commands.functions",
-    "export_model": "hedgerow.commands.functions",
+    "compress": "hedgerow.commands.training",
+    "evaluate": "hedgerow.commands.models",
+    "export_model": "hedgerow.commands.models",
     "load": "hedgerow.inference.loading",
     "register_backbone": "hedgerow.models.backbones",
     "register_reader": "hedgerow.data.readers.registry",
@@ -50,7 +50,7 @@ _HOMES = {
     "register_teacher": "hedgerow.teaching.teachers",
     "register_technique": "hedgerow.core.technique",
     "resolve": "hedgerow.tasks.resolving",
-    "run_experiment": "hedgerow.commands.train",
+    "run_experiment": "hedgerow.commands.training",
 }
 __all__ = sorted(_HOMES)
 

@@ -25,29 +25,14 @@ def _choice(*choices: str) -> _Define:
 
 
 _PATHS = {
-    "config_file",
-    "recipe",
-    "data",
-    "start_from",
-    "unlabelled",
-    "space",
-    "model_dir",
-    "gin_file",
-    "model",
-    "input",
-    "annotations",
-    "output",
-    "import_module",
+    *("config_file", "recipe", "space", "gin_file", "import_module", "model", "model_dir"),
+    *("data", "unlabelled", "start_from", "input", "annotations", "output"),
 }
 _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "experiment": (_TEXT, None, "The experiment to start from; see `hedgerow experiments`."),
     "config_file": (_MANY, [], "A YAML file of keys to override."),
     "data": (_MANY, [], "The labelled images. Repeat it for several sources, in any formats."),
-    "start_from": (
-        _TEXT,
-        None,
-        "An earlier run or output of `auto`, to go on from with this data.",
-    ),
+    "start_from": (_TEXT, None, "An earlier run or output of `auto` to go on from."),
     "unlabelled": (_TEXT, None, "A folder of images with no labels, to train or to compare on."),
     "params_override": (_MANY, [], "Keys to override last: a.b=1,c.d=[2,3], or YAML, or JSON."),
     "recipe": (_TEXT, None, "A SparseML recipe or an NNCF config, to turn into keys."),
@@ -77,14 +62,10 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "calibration": (
         _choice(*CALIBRATIONS),
         None,
-        "How int8 ranges are chosen; by default the first.",
+        "How int8 ranges are chosen; default: the first.",
     ),
     "calibration_images": (_COUNT, None, "Images to calibrate on; by default 128."),
-    "calibration_data": (
-        _TEXT,
-        None,
-        "A folder of images to take them from, not the training data.",
-    ),
+    "calibration_data": (_TEXT, None, "A folder to take them from, not the training data."),
     "float_layers": (flags.DEFINE_list, [], "Patterns of layers that int8 leaves in float."),
     "budget_minutes": (_POINTS, 30.0, "Minutes to spend. On a rerun, those already spent count."),
     "max_latency_ms": (flags.DEFINE_float, None, "The most that an image may take on one thread."),
@@ -104,8 +85,8 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
 
 def parse(
     command: str, summary: str, names: Sequence[str], arguments: Sequence[str]
-) -> flags.FlagValues | None:
-    """The values of the flags `names`, of which those that end in `!` are required.
+) -> dict[str, Any] | None:
+    """Parses `arguments` for the flags `names`, and returns those that have a value.
 
     Returns None after printing the help, if that was asked for.
     """
@@ -135,13 +116,9 @@ def parse(
     for name in (name.rstrip("!.") for name in names if name.endswith("!")):
         if values[name].value in (None, "", []):
             raise UserError(f"`{command}` needs --{name}. {_FLAGS[name][2]}")
-    for name in _PATHS.intersection(values):
+    given = {name: values[name].value for name in values if values[name].value is not None}
+    for name in _PATHS.intersection(given):
         # A shell leaves the tilde of --flag=~/x as it is.
-        given = values[name].value
-        if given:
-            values[name].value = (
-                [*map(expanduser, given)] if isinstance(given, list) else expanduser(given)
-            )
-    if "output" in values and "://" in (values.output or ""):
-        raise UserError(f"--output is {values.output}. Give a local folder, and copy it there.")
-    return values
+        paths = given[name]
+        given[name] = [*map(expanduser, paths)] if isinstance(paths, list) else expanduser(paths)
+    return given

@@ -1,13 +1,16 @@
 """The `hedgerow` command."""
 
+import contextlib
+import functools
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from hedgerow.cli import commands, process
+from hedgerow.cli import commands, output, process
 from hedgerow.cli.flags import parse
+from hedgerow.commands import training
 from hedgerow.errors import RunError, UserError, suggest
 
 
@@ -49,10 +52,33 @@ def _dispatch(argv: Sequence[str]) -> None:
     if name not in commands.COMMANDS:
         raise UserError(f"unknown command {name!r}. {suggest(name, commands.COMMANDS)}")
     command = commands.COMMANDS[name]
-    values = parse(name, command.summary, command.flags, arguments)
-    if values is not None:
-        process.set_up(values.verbosity, values.import_module)
-        command.run(values)
+    if (flags := parse(name, command.summary, command.flags.split(), arguments)) is None:
+        return
+    set_up = functools.partial(process.set_up, flags.pop("verbosity"), flags.pop("import_module"))
+    set_up()
+    wants_json = flags.pop("json", False)
+    outcome = _call(command, flags | {"set_up": set_up} if name == "search" else flags)
+    if isinstance(outcome, str):
+        print(outcome, end="")
+    elif wants_json:
+        output.print_json(outcome)
+    else:
+        command.show(outcome)
+        if command.closing:
+            print(command.closing.format(**flags))
+
+
+def _call(command: commands.Command, flags: dict[str, Any]) -> Any:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(process.quiet_libraries())
+        # A worker may wait for the others in native code, where no handler of Python's would run.
+        if command.function is not training.train:
+            stack.enter_context(process.stopping_in_order())
+        if command.loggers:
+            stack.enter_context(process.only_logging(*command.loggers))
+        if command.progress:
+            flags = flags | {"on_progress": stack.enter_context(command.progress())}
+        return command.function(**flags)
 
 
 def _fail(message: object, status: int) -> int:

@@ -24,7 +24,7 @@ def print_json(value: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Numbers go to the right. Every cell is plain text, whatever a class's name holds."""
+    """Prints a table with its numbers to the right. Every cell is plain text, never markup."""
     rows = list(rows)
     table = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for place, title in enumerate(header):
@@ -39,7 +39,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 
 def print_scores(columns: Mapping[str, Mapping[str, Any]]) -> None:
-    """Figures side by side, then the first column's figures by class if they are few."""
+    """Prints figures side by side, then the first column's figures by class if they are few."""
     numbers = (name for c in columns.values() for name in c if isinstance(c[name], int | float))
     rows = ([name, *(c.get(name) for c in columns.values())] for name in dict.fromkeys(numbers))
     print_table(["", *columns], rows)
@@ -71,6 +71,26 @@ def print_results(results: Mapping[str, Any]) -> None:
         parts.append(f"trained at {speed:,.1f} images/s")
     print("; ".join(parts) + ".")
     _print_privacy(results)
+
+
+def print_experiments(entries: Sequence[Mapping[str, str]]) -> None:
+    print_table(["experiment", "description"], (list(entry.values()) for entry in entries))
+
+
+def print_audit(summary: Mapping[str, Any]) -> None:
+    print_table(["finding", "count"], summary["findings"].items())
+    print(f"The findings are in {summary['page']}.")
+
+
+def print_prediction(outcome: Any) -> None:
+    skipped = f", and skipped {outcome.skipped:,} image(s)" if outcome.skipped else ""
+    print(f"Wrote {outcome.predicted:,} prediction(s) to {outcome.path}{skipped}.")
+    if outcome.coco_files:
+        print(f"Wrote COCO JSON to {' and '.join(map(str, outcome.coco_files))}.")
+
+
+def print_report(path: object) -> None:
+    print(f"The report is {path}.")
 
 
 def print_data(report: Mapping[str, Any]) -> None:
@@ -142,14 +162,14 @@ def print_sensitivity(report: Mapping[str, Any]) -> None:
 
 
 def print_compression(report: Mapping[str, Any]) -> None:
-    account, metric = report["compression"], report["main_metric"]
-    rows = [row | {"passed": "yes" if row["passed"] else "no"} for row in account["candidates"]]
+    summary, metric = report["compression"], report["main_metric"]
+    rows = [row | {"passed": "yes" if row["passed"] else "no"} for row in summary["candidates"]]
     _print_rows([{key: row[key] for key in _CANDIDATE_COLUMNS} for row in rows])
     for row in (row for row in rows if row["error"]):
         print(f"Candidate {row['number']} {_cell(row['error'])}")
-    if not account["winner"]:
+    if not summary["winner"]:
         print(
-            f"Nothing that beats the baseline was shown to stay within {account['max_drop']:g} "
+            f"Nothing that beats the baseline was shown to stay within {summary['max_drop']:g} "
             "points, so the baseline is the result."
         )
     else:
@@ -158,8 +178,8 @@ def print_compression(report: Mapping[str, Any]) -> None:
             "{drop:.2f} points in validation (95% interval: {drop_low:.2f} to {drop_high:.2f}). On "
             "all the evidence, it drops at most {drop_bound:.2f} on other images of the same kind."
         )
-        print(text.format(**account))
-    if unproven := account["unproven"]:
+        print(text.format(**summary))
+    if unproven := summary["unproven"]:
         row = rows[unproven["number"]]
         enough = math.ceil(10 * row["drop_bound"]) / 10
         print(
@@ -168,10 +188,10 @@ def print_compression(report: Mapping[str, Any]) -> None:
             f"too few to show the budget. About {unproven['images_needed']:,} would do. To take it "
             f"as it is, run the same command with --max_drop={enough:g}."
         )
-    if "test" in account:
-        own, before = (account[key][metric] for key in ("test", "baseline_test"))
+    if "test" in summary:
+        own, before = (summary[key][metric] for key in ("test", "baseline_test"))
         print(f"Its test {metric} is {own:.4f}, and the baseline's {before:.4f}.")
-        if (drop := round(100 * (before - own), 2)) > account["max_drop"]:
+        if (drop := round(100 * (before - own), 2)) > summary["max_drop"]:
             print(
                 f"That is a drop of {drop:.2f} points, which is over the budget. It may be chance, "
                 "or the validation images may be more like the training images than the test "
@@ -181,13 +201,13 @@ def print_compression(report: Mapping[str, Any]) -> None:
 
 
 def print_auto(report: Mapping[str, Any]) -> None:
-    account, metric = report["auto"], report["main_metric"]
-    rows = [row | {"fits": "yes" if row["fits"] else "no"} for row in account["candidates"]]
+    summary, metric = report["auto"], report["main_metric"]
+    rows = [row | {"fits": "yes" if row["fits"] else "no"} for row in summary["candidates"]]
     # Beside a score of 0.59, a drop of 0.25 points would read as 0.25 of that score.
     _print_rows([row | {"drop": row["drop"] and row["drop"] / 100} for row in rows])
     text = "Candidate {0} is the best: {bytes:,} bytes of {precision} {format}, {latency_ms:.3g} ms"
-    print(f"{text.format(account['winner'], **report)} on one thread ({report['processor']}).")
-    for split, each in account["scores"].items():
+    print(f"{text.format(summary['winner'], **report)} on one thread ({report['processor']}).")
+    for split, each in summary["scores"].items():
         text = "{score:.4f} on {examples:,} images (95% interval: {low:.3f} to {high:.3f})"
         print(f"Its {split} {metric} is {text.format(**each)}.")
     for note in (*report.get("data", {}).get("notes", ()), *report["notes"]):

@@ -1,1 +1,5 @@
-"""The commands as Python functions."""
+"""A function for each command, which takes its flags as keywords. They are the Python API too.
+
+Each checks its arguments before TensorFlow loads, which takes seconds. The first line of its
+docstring is the command's help.
+"""

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from hedgerow.configs import overrides, roles
 from hedgerow.configs.base import Role
-from hedgerow.configs.export import ExportOptions
 from hedgerow.errors import UserError, some
 
 _SET_BY_FLAGS = ("experiment", "task.train_data.input_path", "task.unlabelled_data.input_path")
@@ -40,10 +39,6 @@ class AutoOptions:
             raise UserError(f"`auto` decides {some(taken)} itself. Remove that, or use `train`.")
         if self.start_from and "task.init_checkpoint" in given:
             raise UserError("--start_from gives the first weights. Remove task.init_checkpoint.")
-
-    def export(self, precision: str) -> ExportOptions:
-        """No drop stops the export: `auto` compares the files' own scores, and reports the drop."""
-        return ExportOptions(format=self.format, precision=precision, max_drop=100)
 
     def is_fast_enough(self, latency_ms: float) -> bool:
         return self.max_latency_ms is None or latency_ms <= self.max_latency_ms

@@ -1,6 +1,8 @@
 """Which example comes at each position of an endless, shuffled stream."""
 
 import functools
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -8,6 +10,14 @@ import numpy as np
 # serves a few long reads.
 _BLOCK = 256
 _WINDOW = 32 * _BLOCK
+
+T = TypeVar("T")
+
+
+def sample(items: Sequence[T], most: int) -> list[T]:
+    """Draws at most so many of `items`, the same ones each time."""
+    order = Order(len(items), seed=0)
+    return [items[order[position]] for position in range(min(len(items), most))]
 
 
 class Order:

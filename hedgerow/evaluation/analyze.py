@@ -1,4 +1,4 @@
-"""A model's size and arithmetic, layer by layer."""
+"""Counts a model's size and arithmetic, layer by layer."""
 
 import math
 from pathlib import Path
@@ -18,7 +18,7 @@ _SHOWN = ("name", "kind", "shape", "parameters", "nonzero", "macs")
 
 
 def analyze(model_dir: Path, checkpoint: str | None = None) -> dict[str, Any]:
-    """`layers` and their `total`, for one image. `model_dir` may also be an ONNX or LiteRT file."""
+    """Counts the `layers` of a run or a model's file, and their `total`, for one image."""
     if model_dir.is_file():
         if checkpoint:
             raise UserError(f"{model_dir} has one set of weights. Remove --checkpoint.")

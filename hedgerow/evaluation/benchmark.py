@@ -31,7 +31,7 @@ _TRAINING_SECONDS = 3.0
 def benchmark(
     models: Sequence[Path], batch_sizes: Sequence[int], threads: Sequence[int], output: Path
 ) -> dict[str, Any]:
-    """A row for each model, batch size and number of threads. Traces are written to `output`."""
+    """Times each model at each batch size and number of threads, and writes traces to `output`."""
     if output.is_file():
         raise UserError(f"{output} is a file. Give a folder as --output.")
     for path in models:
@@ -103,7 +103,7 @@ def _profile(case: _Case, trace: Path) -> dict[str, Any]:
 
 
 def _time_training(path: Path, profile: Path) -> dict[str, Any]:
-    """Steps a new model of the run's config on the run's data, on one device."""
+    """Times and profiles training steps of a new model of the run's config, on one device."""
     config = RunDirectory.finished(path).config()
     task = resolving.task_of(config)
     try:

@@ -12,7 +12,7 @@ _NEAR = 0.15
 
 
 def warn_if_near(figures: Mapping[str, Any]) -> None:
-    """`figures` are a classifier's or a segmenter's. Any other task's draw no warning."""
+    """Warns if a classifier's or a segmenter's `figures` are near those of guessing."""
     metric, key = ("accuracy", "recall") if "accuracy" in figures else ("mean_iou", "iou")
     # By class, since always naming the commonest class can be right most of the time.
     classes = figures.get("per_class", {}).values()

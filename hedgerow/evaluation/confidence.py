@@ -52,7 +52,7 @@ def _likeliest(parent: np.ndarray, candidate: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _chances(logs: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """That each image's class is the one at its place: a row for each sharpness and trust."""
+    """The chance that each image's class is that at its place, for each sharpness and trust."""
     # Relative to that class, and with the images last, where sums are fastest.
     odds = (logs - np.take_along_axis(logs, places[None, :, None], 2)).swapaxes(1, 2)
     pooled = np.einsum(
@@ -75,7 +75,7 @@ def _posterior(logs: np.ndarray, classes: np.ndarray, labels: np.ndarray) -> np.
 
 
 def _usual_shift(logs: np.ndarray) -> float:
-    """Of the log-odds between the two likeliest classes, beyond a change of sharpness."""
+    """The typical shift in the log-odds of the two likeliest classes, beyond sharpness."""
     theirs, ours = (logs[..., 0] - logs[..., 1]).astype(float)
     scale = max(theirs @ ours, 0) / max(ours @ ours, 1e-12)
     return float(np.sqrt(np.mean((scale * ours - theirs) ** 2)))

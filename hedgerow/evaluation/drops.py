@@ -19,7 +19,7 @@ _DRAWS = 20_000
 
 @dataclasses.dataclass(frozen=True)
 class Drop:
-    """In points."""
+    """How much of the main metric a candidate loses, in points."""
 
     measured: float
     low: float
@@ -39,7 +39,7 @@ def risk_of(misses: int) -> float:
 
 
 def of_accuracy(parent: np.ndarray, candidate: np.ndarray, labels: np.ndarray, risk: float) -> Drop:
-    """From both models' probabilities, a row an image. Rows beyond `labels` are unlabelled."""
+    """The drop in accuracy, from both models' probabilities. Rows beyond `labels` have none."""
     before, after = (each[: len(labels)].argmax(1) == labels for each in (parent, candidate))
     lost, won = int(np.sum(before & ~after)), int(np.sum(after & ~before))
     measured, most = (lost - won) / len(labels), _with_one_more_lost(lost, won, len(labels))
@@ -55,7 +55,7 @@ def of_accuracy(parent: np.ndarray, candidate: np.ndarray, labels: np.ndarray, r
 def of_folds(
     measured: float, parent: Sequence[float], candidate: Sequence[float], risk: float
 ) -> Drop:
-    """For any metric, by the jackknife: from both models' scores without each fold in turn."""
+    """The drop in any metric, by the jackknife, from both models' scores without each fold."""
     drops = np.subtract(parent, candidate)
     if len(drops) < 2:
         return _in_points(measured, -1, 1, 1)
@@ -64,7 +64,7 @@ def of_folds(
 
 
 def images_needed(measured: float, bound: float, max_drop: float, examples: int) -> int | None:
-    """How many would bring `bound` within `max_drop`, if the drop stayed as it was measured."""
+    """How many images would bring `bound` within `max_drop`, if the measured drop held."""
     if measured >= max_drop:
         return None
     # A gain on so few images is not counted on.

@@ -15,13 +15,13 @@ from hedgerow.evaluation.predictors import Predictor
 
 @dataclasses.dataclass
 class Evidence:
-    """`unlabelled` are further images, on which no model has trained."""
+    """Compares exports with the baseline, on validation data and on `unlabelled` new images."""
 
     baseline: Path
     unlabelled: Sequence[Record]
 
     def drop_of(self, export: Path, measured: float, risk: float) -> Drop:
-        """`measured` is the difference of the two files' validation scores."""
+        """Bounds the drop of `export`, which scores `measured` less than the baseline."""
         candidate = _opened(export)
         if candidate.task.main_metric != "accuracy":
             return drops.of_folds(measured, self._folds, _by_fold(candidate), risk)

@@ -1,4 +1,4 @@
-"""How far a score may be from the one on all images of the same kind."""
+"""Confidence intervals for a model's score."""
 
 import math
 from collections.abc import Sequence

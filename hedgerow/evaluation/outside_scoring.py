@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow import loader, processor
-from hedgerow.data.order import Order
+from hedgerow.data.order import sample
 from hedgerow.errors import UserError
 from hedgerow.evaluation.predictors import Predictor
 from hedgerow.inference import images, outside
@@ -22,7 +22,7 @@ _IMAGES_FOR_SCALING = 48
 
 @dataclasses.dataclass(frozen=True)
 class _Scaled(Predictor):
-    """Prepares the pixels as the config says."""
+    """A predictor that scales the pixels by the config's mean and deviation."""
 
     def run(self, pixels: np.ndarray) -> Outputs:
         keys = self.task.config.model
@@ -32,7 +32,7 @@ class _Scaled(Predictor):
 
 
 def open_classifier(path: Path, overrides: Sequence[str]) -> tuple[Predictor, str]:
-    """The file on the data that `overrides` name, and how its pixels are scaled.
+    """Opens the file on the data that `overrides` name. Also returns how its pixels are scaled.
 
     It gets the `classification` starter's hold-out, so its score can be set beside a run's.
     """
@@ -63,11 +63,10 @@ def open_classifier(path: Path, overrides: Sequence[str]) -> tuple[Predictor, st
 
 
 def _likeliest_scaling(model: Model, task: ImageTask) -> str:
-    """On training images if there are any, and never on test images."""
+    """Chooses the scaling of pixels that scores best, on training images if there are any."""
     feed = task.evaluation_feed(task.data.leading_params())
     records = feed.dataset.records
-    order = Order(len(records), seed=0)
-    chosen = (order[position] for position in range(min(len(records), _IMAGES_FOR_SCALING)))
+    chosen = sample(range(len(records)), _IMAGES_FOR_SCALING)
     examples = (
         (images.picture(feed.example(index)["image"]), task.class_names[label])
         for index in chosen

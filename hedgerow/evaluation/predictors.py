@@ -33,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
+    """A model's runtime, with the task that reads and scores its data."""
+
     task: ImageTask
     runtime: Runtime
     codec: Codec | None = None
@@ -77,7 +79,7 @@ def of_model(task: ImageTask, model: tf_keras.Model) -> Predictor:
 
 
 def open_run(path: Path, checkpoint: str | None = None) -> Model:
-    """Any of a run's checkpoints gets the thresholds that were chosen for the last one scored."""
+    """Opens a run's checkpoint for prediction, with the thresholds of the last one scored."""
     run = RunDirectory.finished(path)
     task = resolving.as_image_task(resolving.task_of(run.config()))
     network = folding.fold(opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
@@ -88,7 +90,7 @@ def open_run(path: Path, checkpoint: str | None = None) -> Model:
 def open_model(
     path: Path, overrides: Sequence[str] = (), checkpoint: str | None = None, threads: int = 0
 ) -> tuple[ExperimentConfig, Predictor]:
-    """With `threads` at 0, a runtime uses every core."""
+    """Opens a run or an export for scoring. With `threads` at 0, a runtime uses every core."""
     run = RunDirectory.finished(path)
     if not exports.has_model_file(path):
         config = run.config(overrides)

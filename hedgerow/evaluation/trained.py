@@ -1,4 +1,4 @@
-"""The figures of a trained model."""
+"""Scores a trained model, for `results.json`."""
 
 from collections.abc import Mapping
 from typing import Any

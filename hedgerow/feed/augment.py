@@ -42,7 +42,7 @@ def color_cast(image: Image.Image, strength: float, random: Random) -> Image.Ima
 
 
 def mirrored(pixels: np.ndarray) -> np.ndarray:
-    """NumPy would copy the pixels value by value, which takes 25 times as long."""
+    """Flips left and right. NumPy would copy value by value, which takes 25 times as long."""
     import cv2  # Late, since it takes a while to load.
 
     return cv2.flip(pixels, 1).reshape(pixels.shape)
@@ -66,7 +66,7 @@ def by_policy(image: Image.Image, config: RandAugment | AutoAugment, random: Ran
 
 
 def erase(pixels: np.ndarray, config: RandomErasing, random: Random) -> np.ndarray:
-    """Zhong et al. (2017). The noise has about the mean and the deviation of a photo's pixels."""
+    """Random erasing (Zhong et al., 2017): fills a rectangle with noise like a photo's pixels."""
     height, width, channels = pixels.shape
     for _ in range(_ERASING_TRIES if random.random() < config.probability else 0):
         area = height * width * random.uniform(config.min_area, config.max_area)
@@ -82,7 +82,7 @@ def erase(pixels: np.ndarray, config: RandomErasing, random: Random) -> np.ndarr
 
 
 def rand_augment(image: Image.Image, config: RandAugment, random: Random) -> Image.Image:
-    """Cubuk et al. (2019), with the operations and scales that Model Garden gives it."""
+    """RandAugment (Cubuk et al., 2019), with Model Garden's operations and scales."""
     names = [name for name in typing.get_args(RandAugmentOp) if name not in config.exclude_ops]
     for _ in range(config.num_layers if names else 0):
         name = names[random.integers(len(names))]

@@ -39,7 +39,7 @@ class UnreadableImageError(Exception):
 
 @contextlib.contextmanager
 def decoding() -> Iterator[None]:
-    """Goes around the reading of an example's image, and around nothing else."""
+    """Turns the errors of a damaged image into `UnreadableImageError`. Wrap only the reading."""
     try:
         yield
     except UserError:
@@ -167,7 +167,7 @@ class TrainingFeed(Feed):
 
 @dataclasses.dataclass(kw_only=True)
 class PseudoLabelFeed(TrainingFeed):
-    """Labelled images and a teacher's take turns, each kind in a shuffled order of its own."""
+    """Batches in which true and pseudo-labels take turns, each in a shuffled order of its own."""
 
     pseudo_labels: PseudoLabels
 

@@ -35,7 +35,7 @@ class Mistake:
 
 
 def worst(task: ImageTask, model: Model, items: Iterable[Item], count: int) -> list[Mistake]:
-    """At most `count`, the worst first."""
+    """The model's `count` worst mistakes among `items`, the worst first."""
     return heapq.nlargest(count, _every(task, model, items), lambda each: each.weight)
 
 
@@ -49,15 +49,16 @@ def _every(task: ImageTask, model: Model, items: Iterable[Item]) -> Iterator[Mis
             found = _of_labels(item, result)
         elif isinstance(result, Detections):
             found = _of_boxes(item, result.confident())
-        else:
-            assert isinstance(task, SemanticSegmentationTask)
+        elif isinstance(result, Segmentation) and isinstance(task, SemanticSegmentationTask):
             found = _of_mask(item, result, task.true_mask(item.record))
+        else:
+            return
         if found.weight > 0:
             yield found
 
 
 def _of_labels(item: Item, result: Classification) -> Mistake:
-    """The surer the model is of a wrong answer, the worse."""
+    """A classifier's mistake, which weighs more the surer the model is of it."""
     given, said = [result.names[n] for n in item.record.class_ids()], result.labels
     chances = result.probabilities
     errors = [chances[name] for name in said if name not in given]

@@ -8,6 +8,7 @@ from typing import Any
 from hedgerow.auditing import reading
 from hedgerow.auditing.checks import Found
 from hedgerow.auditing.findings import Item
+from hedgerow.configs import kinds
 from hedgerow.data.members import relative
 from hedgerow.evaluation.predictors import Predictor
 from hedgerow.export import formats
@@ -16,7 +17,7 @@ from hedgerow.models.zoo import starting
 from hedgerow.report import audit_page, charts, mistakes, templates
 from hedgerow.report.templates import Table, table
 
-_MOST_CLASSES, _MOST_MISTAKES, _MOST_DOUBTS = 10, 6, 6
+_MOST_CLASSES, _MOST_MISTAKES, _MOST_FINDINGS = 10, 6, 6
 # Below this, a class's score says little.
 _FEW_EXAMPLES = 10
 _METRICS = {"mean_iou": "mean IoU", "meanPR-AUC": "mean PR-AUC"}
@@ -25,10 +26,10 @@ Report = Mapping[str, Any]
 
 
 def render(
-    report: Report, predictor: Predictor, output: Path, data: Sequence[str], doubts: Found | None
+    report: Report, predictor: Predictor, output: Path, data: Sequence[str], findings: Found | None
 ) -> str:
-    """`report` is the export's, with its `auto` account. `doubts` are an audit's findings."""
-    task, account, scored = predictor.task, report["auto"], report["validation"]
+    """Renders the page of an export's `report`. `findings` are an audit's, if there was one."""
+    task, summary, scored = predictor.task, report["auto"], report["validation"]
     metric = _METRICS.get(task.main_metric, task.main_metric)
     model = Model(predictor.codec or task.codec, predictor.runtime)
     home, records = reading.home_of(data), task.dataset(task.config.validation_data).records
@@ -44,21 +45,22 @@ def render(
         "ship.html",
         title=output.resolve().name,
         report=report,
-        account=account,
+        summary=summary,
         metric=metric,
         handicap=starting.handicap(task.config),
         file=formats.get(report["format"]).file,
-        weakest=_weakest(scored["per_class"]),
-        classes=len(scored["per_class"]),
+        weakest=_weakest(scored.get("per_class", {})),
+        classes=len(scored.get("per_class", {})),
         rare=[name for name, count in _examples(scored).items() if count < _FEW_EXAMPLES],
+        is_built_in=task.config.task_kind in kinds.BUILT_IN,
         mistakes=[(each, [charts.data_url(p, "jpeg") for p in each.draw()]) for each in worst],
         colors={"False": mistakes.FALSE, "Missed": mistakes.MISSED},
         min_score=model.min_score,
         at_thresholds=in_float.get("at_thresholds"),
         thresholds=_thresholds(in_float),
-        doubts=None if doubts is None else _doubts(doubts),
-        plot=_plot(account, metric),
-        candidates=_candidates(account, metric),
+        findings=None if findings is None else _sections(findings),
+        plot=_plot(summary, metric),
+        candidates=_candidates(summary, metric),
         folder={"python": repr(str(output)), "shell": shlex.quote(str(output))},
         data=shlex.join(f"--data={path}" for path in data),
     )
@@ -78,7 +80,11 @@ def _examples(scored: Report) -> dict[str, int]:
     """How many images or objects each class has in the validation data."""
     if counts := scored.get("at_thresholds"):
         return {name: own["right"] + own["missed"] for name, own in counts["per_class"].items()}
-    return {name: own["examples"] for name, own in scored["per_class"].items() if "examples" in own}
+    return {
+        name: own["examples"]
+        for name, own in scored.get("per_class", {}).items()
+        if "examples" in own
+    }
 
 
 def _thresholds(scored: Report) -> Table:
@@ -87,15 +93,15 @@ def _thresholds(scored: Report) -> Table:
     return table("class", rows, columns)
 
 
-def _doubts(found: Found) -> list[audit_page.Section]:
+def _sections(found: Found) -> list[audit_page.Section]:
     every = [finding for each in found.values() for finding in each]
-    return [each for each in audit_page.sections(found, every, _MOST_DOUBTS) if each.count]
+    return [each for each in audit_page.sections(found, every, _MOST_FINDINGS) if each.count]
 
 
-def _plot(account: Report, metric: str) -> charts.Chart | None:
+def _plot(summary: Report, metric: str) -> charts.Chart | None:
     series = {}
-    for row in (row for row in account["candidates"] if row["score"] is not None):
-        chosen = " (chosen)" if row["number"] == account["winner"] else ""
+    for row in (row for row in summary["candidates"] if row["score"] is not None):
+        chosen = " (chosen)" if row["number"] == summary["winner"] else ""
         series["{number} in {precision}".format(**row) + chosen] = [
             (row["latency_ms"], row["score"])
         ]
@@ -104,12 +110,12 @@ def _plot(account: Report, metric: str) -> charts.Chart | None:
                 (milliseconds, row["score"] + row["drop"] / 100)
             ]
     # Axes that fit the points alone would make noise look like a gap.
-    interval = account["scores"]["validation"]
+    interval = summary["scores"]["validation"]
     in_view = [(0, interval["low"]), (0, interval["high"])]
     return charts.line_chart(f"Validation {metric} by milliseconds", series, in_view)
 
 
-def _candidates(account: Report, metric: str) -> Table:
+def _candidates(summary: Report, metric: str) -> Table:
     rows = {
         row["number"]: {
             metric: row["score"],
@@ -118,6 +124,6 @@ def _candidates(account: Report, metric: str) -> Table:
             "fits": "yes" if row["fits"] else "no",
             **{key: row[key] for key in ("backbone", "input", "precision", "steps", "teacher")},
         }
-        for row in account["candidates"]
+        for row in summary["candidates"]
     }
     return table("", rows)

@@ -36,7 +36,7 @@ class Costs:
     validation: float = 0.0
 
     def steps_within(self, seconds: float, config: ExperimentConfig, mode: str) -> int:
-        """How many fit beside all else that a run of `config`, resolved at any length, does."""
+        """How many steps fit in `seconds`, beside the starting and scoring that `config` needs."""
         scoring = self.tracing_validation + self.validation
         # At the end the model is built again, scored, and run on the report's examples.
         splits = 2 + config.trainer.score_test_data
@@ -103,7 +103,7 @@ def _choose(config: ExperimentConfig, mode: str, deadline: float) -> int:
 
 
 def measure(config: ExperimentConfig, mode: str, deadline: float) -> tuple[Costs, ExperimentConfig]:
-    """Also returns the config that was timed, which is resolved at a provisional length."""
+    """Times the parts of a run. Also returns the timed config, of a provisional length."""
     begun = time.monotonic()
     provisional = config.replace(trainer={"train_steps": _PROVISIONAL_STEPS})
     provisional, task = resolving.resolve_with_task(provisional)

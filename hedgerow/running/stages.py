@@ -37,7 +37,7 @@ def run(
     mode: str,
     run_stage: RunStage,
 ) -> Results:
-    """Goes on from the stage that was reached, and returns the last one's results."""
+    """Runs the stages that are not yet done, and returns the last one's results."""
     if mode in ("eval", "continuous_eval"):
         latest = RunDirectory.finished(directory.path)
         latest.find_checkpoint()

@@ -59,9 +59,8 @@ class ImageTask(Task):
         self.inputs = Inputs(self.config, lambda: self.resizing)
         self.data = self.inputs.data
 
-    @abc.abstractmethod
     def fit_to_data(self, dataset: Subset) -> None:
-        """Fills in the keys that are still unset."""
+        """Fills in the keys that are still unset, such as the input's size, from the data."""
 
     @abc.abstractmethod
     def build_network(self, style: Style) -> tf_keras.Model:

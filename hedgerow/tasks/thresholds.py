@@ -14,8 +14,8 @@ CHOSEN = ("thresholds", "at_thresholds")
 
 
 @dataclasses.dataclass(frozen=True)
-class Guesses:
-    """Every scored guess on a split, and how many right ones each class could have had."""
+class ScoredPredictions:
+    """Every prediction on a split with its score, and each class's true count, in `wanted`."""
 
     names: Sequence[str]
     classes: np.ndarray
@@ -24,7 +24,7 @@ class Guesses:
     wanted: np.ndarray
 
     def best_thresholds(self) -> Thresholds | None:
-        """A class that is never guessed right has none of its own."""
+        """The thresholds with the best F1: overall, and for each class that is ever right."""
         overall = best_threshold(self.scores, self.is_right, int(self.wanted.sum()))
         if overall is None:
             return None
@@ -66,7 +66,7 @@ class Guesses:
 
 
 def best_threshold(scores: np.ndarray, is_right: np.ndarray, wanted: int) -> float | None:
-    """Halfway between the last score that the best F1 keeps and the first that it drops.
+    """The threshold with the best F1, halfway between the last score kept and the first dropped.
 
     Every threshold in that gap does as well on this data, and its middle is the safest on other
     data, or after the scores have been rounded to int8.
@@ -84,7 +84,7 @@ def best_threshold(scores: np.ndarray, is_right: np.ndarray, wanted: int) -> flo
 
 
 def without_chosen(figures: dict[str, Any]) -> dict[str, Any]:
-    """For test data, on which nothing may be chosen."""
+    """Drops the thresholds from the figures of test data, on which nothing may be chosen."""
     return {name: value for name, value in figures.items() if name not in CHOSEN}
 
 

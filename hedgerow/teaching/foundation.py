@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from hedgerow.data.order import Order
+from hedgerow.data.order import sample
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
 from hedgerow.features.extraction import Features
@@ -132,8 +132,7 @@ def _input_size(features: Features, task: Student, pixels_a_patch: int) -> Size:
 
 def _some(dataset: Subset | None, most: int) -> list[Record]:
     records = dataset.records if dataset else []
-    order = Order(len(records), seed=0)
-    return records if len(records) <= most else [records[order[n]] for n in range(most)]
+    return records if len(records) <= most else sample(records, most)
 
 
 def _seen(

@@ -10,7 +10,7 @@ import tf_keras
 from hedgerow import processor
 from hedgerow.core.task_factory import get_task
 from hedgerow.data import classes
-from hedgerow.data.order import Order
+from hedgerow.data.order import sample
 from hedgerow.errors import UserError, some
 from hedgerow.feed import pseudo_labels
 from hedgerow.graph import resizing
@@ -132,8 +132,7 @@ class OutsideTeacher(ExportTeacher):
             )
         model = self._checked(outside.open_classifier(path, names, processor.cores()))
         records, own = task.dataset(task.config.train_data).records, model.codec.resizing
-        order = Order(len(records), seed=0)
-        drawn = [records[order[n]] for n in range(min(len(records), _IMAGES_TO_CHOOSE_SCALING))]
+        drawn = sample(records, _IMAGES_TO_CHOOSE_SCALING)
         theirs = pseudo_labels.places(task.codec.names, names)
         loaded = pseudo_labels.readable(drawn, own, max(own.canvas))
         outside.choose_scaling(model, ((image, names[theirs[r.label]]) for r, image in loaded))

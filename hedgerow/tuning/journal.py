@@ -12,7 +12,7 @@ import pydantic
 
 from hedgerow import versions
 from hedgerow.errors import RunError, UserError, some
-from hedgerow.io import files
+from hedgerow.io import files, locking
 from hedgerow.tuning.clock import Clock
 
 BEAT_SECONDS = 5.0
@@ -118,23 +118,17 @@ class Journal(Generic[P, R]):
     @contextlib.contextmanager
     def keeping_time(self) -> Iterator[None]:
         """Stores the clock every few seconds, so that the time of a killed process still counts."""
-        ended = threading.Event()
 
         def beat() -> None:
-            is_last = False
-            while not is_last:
-                is_last = ended.wait(BEAT_SECONDS)
-                # A full disk is reported when a candidate is to be stored.
-                with contextlib.suppress(RunError):
-                    self._write()
+            # A full disk is reported when a candidate is to be stored.
+            with contextlib.suppress(RunError):
+                self._write()
 
-        heart = threading.Thread(target=beat, daemon=True)
-        heart.start()
         try:
-            yield
+            with locking.heartbeat(beat, BEAT_SECONDS):
+                yield
         finally:
-            ended.set()
-            heart.join()
+            beat()
 
     def _append(self, attempt: Candidate[P, R] | Failure[P]) -> None:
         self.attempts.append(attempt)

@@ -1,6 +1,5 @@
 """Measures what each layer alone loses under each kind of compression, and suggests a config."""
 
-import csv
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from hedgerow.io import files
 from hedgerow.runs import opening
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks import resolving
+from hedgerow.tuning import tables
 
 logger = logging.getLogger(__name__)
 
@@ -73,10 +73,7 @@ def sensitivity(
         tried["int8"] = trials.int8(layer)
         lost = {k: round(100 * (baseline - score(c)), 2) if c else None for k, c in tried.items()}
         rows.append({"layer": layer.name, **lost})
-    with files.replacing(output / "sensitivity.csv") as draft, draft.open("w", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]))
-        writer.writeheader()
-        writer.writerows(rows)
+    tables.write_csv(output / "sensitivity.csv", rows)
     with files.replacing(output / "sensitivity.png") as draft:
         _plot(rows, task.main_metric).savefig(draft)
     limit = _DEFAULT_MAX_DROP if max_drop is None else max_drop
@@ -85,7 +82,7 @@ def sensitivity(
 
 
 def _suggestion(config: ExperimentConfig, prefix: Path, rows: list[Row], limit: float) -> str:
-    """Fine-tunes `prefix`, with each layer as sparse as it stayed within `limit`, and in int8."""
+    """A config that fine-tunes `prefix` in int8, with each layer as sparse as `limit` allows."""
     by_level: dict[float, list[str]] = {}
     for row in rows:
         too_much = min((s for s in _SPARSITIES if row[f"sparsity_{s}"] > limit), default=1)

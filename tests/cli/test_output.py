@@ -1,7 +1,7 @@
 import pytest
 
 from hedgerow.cli import output
-from hedgerow.tuning.compress.account import COLUMNS
+from hedgerow.tuning.compress.summary import COLUMNS
 
 
 @pytest.mark.parametrize(("score", "is_over"), [(0.6031, True), (0.6045, False), (0.62, False)])

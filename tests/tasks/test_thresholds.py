@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from hedgerow.data.records import Objects, Record
 from hedgerow.tasks.detection import thresholds as detection
-from hedgerow.tasks.thresholds import CURVE_THRESHOLDS, Guesses, best_threshold
+from hedgerow.tasks.thresholds import CURVE_THRESHOLDS, ScoredPredictions, best_threshold
 
 
 def _record(boxes, classes, crowd=None, difficult=None):
@@ -43,7 +43,7 @@ def test_curves_and_counts_are_scikit_learns():
     truth = random.random((200, 3)) < [0.5, 0.1, 0]
     scores = 0.3 * truth + 0.7 * random.random(truth.shape)
     flat = np.tile(np.arange(3), 200), scores.ravel(), truth.ravel()
-    found = Guesses("abc", *flat, truth.sum(axis=0)).figures()
+    found = ScoredPredictions("abc", *flat, truth.sum(axis=0)).figures()
     assert list(found["thresholds"]["by_class"]) == list(found["by_threshold"]) == ["a", "b"]
     for own, wanted, name in zip(scores.T, truth.T, "ab", strict=False):
         precision, recall, _ = metrics.precision_recall_curve(wanted, own)

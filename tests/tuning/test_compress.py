@@ -291,12 +291,12 @@ def _only(monkeypatch, *plans):
 def test_a_candidate_that_fails_is_recorded_and_the_search_goes_on(
     digits, cli, tmp_path, monkeypatch
 ):
-    def export(source, path, options, overrides, real=strategy.export):
+    def export(source, path, options, overrides, real=strategy.export_unchecked):
         if options.precision == "int8":
             raise MemoryError("=out of memory")
         return real(source, path, options, overrides)
 
-    monkeypatch.setattr(strategy, "export", export)
+    monkeypatch.setattr(strategy, "export_unchecked", export)
     plan = policy.next_plan
     monkeypatch.setattr(policy, "next_plan", lambda d, f: plan(d, f) if len(d) < 3 else None)
     monkeypatch.setattr(Stages, "affordable_steps", lambda *_: 10)

@@ -77,8 +77,8 @@ class ManyLabels:
         self._config = config
 
     @staticmethod
-    def divergence(logits: tf.Tensor, taught: tf.Tensor, temperature: float) -> Loss:
-        return divergences.of_anchors(logits[:, None], taught[:, None], temperature)
+    def divergence(logits: tf.Tensor, teachers: tf.Tensor, temperature: float) -> Loss:
+        return divergences.of_anchors(logits[:, None], teachers[:, None], temperature)
 
     def target(self, record: Record, count: int) -> np.ndarray:
         return np.isin(np.arange(count), list(record.class_ids())).astype(np.float32)

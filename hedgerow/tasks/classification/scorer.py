@@ -7,7 +7,7 @@ import numpy as np
 
 from hedgerow.data.records import Record
 from hedgerow.inference.codecs import Prediction
-from hedgerow.tasks.thresholds import Guesses
+from hedgerow.tasks.thresholds import ScoredPredictions
 
 # The matrix grows with the square of the classes, and stops being readable long before this.
 MAX_CONFUSION_CLASSES = 1024
@@ -51,7 +51,9 @@ class ClassificationScorer:
         if count <= MAX_CONFUSION_CLASSES:
             cells = np.bincount(labels * count + guesses, minlength=count**2)
             figures["confusion_matrix"] = cells.reshape(count, count).tolist()
-        answers = Guesses(self._names, guesses, rows[:, 3], labels == guesses, np.array(examples))
+        answers = ScoredPredictions(
+            self._names, guesses, rows[:, 3], labels == guesses, np.array(examples)
+        )
         return figures | answers.curves()
 
 
@@ -69,7 +71,7 @@ class MultiLabelScorer:
         return np.concatenate(self._rows)
 
     def result(self, rows: np.ndarray) -> dict[str, Any]:
-        """A class with no example is left out of the mean."""
+        """The figures. A class with no example is left out of the mean."""
         from sklearn.metrics import average_precision_score
 
         scores, truth = rows[:, 1:], np.zeros(rows[:, 1:].shape, bool)
@@ -81,7 +83,9 @@ class MultiLabelScorer:
             if truth[:, i].any()
         }
         classes = np.tile(np.arange(len(self._names)), len(rows))
-        guesses = Guesses(self._names, classes, scores.ravel(), truth.ravel(), truth.sum(axis=0))
+        guesses = ScoredPredictions(
+            self._names, classes, scores.ravel(), truth.ravel(), truth.sum(axis=0)
+        )
         return {
             "meanPR-AUC": sum(areas.values()) / max(len(areas), 1),
             "globalPR-AUC": float(average_precision_score(truth.ravel(), scores.ravel())),

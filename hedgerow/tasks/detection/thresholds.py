@@ -10,7 +10,7 @@ from hedgerow.data.records import Objects, Record
 from hedgerow.inference import raw_boxes
 from hedgerow.inference.thresholds import Thresholds
 from hedgerow.tasks.classification.scorer import MAX_CONFUSION_CLASSES
-from hedgerow.tasks.thresholds import Guesses
+from hedgerow.tasks.thresholds import ScoredPredictions
 
 _IOU = 0.5
 
@@ -40,7 +40,7 @@ def figures(records: Sequence[Record], names: Sequence[str], rows: np.ndarray) -
     objects, _, scores, classes, matches = zip(*scenes, strict=True)
     truth = np.concatenate([each.classes for each in objects]).astype(int)
     guesses = np.concatenate(classes), np.concatenate(scores), np.concatenate(matches) >= 0
-    found = Guesses(names, *guesses, np.bincount(truth, minlength=len(names))).figures()
+    found = ScoredPredictions(names, *guesses, np.bincount(truth, minlength=len(names))).figures()
     if "thresholds" in found and len(names) <= MAX_CONFUSION_CLASSES:
         least = Thresholds.from_dict(found["thresholds"]).of(names)
         found["at_thresholds"]["confusion_matrix"] = _confusion(scenes, least).tolist()

@@ -12,7 +12,7 @@ Compare = Callable[[int, Prediction], tuple[np.ndarray, np.ndarray]]
 
 
 class SegmentationScorer:
-    """`compare` gives the true mask and the predicted one. `scored` leaves out an ignored class."""
+    """Counts the pixels of the `scored` classes. `compare` gives the true and predicted masks."""
 
     def __init__(self, compare: Compare, names: Sequence[str], scored: Collection[int]) -> None:
         self._compare, self._names, self._scored = compare, names, scored
@@ -29,7 +29,7 @@ class SegmentationScorer:
         return self._counts[None]
 
     def result(self, rows: np.ndarray) -> dict[str, Any]:
-        """A class that neither the masks nor the predictions have is left out of the mean."""
+        """The figures. A class that neither masks nor predictions have is left out of the mean."""
         true, guessed, right = rows.sum(axis=0).tolist()
         ious = {
             i: right[i] / union

@@ -6,11 +6,12 @@ import statistics
 from collections.abc import Callable
 from pathlib import Path
 
+from hedgerow.configs.export import ExportOptions
 from hedgerow.export import formats
 from hedgerow.running import train
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.shipping import export_check
-from hedgerow.shipping.export import export
+from hedgerow.shipping.export import export_unchecked
 from hedgerow.training.loop import Pause, Progress
 from hedgerow.tuning import costs, loop
 from hedgerow.tuning.auto import policy, summary
@@ -92,7 +93,9 @@ class Auto(loop.Strategy[Plan, Result]):
     def _export(self, plan: Plan, steps: int, precision: str) -> Result:
         options, run = self.journal.options, self.journal.folder / plan.run
         folder = run.with_name(f"{plan.run}-{precision}")
-        report = export(run, folder, options.export(precision))
+        report = export_unchecked(
+            run, folder, ExportOptions(format=options.format, precision=precision)
+        )
         latencies = [report["latency_ms"]]
         # Near the limit, neither one busy second nor one lucky one should decide.
         if not options.is_fast_enough(_NEAR * latencies[0]):

@@ -13,7 +13,7 @@ from hedgerow.evaluation import chance, drops
 from hedgerow.evaluation.drops import Drop
 from hedgerow.evaluation.evidence import Evidence
 from hedgerow.export import formats
-from hedgerow.shipping.export import export, worst_layers
+from hedgerow.shipping.export import export_unchecked, worst_layers
 from hedgerow.tuning import loop
 from hedgerow.tuning.compress import measuring, policy, summary
 from hedgerow.tuning.compress.budget import Budget
@@ -70,7 +70,7 @@ class Compress(loop.Strategy[Plan, Result]):
             worst = worst_layers(source, ExportOptions(**flags), overrides)
             flags["float_layers"] = worst[:_FLOAT_LAYERS]
         folder = journal.export_of(len(journal.attempts))
-        report = export(source, folder, ExportOptions(**flags, max_drop=100), overrides)
+        report = export_unchecked(source, folder, ExportOptions(**flags), overrides)
         if not journal.attempts:
             chance.warn_if_near(report["validation"])
         metric = report["validation"][report["main_metric"]]

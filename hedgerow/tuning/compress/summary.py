@@ -1,6 +1,5 @@
 """Publishes the winner of `compress`, with a table and a plot of all the candidates."""
 
-import csv
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from matplotlib.figure import Figure
 from hedgerow.evaluation import drops
 from hedgerow.export import directory
 from hedgerow.io import files
+from hedgerow.tuning import tables
 from hedgerow.tuning.compress.journal import Candidate, Journal, Result
 
 COLUMNS = (
@@ -26,10 +26,7 @@ def publish(
     table = _table(journal)
     with directory.publishing(journal.export_of(winner.number), output) as (draft, report):
         files.write_text(draft / "reproduce.yaml", result.config)
-        with (draft / "candidates.csv").open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, COLUMNS)
-            writer.writeheader()
-            writer.writerows(table)
+        tables.write_csv(draft / "candidates.csv", table)
         plot = _plot(table, winner.number, max_drop, report["main_metric"])
         plot.savefig(draft / "candidates.png")
         report["compression"] = {

@@ -16,7 +16,7 @@ from hedgerow.compression.channel_plan import ChannelPlan
 from hedgerow.compression.reconstruction import Reconstruction
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.core import gradients
-from hedgerow.data.order import Order
+from hedgerow.data.order import sample
 from hedgerow.errors import UserError
 from hedgerow.evaluation import predictors
 from hedgerow.graph import blocks, flat, rounding
@@ -56,8 +56,7 @@ class Survey:
         feed = task.evaluation_feed(task.config.train_data)
         available = len(feed.dataset.records)
         count = int(np.clip(_SAMPLE_PIXELS // math.prod(self._task.canvas), 2, _MOST_IMAGES))
-        order = Order(available, seed=0)
-        return np.stack([feed.example(order[n])["image"] for n in range(min(count, available))])
+        return np.stack([feed.example(n)["image"] for n in sample(range(available), count)])
 
     def _augmented(self) -> Iterator[tf.Tensor]:
         """Images to refit layers on. On the sample, a refit would look better than it is."""

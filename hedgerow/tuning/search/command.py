@@ -40,7 +40,7 @@ def search(
     storage: str | None,
     set_up: Callable[[], None],
 ) -> dict[str, Any]:
-    """Returns the trials and the best one's number. Each trial's process runs `set_up` first."""
+    """Runs trials until the study has `trials`, and returns them with the best one's number."""
     if config.task.differential_privacy_config:
         logger.warning("Each trial spends its own ε, and the search's choice is not private.")
     if (folder / "params.yaml").exists() or folder.is_file():
@@ -68,7 +68,7 @@ class _Worker:
     _bare_since: dict[int, float] = dataclasses.field(default_factory=dict)
 
     def run_until(self, wanted: int) -> None:
-        """Rejected candidates, and those that a dead worker left, do not count."""
+        """Runs trials until `wanted` have ended, not counting rejected or abandoned ones."""
         first = len(self.study.get_trials(deepcopy=False))
         self.study.sampler = self._sampler_for(first)
         while True:
@@ -165,7 +165,8 @@ class _Worker:
         raise RunError
 
     def _is_behind(self, curve: list[float], cost: list[float]) -> bool:
-        """The median rule, among trials that cost no more. Optuna's takes one objective only."""
+        """Whether a trial is below the median of those that cost no more, at the same point."""
+        # Optuna's own median rule takes one objective only.
         rivals = [
             max(theirs[: len(curve)])
             for each in self.study.get_trials(deepcopy=False)

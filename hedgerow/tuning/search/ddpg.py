@@ -19,7 +19,7 @@ _BOOTSTRAP = 0.5
 
 
 class DDPGSampler(ReplayingSampler):
-    """The state is which value comes next, and those that have been chosen."""
+    """Picks one value after another. Its state is which comes next, and those already chosen."""
 
     def __init__(self, space: Mapping[str, BaseDistribution], seed: int) -> None:
         super().__init__(space, seed)

@@ -62,7 +62,7 @@ class LSTMSampler(ReplayingSampler):
 
     @tf.function(autograph=False)
     def _log_chances(self, tokens: tf.Tensor) -> tf.Tensor:
-        """For each position, given the tokens before it."""
+        """Each token's log-probability at each position, given the tokens before it."""
         earlier = tf.concat([[0], tf.cast(tokens[:-1], tf.int32) + 1], 0)
         return tf.nn.log_softmax(self._network(earlier[None])[0] + self._others)
 

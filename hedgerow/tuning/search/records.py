@@ -1,6 +1,5 @@
-"""What a search leaves in its folder: a table, a plot and the best config."""
+"""Writes the table and the plot of a search's trials."""
 
-import csv
 import json
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from matplotlib.figure import Figure
 from optuna.trial import FrozenTrial, TrialState
 
 from hedgerow.io import files
+from hedgerow.tuning import tables
 
 Row = dict[str, Any]
 COST_NAMES = ("macs", "parameters", "latency_ms")
@@ -52,14 +52,8 @@ def write(study: optuna.Study, folder: Path, cost: str) -> list[Row]:
             for other in finished
         )
     keys = list(study.user_attrs["request"]["space"])
-    with (
-        files.replacing(folder / "trials.csv") as draft,
-        draft.open("w", newline="", encoding="utf-8") as file,
-    ):
-        lines = [[*rows[0], *keys]]
-        for row, trial in zip(rows, trials, strict=True):
-            lines.append([*row.values(), *(_shown(trial.params.get(key)) for key in keys)])
-        csv.writer(file).writerows([_as_text(cell) for cell in line] for line in lines)
+    values = ({key: _shown(trial.params.get(key)) for key in keys} for trial in trials)
+    tables.write_csv(folder / "trials.csv", [a | b for a, b in zip(rows, values, strict=True)])
     with files.replacing(folder / "pareto.png") as draft:
         _plot(rows, cost, study.user_attrs.get("metric", "metric")).savefig(draft)
     return rows
@@ -68,12 +62,6 @@ def write(study: optuna.Study, folder: Path, cost: str) -> list[Row]:
 def _shown(param: Any) -> Any:
     value = json.loads(param) if isinstance(param, str) else param
     return value if isinstance(value, str | int | float) else param
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
 
 
 def _plot(rows: list[Row], cost: str, metric: str) -> Figure:

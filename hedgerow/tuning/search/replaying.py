@@ -1,4 +1,4 @@
-"""What both samplers share: they hold nothing that cannot be learned again from the study."""
+"""The base of the learning samplers, which hold nothing that the study cannot teach again."""
 
 import abc
 import math
@@ -15,7 +15,7 @@ _COST_POWER = -0.07
 
 
 class ReplayingSampler(optuna.samplers.BaseSampler):
-    """Before each proposal it learns from the trials that have ended since, whoever ran them."""
+    """A sampler that first learns from all trials that have ended, whichever worker ran them."""
 
     def __init__(self, space: Mapping[str, BaseDistribution], seed: int) -> None:
         self.space, self.seed = dict(space), seed
@@ -23,11 +23,11 @@ class ReplayingSampler(optuna.samplers.BaseSampler):
 
     @abc.abstractmethod
     def learn(self, places: np.ndarray, reward: float) -> None:
-        """`places` says where each value lay in its distribution, from 0 to 1."""
+        """Learns from one trial. `places` says where each value lay in its range, from 0 to 1."""
 
     @abc.abstractmethod
     def propose(self, random: np.random.Generator) -> np.ndarray:
-        """A place for each value."""
+        """Proposes a place in its range, from 0 to 1, for each value."""
 
     def infer_relative_search_space(
         self, study: optuna.Study, trial: FrozenTrial
@@ -66,12 +66,12 @@ def count(kind: Any) -> int | None:
 
 
 def standing(reward: float, earlier: list[float]) -> float:
-    """From -1 to 1: how `reward` ranks. A rank, since rejected candidates lie far below."""
+    """Ranks `reward` among the `earlier` ones, from -1 to 1. Rejected ones would skew a mean."""
     return float(np.sign(reward - np.array(earlier)).mean()) if earlier else 0.0
 
 
 def _reward(trial: FrozenTrial) -> float:
-    """A trial that was stopped early has no values, and must pay for its cost like the others."""
+    """A trial's metric, discounted by its cost. One that stopped early has its best so far."""
     known = trial.user_attrs
     metric, *cost = trial.values or [max(known.get("curve", [0.0])), *known.get("cost", [])]
     return metric * cost[0] ** _COST_POWER if cost and metric > 0 else metric

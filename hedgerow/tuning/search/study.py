@@ -31,7 +31,7 @@ _OPTUNAS: dict[str, Callable[..., optuna.samplers.BaseSampler]] = {
 
 
 def distributions_of(space: Space) -> dict[str, distributions.BaseDistribution]:
-    """A choice is stored as JSON, since it may be a list or a block."""
+    """Optuna's distribution for each key. A choice is JSON, since it may be a list or a block."""
 
     def of(entry: Range | list[Any]) -> distributions.BaseDistribution:
         if isinstance(entry, list):
@@ -55,10 +55,7 @@ def values_of(params: dict[str, Any]) -> dict[str, Any]:
 def opened(
     folder: Path, url: str | None, space: Space, config: ExperimentConfig
 ) -> Iterator[optuna.Study]:
-    """Yields the study.
-
-    In a database at `url`, the study is named after `folder`.
-    """
+    """Opens or creates the study: in `folder`, or under its name in the database at `url`."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     address = (
         _parsed(url)
@@ -120,7 +117,7 @@ def _parsed(url: str) -> sqlalchemy.URL:
 
 
 def _check_whole(file: Path) -> None:
-    """SQLite notices damage only in the pages that it reads, which could be hours from now."""
+    """Refuses a damaged SQLite file now, since SQLite itself might notice only hours later."""
     if not file.is_file():
         return
     try:

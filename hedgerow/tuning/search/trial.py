@@ -35,7 +35,7 @@ def check(config: ExperimentConfig, set_up: Callable[[], None]) -> None:
 def messages(
     make: Callable[[], ExperimentConfig], folder: Path, timed: bool, set_up: Callable[[], None]
 ) -> Generator[Message, None, None]:
-    """The trial waits after each message until the next is asked for, and ends on `close`."""
+    """Runs a trial, and yields its messages. It waits after each one, and ends on `close`."""
     ours, theirs = _PROCESSES.Pipe()
     process = _PROCESSES.Process(target=_work, args=(make, folder, timed, set_up, theirs))
     process.start()
