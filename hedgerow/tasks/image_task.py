@@ -156,10 +156,6 @@ class ImageTask(Task):
         """What a file gives with `--raw_outputs`, for accelerators that cannot decode."""
         return self.decode(outputs)
 
-    def decode_raw(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """Turns `raw_outputs` into what `decode` gives."""
-        return raw
-
     def raw_anchors(self) -> np.ndarray:
         """The boxes that `raw_outputs` are relative to."""
         raise UserError("--raw_outputs is for detectors only. Remove it.")

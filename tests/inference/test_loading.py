@@ -140,7 +140,7 @@ def test_numpy_decodes_boxes_as_the_graph_does(starter, toy_data):
         "box_offsets": random.normal(0, 0.5, (1, count, 4)).astype("f"),
     }
     found = Codec.read(description, "").finish({name: value[0] for name, value in raw.items()})
-    expected = task.decode_raw(raw)
+    expected = task._detections(task.head, raw)
     kept = int(expected["num_detections"][0])
     assert found["num_detections"] == kept > 10
     for name in ("boxes", "scores", "classes"):

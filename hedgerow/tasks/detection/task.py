@@ -188,9 +188,6 @@ class DetectionTask(DenseTask):
     def raw_outputs(self, outputs: Outputs) -> dict[str, tf.Tensor]:
         return self.head.raw(outputs)
 
-    def decode_raw(self, raw: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return self._detections(self.head, raw)
-
     def raw_anchors(self) -> np.ndarray:
         return self.head.references
 
