@@ -45,12 +45,14 @@ class Survey:
         graph = flat.Graph(self._model)
         self._plan = ChannelPlan(graph, graph.calls(), allocation.TILE)
         self._times = self._layer_times(timed) if timed else None
-        self._harms = Sensitivities(
-            self._group_harms(), self._size_harms(timed is not None), self._block_harms()
+        self._sensitivities = Sensitivities(
+            self._group_sensitivities(),
+            self._size_sensitivities(timed is not None),
+            self._block_sensitivities(),
         )
 
     def cut(self, cost_reduction: float) -> Cut:
-        return allocation.allocate(self._plan, self._harms, self._times, cost_reduction)
+        return allocation.allocate(self._plan, self._sensitivities, self._times, cost_reduction)
 
     def _sample(self, task: ImageTask) -> np.ndarray:
         feed = task.evaluation_feed(task.config.train_data)
@@ -63,36 +65,36 @@ class Survey:
         batches = self._task.build_inputs(self._task.config.train_data).take(BATCHES)
         return (batch["image"] for batch in batches)
 
-    def _group_harms(self) -> list[float]:
+    def _group_sensitivities(self) -> list[float]:
         divergence = self._task.divergence_from(self._task)
-        run, harms = tf.function(self._model, autograph=False), []
+        run, found = tf.function(self._model, autograph=False), []
         repair = Reconstruction(self._plan, self._model, self._augmented())
         scores = repair.scores(np.ones(len(self._plan.coupled.fixed), bool))
         for group in self._plan.groups:
             alive = np.ones(len(scores), bool)
             alive[group[np.argsort(scores[group])[: int(allocation.TRIAL_SHARE * len(group))]]] = 0
             with ablation.applied(repair.refitted(alive)):
-                harms.append(_harm(divergence, run(self._pixels), self._outputs))
-        return harms
+                found.append(_divergence(divergence, run(self._pixels), self._outputs))
+        return found
 
-    def _block_harms(self) -> dict[str, float]:
-        divergence, harms = self._task.divergence_from(self._task), {}
+    def _block_sensitivities(self) -> dict[str, float]:
+        divergence, found = self._task.divergence_from(self._task), {}
         for name, branch in blocks.branches(self._plan.graph).items():
             # Whatever else reads a branch would keep it alive.
             readers = {reader.name for node in branch for reader in {*node.consumers} - branch}
             if name.startswith("backbone/") and readers == {name}:
                 outputs = blocks.without(self._model, [name])(self._pixels)
-                harms[name] = _harm(divergence, outputs, self._outputs)
-        return harms
+                found[name] = _divergence(divergence, outputs, self._outputs)
+        return found
 
-    def _size_harms(self, may_shrink: bool) -> dict[tuple[int, int], float]:
+    def _size_sensitivities(self, may_shrink: bool) -> dict[tuple[int, int], float]:
         own = self._task.canvas[::-1]
-        harms, step = {own: 0.0}, 32 if min(own) >= 128 else 4
+        found, step = {own: 0.0}, 32 if min(own) >= 128 else 4
         for scale in _SCALES if may_shrink else ():
             height, width = (step * max(2, round(side * scale / step)) for side in own)
             # A model that cannot take this size, or whose weights depend on it, keeps its own.
             with contextlib.suppress(UserError):
-                if height * width < min(map(math.prod, harms)):
+                if height * width < min(map(math.prod, found)):
                     task, model = self._at_size(height, width)
                     pixels = self._sample(task)
                     # A letterboxed image may lie elsewhere on an input of another shape.
@@ -100,10 +102,10 @@ class Survey:
                     original = (
                         self._model(tf.image.resize(pixels, own)) if is_dense else self._outputs
                     )
-                    harms[height, width] = _harm(
+                    found[height, width] = _divergence(
                         task.divergence_from(self._task), model(pixels), original
                     )
-        return harms
+        return found
 
     def _at_size(self, height: int, width: int) -> tuple[ImageTask, tf_keras.Model]:
         config = self._config.replace()
@@ -124,5 +126,5 @@ class Survey:
         return measuring.layer_times(self._plan, operators)
 
 
-def _harm(divergence: Any, outputs: Any, original: Any) -> float:
+def _divergence(divergence: Any, outputs: Any, original: Any) -> float:
     return float(gradients.means({"": divergence(outputs, original, 1.0)}, {})[""])
