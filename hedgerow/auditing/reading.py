@@ -27,6 +27,7 @@ from hedgerow.io import storage
 _MASK_KEYS = (
     "task.mask_values",
     "task.color_table",
+    "task.mask_colors",
     "task.losses.ignore_label",
     "task.losses.ignore_zero_and_unknown",
 )

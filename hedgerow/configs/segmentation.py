@@ -22,6 +22,7 @@ from hedgerow.configs.values import (
 from hedgerow.errors import UserError
 
 MaskValue = Annotated[int, Field(ge=0, lt=2**16)]
+NamedColor = Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6} .+$")]
 
 
 @config
@@ -131,6 +132,9 @@ class SemanticSegmentationConfig(TaskConfig):
     """The mask value of each class, if not 0, 1, 2 and so on."""
     color_table: Location = tagged("", Role.LAYOUT)
     """For colour masks, a text file with a class's name, red, green and blue on each line."""
+    mask_colors: list[NamedColor] | None = tagged(None, Role.LAYOUT | Role.DERIVED)
+    """Entries such as `#4682b4 sky`, filled in from a colour table that is found beside the
+    training masks. They serve for masks that have no table of their own."""
 
     def check(self) -> None:
         super().check()

@@ -17,14 +17,14 @@ _MOST_FILES = 2**17
 
 
 class ImageCache:
-    """Fills up and then stays as it is: under a shuffled cycle, evicting would gain nothing."""
+    """Holds decoded images until it is full. Under a shuffled cycle, evicting would not pay."""
 
     def __init__(self) -> None:
         self._held: dict[Hashable, Any] = {}
         self._room = MAX_BYTES
 
     def get(self, key: Hashable, load: Callable[[], Any]) -> Any:
-        """The image or array under `key`, which the caller must not change."""
+        """Returns the image or array under `key`, which the caller must not change."""
         if key in self._held:
             return self._held[key]
         value = load()
@@ -42,7 +42,7 @@ def can_hold(sizes: Iterable[tuple[int, int]], least_side: int) -> bool:
 
 
 def until_changed(function: Callable[..., R]) -> Callable[..., R]:
-    """Remembers what `function` gave for a local file, since commands read data many times."""
+    """Caches what `function` returns for a local file, until that file changes."""
 
     @functools.lru_cache(maxsize=_MOST_FILES)
     def remembered(source: images.File, stamp: Hashable, *arguments: Hashable) -> R:

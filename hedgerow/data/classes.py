@@ -30,12 +30,12 @@ _BLANKS = frozenset({"?", "-", "--", ".", "\N{EN DASH}", "\N{EM DASH}"})
 
 
 def clean(name: str) -> str:
-    """On one line, as `labels.txt` needs it, and with accents joined, which macOS stores apart."""
+    """Puts a name on one line for `labels.txt`, and joins the accents that macOS stores apart."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\0", "").split()))
 
 
 def numbered(names: Iterable[str]) -> dict[int, str]:
-    """An id for each distinct name: its own value if all are numbers, else its place in order."""
+    """Gives each distinct name an id: its value if all are numbers, else its sorted place."""
     distinct = set(names)
     if all(map(_is_number, distinct)) and len(set(map(int, distinct))) == len(distinct):
         return dict(sorted((int(name), name) for name in distinct))
@@ -64,7 +64,7 @@ class Collector:
         return numbered(self._ids)
 
     def final_ids(self) -> list[int]:
-        """The key in `classes()` of each id that was given out."""
+        """Returns the key in `classes()` of each id that was given out."""
         final = {name: number for number, name in self.classes().items()}
         return [final[name] for name in self._ids]
 
@@ -109,7 +109,7 @@ def check_count(count: int, source: object) -> None:
 
 
 def choose_names(dataset: Subset, count: int | None) -> list[str]:
-    """The classes of the training data. `count` is the stated `num_classes`."""
+    """Chooses the classes from the training data. `count` is the stated `num_classes`."""
     if dataset.classes is None:
         highest = max((i for record in dataset.records for i in record.class_ids()), default=0)
         if count is None and highest >= MAX_CLASSES:
@@ -137,7 +137,7 @@ def choose_names(dataset: Subset, count: int | None) -> list[str]:
 
 
 def renumbered(dataset: Subset, names: Sequence[str]) -> Subset:
-    """`dataset`, with each label made an index into `names`."""
+    """Makes each label of `dataset` an index into `names`."""
     users: dict[int, str] = {}
     for record in dataset.records:
         for old in set(record.class_ids()) - users.keys():
@@ -149,7 +149,7 @@ def renumbered(dataset: Subset, names: Sequence[str]) -> Subset:
 
 
 def matched(dataset: Subset, users: Mapping[int, str], names: Sequence[str]) -> dict[int, int]:
-    """The place in `names` of each of the dataset's ids. `users` names a file that has each."""
+    """Maps each of the dataset's ids to a place in `names`. `users` has a file with each id."""
     mapping = _matched(dataset.classes, users, names)
     unknown = [old for old in users if old not in mapping]
     if not unknown:
@@ -192,7 +192,7 @@ def _matched(
 
 
 def _spelling(name: str) -> str:
-    """What is left of `name` without case, spaces, unseen characters and a final full stop."""
+    """Returns `name` without case, spaces, unseen characters and a final full stop."""
     letters = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
     return "".join(c for c in letters if c not in " _" and unicodedata.category(c) != "Cf")
 

@@ -1,14 +1,14 @@
 """A task's data: its sources, its classes and its splits. It needs no task and no TensorFlow."""
 
-import dataclasses
 import functools
 import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from hedgerow import loader
 from hedgerow.configs.task import DataConfig, TaskConfig
-from hedgerow.data import digests, earlier_runs, former_split, labels, split_file, splitting
+from hedgerow.data import digests, earlier_runs, labels, split_file, splitting, stated_groups
 from hedgerow.data.division import Division
 from hedgerow.data.given import GivenSplits
 from hedgerow.data.members import (
@@ -23,17 +23,17 @@ from hedgerow.data.members import (
 )
 from hedgerow.data.records import Subset
 from hedgerow.data.split_file import Entry, SplitFile
-from hedgerow.data.stored_split import StoredSplit
+from hedgerow.data.stored_split import StoredSplit, former_digest
 from hedgerow.errors import UserError, some
+from hedgerow.io import outputs
 
 logger = logging.getLogger(__name__)
 
 
 class DataSet:
-    """Reads only what it is asked for, and each file once.
+    """The data that a task's config names, read when it is asked for and divided into splits.
 
-    Without `task.split_from` it divides the data itself. With it, the images are those that the
-    stored split lists.
+    With `task.split_from`, the images are those that the stored split lists.
 
     Args:
         config: The task's keys. What the data decides about its labels is written into them.
@@ -41,10 +41,10 @@ class DataSet:
 
     def __init__(self, config: TaskConfig) -> None:
         self.config, self.given = config, GivenSplits(config)
-        self.scores_all_new = False
-        """Whether to validate on every image that the stored split's run has not seen."""
+        self._scores_all_new = False
         self._subsets: dict[str, Subset | None] = {}
         self._members: dict[str, list[Member]] = {}
+        self._is_divided_anew = False
 
     @functools.cached_property
     def labels(self) -> labels.Labels:
@@ -62,18 +62,25 @@ class DataSet:
         self.config.class_names = self.class_names
         self.config.model.num_classes = len(self.class_names)
 
+    def score_all_new(self) -> None:
+        """Validates on every image that the run of `task.split_from` has not been trained on."""
+        self._scores_all_new = True
+        # Other data may store its labels in another way.
+        self.labels.settle(self.leading_parts())
+
     def leading_params(self) -> DataConfig:
-        """Training data, unless there is only validation data, as when given weights are scored."""
+        """Returns the keys of the training data, or of the validation data if that is all."""
         training, validation = self.config.train_data, self.config.validation_data
         return validation if validation.input_path and not training.input_path else training
 
     def leading_parts(self) -> list[Part]:
+        """Returns what each source has of the data that decides the classes."""
         if not (parts := self.given.parts_at(self.leading_params())):
             raise UserError("there is no training data. Set task.train_data.input_path.")
         return parts
 
     def get(self, params: DataConfig) -> Subset | None:
-        """The split that `params` describes, if there is one."""
+        """Returns the split that `params` describes, or None if it has no images."""
         split = self.given.split_of(params)
         key = split or repr(params.as_dict())
         if key not in self._subsets:
@@ -84,27 +91,31 @@ class DataSet:
         return self._subsets[key]
 
     def every(self) -> dict[str, Subset]:
-        """Each split that there is, by the name that messages give it."""
+        """Returns each split that has images, by the name that messages give it."""
         found = ((split, self.get(self.given.params(split))) for split in SPLITS)
         return {TITLES[split]: subset for split, subset in found if subset}
 
     def members(self, split: str) -> list[Member]:
-        """The images of one of the config's splits."""
+        """Returns the images of one of the config's splits."""
         if split not in self._members:
             found = self._stored.members(split) if self._follows_stored else None
-            self._members[split] = self._division.splits[split] if found is None else found
+            if found is None and not self.config.train_data.input_path:
+                found = members_of(self.given.parts(split))
+            elif found is None:
+                found, self._is_divided_anew = self._division.splits[split], True
+            self._members[split] = found
         return self._members[split]
 
     def adapted(self, members: Sequence[Member]) -> Subset:
-        """`members` as one subset, with their labels checked and in the terms of the classes."""
+        """Joins `members` into a subset, with their labels checked and numbered as the classes."""
         return joined(members, functools.partial(self.labels.adapt, names=self.class_names))
 
     def statistics(self, subset: Subset) -> dict[str, Any]:
-        """How often each class occurs, as `classes`, and in what `unit`."""
+        """Counts how often each class occurs, as `classes`, and says in what `unit`."""
         return self.labels.statistics(subset, self.class_names)
 
     def category_ids(self) -> dict[str, int]:
-        """The data's own number for each class, if all its sources have the same."""
+        """Returns the data's own number for each class, if all its sources have the same."""
         first, *others = (part.subset.category_ids or {} for part in self.leading_parts())
         own = first if all(each == first for each in others) else {}
         return {name: own[name] for name in self.class_names if name in own}
@@ -113,13 +124,15 @@ class DataSet:
         """Reads every split, and warns of classes that are never learnt and of unused files."""
         for note in self._notes_on_classes:
             logger.warning("%s", note)
-        self.given.warn_of_unused_files(also_used)
+        parts = [part for split in SPLITS for part in self.given.parts(split)]
+        tables = stated_groups.tables(parts, self._group_by)
+        self.given.warn_of_unused_files([*also_used, *map(str, tables)])
 
     def digest(self, params: DataConfig) -> str:
-        """A short text that changes with the split's images and labels."""
+        """Returns a short text that changes with the split's images and labels."""
         subset, split = self.get(params), self.given.split_of(params)
         if self.has_former_split:
-            return former_split.digest(subset.records if subset else [])
+            return former_digest(subset.records if subset else [])
         own = self.members(split) if split else members_of(self.given.parts_at(params))
         return digests.of_bytes(" ".join(each.digest for each in with_digests(own)).encode())
 
@@ -129,25 +142,47 @@ class DataSet:
         return bool(self.config.split_from) and self._stored.file is None
 
     def changes(self, counts_new: bool = True) -> list[str]:
-        """How the data differs from that of the stored split, in words."""
+        """Says in words how the data differs from that of the stored split."""
         return self._stored.changes(counts_new)
 
     def split_file(self) -> SplitFile:
-        """The split that is in use, to be stored."""
+        """Returns the split that is in use, for a new run to store."""
+        return self._split_file
+
+    @functools.cached_property
+    def _split_file(self) -> SplitFile:
         used = [(member, split, None) for split in SPLITS for member in self.members(split)]
-        if self._follows_stored:
-            stored = self._stored.file or SplitFile()
-            unused, kept, notes = [], stored.left_out, stored.notes
-        else:
-            absent = (dataclasses.replace(each, reason="absent") for each in self._division.absent)
-            unused, kept, notes = self._division.left_out, list(absent), self._division.notes
-        entries = _entries([*used, *unused])
+        entries = _entries([*used, *self._division.left_out] if self._is_divided_anew else used)
+        images, left_out, notes = entries[: len(used)], entries[len(used) :], []
+        if self._is_divided_anew:
+            notes = self._division.notes
+        elif self._follows_stored and (stored := self._stored.file):
+            left_out = [entry for entry in stored.left_out if entry.reason != "absent"]
+            notes = [*stored.notes, *self._stored.check_reuse(images, self._earlier)]
+        is_private = self.config.differential_privacy_config is not None
+        if not self.has_former_split:
+            listable = [run for run in self._earlier if is_private or not run.is_private]
+            left_out += earlier_runs.absent(listable, images)
         return SplitFile(
-            images=entries[: len(used)],
-            left_out=entries[len(used) :] + kept,
+            images=images,
+            left_out=left_out,
             parts={split: self.given.params(split).split for split in SPLITS},
             notes=list(dict.fromkeys([*notes, *self._notes_on_classes])),
+            group_by=self._group_by,
+            is_private=is_private,
         )
+
+    @property
+    def _group_by(self) -> str:
+        """The rule that the splits, which must have been read, are grouped by."""
+        if self._is_divided_anew:
+            return self._division.group_by
+        stored = self._stored.file if self._follows_stored else None
+        return stored.group_by if stored else self.config.group_by
+
+    @functools.cached_property
+    def _earlier(self) -> list[SplitFile]:
+        return list(map(_split_of_run, earlier_runs.folders(self.config)))
 
     @functools.cached_property
     def _stored(self) -> StoredSplit:
@@ -155,16 +190,13 @@ class DataSet:
 
     @property
     def _follows_stored(self) -> bool:
-        return bool(self.config.split_from) and not self.scores_all_new
+        return bool(self.config.split_from) and not self._scores_all_new
 
     @functools.cached_property
     def _division(self) -> Division:
-        if not self.config.train_data.input_path:
-            return Division({split: members_of(self.given.parts(split)) for split in SPLITS})
-        folders = earlier_runs.folders(self.config)
-        earlier = [entry for folder in folders for entry in _entries_in(folder)]
-        classes_of = self.labels.classes_of
-        return splitting.divide(self.config, self.given, classes_of, earlier, self.scores_all_new)
+        return splitting.divide(
+            self.config, self.given, self.labels.classes_of, self._earlier, self._scores_all_new
+        )
 
     @functools.cached_property
     def _notes_on_classes(self) -> list[str]:
@@ -179,7 +211,7 @@ class DataSet:
         return [f"{text.format(some(unlearnt, 20))} Add training examples."] if unlearnt else []
 
     def _unreadable(self, split: str) -> dict[str, str]:
-        """The images that were given for `split` and are skipped. A hold-out has none."""
+        """Returns the images that were given for `split` and are skipped, each with the reason."""
         found = {n: why for p in self.given.parts(split) for n, why in p.subset.unreadable.items()}
         stored = self._stored.file if self._follows_stored else None
         lost = (e for e in stored.left_out if e.reason == "unreadable") if stored else ()
@@ -187,7 +219,7 @@ class DataSet:
 
 
 def _entries(members: Sequence[tuple[Member, Any, Any]]) -> list[Entry]:
-    """From each member, its split and why it is left out. One with no group gets its own."""
+    """Makes an entry of each member, its split and why it is left out, with a group for each."""
     with_digests([member for member, _, _ in members])
     first_free = 1 + max((member.group or 0 for member, _, _ in members), default=0)
     return [
@@ -198,23 +230,24 @@ def _entries(members: Sequence[tuple[Member, Any, Any]]) -> list[Entry]:
             group=number if member.group is None else member.group,
             digest=member.digest,
             image_hash=member.image_hash,
+            stated_group=member.stated_group,
             reason=reason,
         )
         for number, (member, split, reason) in enumerate(members, first_free)
     ]
 
 
-def _entries_in(folder: Path) -> list[Entry]:
-    """The images that the run in `folder` has used."""
+def _split_of_run(folder: Path) -> SplitFile:
+    """Reads a run's split, or draws it again from its data if the run stored none."""
     if stored := split_file.read(folder):
-        return stored.seen()
+        return stored
     try:
-        config = earlier_runs.config_of(folder)
-        return DataSet(config).split_file().seen() if config.task_name else []
+        config = loader.load(files=[folder / outputs.PARAMS]).task.replace(split_from=str(folder))
+        return DataSet(config).split_file() if config.task_name else SplitFile()
     except UserError as error:
         logger.warning(
             "%s has no split.json, and its data cannot be read, so images that it trained on may "
             "be held out here: %s",
             *(folder, error),
         )
-        return []
+        return SplitFile()

@@ -6,23 +6,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from hedgerow import loader
 from hedgerow.configs import kinds, overrides
 from hedgerow.configs.values import make_paths_absolute
-from hedgerow.data import intensity, pictures, thumbnails, which_task
+from hedgerow.data import intensity, thumbnails, which_task
 from hedgerow.data.dataset import DataSet
+from hedgerow.data.labels import MaskLabels
 from hedgerow.data.members import SPLITS, TRAIN
 from hedgerow.data.order import Order
-from hedgerow.data.records import Subset, typical_size
+from hedgerow.data.records import Record, Subset, in_parallel, typical_size
 from hedgerow.errors import UserError, some
-from hedgerow.inference import drawing
+from hedgerow.inference import drawing, images
+from hedgerow.inference.patches import Patch
+from hedgerow.inference.results import Detections
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.io import files, outputs
 
 SAMPLES = 16
 ANY_UNREADABLE = {"max_unreadable_fraction": 0.999}
-"""Damaged images are what the command is there to list."""
+"""Keys under which damaged images are listed, and not refused."""
+_SIDE = 320
+_VISIBLE = 2
 
 
 def describe_path(
@@ -44,17 +50,17 @@ def describe_path(
     order = Order(len(subset.records), seed=0)
     shown = [subset.records[order[n]] for n in range(len(subset.records))]
     shown = [record for record in shown if record.name not in subset.unreadable][:SAMPLES]
-    return write(report, data, pictures.labelled(data, subset, shown), output)
+    return write(report, data, _drawn(data, subset, shown), output)
 
 
 def check_output(output: Path) -> None:
-    """A run's own split must not be replaced."""
+    """Refuses an output folder whose `split.json` belongs to a run."""
     if (output / outputs.SPLIT).exists() and not (output / outputs.SAMPLES).exists():
         raise UserError(f"{output} has another {outputs.SPLIT}. Give another --output.")
 
 
 def describe(data: DataSet) -> dict[str, Any]:
-    """Counts by split and class, the groups, and the problems found."""
+    """Counts the images by split, class and group, and lists the problems found."""
     splits, stored = {}, data.split_file()
     for name in SPLITS:
         if subset := data.get(data.given.params(name)):
@@ -96,3 +102,53 @@ def _problems(splits: dict[str, Any]) -> list[str]:
         if absent := [name for name, count in figures["classes"].items() if not count]:
             problems.append(f"The {split} data has no example of {some(absent)}.")
     return problems
+
+
+def _drawn(data: DataSet, subset: Subset, records: Sequence[Record]) -> list[Image.Image]:
+    """Draws some `records` of a split with their labels, as squares of one size."""
+    pixel_range, names = intensity.range_of(subset.records), data.class_names
+
+    def draw(record: Record) -> Image.Image:
+        image = ImageOps.contain(images.load(record.image, 3, _SIDE, pixel_range), (_SIDE, _SIDE))
+        if isinstance(data.labels, MaskLabels):
+            ids = _resized(data.labels.class_ids(record, names), image.size)
+            picture = drawing.with_mask(image, ids, names)
+        elif record.objects is not None:
+            objects = _objects(image, record, subset, names)
+            picture = objects.draw_all(objects.labels)
+        else:
+            picture = drawing.with_caption(image, ", ".join(names[n] for n in record.class_ids()))
+        return ImageOps.pad(picture, (_SIDE, _SIDE), color="white")
+
+    return in_parallel(draw, records)
+
+
+def _objects(image: Image.Image, record: Record, subset: Subset, names: list[str]) -> Detections:
+    """Scales the record's objects to `image`, which is its picture at another size."""
+    objects, scale = record.objects, np.divide(image.size, record.size)
+    assert objects is not None
+    masks = None
+    if objects.masks is not None:
+        masks = np.empty(len(objects.masks), object)
+        for row, mask in enumerate(objects.masks):
+            inside, x, y = mask.patch()
+            size = np.maximum(1, np.rint(scale * inside.shape[::-1])).astype(int).tolist()
+            small = _resized(inside, size) > 0 if inside.size else inside
+            masks[row] = Patch(small, *(scale * (x, y)).astype(int).tolist()).clipped(image.size)
+    return Detections(
+        image,
+        names,
+        boxes=objects.boxes * np.tile(scale, 2),
+        scores=np.ones(len(objects.boxes)),
+        classes=objects.classes,
+        thresholds=Thresholds(0.0),
+        masks=masks,
+        keypoints=None if objects.keypoints is None else objects.keypoints * (*scale, 1 / _VISIBLE),
+        keypoint_names=subset.skeleton.names if subset.skeleton else (),
+        skeleton=subset.skeleton.links if subset.skeleton else (),
+    )
+
+
+def _resized(values: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    picture = Image.fromarray(values.astype(np.int32))
+    return np.asarray(picture.resize((size[0], size[1]), Image.Resampling.NEAREST))

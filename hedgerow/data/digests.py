@@ -19,7 +19,7 @@ _DIGITS = 16
 
 
 def of_record(record: Record, names: Mapping[int, str] | None) -> str:
-    """The digest of the image, a dash, and that of the labels. `names` has each id's class."""
+    """Returns the image's digest, a dash, and that of its labels. `names` has each id's class."""
     return f"{of_image(record.image)}-{of_bytes(repr(_labels(record, names or {})).encode())}"
 
 
@@ -27,9 +27,13 @@ def image_part(digest: str) -> str:
     return digest.partition("-")[0]
 
 
+def label_part(digest: str) -> str:
+    return digest.partition("-")[2]
+
+
 @until_changed
 def of_image(source: images.Source) -> str:
-    """The digest of a file's bytes, or of an array's pixels. Empty if it cannot be read."""
+    """Returns the digest of a file's bytes or an array's pixels, or "" if it is unreadable."""
     if (checksum := getattr(source, "checksum", None)) is not None:
         return f"{checksum:0{_DIGITS}x}"
     if isinstance(source, images.Row):
@@ -42,7 +46,7 @@ def of_bytes(content: bytes) -> str:
 
 
 def in_steps(pixels: np.ndarray) -> np.ndarray:
-    """Coordinates as the whole numbers that go into a digest."""
+    """Rounds coordinates to the whole numbers that go into a digest."""
     return np.floor(pixels * _STEPS_IN_A_PIXEL + _OFFSET).astype("<i8")
 
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 from hedgerow.configs.task import DataConfig, TaskConfig
 from hedgerow.data import sources, unused_files
@@ -27,7 +26,7 @@ _Read = Callable[[], Subset]
 
 
 class GivenSplits:
-    """Reads each part of each source once, and only when it is asked for."""
+    """The splits that a config's sources have. Each is read once, when it is asked for."""
 
     def __init__(self, config: TaskConfig) -> None:
         self._config = config
@@ -36,9 +35,10 @@ class GivenSplits:
         self._unlabelled: set[_Read] = set()
 
     def take_over(self, reading: Reading) -> None:
-        """Uses the training data as it was read to tell its task, and shows what was held back."""
+        """Reuses the data that was read to tell its task, and logs what its readers said."""
         if reading.sources:
-            self._sources[_source_key(self._config.train_data)] = reading.sources
+            found = sources.with_named_splits(reading.sources)
+            self._sources[_source_key(self._config.train_data)] = found
         for record in reading.log:
             logger.handle(record)
 
@@ -46,20 +46,21 @@ class GivenSplits:
         return getattr(self._config, f"{split}_data")
 
     def split_of(self, params: DataConfig) -> str | None:
-        """Which of the config's splits `params` describes, if any."""
+        """Tells which of the config's splits `params` describes, if any."""
         own = (split for split in SPLITS if self.params(split) is params)
         same = (split for split in SPLITS if _part_key(self.params(split)) == _part_key(params))
         return next(own, None) or next(same, None)
 
     def parts(self, split: str) -> list[Part]:
-        """What each source has of one of the config's splits."""
+        """Returns what each source has of one of the config's splits."""
         return self.parts_at(self.params(split))
 
     def parts_at(self, params: DataConfig) -> list[Part]:
-        """The same for any block of keys. With no path, it is looked for in the training data's."""
+        """Returns the parts that `params` names. With no path, they are in the training data's."""
         wanted, training = split_name(params.split) or params.split, self._config.train_data
         if params.input_path:
-            return [self._part(each, _chosen(each, params), params) for each in self._at(params)]
+            fitting = (s for s in self._at(params) if s.split in (None, wanted) or wanted == WHOLE)
+            return [self._part(each, _chosen(each, params), params) for each in fitting]
         if params.is_training or not training.input_path:
             return []
         having = [source for source in self._at(training) if wanted in source.parts]
@@ -67,26 +68,29 @@ class GivenSplits:
         if not having and wanted not in (usual, VALIDATION):
             raise UserError(f"{_named(training)} has no {params.split} split. Remove `split`.")
         # A split that only repeats the training data is none.
-        having = [each for each in having if each.parts[wanted] is not _chosen(each, training)]
+        having = [
+            each
+            for each in having
+            if each.split or each.parts[wanted] is not _chosen(each, training)
+        ]
         read = self._if_labelled if wanted == TEST else self._part
         return list(filter(None, (read(each, each.parts[wanted], training) for each in having)))
 
     def has_several_sources(self) -> bool:
-        """Of the training data. A model may be scored on a machine that lacks those."""
+        """Whether the training data has several sources. It may be absent from this machine."""
         training = self._config.train_data
         with contextlib.suppress(UserError):
             return bool(training.input_path) and len(self._at(training)) > 1
         return not isinstance(training.input_path, str)
 
     def warn_of_unused_files(self, also_used: Iterable[str]) -> None:
-        """Goes by the parts that have been read."""
+        """Warns of the files among the data that none of the parts read so far has used."""
         stated = (getattr(self._config, key, None) for key in ("color_table", "annotation_file"))
-        subsets, path = (
-            [part.subset for part in self._parts.values()],
-            self.params(TRAIN).input_path,
+        subsets = [part.subset for part in self._parts.values()]
+        path = self.params(TRAIN).input_path
+        tops = (
+            [storage.locate(path)] if isinstance(path, str) and self.has_several_sources() else []
         )
-        is_parent = isinstance(path, str) and self.has_several_sources()
-        tops: list[Path] = [storage.locate(str(path))] if is_parent else []
         unused_files.warn(subsets, tops, [*filter(None, stated), *also_used])
 
     def _at(self, params: DataConfig) -> list[Source]:
@@ -109,7 +113,10 @@ class GivenSplits:
             if params == config.validation_data:
                 parts = tf_examples.with_annotation_file(request, annotations)
                 return [Source(_named(params), sources.home_of(annotations), parts)]
-        return sources.find_labelled(request, config.class_names)
+        found = sources.find_labelled(request, config.class_names)
+        # Each path that is listed for scoring is scored, whatever it is called.
+        is_listed = not (params.is_training or isinstance(params.input_path, str))
+        return found if is_listed else sources.with_named_splits(found)
 
     def _part(self, source: Source, read: _Read, params: DataConfig) -> Part:
         if read not in self._parts:
@@ -125,12 +132,12 @@ class GivenSplits:
         return self._parts[read]
 
     def _number(self, source: Source) -> int:
-        """Counts on through the sources that have been opened. Training's are opened first."""
+        """Numbers the sources in the order that they were opened. Training's come first."""
         every = [each for found in self._sources.values() for each in found]
         return next(number for number, each in enumerate(every) if each is source)
 
     def _if_labelled(self, source: Source, read: _Read, params: DataConfig) -> Part | None:
-        """For test data that nobody asked for, and that a contest gives without labels."""
+        """Reads test data, or warns and returns None if it has no labels, as in a contest."""
         if read in self._unlabelled:
             return None
         try:
@@ -146,9 +153,9 @@ class GivenSplits:
 
 
 def _chosen(source: Source, params: DataConfig) -> _Read:
-    """The part of `source` that `params` names."""
+    """Returns the function that reads the part of `source` that `params` names."""
     wanted = split_name(params.split) or params.split
-    if len(source.parts) == 1 and wanted in SPLITS:
+    if (source.split or len(source.parts) == 1) and wanted in SPLITS:
         return next(iter(source.parts.values()))
     if wanted not in source.parts:
         raise UserError(

@@ -10,15 +10,18 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hedgerow.data import file_names, scenes, videos
+from hedgerow.data import copies, file_names, scenes, videos
 from hedgerow.data.members import Member
 from hedgerow.data.thumbnails import Thumbnails
 from hedgerow.inference import images
 
+# Share of a family of siblings. Unrelated images agree one time in ten.
+_LEAST_WITH_LIKE_COLORS = 0.5
+
 
 @dataclasses.dataclass(frozen=True)
 class Groups:
-    """Each array has a row for each member. Equal numbers mean together."""
+    """Which members belong together. Each array has a row for each, and equal numbers join."""
 
     numbers: np.ndarray
     """The groups themselves."""
@@ -37,23 +40,20 @@ class Groups:
 
 
 def singles(count: int) -> Groups:
-    """Each of so many members by itself."""
+    """Puts each of `count` members into a group of its own."""
     rows, no = np.arange(count), np.zeros(count, bool)
     return Groups(rows, rows, rows, _array([]), rows, no, no)
 
 
-def find(
-    members: Sequence[Member], thumbnails: Thumbnails, stated: Mapping[Member, Hashable]
-) -> Groups:
-    """Groups `members`.
+def find(members: Sequence[Member], thumbnails: Thumbnails) -> Groups:
+    """Groups `members` by their names, their pixels and their stated groups.
 
     Args:
-        members: The images, with their digests.
+        members: The images, with their digests and stated groups.
         thumbnails: Of the first members. Any others are compared by their digests alone.
-        stated: The user's own group of each member that has one.
     """
     count, names = len(members), _stems(members)
-    originals = {row: file_names.original(name) for row, name in names.items()}
+    originals = _originals(names, thumbnails)
     copied = {name for row, name in originals.items() if name != names[row]}
     same = _chains({row: member.image_digest for row, member in enumerate(members)})
     same += _chains({row: name for row, name in originals.items() if name in copied})
@@ -65,10 +65,10 @@ def find(
     alike = scenes.pairs(thumbnails, _array(_neighbours(series))).tolist()
     filmed = list(videos.among(series, thumbnails.colors))
 
-    is_stated = np.array([member in stated for member in members])
+    is_stated = np.array([bool(member.stated_group) for member in members])
     # Between two images that the user has placed, the user knows better than a guess.
     guessed = [pair for pair in (*alike, *_neighbours(filmed)) if not is_stated[list(pair)].all()]
-    given = _chains({row: stated[each] for row, each in enumerate(members) if each in stated})
+    given = _chains({row: each.stated_group for row, each in enumerate(members) if is_stated[row]})
     in_videos = [row for each in filmed for row in each.rows]
     return Groups(
         numbers=components(count, [*same, *guessed, *given]),
@@ -82,7 +82,7 @@ def find(
 
 
 def components(count: int, pairs: Iterable[Sequence[int]]) -> np.ndarray:
-    """For each of so many rows, a number that it shares with all that `pairs` lead to."""
+    """Numbers the connected components of the graph with `count` rows and the edges `pairs`."""
     return csgraph.connected_components(_graph(count, pairs), directed=False)[1]
 
 
@@ -91,8 +91,35 @@ def _stems(members: Sequence[Member]) -> dict[int, str]:
     return {row: file_names.stem(f.path) for row, f in files if isinstance(f, images.File)}
 
 
+def _originals(names: Mapping[int, str], thumbnails: Thumbnails) -> dict[int, str]:
+    """Returns the stem that each row's file was made from.
+
+    `2024_aug_1` and `daisy2_crop_1` may be no siblings of their like. So a large family whose
+    original is not at hand must also agree in its colours.
+    """
+    found = {row: file_names.original(name) for row, name in names.items()}
+    families: dict[str, dict[int, str]] = collections.defaultdict(dict)
+    for row, original in found.items():
+        is_derived = original != names[row]
+        families[original][row] = file_names.before_export(names[row]) if is_derived else original
+    doubtful = [
+        own
+        for original, own in families.items()
+        if len(set(own.values())) > file_names.FEW_SIBLINGS and original not in own.values()
+    ]
+    if pairs := [pair for own in doubtful for pair in itertools.pairwise(own)]:
+        ours, theirs = _array(pairs).T.tolist()
+        are_alike = dict(
+            zip(theirs, copies.have_like_colors(ours, theirs, thumbnails), strict=True)
+        )
+        for own in doubtful:
+            if np.mean([are_alike[row] for row in list(own)[1:]]) < _LEAST_WITH_LIKE_COLORS:
+                found |= own
+    return found
+
+
 def _chains(keys: Mapping[int, Hashable]) -> list[tuple[int, int]]:
-    """Pairs that join the rows of each key."""
+    """Returns pairs that join the rows of each key."""
     rows = collections.defaultdict(list)
     for row, key in keys.items():
         rows[key].append(row)
@@ -104,7 +131,7 @@ def _neighbours(every: Iterable[videos.Series]) -> list[tuple[int, int]]:
 
 
 def _order(count: int, frames: list[int], links: list[Sequence[int]]) -> np.ndarray:
-    """Frames go by their numbers. Other images go along the chains of those that are alike."""
+    """Ranks frames by their numbers, and other images along the chains of those that are alike."""
     order = len(frames) + np.argsort(csgraph.reverse_cuthill_mckee(_graph(count, links)))
     order[frames] = np.arange(len(frames))
     return order

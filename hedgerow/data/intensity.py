@@ -15,13 +15,13 @@ _PERCENTILES = 0.01, 99.99
 
 
 def range_of(records: Sequence[Record]) -> images.PixelRange:
-    """The range to decode `records` with, where there is no model to say."""
+    """Returns the range to decode `records` with, where there is no model to say."""
     low, high = used_range(records) or images.WHOLE_RANGE
     return low, high
 
 
 def used_range(records: Sequence[Record]) -> list[int] | None:
-    """The values to show as 0 and 255, or None if the images have 8 bits or use most of 16.
+    """Returns the values to show as 0 and 255, or None for images of 8 bits or most of 16.
 
     One range serves all images, since how bright one is may be what tells its class.
     """

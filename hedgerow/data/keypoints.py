@@ -37,7 +37,7 @@ def skeleton(
     flips: Sequence[int] | None = None,
     sigmas: Sequence[float] | None = None,
 ) -> Skeleton:
-    """A checked skeleton. Without `flips`, the names tell which points swap."""
+    """Checks and builds a skeleton. Without `flips`, the names tell which points swap."""
     check_count(len(names), place)
     if not all(names) or len(set(names)) < len(names):
         raise UserError(f"{place}: give each keypoint a name of its own, not {some(names, 20)}.")
@@ -63,13 +63,13 @@ def skeleton(
 
 
 def unnamed(count: int, flips: Sequence[int] | None = None) -> Sequence[str]:
-    """Names for points that have none: their numbers, or COCO's if they flip as a person's do."""
+    """Names `count` points by their numbers, or as COCO does if they flip as a person's do."""
     is_person = count == len(_PERSON) and tuple(flips or ()) == flips_of(_PERSON)
     return _PERSON if is_person else [str(number) for number in range(count)]
 
 
 def joined(skeletons: Iterable[Skeleton], place: object) -> Skeleton:
-    """One for classes that each have their own. Points of one name are one point."""
+    """Joins the skeletons of several classes. Points of one name are one point."""
     parts = [each for each in skeletons if each.names]
     names = dict.fromkeys(name for each in parts for name in each.names)
     number = {name: at for at, name in enumerate(names)}
@@ -85,7 +85,7 @@ def check_count(count: int, place: object) -> None:
 
 
 def flips_of(names: Sequence[str]) -> tuple[int, ...] | None:
-    """The point that each becomes in a mirror. None if one has a side and no partner.
+    """Returns the point that each becomes in a mirror, or None if one side has no partner.
 
     Mere numbers give None too, since they may hide any number of sides.
     """
@@ -108,7 +108,7 @@ def flips_of(names: Sequence[str]) -> tuple[int, ...] | None:
 
 
 def reordered(dataset: Subset, names: Sequence[str]) -> Subset:
-    """`dataset` with the points of `names`, in that order. Points with no names go by place."""
+    """Puts the points of `dataset` in the order of `names`. Points with no names go by place."""
     own = dataset.skeleton
     if own is None or own.names == tuple(names):
         return dataset
@@ -140,7 +140,7 @@ def reordered(dataset: Subset, names: Sequence[str]) -> Subset:
 
 
 def _mirrored(word: str) -> str:
-    """Also of a word that has its side joined to it, as `topleft` and `righteye` have."""
+    """Swaps left and right in a word, also where it is joined on, as in `topleft`."""
     return _OTHER_SIDE.get(word) or _JOINED.sub(lambda side: _OTHER_SIDE[side[0]], word)
 
 

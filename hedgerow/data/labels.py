@@ -4,14 +4,16 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hedgerow.data import classes, keypoints, masks
-from hedgerow.data.mask_meaning import MaskMeaning
+from hedgerow.data.mask_meaning import MaskMeaning, table_beside
 from hedgerow.data.masks import IGNORED, Legend
 from hedgerow.data.members import Member, Part
+from hedgerow.data.readers import color_table
 from hedgerow.data.records import Mask, Naming, Record, Subset
 from hedgerow.errors import UserError, some
 
@@ -30,22 +32,22 @@ class Labels:
         """Fills in the keys that say how labels are stored. `leading` is the training data."""
 
     def choose_names(self, leading: Sequence[Part]) -> list[str]:
-        """The classes, when the config does not list them."""
+        """Chooses the classes, when the config does not list them."""
         count = self._config.model.num_classes
         if len(leading) == 1:
             return classes.choose_names(leading[0].subset, count)
         return _joined(leading, [classes.choose_names(p.subset, None) for p in leading], count)
 
     def adapt(self, part: Part, records: list[Record], names: list[str]) -> Subset:
-        """Some of a part's records, checked, and with each label an index into `names`."""
+        """Checks some of a part's records, and makes each label an index into `names`."""
         return classes.renumbered(dataclasses.replace(part.subset, records=records), names)
 
     def classes_of(self, members: Sequence[Member]) -> list[Collection[Hashable]]:
-        """The classes that each member shows, by name where its source has names."""
+        """Returns the classes that each member shows, by name where its source has names."""
         return [_named(member, member.record.class_ids()) for member in members]
 
     def statistics(self, subset: Subset, names: list[str]) -> dict[str, Any]:
-        """How often each class occurs in an adapted subset, as `classes`, and in what `unit`."""
+        """Counts how often each class occurs in an adapted subset, and says in what `unit`."""
         counts = collections.Counter(n for record in subset.records for n in record.class_ids())
         return {
             "unit": "images" if subset.records[0].objects is None else "boxes",
@@ -72,6 +74,7 @@ class MaskLabels(Labels):
         super().__init__(config)
         self._meaning = MaskMeaning(config)
         self._legends: dict[tuple[str, ...], Legend] = {}
+        self._stated = config.replace(class_names=None, model={"num_classes": None})
 
     def settle(self, leading: Sequence[Part]) -> None:
         self._meaning.settle(leading[0].subset)
@@ -81,6 +84,10 @@ class MaskLabels(Labels):
 
     def adapt(self, part: Part, records: list[Record], names: list[str]) -> Subset:
         subset = dataclasses.replace(part.subset, records=records)
+        if own := self._own_meaning(part):
+            subset = self._meaning.by_name(_in_own_ids(subset, *own), names)
+            self._meaning.check(subset, self.legend(names), len(names))
+            return subset
         return self._meaning.adapted(subset, self.legend(names), names)
 
     def classes_of(self, members: Sequence[Member]) -> list[Collection[Hashable]]:
@@ -98,63 +105,80 @@ class MaskLabels(Labels):
         }
 
     def legend(self, names: list[str]) -> Legend:
-        """The class that each value of an adapted record's mask means."""
+        """Returns the class that each value of an adapted record's mask means."""
         if (key := tuple(names)) not in self._legends:
             self._legends[key] = self._meaning.legend(names)
         return self._legends[key]
 
     def class_ids(self, record: Record, names: list[str]) -> np.ndarray:
-        """The class of each pixel of an adapted record, at the mask's own size."""
+        """Reads the class of each pixel of an adapted record, at the mask's own size."""
         return self.legend(names).translate(self._meaning.read(record))
+
+    def _own_meaning(self, part: Part) -> tuple[MaskMeaning, list[str]] | None:
+        """Returns a part's own meaning and classes, if the training data's colours do not hold."""
+        if self._config.color_table or not self._config.mask_colors:
+            return None
+        table = _used_table(part.subset)
+        if masks.are_drawn(part.subset):
+            meaning = MaskMeaning(self._stated.replace(mask_colors=None))
+        elif table and color_table.read(table)[0] != self._meaning.colors:
+            meaning = MaskMeaning(self._stated.replace(color_table=str(table)))
+        else:
+            return None
+        return meaning, meaning.names(part.subset)
 
 
 class JoinedMaskLabels(MaskLabels):
     """The masks of several sources, each of which has its own values or colours."""
 
     def __init__(self, config: Any) -> None:
-        super().__init__(config.replace(mask_values=None, color_table=""))
+        super().__init__(config.replace(mask_values=None, color_table="", mask_colors=None))
         self._stated = config.replace(class_names=None, model={"num_classes": None})
         self._config.losses.ignore_label = None
-        self._own: dict[int, tuple[MaskMeaning, list[str], Legend]] = {}
+        self._own: dict[int, tuple[MaskMeaning, list[str]]] = {}
 
     def settle(self, leading: Sequence[Part]) -> None:
-        """Each source is settled by itself, whenever it is read."""
+        """Does nothing: each source is settled by itself when it is read."""
 
     def choose_names(self, leading: Sequence[Part]) -> list[str]:
-        names = [self._meaning_of(part)[1] for part in leading]
+        names = [self._own_meaning(part)[1] for part in leading]
         return _joined(leading, list(map(_by_place, names)), self._config.model.num_classes)
 
-    def adapt(self, part: Part, records: list[Record], names: list[str]) -> Subset:
-        meaning, own_names, legend = self._meaning_of(part)
-        own = meaning.adapted(dataclasses.replace(part.subset, records=records), legend, own_names)
-
-        def in_own_ids(record: Record) -> Record:
-            ids = masks.Translated(functools.partial(meaning.read, record), legend)
-            return dataclasses.replace(record, mask=Mask(masks.mask_of(record).name, ids))
-
-        named = dataclasses.replace(
-            own,
-            records=list(map(in_own_ids, own.records)),
-            classes=dict(enumerate(_by_place(own_names))),
-            naming=Naming(),
-        )
-        return self._meaning.adapted(named, self.legend(names), names)
-
-    def _meaning_of(self, part: Part) -> tuple[MaskMeaning, list[str], Legend]:
+    def _own_meaning(self, part: Part) -> tuple[MaskMeaning, list[str]]:
         if part.source not in self._own:
-            leading = part.leading()
-            keys = {"mask_values": None, "color_table": ""} if masks.are_drawn(leading) else {}
-            (meaning := MaskMeaning(self._stated.replace(**keys))).settle(leading)
-            names = meaning.names(leading)
-            self._own[part.source] = meaning, names, meaning.legend(names)
+            config, leading = self._stated.replace(), part.leading()
+            if masks.are_drawn(leading):
+                config.override({"mask_values": None, "color_table": "", "mask_colors": None})
+            (meaning := MaskMeaning(config)).settle(leading)
+            if config.mask_colors:
+                _used_table(leading)
+            self._own[part.source] = meaning, meaning.names(leading)
         return self._own[part.source]
 
 
 def for_task(config: Any, has_several_sources: Callable[[], bool]) -> Labels:
-    """What handles the labels of `config`'s task."""
+    """Returns the handler of the labels of `config`'s task."""
     if config.task_kind.readers == "segmentation":
         return JoinedMaskLabels(config) if has_several_sources() else MaskLabels(config)
     return KeypointLabels(config) if config.task_kind.wants == "keypoints" else Labels(config)
+
+
+def _in_own_ids(subset: Subset, meaning: MaskMeaning, names: list[str]) -> Subset:
+    """Checks one source's masks, and makes their values places in its own classes `names`."""
+    legend = meaning.legend(names)
+    records = []
+    for record in meaning.adapted(subset, legend, names).records:
+        ids = masks.Translated(functools.partial(meaning.read, record), legend)
+        records.append(dataclasses.replace(record, mask=Mask(masks.mask_of(record).name, ids)))
+    named = dict(enumerate(_by_place(names)))
+    return dataclasses.replace(subset, records=records, classes=named, naming=Naming())
+
+
+def _used_table(subset: Subset) -> Path | None:
+    """Finds the colour table beside the masks, and counts it among the files that are used."""
+    if (table := table_beside(subset)) and subset.origin:
+        subset.origin.used.add(table)
+    return table
 
 
 def _named(member: Member, ids: Iterable[int]) -> set[Hashable]:
@@ -163,12 +187,12 @@ def _named(member: Member, ids: Iterable[int]) -> set[Hashable]:
 
 
 def _by_place(names: list[str]) -> list[str]:
-    """Masks of 0 and 255 have the same two classes as masks of 0 and 1."""
+    """Renumbers classes that are mere numbers, so that masks of 0 and 255 join those of 0 and 1."""
     return [str(n) for n in range(len(names))] if all(map(str.isdecimal, names)) else names
 
 
 def _joined(parts: Sequence[Part], lists: Sequence[list[str]], count: int | None) -> list[str]:
-    """The classes of several sources. Those of one name are one class."""
+    """Joins the classes of several sources. Those of one name are one class."""
     are_numbers = [all(map(str.isdecimal, names)) for names in lists]
     joined = list(dict.fromkeys(name for names in lists for name in names))
     if all(are_numbers):

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 
 from hedgerow.configs.task import TaskConfig
 from hedgerow.data import copies
-from hedgerow.data.comparison import Comparison
 from hedgerow.data.division import Division
 from hedgerow.data.members import TEST, TITLES, TRAIN, VALIDATION, Member
 from hedgerow.errors import some
@@ -15,15 +14,15 @@ _LEAST_SHARED = 0.03
 _MOST_BY_NAME = 0.25
 
 
-def leave_out_copies(division: Division, compared: Comparison, config: TaskConfig) -> None:
+def leave_out_copies(division: Division, config: TaskConfig) -> None:
     """Drops the training images that are copies or siblings of a validation or test image."""
     trained, scored = division.splits[TRAIN], division.members(VALIDATION, TEST)
-    if config.group_by == "none" or not scored:
+    if division.group_by == "none" or not scored:
         return
     # Under privacy, no other training image may decide whether one is used.
     is_private = config.differential_privacy_config is not None
-    pairs = _by_pixels(trained, scored, compared, exactly=is_private)
-    pairs = _by_names(trained, scored, compared, is_private) | pairs
+    pairs = _by_pixels(trained, scored, division, exactly=is_private)
+    pairs = _by_names(trained, scored, division, is_private) | pairs
     found = [member for member in trained if member in pairs and member not in division.earlier]
     # What the first weights have learnt from cannot be scored, so there the other one goes.
     unfit = {pairs[each] for each in pairs if each in division.earlier} - division.earlier.keys()
@@ -47,13 +46,13 @@ def leave_out_copies(division: Division, compared: Comparison, config: TaskConfi
         )
 
 
-def note_what_is_shared(division: Division, compared: Comparison) -> None:
-    """Tells of the groups that lie in two of the splits which the user gave."""
-    splits, is_sure = division.splits, compared.groups.is_frame | compared.groups.is_stated
+def note_what_is_shared(division: Division) -> None:
+    """Notes the groups and images that lie in two of the splits which the user gave."""
+    splits, is_sure = division.splits, division.groups.is_frame | division.groups.is_stated
     trained = {member.group for member in splits[TRAIN]}
     for split in (VALIDATION, TEST):
         shared = [member for member in splits[split] if member.group in trained]
-        if is_sure[compared.rows(shared)].any() or len(shared) > _LEAST_SHARED * len(splits[split]):
+        if is_sure[division.rows(shared)].any() or len(shared) > _LEAST_SHARED * len(splits[split]):
             division.note(
                 f"{len(shared)} of the {len(splits[split])} {TITLES[split]} images share a video, "
                 "burst or group with training images, which flatters that score.",
@@ -67,24 +66,24 @@ def note_what_is_shared(division: Division, compared: Comparison) -> None:
 
 
 def _by_pixels(
-    trained: Sequence[Member], scored: Sequence[Member], compared: Comparison, exactly: bool
+    trained: Sequence[Member], scored: Sequence[Member], division: Division, exactly: bool
 ) -> dict[Member, Member]:
-    """Each of `trained` that is a copy of one of `scored`, with that one."""
+    """Maps each of `trained` that is a copy of one of `scored` to that one."""
     originals = {member.image_digest: member for member in scored}
     if not exactly:
-        found = copies.of(compared.rows(scored), compared.thumbnails, compared.groups.scene_pairs)
+        found = copies.of(division.rows(scored), division.thumbnails, division.groups.scene_pairs)
         for row, original in found.items():
-            originals.setdefault(compared.members[row].image_digest, compared.members[original])
+            originals.setdefault(division.by_row[row].image_digest, division.by_row[original])
     return {m: originals[m.image_digest] for m in trained if m.image_digest in originals}
 
 
 def _by_names(
-    trained: Sequence[Member], scored: Sequence[Member], compared: Comparison, is_private: bool
+    trained: Sequence[Member], scored: Sequence[Member], division: Division, is_private: bool
 ) -> dict[Member, Member]:
-    """Each of `trained` that is named as made from the same original as one of `scored`."""
+    """Maps each of `trained` to one of `scored` that is named after the same original."""
 
     def families(members: Sequence[Member]) -> list[Hashable]:
-        siblings = compared.groups.siblings[compared.rows(members)].tolist()
+        siblings = division.groups.siblings[division.rows(members)].tolist()
         return list(zip(siblings, map(_label, members), strict=True))
 
     originals = dict(zip(families(scored), scored, strict=True))
@@ -92,8 +91,8 @@ def _by_names(
     pairs = {m: originals[family] for m, family in own if family in originals and m.image_hash}
     if is_private or len(pairs) <= _MOST_BY_NAME * len(trained):
         return pairs
-    rows = compared.rows(pairs), compared.rows(pairs.values())
-    are_alike = copies.have_like_colors(*rows, compared.thumbnails)
+    rows = division.rows(pairs), division.rows(pairs.values())
+    are_alike = copies.have_like_colors(*rows, division.thumbnails)
     return {member: pairs[member] for member, alike in zip(pairs, are_alike, strict=True) if alike}
 
 

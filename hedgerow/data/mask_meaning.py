@@ -5,16 +5,17 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from hedgerow.configs.segmentation import SemanticSegmentationConfig
-from hedgerow.data import classes, mask_agreement, masks, records
+from hedgerow.data import classes, masks, records
 from hedgerow.data.masks import IGNORED, Legend, Survey
 from hedgerow.data.readers import color_table
 from hedgerow.data.readers.layout import Tree
-from hedgerow.data.records import Mask, Naming, Record, Subset
+from hedgerow.data.records import Mask, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.io import storage
 
@@ -25,7 +26,7 @@ _LABELME_IGNORED = "__ignore__"
 
 
 class MaskMeaning:
-    """Decodes each mask once to count its values."""
+    """What the values of masks mean under one config. It decodes each mask once to count them."""
 
     def __init__(self, config: SemanticSegmentationConfig) -> None:
         self._config = config
@@ -34,37 +35,40 @@ class MaskMeaning:
         self._is_open = config.class_names is None
 
     def read(self, record: Record) -> np.ndarray:
-        """The stored values."""
-        return masks.read(record, as_colors=bool(self._config.color_table))
+        """Reads the stored values of a record's mask."""
+        return masks.read(record, as_colors=bool(self.colors))
 
     def totals(self, dataset: Subset) -> collections.Counter[int]:
-        """How many pixels of `dataset` have each stored value."""
+        """Counts the pixels of `dataset` that have each stored value."""
         totals: collections.Counter[int] = collections.Counter()
         for counts in self.values(dataset.records):
             totals.update(counts)
         return totals
 
     def values(self, every: Sequence[Record]) -> list[dict[int, int]]:
-        """The same for each record."""
+        """Counts the pixels of each record that have each stored value."""
         new = [record for record in every if record not in self._surveys]
-        survey = functools.partial(masks.survey, as_colors=bool(self._config.color_table))
+        survey = functools.partial(masks.survey, as_colors=bool(self.colors))
         self._surveys.update(zip(new, records.in_parallel(survey, new), strict=True))
         return [self._surveys[record].counts for record in every]
 
     def settle(self, dataset: Subset) -> None:
-        """Sets `mask_values` or `color_table` if the data tells, and refuses what is ambiguous."""
+        """Sets `mask_values` or `mask_colors` if the data tells, and refuses what is ambiguous."""
         config, totals = self._config, self.totals(dataset)
         found = sorted(totals)
         if config.color_table or config.mask_values:
+            return
+        if config.mask_colors:
+            # With its classes still open, the data is taken as it is now.
+            if self._is_open and (table := table_beside(dataset)):
+                self._use(table)
             return
         if dataset.classes and (found != [0, 255] or 255 in dataset.classes):
             if config.losses.ignore_label == 255 and len(dataset.classes) > 255 and self._is_open:
                 config.losses.ignore_label = None
             return
-        if table := self._table_beside(dataset, found):
-            logger.info("The masks' colours are read as %s names them.", table)
-            config.color_table = table
-            self._surveys.clear()
+        if (table := table_beside(dataset)) and self._fits(table, dataset, found):
+            self._use(table)
             return
         if masks.is_color(found[-1]):
             colors = [masks.show(value) for value in found if masks.is_color(value)]
@@ -95,11 +99,11 @@ class MaskMeaning:
             )
 
     def names(self, dataset: Subset) -> list[str]:
-        """The classes, when the config does not list them."""
+        """Chooses the classes, when the config does not list them."""
         config = self._config
         if config.color_table:
-            listed = dict.fromkeys(self._colors.values())
-            classes.check(listed, config.color_table, self._color_table[1])
+            _check_table(storage.locate(config.color_table))
+        if listed := dict.fromkeys(self.colors.values()):
             return [name for name in listed if name.casefold() not in color_table.IGNORED_NAMES]
         if dataset.classes and len(config.mask_values or dataset.classes) == len(dataset.classes):
             classes.check(dataset.classes.values(), dataset.source, dataset.naming)
@@ -118,6 +122,7 @@ class MaskMeaning:
         return [str(number) for number in range(config.model.num_classes or highest + 1)]
 
     def legend(self, names: list[str]) -> Legend:
+        """Returns the class of each stored value, as a place in `names`."""
         config = self._config
         values = config.mask_values or range(len(names))
         if len(values) != len(names) or self._stated_count() not in (None, len(names)):
@@ -128,24 +133,25 @@ class MaskMeaning:
         ids = {IGNORED: IGNORED} | {value: number for number, value in enumerate(values)}
         if config.mask_values == [0, 255]:
             ids[1] = 1  # For a set whose masks were saved in both ways.
-        for color, name in self._colors.items():
+        for color, name in self.colors.items():
             if name not in names and name.casefold() not in color_table.IGNORED_NAMES:
-                raise UserError(f"{config.color_table} has {name!r}. Add it to task.class_names.")
+                table = config.color_table or "the masks' colour table"
+                raise UserError(f"{table} has {name!r}. Add it to task.class_names.")
             ids[color] = names.index(name) if name in names else IGNORED
         ignored = config.losses.ignore_label
         # The default must not hide a value that the user has listed as a class.
         if ignored is not None and not (ignored == 255 and 255 in (config.mask_values or ())):
-            ids = {v: IGNORED if n == ignored and self._colors else n for v, n in ids.items()}
+            ids = {v: IGNORED if n == ignored and self.colors else n for v, n in ids.items()}
             ids[ignored] = IGNORED
         if config.losses.ignore_zero_and_unknown:
             ids = dict.fromkeys(range(2**16), IGNORED) | ids | {0: IGNORED}
         return Legend(ids)
 
     def adapted(self, dataset: Subset, legend: Legend, names: list[str]) -> Subset:
-        """`dataset`, checked. If its format names the values, they are matched to `names`."""
+        """Checks `dataset`. If its format names the values, they are matched to `names`."""
         config = self._config
-        if not (config.color_table or config.mask_values):
-            dataset = self._by_name(dataset, dataset.classes, names) if dataset.classes else dataset
+        if not (self.colors or config.mask_values):
+            dataset = self.by_name(dataset, names) if dataset.classes else dataset
         elif masks.are_drawn(dataset):
             key = "color_table" if config.color_table else "mask_values"
             raise UserError(f"{dataset.source} has outlines with class names. Remove task.{key}.")
@@ -171,8 +177,9 @@ class MaskMeaning:
             self._check_agreement(legend)
 
     def _cure_for_unknown(self, value: int, count: int) -> str:
-        if self._config.color_table:
-            return "which task.color_table does not list. Add a line for each"
+        if self.colors:
+            table = "task.color_table" if self._config.color_table else "its colour table"
+            return f"which {table} does not list. Add a line for each"
         if masks.is_color(value):
             return "which is a colour. Save it as ids, or name the colours in task.color_table"
         if self._config.mask_values:
@@ -183,10 +190,10 @@ class MaskMeaning:
         )
 
     def _check_agreement(self, legend: Legend) -> None:
-        """Over the masks of all the splits that have been read."""
-        message = mask_agreement.of_palettes(self._surveys)
+        """Checks that all the masks read so far mean the same by their values."""
+        message = masks.palette_conflict(self._surveys)
         if legend.classes.get(255) == IGNORED and not self._config.mask_values:
-            message = message or mask_agreement.of_foregrounds(self._surveys)
+            message = message or masks.foreground_conflict(self._surveys)
         if message and self._is_open:
             raise UserError(
                 f"{message} If the values are right as they are, state task.class_names."
@@ -194,7 +201,9 @@ class MaskMeaning:
         if message:
             logger.warning("%s", message)
 
-    def _by_name(self, dataset: Subset, named: Mapping[int, str], names: list[str]) -> Subset:
+    def by_name(self, dataset: Subset, names: list[str]) -> Subset:
+        """Turns the values that `dataset.classes` names into places in `names`."""
+        named = dataset.classes or {}
         ignored = {IGNORED, *(value for value, name in named.items() if name == _LABELME_IGNORED)}
         ignored |= {self._config.losses.ignore_label or 0} - named.keys() - {0}
         self.totals(dataset)
@@ -221,34 +230,50 @@ class MaskMeaning:
         self._surveys[new] = Survey(counts)
         return new
 
-    def _table_beside(self, dataset: Subset, found: list[int]) -> str | None:
-        """A colour table near the masks, if they are in colour or it names all that they show."""
-        tree, first = Tree(), storage.locate(masks.mask_of(dataset.records[0]).name)
-        homes = first.parents[:3] if dataset.origin else ()
-        file = next(
-            filter(None, (tree.file(home, *color_table.USUAL_FILES) for home in homes)), None
-        )
-        if file is None or masks.is_color(found[-1]):
-            return str(file) if file else None
+    def _fits(self, table: Path, dataset: Subset, found: list[int]) -> bool:
+        """Whether the masks are in colour, or have palettes whose colours `table` all names."""
+        if masks.is_color(found[-1]):
+            return True
         surveys = [self._surveys[record] for record in dataset.records]
         if not self._is_open or self._stated_count() or not all(each.palette for each in surveys):
-            return None
+            return False
         shown = {color for each in surveys for color in each.colors().values()}
         with contextlib.suppress(UserError):  # Then the indices serve, as they do with no table.
-            return str(file) if shown <= color_table.read(file)[0].keys() else None
-        return None
+            return shown <= color_table.read(table)[0].keys()
+        return False
+
+    def _use(self, table: Path) -> None:
+        """Stores the table's content and not its path, so that the data can move."""
+        logger.info("The masks' colours are read as %s names them.", table)
+        if self._is_open:
+            _check_table(table)
+        self.colors = color_table.read(table)[0]
+        self._config.mask_colors = [f"#{c & 0xFFFFFF:06x} {n}" for c, n in self.colors.items()]
+        self._surveys.clear()
 
     def _stated_count(self) -> int | None:
         names = self._config.class_names
         return len(names) if names else self._config.model.num_classes
 
-    @property
-    def _colors(self) -> dict[int, str]:
-        return self._color_table[0] if self._config.color_table else {}
-
     @functools.cached_property
-    def _color_table(self) -> tuple[dict[int, str], Naming]:
-        return color_table.read(storage.locate(self._config.color_table))
+    def colors(self) -> dict[int, str]:
+        """The name of each packed colour. Empty if the masks are not read by their colours."""
+        if self._config.color_table:
+            return color_table.read(storage.locate(self._config.color_table))[0]
+        entries = (entry.split(" ", 1) for entry in self._config.mask_colors or ())
+        return {masks.pack(*bytes.fromhex(color[1:])): name for color, name in entries}
+
+
+def table_beside(dataset: Subset) -> Path | None:
+    """Finds a colour table of a usual name near the masks."""
+    tree, first = Tree(), storage.locate(masks.mask_of(dataset.records[0]).name)
+    homes = first.parents[:3] if dataset.origin and not masks.are_drawn(dataset) else ()
+    return next(filter(None, (tree.file(home, *color_table.USUAL_FILES) for home in homes)), None)
+
+
+def _check_table(table: Path) -> None:
+    colors, naming = color_table.read(table)
+    classes.check(colors.values(), str(table), naming)
 
 
 def _is_blurred(totals: collections.Counter[int]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from hedgerow.data.records import Mask, Record, Subset
-from hedgerow.errors import UserError
+from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
 IGNORED = -1
@@ -26,7 +26,7 @@ class Survey:
     palette: bytes = b""
 
     def colors(self) -> dict[int, int]:
-        """The packed colour that each stored value is shown in, if the mask has a palette."""
+        """Returns the packed colour of each stored value, if the mask has a palette."""
         shown = {value: self.palette[3 * value : 3 * value + 3] for value in self.counts}
         return {value: pack(*rgb) for value, rgb in shown.items() if len(rgb) == 3}
 
@@ -43,6 +43,7 @@ class Translated:
 
 
 def pack(red: int, green: int, blue: int) -> int:
+    """Returns a colour as one stored value."""
     return _COLOR | red << 16 | green << 8 | blue
 
 
@@ -51,6 +52,7 @@ def is_color(value: int) -> bool:
 
 
 def show(value: int) -> str:
+    """Spells a stored value for a message."""
     return str((value >> 16 & 255, value >> 8 & 255, value & 255) if is_color(value) else value)
 
 
@@ -65,7 +67,7 @@ def are_drawn(subset: Subset) -> bool:
 
 
 def read(record: Record, as_colors: bool = False) -> np.ndarray:
-    """The stored values, upright like the photo: grey levels, palette indices or packed colours.
+    """Reads the stored values, upright: grey levels, palette indices or packed colours.
 
     With `as_colors`, a palette gives its colours, and grey is a colour like any other.
     """
@@ -83,7 +85,7 @@ def survey(record: Record, as_colors: bool = False) -> Survey:
 
 @functools.lru_cache(maxsize=16)
 def _shared(palette: bytes) -> bytes:
-    """One copy for all the masks that have it."""
+    """Returns one copy of a palette for all the masks that have it."""
     return palette
 
 
@@ -100,7 +102,7 @@ def _values(image: Image.Image, record: Record, as_colors: bool) -> np.ndarray:
 
 
 def count_values(values: np.ndarray) -> dict[int, int]:
-    """How many pixels have each value."""
+    """Counts the pixels that have each value."""
     lowest = int(values.min())
     if lowest < IGNORED or is_color(int(values.max())):
         found, counts = np.unique(values, return_counts=True)
@@ -118,7 +120,7 @@ class Legend:
     classes: Mapping[int, int]
 
     def translate(self, values: np.ndarray) -> np.ndarray:
-        """Class ids for `values`, all of which must be known."""
+        """Returns the class ids of `values`, all of which must be known."""
         known, ids = self._table
         if known[0] < IGNORED or known[-1] > _LARGEST_GREY:
             return ids.astype(np.int32)[np.searchsorted(known, values)]
@@ -150,4 +152,47 @@ def _upright(record: Record) -> Image.Image:
     raise UserError(
         f"{mask.name} is {image.width}x{image.height}, but its image {record.name} is "
         f"{record.size[0]}x{record.size[1]}. Save them at one size."
+    )
+
+
+def palette_conflict(surveys: Mapping[Record, Survey]) -> str | None:
+    """Returns a message if the palettes give a colour two indices, or an index two colours."""
+    by_index: dict[int, tuple[int, Record]] = {}
+    by_color: dict[int, tuple[int, Record]] = {}
+    for record, own in surveys.items():
+        for index, color in own.colors().items():
+            other_color, other = by_index.setdefault(index, (color, record))
+            other_index = index
+            if other_color == color:
+                other_index, other = by_color.setdefault(color, (index, record))
+            # One palette may well show two classes in one colour.
+            differs = (other_index, other_color) != (index, color)
+            if differs and surveys[other].palette != own.palette:
+                colors = (c for each in surveys.values() for c in each.colors().values())
+                return (
+                    f"{mask_of(other).name} has {show(other_color)} as {other_index}, and "
+                    f"{mask_of(record).name} has {show(color)} as {index}: their palettes "
+                    "disagree. If the colours tell the classes, write a line such as "
+                    "`sky,70,130,180` for each of these in a text file, and give it as "
+                    f"task.color_table: {some(map(show, dict.fromkeys(colors)), 32)}."
+                )
+    return None
+
+
+def foreground_conflict(surveys: Mapping[Record, Survey]) -> str | None:
+    """Returns a message if masks of 0 and 1 lie beside masks of 0 and 255."""
+    first: dict[int, Record] = {}
+    for record, own in surveys.items():
+        values = own.counts.keys() - {0}
+        if len(values) > 1 or not values <= {1, 255}:
+            return None
+        # A mask that is all 255 is unlabelled.
+        if values == {1} or (values and 0 in own.counts):
+            first.setdefault(values.pop(), record)
+    if len(first) < 2:
+        return None
+    return (
+        f"{mask_of(first[1]).name} holds 0 and 1, and {mask_of(first[255]).name} 0 and "
+        "255, which is the value that is ignored. If both mark the object, set "
+        "task.mask_values=[0,255]."
     )

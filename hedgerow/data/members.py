@@ -6,13 +6,17 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from hedgerow.data import digests
+from hedgerow.data import digests, intensity, thumbnails
 from hedgerow.data.records import Record, Subset, in_parallel
+from hedgerow.data.thumbnails import Thumbnails
 from hedgerow.errors import some
+from hedgerow.inference import images
 
 TRAIN, VALIDATION, TEST = SPLITS = "train", "validation", "test"
 TITLES = {TRAIN: "training", VALIDATION: "validation", TEST: "test"}
 """What messages call each split."""
+# Beyond this, tfrecords are compared by their checksums, which takes no decoding.
+_MOST_PACKED_TO_DECODE = 20_000
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -25,7 +29,7 @@ class Part:
     home: Path
     """The source's folder."""
     leading: Callable[[], Subset]
-    """The same source's training data if it has any, and else `subset`."""
+    """Returns the same source's training data if it has any, and else `subset`."""
 
     @functools.cached_property
     def members(self) -> list["Member"]:
@@ -34,7 +38,7 @@ class Part:
 
 @dataclasses.dataclass(slots=True, eq=False)
 class Member:
-    """One image. What is dear to work out is filled in once it is needed."""
+    """One image of a data set. Its digest, group and hash are filled in once they are needed."""
 
     record: Record
     part: Part
@@ -42,6 +46,8 @@ class Member:
     group: int | None = None
     image_hash: str = ""
     """Its perceptual hash, if it has been decoded."""
+    stated_group: str = ""
+    """A digest of what `task.group_by` says of it, if anything."""
 
     @property
     def file(self) -> str:
@@ -59,7 +65,7 @@ def members_of(parts: Iterable[Part]) -> list[Member]:
 def joined(
     members: Sequence[Member], adapt: Callable[[Part, list[Record]], Subset] | None = None
 ) -> Subset:
-    """`members` as one subset, in their order. `adapt` changes the records of each part first."""
+    """Joins `members` into a subset, in their order. `adapt` converts each part's records first."""
     by_part: dict[Part, list[Member]] = {}
     for member in members:
         by_part.setdefault(member.part, []).append(member)
@@ -89,7 +95,24 @@ def with_digests(members: Sequence[Member]) -> Sequence[Member]:
     return members
 
 
+def with_hashes(members: Sequence[Member]) -> tuple[Thumbnails, dict[Record, str]]:
+    """Fills in the members' perceptual hashes. Returns their thumbnails, and the damaged images."""
+
+    def is_worth_decoding(image: images.Source) -> bool:
+        # An array's images are tiny, and are alike by chance.
+        is_few = len(members) <= _MOST_PACKED_TO_DECODE and not isinstance(image, images.Row)
+        return isinstance(image, images.File) or is_few
+
+    chosen = [member for member in members if is_worth_decoding(member.record.image)]
+    records = [member.record for member in chosen]
+    found, damaged = thumbnails.decode(records, intensity.range_of(records))
+    whole = [member for member in chosen if member.record not in damaged]
+    for member, image_hash in zip(whole, found.hashes(), strict=True):
+        member.image_hash = image_hash
+    return found, damaged
+
+
 def relative(name: str, home: Path) -> str:
-    """The path from the folder `home` to the file `name`."""
+    """Returns the path from the folder `home` to the file `name`."""
     below = name.removeprefix(f"{home}/")
     return below if below != name or "://" in name else os.path.relpath(name, home)

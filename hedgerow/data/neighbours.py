@@ -12,7 +12,7 @@ _TREES, _LEAF_SIZE = 8, 512
 
 
 def nearest(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows and cosine similarities of each vector's `count` nearest, the nearest first.
+    """Returns the rows and cosine similarities of each vector's `count` nearest, in order.
 
     With too few vectors, there are fewer columns.
     """

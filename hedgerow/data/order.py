@@ -21,7 +21,7 @@ def sample(items: Sequence[T], most: int) -> list[T]:
 
 
 class Order:
-    """A pure function of the seed and the position. Each epoch has every example once."""
+    """Maps a position to an example, by the seed alone. Each epoch has every example once."""
 
     def __init__(self, count: int, seed: int, sequential: bool = False) -> None:
         self._count, self._seed, self._sequential = count, seed, sequential

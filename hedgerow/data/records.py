@@ -1,4 +1,4 @@
-"""The one form that every reader gives."""
+"""Records of images and their labels, which is the form that every reader gives."""
 
 import dataclasses
 import logging
@@ -31,16 +31,16 @@ class Outline(Protocol):
     """The shape that a format gives an object."""
 
     def corners(self) -> tuple[float, float, float, float]:
-        """x0, y0, x1, y1 of the enclosing box."""
+        """Returns x0, y0, x1, y1 of the enclosing box."""
 
     def check(self, size: images.Size) -> None:
-        """Raises ValueError if it cannot be of such an image."""
+        """Raises ValueError if it does not fit an image of `size`."""
 
     def patch(self, size: images.Size) -> Patch:
-        """Its pixels in such an image."""
+        """Draws its pixels in an image of `size`."""
 
     def as_bytes(self, size: images.Size) -> bytes:
-        """What goes into a record's digest, which is quicker to get than the pixels."""
+        """Returns what goes into a record's digest, without drawing the pixels."""
 
 
 @dataclasses.dataclass(slots=True, eq=False)
@@ -49,21 +49,21 @@ class ObjectMask:
 
     outline: Outline
     size: images.Size
-    """Of what the outline was drawn on."""
+    """The size of the image that the outline was drawn on."""
     turn: int = 1
     """The EXIF orientation that makes that upright."""
     _packed: PackedPatch | None = dataclasses.field(default=None, init=False, repr=False)
     _encoded: dict[str, Any] | None = dataclasses.field(default=None, init=False, repr=False)
 
     def patch(self) -> Patch:
-        """In the upright image. A sliver may hold no pixel."""
+        """Returns its pixels in the upright image. A sliver may hold no pixel."""
         # Kept, since drawing a polygon takes many times longer than unpacking it.
         if self._packed is None:
             self._packed = self.outline.patch(self.size).upright(self.size, self.turn).packed()
         return self._packed.unpacked()
 
     def encoded(self) -> dict[str, Any]:
-        """As COCO's run lengths of the upright image."""
+        """Returns it as COCO's run lengths of the upright image."""
         # Kept too, since a score's interval asks twenty times.
         if self._encoded is None:
             self._encoded = self.patch().encoded(images.turned(self.size, self.turn))
@@ -72,7 +72,7 @@ class ObjectMask:
 
 @dataclasses.dataclass(frozen=True)
 class Skeleton:
-    """What the keypoints of every object are."""
+    """The keypoints that every object has, and how they are related."""
 
     names: tuple[str, ...]
     links: tuple[tuple[int, int], ...]
@@ -120,7 +120,7 @@ class Record:
     """How messages refer to it."""
     image: images.Source
     size: images.Size = (0, 0)
-    """Of the upright image."""
+    """The width and height of the upright image."""
     turn: int = 1
     """The EXIF orientation that makes it upright."""
     label: int | None = None
@@ -187,7 +187,7 @@ class Subset:
     """Whether the files that it was read from are known to hold no outline and no keypoint."""
 
     def check_unreadable(self, most: float) -> None:
-        """Refuses a split that has lost more than the share `most`."""
+        """Refuses a split of which more than the share `most` is unreadable."""
         count = len(self.unreadable)
         if count > max(1, most * len(self.records)) or (count and not self.records):
             raise UserError(
@@ -196,7 +196,7 @@ class Subset:
             )
 
     def report_unreadable(self, most: float) -> None:
-        """The same, with a warning for a smaller loss."""
+        """Refuses too many unreadable images, as `check_unreadable` does, and warns of fewer."""
         self.check_unreadable(most)
         if self.unreadable:
             count, listed = len(self.unreadable), self._list_unreadable()
@@ -212,14 +212,14 @@ Parts = Mapping[str, Callable[[], Subset]]
 
 
 def typical_size(dataset: Subset) -> tuple[float, float]:
-    """The width and height of an image of median area and median shape."""
+    """Returns the width and height of an image of median area and median shape."""
     sizes = np.array([record.size for record in dataset.records], float)
     area, ratio = np.median(sizes.prod(axis=1)), np.median(sizes[:, 0] / sizes[:, 1])
     return math.sqrt(area * ratio), math.sqrt(area / ratio)
 
 
 def probed(source: str, records: Sequence[Record], classes: dict[int, str] | None = None) -> Subset:
-    """A dataset of those `records` whose image has a readable header, each with its size."""
+    """Reads each image's header for its size, and makes a subset of the readable `records`."""
 
     def probe(record: Record) -> Record | str:
         try:
@@ -238,7 +238,7 @@ def probed(source: str, records: Sequence[Record], classes: dict[int, str] | Non
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`function` of each item, in order. Threads hide a slow disk's latency."""
+    """Maps `function` over the items, in order. Threads hide a slow disk's latency."""
     chunks = [items[start : start + 64] for start in range(0, len(items), 64)]
     with ThreadPoolExecutor(min(max(processor.cores(), 2), _MOST_THREADS)) as pool:
         results = pool.map(lambda chunk: [function(item) for item in chunk], chunks)

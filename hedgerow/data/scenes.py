@@ -26,7 +26,7 @@ _ALIGNMENT = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.01
 
 
 def pairs(thumbnails: Thumbnails, also_tried: np.ndarray) -> np.ndarray:
-    """The pairs of rows that show one scene. Of many shots, each is paired with a few.
+    """Finds the pairs of rows that show one scene. Of many shots, each is paired with a few.
 
     Args:
         thumbnails: The images.
@@ -60,7 +60,7 @@ def _in_parts(rows: np.ndarray) -> list[np.ndarray]:
 
 
 def _aligned(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs whose coarse shapes agree, and their second pictures moved onto the first."""
+    """Returns the pairs whose coarse shapes agree, with their second pictures aligned."""
     fixed, moving = _without_shading(ours, 13), _without_shading(theirs, 13)
     wanted = _unit(fixed).reshape(fixed.shape)
     shapes = _turns(_unit(moving).reshape(moving.shape))
@@ -83,7 +83,7 @@ def _aligned(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _turns(pictures: np.ndarray) -> list[np.ndarray]:
-    """The eight ways to mirror and turn squares."""
+    """Mirrors and turns square pictures in all eight ways."""
     return [
         each[..., ::rows, ::columns]
         for each in (pictures, pictures.swapaxes(-1, -2))
@@ -93,7 +93,7 @@ def _turns(pictures: np.ndarray) -> list[np.ndarray]:
 
 
 def _edges(pictures: np.ndarray) -> np.ndarray:
-    """Fine detail, with about the same strength everywhere, so that no one edge decides."""
+    """Returns the fine detail, evened out in strength so that no one edge decides."""
     detail = _without_shading(pictures, 5)
     strength = np.sqrt(_blurred(detail**2, 5) + _FAINT**2)
     return (detail / strength)[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
@@ -110,6 +110,6 @@ def _blurred(pictures: np.ndarray, window: int) -> np.ndarray:
 
 
 def _unit(pictures: np.ndarray, floor: float = 1e-6) -> np.ndarray:
-    """Rows whose products are correlations. `floor` is added to each picture's mean square."""
+    """Makes rows whose products are correlations. `floor` is added to each mean square."""
     rows = pictures.reshape(len(pictures), pictures.shape[1] ** 2)
     return rows / np.sqrt(np.vecdot(rows, rows) + floor * rows.shape[1])[:, None]

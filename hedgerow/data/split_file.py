@@ -19,6 +19,8 @@ Reason = Literal["copy", "unreadable", "absent"]
 
 @dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
 class Entry:
+    """One image's line in `split.json`."""
+
     file: str = ""
     """Relative to its source. An export leaves it out."""
     source: int
@@ -26,6 +28,8 @@ class Entry:
     group: int
     digest: str
     image_hash: str = ""
+    stated_group: str = ""
+    """A digest of what `task.group_by` says of it, such as its patient. An export leaves it out."""
     reason: Reason | None = None
     """Why it is left out, if it is."""
 
@@ -44,16 +48,21 @@ class SplitFile:
     """Each split's `split` key, by which a later command tells that it is asked for another."""
     notes: list[str] = dataclasses.field(default_factory=list)
     """What a reader of the scores must know of the split. They name no file."""
+    group_by: str = "auto"
+    """The rule that the images were grouped by, which a run that starts from this one keeps."""
+    is_private: bool = False
+    """Whether the run is differentially private, so that no public run may list its images."""
 
     def of(self, split: str) -> list[Entry]:
+        """Returns the images of one split."""
         return [entry for entry in self.images if entry.split == split]
 
     def seen(self) -> list[Entry]:
-        """The images that the run, or one that it started from, has used."""
+        """Returns the images that the run, or one that it started from, has used."""
         return self.images + [entry for entry in self.left_out if entry.reason == "absent"]
 
     def summary(self) -> dict[str, object]:
-        """The `data` block of `results.json` and `report.json`."""
+        """Returns the `data` block of `results.json` and `report.json`."""
         return {
             "images": len(self.images),
             "groups": len({entry.group for entry in self.images}),
@@ -62,16 +71,17 @@ class SplitFile:
         }
 
     def without_names(self) -> "SplitFile":
-        """For a folder that is passed on, since a file's name may tell whom a photo shows."""
+        """Returns a copy to pass on with an export. A name may tell whom a photo shows."""
         images, left_out = (
-            [dataclasses.replace(entry, file="", image_hash="") for entry in entries]
+            [dataclasses.replace(entry, file="", stated_group="") for entry in entries]
             for entries in (self.images, self.left_out)
         )
         return dataclasses.replace(self, images=images, left_out=left_out)
 
     def write(self, folder: Path) -> None:
         """Stores it with a line for each image, so that it can be searched and compared."""
-        head = versions.SPLIT.stamp({"parts": self.parts, "notes": self.notes})
+        keys = "parts", "notes", "group_by", "is_private"
+        head = versions.SPLIT.stamp({key: getattr(self, key) for key in keys})
         blocks = [f" {json.dumps(key)}: {json.dumps(value)}" for key, value in head.items()]
         for key, entries in (("images", self.images), ("left_out", self.left_out)):
             lines = ",".join(f"\n  {_line(entry)}" for entry in entries)
@@ -80,7 +90,7 @@ class SplitFile:
 
 
 def read(folder: Path) -> SplitFile | None:
-    """The split that `folder` holds, if it holds one."""
+    """Reads the `split.json` in `folder`, or returns None if there is none."""
     path = folder / SPLIT
     if not path.exists():
         return None
@@ -94,7 +104,7 @@ def read(folder: Path) -> SplitFile | None:
 
 
 def summary(folder: Path) -> dict[str, object]:
-    """The `data` block of the results in `folder`, or nothing if the folder has no split."""
+    """Returns the `data` block of the results in `folder`, or nothing if it has no split."""
     stored = read(folder)
     return {"data": stored.summary()} if stored and stored.images else {}
 

@@ -1,82 +1,119 @@
 """Reads the groups that `task.group_by` states: by folder, by a column or by a pattern."""
 
+import collections
 import json
 import os
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from hedgerow.data import file_names
+from hedgerow.data import digests
 from hedgerow.data.members import Member, Part
 from hedgerow.data.readers import table, user_files
 from hedgerow.data.readers.layout import Tree
 from hedgerow.errors import UserError, some
 
-_PLAIN = re.compile(r"[\w -]+")
+_LEAST_COVERED = 0.9
 
 
-def groups_of(members: Sequence[Member], rule: str) -> dict[Member, Hashable]:
-    """The group of each member that `rule` says something of."""
-    if rule == "auto":
-        return {}
+def assign(members: Sequence[Member], rule: str) -> Collection[Member]:
+    """Fills in each member's `stated_group`, and returns the members that `rule` covers.
+
+    An empty cell, or an empty match of a pattern, covers a member and gives it no group.
+    """
+    if rule in ("auto", "none"):
+        return ()
     if rule == "folder":
-        return {member: os.path.dirname(member.record.name) for member in members}
-    found = _by_column(members, rule) or _by_pattern(members, rule)
-    # A mistyped column would otherwise pass for a pattern.
-    if not found or (_PLAIN.fullmatch(rule) and set(found.values()) == {rule}):
+        found = {member: os.path.dirname(member.record.name) for member in members}
+    else:
+        found = _by_column(members, rule) or _by_pattern(members, rule)
+    for member, value in found.items():
+        member.stated_group = value and digests.of_bytes(os.fsencode(value))
+    return found.keys()
+
+
+def check_coverage(members: Sequence[Member], covered: Collection[Member], rule: str) -> None:
+    """Refuses a rule that covers no image, or only a part of one source's images."""
+    if not covered:
+        homes = some(dict.fromkeys(member.part.home for member in members))
+        name = os.path.basename(members[0].record.name)
         raise UserError(
-            f"task.group_by is {rule}, which is no column of a table or COCO file in "
-            f"{some(dict.fromkeys(member.part.home for member in members))}, and no pattern that "
-            f"tells names such as {os.path.basename(members[0].record.name)} apart. Give auto, "
+            f"task.group_by is {rule}, which is no column of a table or COCO file that lists the "
+            f"images in {homes}, and no pattern that tells names such as {name} apart. Give auto, "
             r"folder, none, a column's name, or a pattern such as ^(patient\d+)_."
         )
-    return found
+    by_source = collections.defaultdict(list)
+    for member in members:
+        by_source[member.part.source].append(member)
+    for own in by_source.values():
+        missed = [member.file for member in own if member not in covered]
+        if 0 < len(own) - len(missed) < _LEAST_COVERED * len(own):
+            raise UserError(
+                f"task.group_by={rule} misses {len(missed)} of the {len(own)} images in "
+                f"{own[0].part.home}, such as {some(missed, 2)}. Mend the table or the pattern. If "
+                "they have no group, give them empty cells, or end the pattern with `|$`."
+            )
 
 
-def _by_pattern(members: Sequence[Member], rule: str) -> dict[Member, Hashable]:
-    """By what the pattern's parentheses match, or else by its whole match."""
+def tables(parts: Iterable[Part], rule: str) -> list[Path]:
+    """Returns the tables beside `parts` that have `rule` as a heading."""
+    homes = () if rule in ("auto", "none", "folder") else {part.home for part in parts}
+    files = (file for home in homes for file in Tree().files(home, *table.SUFFIXES))
+    return [file for file in files if any(_rows(file, rule))]
+
+
+def _by_pattern(members: Sequence[Member], rule: str) -> dict[Member, str]:
+    """Returns what the pattern's parentheses match in each name, or else its whole match."""
     try:
         pattern = re.compile(rule)
     except re.error:
         return {}
-    names = (m.file if "/" in rule else os.path.basename(m.record.name) for m in members)
-    found = zip(members, map(pattern.search, names), strict=True)
-    return {member: match.groups() or match[0] for member, match in found if match}
-
-
-def _by_column(members: Sequence[Member], heading: str) -> dict[Member, Hashable]:
-    parts = dict.fromkeys(member.part for member in members)
-    cells = {part: _cells(part, heading) for part in parts}
-    found: dict[Member, Hashable] = {}
+    found = {}
     for member in members:
-        steps = user_files.fold(member.file).split("/")
-        # A table may give a longer or a shorter path than ours, or only an id.
-        keys = [*("/".join(steps[n:]) for n in range(len(steps))), file_names.stem(steps[-1])]
-        values = next(filter(None, map(cells[member.part].get, keys)), set())
-        if len(values) > 1:
+        name = member.file if "/" in rule else os.path.basename(member.record.name)
+        if match := pattern.search(name):
+            found[member] = "/".join(filter(None, match.groups())) or match[0]
+    # A mistyped column would otherwise pass for a pattern.
+    return {} if set(found.values()) == {rule} else found
+
+
+def _by_column(members: Sequence[Member], heading: str) -> dict[Member, str]:
+    cells = {part: _cells(part, heading) for part in {member.part for member in members}}
+    found = {}
+    for member in members:
+        values = next(filter(None, map(cells[member.part].get, _keys(member.file))), set())
+        if len(values - {""}) > 1:
             raise UserError(
-                f"{member.record.name} has {some(sorted(values))} as its {heading}. Give it one, "
-                "and name each image by its path from the data's folder."
+                f"{member.record.name} has {some(sorted(values - {''}))} as its {heading}. Give it "
+                "one, and name each image by its path from the data's folder."
             )
         if values:
-            found[member] = min(values)
+            found[member] = max(values)
     return found
 
 
 def _cells(part: Part, heading: str) -> dict[str, set[str]]:
-    """The column's values by each ending of a file's path, from the files that describe `part`."""
+    """Returns the column's values under each key of a file, from the files that describe `part`."""
     used = part.subset.origin.used if part.subset.origin else set()
-    found: dict[str, set[str]] = {}
+    found = collections.defaultdict(set)
     for path in sorted({*used, *Tree().files(part.home, *table.SUFFIXES)}):
         for name, value in _rows(path, heading):
-            steps = user_files.fold(name).replace("\\", "/").split("/")
-            for start in range(len(steps) if value else 0):
-                found.setdefault("/".join(steps[start:]), set()).add(user_files.fold(value))
+            for key in _keys(name):
+                found[key].add(user_files.fold(value))
     return found
 
 
+def _keys(file: str) -> Iterator[str]:
+    """Yields each ending of a path, since a table may have another path or suffix, or an id."""
+    steps = user_files.fold(file).replace("\\", "/").split("/")
+    for start in range(len(steps)):
+        yield (ending := "/".join(steps[start:]))
+        if user_files.is_image_name(ending):
+            yield user_files.stem(ending)
+
+
 def _rows(path: Path, heading: str) -> Iterator[tuple[str, str]]:
-    """Each image that a table or a COCO file names, with its value under `heading`."""
+    """Yields each image that a table or a COCO file names, with its value under `heading`."""
     suffix, wanted = path.suffix.lower(), table.normalized(heading)
     if suffix in table.SUFFIXES:
         if any(wanted in map(table.normalized, cells) for _, cells in table.first_rows(path)):
@@ -86,5 +123,5 @@ def _rows(path: Path, heading: str) -> Iterator[tuple[str, str]]:
                 yield from zip(content.cells(content.file_column()), values, strict=True)
     elif suffix == ".json" and isinstance(coco := json.loads(user_files.read_text(path)), dict):
         for image in coco.get("images", ()):
-            if image.get(heading) is not None:
-                yield str(image["file_name"]), str(image[heading])
+            if heading in image:
+                yield str(image["file_name"]), "" if image[heading] is None else str(image[heading])

@@ -18,7 +18,7 @@ __all__ = [
 
 
 def make_example(features: dict[str, Sequence[Any]]) -> tf.train.Example:
-    """An example from lists of bytes, whole numbers or floats."""
+    """Builds an example from lists of bytes, whole numbers or floats."""
     example = tf.train.Example()
     for key, values in features.items():
         feature = example.features.feature[key]
@@ -57,7 +57,7 @@ def create_classification_example(
     label: int | None = None,
     seed: int | None = None,
 ) -> tf.train.Example | bytes:
-    """Noise with the label 0 or 1, unless `label` is given.
+    """Builds an example of noise with the label 0 or 1, unless `label` is given.
 
     Args:
         image_height: In pixels.
@@ -87,7 +87,7 @@ def create_segmentation_test_example(
     *,
     seed: int | None = None,
 ) -> tf.train.Example | bytes:
-    """Noise with a mask of the classes 0, 1 and 2.
+    """Builds an example of noise with a mask of the classes 0, 1 and 2.
 
     Args:
         image_height: In pixels.
@@ -118,7 +118,7 @@ def create_detection_test_example(
     output_serialized_example: bool = False,
     seed: int | None = None,
 ) -> tf.train.Example | bytes:
-    """Noise with boxes of the classes 0 and 1.
+    """Builds an example of noise with boxes of the classes 0 and 1.
 
     Args:
         image_height: In pixels.

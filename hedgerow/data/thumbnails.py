@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
@@ -17,6 +17,7 @@ SIDE = 32
 _COLOR_SIDE = 8
 _FREQUENCIES = 12
 _CANDIDATES = 5
+_AT_A_TIME = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Thumbnails:
         return pairs, similarities.ravel()[first]
 
     def hashes(self) -> list[str]:
-        """A perceptual hash of each picture. Resizing or saving it again changes few bits."""
+        """Returns each picture's perceptual hash. Resizing or saving it again changes few bits."""
         bits = np.packbits(self._waves.reshape(-1, _FREQUENCIES**2) > 0, axis=1)
         return [row.tobytes().hex() for row in bits]
 
@@ -55,7 +56,7 @@ class Thumbnails:
         return basis @ self.grey @ basis.T
 
     def _signatures(self) -> np.ndarray:
-        """The strengths of each picture's coarse waves, which no mirror or quarter turn changes."""
+        """Returns the sizes of the low DCT coefficients, which no mirror or turn changes."""
         # The coarsest waves would otherwise drown the rest.
         waves = abs(self._waves) * np.sqrt(np.indices(self._waves.shape[1:], np.float32).sum(0))
         waves[:, 0, 0] = 1  # So that blank images point one way.
@@ -66,7 +67,7 @@ class Thumbnails:
 def decode(
     records: Sequence[Record], pixel_range: images.PixelRange
 ) -> tuple[Thumbnails, dict[Record, str]]:
-    """The thumbnails of the records that can be decoded, and why each other one cannot."""
+    """Returns the thumbnails of the records that can be decoded, and why each other one cannot."""
     damaged: dict[Record, str] = {}
 
     def shrink(record: Record) -> bytes:
@@ -82,6 +83,27 @@ def decode(
     whole = [record for record in records if record not in damaged]
     in_order = {record: damaged[record] for record in records if record in damaged}
     return Thumbnails(whole, pixel_range, grey, colors), in_order
+
+
+def compare_hashes(ours: Sequence[str], theirs: Sequence[str]) -> Iterator[np.ndarray]:
+    """Yields the similarity of each of `ours` to all of `theirs`, at its best mirror or turn.
+
+    It is 1 for equal hashes, and about 0 for those of unrelated pictures.
+    """
+    others = _signs(theirs).reshape(len(theirs), -1).T / _FREQUENCIES**2
+    # A mirror negates the odd frequencies along its axis, and a transposition swaps the axes.
+    along_axis = [np.resize(np.array([1, sign], np.float32), _FREQUENCIES) for sign in (1, -1)]
+    mirrors = np.stack([np.outer(rows, columns) for rows in along_axis for columns in along_axis])
+    for start in range(0, len(ours), _AT_A_TIME):
+        mirrored = _signs(ours[start : start + _AT_A_TIME])[:, None] * mirrors
+        turned = np.hstack([mirrored, mirrored.swapaxes(2, 3)])
+        products = turned.reshape(-1, _FREQUENCIES**2) @ others
+        yield from products.reshape(len(turned), -1, len(theirs)).max(axis=1)
+
+
+def _signs(hashes: Sequence[str]) -> np.ndarray:
+    bits = np.unpackbits(np.frombuffer(bytes.fromhex("".join(hashes)), np.uint8))
+    return bits.reshape(len(hashes), _FREQUENCIES, _FREQUENCIES) * np.float32(2) - 1
 
 
 @until_changed

@@ -21,7 +21,7 @@ _KEY = "task.unlabelled_data.input_path"
 def read(
     path: str, labelled: Mapping[str, Subset], pixel_range: images.PixelRange, most_lost: float
 ) -> Subset:
-    """The images below `path` that none of the `labelled` splits has, even as an altered copy."""
+    """Reads the images below `path` that no `labelled` split has, even as an altered copy."""
     folder = layout.existing(path, _KEY)
     if not folder.is_dir() or not (files := layout.files_below(folder)):
         raise UserError(f"{path} holds no images. Give a folder of them as {_KEY}.")
@@ -46,7 +46,7 @@ def read(
 
 
 def _labelled_as(every: thumbnails.Thumbnails, splits: Mapping[Record, str]) -> dict[Record, str]:
-    """The split of each image that is one of `splits`, or a copy of one."""
+    """Returns the split of each image that is one of `splits`, or a copy of one."""
     rows = [row for row, record in enumerate(every.records) if record in splits]
     originals = copies.of(rows, every, scenes.pairs(every, np.zeros((0, 2), int)))
     found = records.in_parallel(lambda record: digests.of_image(record.image), every.records)

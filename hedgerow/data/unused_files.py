@@ -42,7 +42,7 @@ def _files(dataset: Subset) -> Iterator[str]:
 
 
 def _unused(tops: list[Path], used: set[Path]) -> Iterator[tuple[str, list[Path]]]:
-    """What lies below a given folder, or beside used files of its own kind, folder by folder."""
+    """Yields the unused files below `tops`, or beside used ones of their kind, by folder."""
     tree, names = Tree(), collections.defaultdict(set)
     real = functools.cache(os.path.realpath)
     for file in used:
@@ -69,6 +69,6 @@ def _unused(tops: list[Path], used: set[Path]) -> Iterator[tuple[str, list[Path]
 
 
 def _in_turns(folders: list[list[Path]]) -> Iterator[Path]:
-    """So that the first few show several folders."""
+    """Takes a file from each folder in turn, so that the first few show several folders."""
     depths = ((depth, file) for files in folders for depth, file in enumerate(files))
     return (file for _, file in sorted(depths, key=lambda entry: entry[0]))

@@ -20,13 +20,15 @@ _LEAST_LENGTH = 12
 
 
 class Series(NamedTuple):
+    """Files whose names differ only in their numbers."""
+
     first: Frame
     rows: list[int]
     """In the order of their numbers."""
 
 
 def series_in(frames: Mapping[int, Frame], folders: Sequence[str]) -> list[Series]:
-    """The rows that are named alike. Folders tell series apart only if their numbers clash."""
+    """Finds the series of rows that are named alike. Folders divide one if its numbers clash."""
     named = collections.defaultdict(list)
     for row in sorted(frames, key=frames.__getitem__):
         named[frames[row].series].append(row)
@@ -42,7 +44,7 @@ def series_in(frames: Mapping[int, Frame], folders: Sequence[str]) -> list[Serie
 
 
 def among(every: Iterable[Series], colors: np.ndarray) -> Iterator[Series]:
-    """Those that are videos, by their names or by `colors`, which has each row's coarse picture."""
+    """Yields the series that are videos, by their names or by each row's coarse `colors`."""
     short = collections.defaultdict(list)
     for series in every:
         if series.first.is_of_a_video:

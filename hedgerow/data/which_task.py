@@ -43,7 +43,7 @@ class Reading:
     subsets: list[Subset] = dataclasses.field(default_factory=list)
     """Each source's training data."""
     log: list[logging.LogRecord] = dataclasses.field(default_factory=list)
-    """What its readers had to say, which was held back, since a wrong task's would mislead."""
+    """What its readers logged. It is held back, since a wrong task's messages would mislead."""
 
     @property
     def records(self) -> list[Record]:
@@ -51,7 +51,7 @@ class Reading:
 
 
 def choose(paths: Sequence[str], stated: str | None, given: Mapping[str, Any]) -> Reading:
-    """The task that the labels were made for. If one is `stated`, nothing is read.
+    """Reads the data for the task that its labels were made for. If one is `stated`, reads nothing.
 
     Args:
         paths: The sources of the training data.
@@ -69,12 +69,12 @@ def choose(paths: Sequence[str], stated: str | None, given: Mapping[str, Any]) -
 
 
 def as_key(paths: Sequence[str]) -> str | list[str]:
-    """The `input_path` of these sources."""
+    """Returns the value of `input_path` that names these sources."""
     return paths[0] if len(paths) == 1 else list(paths)
 
 
 def fitting(paths: Sequence[str], given: Mapping[str, Any]) -> dict[str, Reading]:
-    """Each task that all the sources have labels for. There is at least one."""
+    """Reads the data for each task that all the sources have labels for."""
     sources.refuse_repeats(paths)
     found = [_fitting(path, given) for path in paths]
     if not (shared := [task for task in found[0] if all(task in own for own in found)]):
@@ -84,7 +84,7 @@ def fitting(paths: Sequence[str], given: Mapping[str, Any]) -> dict[str, Reading
 
 
 def meant(tasks: Mapping[str, Reading]) -> list[str]:
-    """Of the `tasks` that fit, those that the labels were probably made for.
+    """Returns those of the `tasks` that the labels were probably made for.
 
     Points and outlines come with boxes unasked. Outlines may stand for regions or for objects, and
     are taken for objects if a typical image has several of one class.
@@ -97,7 +97,7 @@ def meant(tasks: Mapping[str, Reading]) -> list[str]:
 
 
 def only(tasks: Collection[str], path: object) -> str:
-    """The one of `tasks`. A guess among several could silently be of the wrong labels."""
+    """Returns the only one of `tasks`, or asks for `--task` if there are several."""
     if len(tasks) > 1:
         choices = " or ".join(f"--task={task}" for task in tasks)
         raise UserError(f"{path} has labels for more than one task. Give {choices}.")
@@ -109,6 +109,7 @@ def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
     keys = {key.removeprefix(_TRAINING): v for key, v in layout if key.startswith(_TRAINING)}
     found: dict[str, Reading] = {}
     faults: dict[str, UserError] = {}
+    lacks: list[str] = []
     tree = Tree()
     for kind in kinds.BUILT_IN:
         task, params = kind.name, _KEYS[kind.readers](input_path=path)
@@ -118,12 +119,16 @@ def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
         request = Request(kind.readers, params.override(keys), several, kind.wants, tree, are_bare)
         try:
             reading = _read(task, request, given.get("task.class_names"))
-            if reading.subsets and _has_labels(reading.records):
-                found[task] = reading
-        except UnlabelledError:
+        except UnlabelledError as error:
+            lacks.append(error.cause)
             continue
         except UserError as error:
             faults[task] = error
+            continue
+        if reading.subsets and _has_labels(reading.records):
+            found[task] = reading
+        elif reading.subsets:
+            lacks.append(f"{reading.subsets[0].source} lists images, and no object in any of them")
     # Almost any folder reads as class folders, so boxes and masks come first, even damaged ones.
     labelled = found.get("classification")
     if labelled and labelled.subsets[0].origin and (len(found) > 1 or faults):
@@ -132,10 +137,12 @@ def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
         return found
     if len(set(map(str, faults.values()))) == 1 < len(faults) or list(faults) == ["classification"]:
         raise next(iter(faults.values()))
-    for task, fault in faults.items():
-        raise UserError(f"{fault} If the task is not {task}, give --task.")
+    if faults:
+        task = next(iter(faults))
+        raise UserError(f"{faults[task]} If the task is not {task}, give --task.")
+    cause = f": {lacks[0]}" if lacks else ""
     raise UserError(
-        f"{path} holds no labels that hedgerow reads. Give a folder for each class, "
+        f"{path} holds no labels that hedgerow reads{cause}. Give a folder for each class, "
         "a table of files and labels, or images with masks or boxes."
     )
 
@@ -174,17 +181,15 @@ def _most_of_one_class(record: Record) -> int:
 
 
 def _has_labels(records: Sequence[Record]) -> bool:
-    """Any tfrecord of images reads as one whose images have no objects."""
+    """Whether any image has a label. Any tfrecord of images reads as one with no objects."""
     return not records or any(each.objects is None or each.class_ids() for each in records)
 
 
 @contextlib.contextmanager
 def _held_back() -> Iterator[list[logging.LogRecord]]:
     """Collects what the readers log, in place of showing it."""
-    readers, held = (
-        logging.getLogger("hedgerow.data"),
-        logging.handlers.BufferingHandler(sys.maxsize),
-    )
+    readers = logging.getLogger("hedgerow.data")
+    held = logging.handlers.BufferingHandler(sys.maxsize)
     readers.addHandler(held)
     readers.propagate = False
     try:

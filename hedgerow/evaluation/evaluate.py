@@ -29,7 +29,7 @@ def evaluate(
     checkpoint: str | None = None,
     data: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The validation figures, and the test figures if there is test data.
+    """Scores the model at `path` on the validation data, and on the test data if there is any.
 
     With `data`, its validation and test splits are scored. Of a source that has no validation
     split, that is every image that the model has not been trained on.
@@ -39,18 +39,18 @@ def evaluate(
     if path.is_file():
         results = _of_outside_file(path, overrides, checkpoint)
     elif exports.has_model_file(path) and (report := exports.report_of(path)):
-        config, predictor = predictors.open_model(path, overrides, checkpoint)
+        predictor = predictors.open_model(path, overrides, checkpoint)[1]
         results = {name: report[name] for name in ("experiment", "step", "format", "precision")}
-        predictor.task.data.scores_all_new = bool(data)
-        for split in _splits(predictor.task):
-            results[split] = predictor.score(getattr(config.task, f"{split}_data"))
+        if data:
+            predictor.task.data.score_all_new()
+        results |= _scores(predictor)
     else:
         run = RunDirectory.finished(path)
         config = run.config(overrides)
         step, prefix = run.find_checkpoint(checkpoint)
         task = resolving.task_of(config)
         if data:
-            resolving.as_image_task(task).data.scores_all_new = True
+            resolving.as_image_task(task).data.score_all_new()
         splits = _splits(task)
         results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
         results |= ledger.report(prefix)
@@ -61,14 +61,16 @@ def evaluate(
 
 
 def _keys_for(data: Sequence[str], model: Path) -> dict[str, Any]:
-    """The keys that put `data` in the place of the model's own."""
+    """Returns the keys that put `data` in the place of the model's own."""
     if model.is_file():
         return {"task.validation_data.input_path": which_task.as_key(data)}
-    params = RunDirectory.finished(model).params
-    stored = keys.unnest(yaml_text.read(params).value) if params.exists() else {}
+    run = RunDirectory.finished(model)
+    stored = keys.unnest(yaml_text.read(run.params).value) if run.params.exists() else {}
     emptied = dict.fromkeys(roles.having(Role.PLACE, stored), "")
     usual = {f"task.{split}_data.split": split for split in SPLITS}
-    return emptied | usual | {"task.train_data.input_path": which_task.as_key(data)}
+    # With `split_from` stated, the user may choose another `group_by` for this data.
+    own = {"task.train_data.input_path": which_task.as_key(data), "task.split_from": str(run.path)}
+    return emptied | usual | own
 
 
 def _of_outside_file(
@@ -79,20 +81,23 @@ def _of_outside_file(
     if checkpoint:
         raise UserError(f"{path} has one set of weights. Remove --checkpoint.")
     predictor, scaling = outside_scoring.open_classifier(path, overrides)
-    results: dict[str, Any] = {"file": str(path), "scaling": scaling}
-    for split in _splits(predictor.task):
-        results[split] = predictor.score(getattr(predictor.task.config, f"{split}_data"))
-    return results
+    return {"file": str(path), "scaling": scaling} | _scores(predictor)
+
+
+def _scores(predictor: predictors.Predictor) -> dict[str, Any]:
+    params = predictor.task.data.given.params
+    return {split: predictor.score(params(split)) for split in _splits(predictor.task)}
 
 
 def _splits(task: Task) -> list[str]:
-    """Those with data. On a machine without the training data, those with a path of their own."""
+    """Returns the splits to score. Without the training data, those are the ones named apart."""
     every = {split: getattr(task.config, f"{split}_data") for split in ("validation", "test")}
     own = [split for split, params in every.items() if params.input_path]
     found = []
     for split, params in every.items():
         try:
-            found += [split] if task.has_data(params) else []
+            if task.has_data(params):
+                found.append(split)
         except UserError as error:
             if split in own or not own:
                 raise

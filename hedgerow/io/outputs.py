@@ -1,26 +1,32 @@
 """Recognizes the folders that hedgerow has written, so that none is read as data."""
 
+import json
 import re
+import zlib
 from collections.abc import Collection
 from pathlib import Path
 
 PARAMS, RESULTS, SPLIT, SAMPLES = "params.yaml", "results.json", "split.json", "samples.png"
 AUTO_MARK, JOURNAL, STUDY = ".hedgerow-auto", "journal.json", "search.db"
 PREDICTIONS, PREDICTING = "predictions.jsonl", ".predicting"
+PREDICTED_LABELS = "coco.json"
 
-_OF_A_PREDICTION = rf"overlays|coco(_results)?\.json|{PREDICTIONS}"
-_OF_A_RUN_OR_EXPORT = (
-    r"(params|reproduce)\.yaml|(results|report|split|length|model)\.json|labels\.txt|anchors\.npy"
-    r"|(metrics|continuous_eval)\.jsonl|teacher_answers\.npz|candidates\.(csv|png)|report\.html"
-    r"|model\.\w+|checkpoint|ckpt-.*|samples|saved_model|stages|best|runs"
+_OF_A_PREDICTION = rf"overlays|coco_results\.json|{PREDICTIONS}"
+_OF_A_RUN = (
+    r"params\.yaml|(results|split|length)\.json|(metrics|continuous_eval)\.jsonl|report\.html"
+    r"|teacher_answers\.npz|checkpoint|ckpt-.*|stages|best"
+)
+_OF_AN_EXPORT = (
+    rf"{_OF_A_RUN}|reproduce\.yaml|report\.json|labels\.txt|anchors\.npy|candidates\.(csv|png)"
+    r"|model\.\w+|samples|saved_model|runs"
 )
 # The files that mark a folder, and what hedgerow puts beside them.
 _WRITTEN = {
     (PREDICTIONS,): _OF_A_PREDICTION,
     (PREDICTING,): _OF_A_PREDICTION,
-    (PARAMS, "metrics.jsonl"): _OF_A_RUN_OR_EXPORT,
-    (PARAMS, "report.json"): _OF_A_RUN_OR_EXPORT,
-    (PARAMS, SPLIT): _OF_A_RUN_OR_EXPORT,
+    (PARAMS, "metrics.jsonl"): _OF_A_RUN,
+    (PARAMS, "report.json"): _OF_AN_EXPORT,
+    (PARAMS, SPLIT): _OF_A_RUN,
     (AUTO_MARK,): ".*",
     (JOURNAL, "0"): ".*",
     (STUDY,): r"trials(\.csv)?|pareto\.png|best\.yaml|search\.db",
@@ -29,16 +35,32 @@ _WRITTEN = {
     ("sensitivity.csv", "suggested.yaml"): r"sensitivity\.(csv|png)|suggested\.yaml",
 }
 _EVENTS = "events.out.tfevents."
+_INFO = b', "info": '
 
 
 def own_entries(folder: Path, names: Collection[str]) -> set[str]:
-    """Those of a folder's `names` that hedgerow wrote."""
+    """Returns those of a folder's `names` that hedgerow wrote."""
     present = set(names)
     patterns = [pattern for marks, pattern in _WRITTEN.items() if present.issuperset(marks)]
     if {PREDICTIONS, "masks"} <= present and _names_masks(folder / PREDICTIONS):
         patterns.append("masks")
+    is_marked = PREDICTIONS in present or PREDICTING in present
+    if is_marked and PREDICTED_LABELS in present and is_as_predicted(folder / PREDICTED_LABELS):
+        patterns.append(re.escape(PREDICTED_LABELS))
     own = re.compile("|".join([re.escape(_EVENTS) + ".*", *patterns]))
     return set(filter(own.fullmatch, present))
+
+
+def prediction_stamp(body: bytes) -> bytes:
+    """Returns the end of a predicted COCO file, whose checksum tells whether `body` is changed."""
+    info = {"description": "Model-labelled by hedgerow", "version": "1", "crc32": zlib.crc32(body)}
+    return _INFO + json.dumps(info).encode() + b"}\n"
+
+
+def is_as_predicted(labels: Path) -> bool:
+    """Whether `predict` wrote this COCO file, and nobody has corrected it since."""
+    content = labels.read_bytes() if labels.is_file() else b""
+    return content.endswith(prediction_stamp(content.rpartition(_INFO)[0]))
 
 
 def has_params(folder: Path) -> bool:
@@ -48,7 +70,7 @@ def has_params(folder: Path) -> bool:
 
 
 def top_of(folder: Path) -> Path:
-    """The outermost output that `folder` is a part of, which is what a user would move."""
+    """Returns the outermost output that `folder` is a part of, which is what a user would move."""
     folder = folder.absolute()
     parent, above = folder.parent, folder.parent.parent
     marks = {"stages": above / PARAMS, "runs": parent / AUTO_MARK, ".candidates": parent / JOURNAL}
@@ -58,6 +80,6 @@ def top_of(folder: Path) -> Path:
 
 
 def _names_masks(predictions: Path) -> bool:
-    """A folder of that name may as well be the user's own."""
+    """Whether the predictions refer to `masks`, which may otherwise be the user's own folder."""
     with predictions.open("rb") as file:
         return b'"mask": "masks/' in file.readline(2**16)

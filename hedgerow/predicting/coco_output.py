@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import zlib
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -13,11 +12,11 @@ from hedgerow.errors import UserError
 from hedgerow.inference import patches
 from hedgerow.inference.codecs import Codec, KeypointCodec
 from hedgerow.inference.results import Detections, Result, Segmentation
+from hedgerow.io import outputs
 from hedgerow.predicting.coco_ids import CocoIds
 from hedgerow.predicting.prediction_folder import PredictionFolder
 
-LABELS, RESULTS = "coco.json", "coco_results.json"
-_INFO = b', "info": '
+LABELS, RESULTS = outputs.PREDICTED_LABELS, "coco_results.json"
 _VISIBLE = 0.5
 
 Entry = dict[str, Any]
@@ -26,10 +25,8 @@ Entry = dict[str, Any]
 def check(folder: PredictionFolder) -> None:
     """Refuses to replace labels that a person has made or corrected."""
     labels, results = folder.path / LABELS, folder.path / RESULTS
-    if labels.exists():
-        body, _, info = (labels.read_bytes() if labels.is_file() else b"").rpartition(_INFO)
-        if info != _info(body):
-            raise UserError(f"{labels} is not as `predict` wrote it. Give another --output.")
+    if labels.exists() and not outputs.is_as_predicted(labels):
+        raise UserError(f"{labels} is not as `predict` wrote it. Give another --output.")
     if results.exists() and not (results.is_file() and folder.is_ours):
         raise UserError(f"{results} is another program's. Give another --output.")
 
@@ -91,7 +88,7 @@ def writing(folder: PredictionFolder, ids: CocoIds, codec: Codec) -> Iterator[Co
         yield writer
         writer.finish(codec)
     with folder.draft(LABELS).open("r+b") as file:
-        file.write(_INFO + _info(file.read()))
+        file.write(outputs.prediction_stamp(file.read()))
     for name in files_for(ids):
         folder.keep(name)
 
@@ -114,12 +111,6 @@ class _Array:
 
     def close(self, ending: str) -> None:
         self._file.write(f"\n]{ending}")
-
-
-def _info(body: bytes) -> bytes:
-    """Returns the file's last key, whose checksum tells later whether the rest was changed."""
-    info = {"description": "Model-labelled by hedgerow", "version": "1", "crc32": zlib.crc32(body)}
-    return json.dumps(info).encode() + b"}\n"
 
 
 def _regions(result: Segmentation, wanted: Container[str]) -> Iterator[Entry]:

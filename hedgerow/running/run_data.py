@@ -13,11 +13,14 @@ from hedgerow.tasks.image_task import ImageTask
 
 
 def with_own_split(config: ExperimentConfig, run: RunDirectory, trains: bool) -> ExperimentConfig:
-    """`config`, which follows the run's stored split if the run has begun."""
+    """Has `config` follow the run's split if the run has begun. Training refuses changed data."""
     if not run.has_begun():
         return config
-    config = config.replace(task={"split_from": str(run.path.absolute())})
-    if trains and config.task.task_name and (changes := _changes(config.task, run)):
+    own = str(run.path.absolute())
+    # A split that is taken from elsewhere need not list all the data.
+    counts_new = config.task.split_from in (None, own)
+    config = config.replace(task={"split_from": own})
+    if trains and config.task.task_name and (changes := _changes(config.task, run, counts_new)):
         raise UserError(
             f"the data has changed since {run.path} began: {'; '.join(changes)}. To train its "
             f"model further on this data, give a new --model_dir and --start_from={run.path}."
@@ -28,12 +31,13 @@ def with_own_split(config: ExperimentConfig, run: RunDirectory, trains: bool) ->
 def record(run: RunDirectory, config: ExperimentConfig, task: Task, bindings: str) -> None:
     """Stores what is needed to repeat the run, and its split unless that is stored already."""
     keeps_split = run.has_begun() and run.split.exists()
+    split = task.data.split_file() if isinstance(task, ImageTask) and not keeps_split else None
     run.record(config, bindings)
-    if isinstance(task, ImageTask) and not keeps_split:
-        task.data.split_file().write(run.path)
+    if split:
+        split.write(run.path)
 
 
-def _changes(config: TaskConfig, run: RunDirectory) -> list[str]:
+def _changes(config: TaskConfig, run: RunDirectory, counts_new: bool) -> list[str]:
     config, begun = config.replace(), run.stored_config().task
     loader.settle_paths(config)
     make_paths_absolute(config)
@@ -41,11 +45,8 @@ def _changes(config: TaskConfig, run: RunDirectory) -> list[str]:
         return []  # Other settings get their own message.
     data = DataSet(config)
     if not data.has_former_split:
-        return data.changes(counts_new=not begun.split_from)
+        return data.changes(counts_new and not begun.split_from)
     prefix = RunDirectory.finished(run.path).find_checkpoint()[1]
     stored = (notes.read(prefix, "notes") or {}).get("circumstances", {}).get("the data's digest")
-    is_same = stored in (
-        None,
-        DataSet(begun.replace(split_from=str(run.path))).digest(begun.train_data),
-    )
-    return [] if is_same else ["files have joined or left it"]
+    now = DataSet(begun.replace(split_from=str(run.path))).digest(begun.train_data)
+    return [] if stored in (None, now) else ["files have joined or left it"]

@@ -38,7 +38,7 @@ class Checkpoints:
         return self.folder / f"ckpt-{step}"
 
     def latest(self) -> int | None:
-        """The newest step whose checkpoint is whole."""
+        """Returns the newest step whose checkpoint is whole."""
         steps = self.steps()
         for step in reversed(steps):
             if _is_whole(self.prefix(step)):
@@ -68,7 +68,7 @@ class Checkpoints:
                 path.unlink()
 
     def _remove_drafts(self) -> None:
-        """Those of a save that failed just now, or that a kill cut short."""
+        """Removes the files of a save that failed, or that a kill cut short."""
         for path in self._named(r"ckpt-\d+_temp(_[0-9a-f]+)?"):
             tf.io.gfile.rmtree(str(path))
         whole = {f"ckpt-{step}" for step in self.steps()}
@@ -77,7 +77,7 @@ class Checkpoints:
                 path.unlink()
 
     def _named(self, pattern: str) -> list[Path]:
-        """Whole names, since the user's copies, such as `ckpt-300-keep`, begin like ours."""
+        """Matches whole names, since a user's copy such as `ckpt-300-keep` begins like ours."""
         return sorted(p for p in self.folder.glob("ckpt-*") if re.fullmatch(pattern, p.name))
 
 
@@ -89,7 +89,7 @@ def point_at(folder: Path, prefixes: list[Path]) -> None:
 
 
 def read_weights(prefix: Path) -> dict[str, np.ndarray]:
-    """The weights to evaluate: each one's moving average, where it has one."""
+    """Reads the weights to evaluate: each one's moving average, where it has one."""
     groups: dict[str, dict[str, np.ndarray]] = {"weights": {}, "averages": {}}
     try:
         reader = tf.compat.v1.train.NewCheckpointReader(storage.literal(prefix))

@@ -1,4 +1,4 @@
-"""The rules for going on in a folder, which keep one run from spoiling another's."""
+"""Checks that a command may go on in a run's folder, so that it spoils no other run."""
 
 import re
 from typing import Any
@@ -110,13 +110,13 @@ def check_same_model(run: RunDirectory, config: ExperimentConfig) -> None:
 
 
 def _movable(run: RunDirectory, value: Any) -> Any:
-    """A stage names the earlier ones by paths, which change when the whole run is moved."""
+    """Cuts a path to an earlier stage down to the part that stays when the run is moved."""
     is_link = run.path.parent.name == "stages" and isinstance(value, str)
     return value.rpartition("/stages/")[2] if is_link else value
 
 
 def _settings(config: ExperimentConfig) -> dict[str, Any]:
-    """Each stage is given in full, since its stored overrides lack the keys added since."""
+    """Returns every dotted key, with each stage in full: stored overrides lack later keys."""
     stages = [
         {"name": stage.name, "task": own.task.as_dict(), "trainer": own.trainer.as_dict()}
         for stage, own in zip(config.stages, config.stage_configs(), strict=True)

@@ -39,13 +39,13 @@ class RunDirectory:
 
     @classmethod
     def finished(cls, path: str | Path) -> "RunDirectory":
-        """Where the model of the run at `path` is: there, or in its latest stage."""
+        """Opens the folder that has the model of the run at `path`: that, or its latest stage."""
         run = cls(path)
         return next((stage for stage in run.stages()[::-1] if stage.checkpoints.steps()), run)
 
     @classmethod
     def of_model(cls, path: str | Path) -> "RunDirectory":
-        """The same, where `path` may also be an output of `auto`, whose best run is meant."""
+        """Opens the folder that has the model of a run, or of the best run of an `auto`."""
         return cls.finished(winning_run(storage.locate(path)))
 
     @classmethod
@@ -53,24 +53,25 @@ class RunDirectory:
         return cls(prefix.parents[1] if prefix.parent.name == "best" else prefix.parent)
 
     def stage(self, number: int, name: str) -> "RunDirectory":
-        """The run directory of a stage, counted from 1."""
+        """Returns the run directory of a stage, counted from 1."""
         return RunDirectory(self.path / "stages" / f"{number:02}-{name}")
 
     def config(self, params_overrides: Sequence[str] = ()) -> ExperimentConfig:
-        """The config that the run was trained with, which follows the run's own split."""
+        """Loads the run's config, set to follow the run's own split."""
         config = self.stored_config(params_overrides)
         stated = overrides.keys_in(params_overrides)
+        if "task.split_from" in stated:
+            return config
         for key in (key for key in _DRAW_THE_SPLIT if f"task.{key}" in stated):
             if getattr(config.task, key) != getattr(self.stored_config().task, key):
                 raise UserError(
                     f"{self.path} keeps the split that it was trained with. Remove task.{key}."
                 )
-        if "task.split_from" not in stated:
-            config.task.split_from = str(self.path.absolute())
+        config.task.split_from = str(self.path.absolute())
         return config
 
     def stored_config(self, params_overrides: Sequence[str] = ()) -> ExperimentConfig:
-        """The config as it is stored, for a new run to start from."""
+        """Loads the config as it is stored, for a new run to start from."""
         if not self.params.exists():
             raise UserError(
                 f"{self.path} is not a run: it has no params.yaml and no checkpoint to use. "
@@ -97,7 +98,7 @@ class RunDirectory:
         return self.is_ours() and bool(self.finished(self.path).checkpoints.steps())
 
     def read_results(self) -> dict[str, Any]:
-        """The last results written, if any."""
+        """Reads the last results written, or returns nothing if there are none."""
         try:
             results = json.loads(self.results.read_bytes())
         except (FileNotFoundError, ValueError):
@@ -107,14 +108,14 @@ class RunDirectory:
         return versions.RESULTS.upgrade(results, self.results)
 
     def find_checkpoint(self, which: str | None = None) -> tuple[int, Path]:
-        """The step and prefix of the latest checkpoint, the `best`, or that of a given step."""
-        shelves = [self.best] if which == "best" else [self.checkpoints, self.best]
+        """Returns the step and prefix of the latest checkpoint, the `best`, or a given step's."""
+        folders = [self.best] if which == "best" else [self.checkpoints, self.best]
         if which in (None, "best"):
-            if (step := shelves[0].latest()) is None:
+            if (step := folders[0].latest()) is None:
                 kind = "best checkpoint, which needs validation data" if which else "checkpoint"
                 raise UserError(f"{self.path} has no {kind}. Train there first.")
-            return step, shelves[0].prefix(step)
-        known = {str(step): shelf.prefix(step) for shelf in shelves for step in shelf.steps()}
+            return step, folders[0].prefix(step)
+        known = {str(step): folder.prefix(step) for folder in folders for step in folder.steps()}
         if which not in known:
             raise UserError(
                 f"{self.path} has no checkpoint {which}. Give `best` or one of the steps that it "
@@ -131,8 +132,13 @@ class RunDirectory:
 
     def record(self, config: ExperimentConfig, bindings: str) -> None:
         """Stores what is needed to repeat the run."""
-        if config.task.split_from == str(self.path.absolute()):
-            config = config.replace(task={"split_from": self.stored_config().task.split_from})
+        split_from = config.task.split_from
+        if split_from == str(self.path.absolute()):
+            split_from = self.stored_config().task.split_from
+        elif split_from and Path(split_from).is_relative_to(outputs.top_of(self.path)):
+            # The user never named it, and with it a repeat of this run would ignore new images.
+            split_from = None
+        config = config.replace(task={"split_from": split_from})
         files.write_text(self.params, loader.dump(config, folder=self.path))
         if bindings:
             files.write_text(self.bindings, bindings)
@@ -146,9 +152,9 @@ class RunDirectory:
 
 
 def winning_run(path: Path) -> Path:
-    """`path`, or if that is an output of `auto`, the run that its file came from."""
-    if not (account := (exports.report_of(path) or {}).get("auto")):
+    """Returns `path`, or if that is an output of `auto`, the run that its file came from."""
+    if not (summary := (exports.report_of(path) or {}).get("auto")):
         return path
-    if not (path / account["run"]).is_dir():
-        raise UserError(f"{path} has lost {account['run']}, which holds its weights. Restore it.")
-    return path / account["run"]
+    if not (path / summary["run"]).is_dir():
+        raise UserError(f"{path} has lost {summary['run']}, which holds its weights. Restore it.")
+    return path / summary["run"]

@@ -12,7 +12,7 @@ from hedgerow.io import files
 
 
 class History:
-    """Each line is `{"step": 100, "split": "train", "loss": 0.3, ...}`."""
+    """A run's log of figures, in lines such as `{"step": 100, "split": "train", "loss": 0.3}`."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -49,5 +49,5 @@ class History:
 
 
 def scalars(figures: Mapping[str, Any]) -> dict[str, float]:
-    """The figures that are single numbers."""
+    """Returns the figures that are single numbers."""
     return {name: value for name, value in figures.items() if isinstance(value, int | float)}

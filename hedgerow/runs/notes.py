@@ -1,4 +1,4 @@
-"""Plain values in a checkpoint."""
+"""Stores plain values, such as a run's privacy ledger, in a checkpoint."""
 
 import json
 from pathlib import Path
@@ -25,7 +25,7 @@ class Notes(tf.train.experimental.PythonState):
 
 
 def read(prefix: Path, name: str) -> dict[str, Any] | None:
-    """The notes that the checkpoint holds under `name`, if it has any."""
+    """Reads the notes that the checkpoint holds under `name`, or returns None."""
     try:
         reader = tf.compat.v1.train.NewCheckpointReader(storage.literal(prefix))
     except tf.errors.OpError:

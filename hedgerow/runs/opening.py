@@ -13,7 +13,7 @@ from hedgerow.runs import checkpoints, notes, weights
 
 
 def load_model(task: Task, prefix: Path, dtype: str = "float32") -> tf_keras.Model:
-    """The finished model, with the averaged weights if there are any."""
+    """Builds the finished model with a checkpoint's weights, averaged if it has averages."""
     with runtime.precision(dtype):
         model = task.build_model()
         variables = weights.saved_variables(task, task.apply_techniques(model))
@@ -22,7 +22,7 @@ def load_model(task: Task, prefix: Path, dtype: str = "float32") -> tf_keras.Mod
 
 
 def fitting_values(variables: dict[str, tf.Variable], prefix: Path) -> dict[str, np.ndarray]:
-    """The checkpoint's weights, if it has one for each of `variables`."""
+    """Reads the checkpoint's weights, and refuses it unless each of `variables` has one."""
     notes.read(prefix, "notes")  # Refuses a later format.
     values = checkpoints.read_weights(prefix)
     misfits = [

@@ -23,7 +23,7 @@ def has_automatic_name(layer: tf_keras.layers.Layer) -> bool:
 
 
 def named(model: tf_keras.Model) -> dict[str, tf.Variable]:
-    """Each weight under `layer/role`, such as `backbone/conv1/kernel`."""
+    """Returns each weight under `layer/role`, such as `backbone/conv1/kernel`."""
     weights: dict[str, tf.Variable] = {}
     owners = [
         (f"layer{place}" if has_automatic_name(layer) else layer.name, layer)
@@ -42,7 +42,7 @@ def named(model: tf_keras.Model) -> dict[str, tf.Variable]:
 
 
 def saved_variables(task: Task, model: tf_keras.Model) -> dict[str, tf.Variable]:
-    """The model's weights and its techniques' state, under their names in a checkpoint."""
+    """Returns the model's weights and its techniques' state, by their names in a checkpoint."""
     variables = named(model)
     for index, technique in enumerate(task.techniques):
         variables |= {f"technique{index}/{name}": v for name, v in technique.state.items()}
@@ -50,7 +50,7 @@ def saved_variables(task: Task, model: tf_keras.Model) -> dict[str, tf.Variable]
 
 
 def sha256(model: tf_keras.Model) -> str:
-    """A digest that two models share only if their weights are equal bit for bit."""
+    """Returns a digest that two models share only if their weights are equal bit for bit."""
     digest = hashlib.sha256()
     for name, weight in sorted(named(model).items()):
         digest.update(name.encode())

@@ -39,6 +39,13 @@ def opened(path, task="classification", **keys):
     return data
 
 
+def store(data, folder):
+    """Makes `folder` as much of a run on `data` as a later split needs."""
+    data.split_file().write(folder)
+    (folder / "params.yaml").write_text("format_version: 1")
+    return folder
+
+
 def divided(path, task="classification", **keys):
     """Each file's entry in `split.json`."""
     return {entry.file: entry for entry in opened(path, task, **keys).split_file().images}

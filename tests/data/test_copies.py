@@ -47,6 +47,8 @@ def _with_a_small_object(image):
         (lambda image: image.resize((100, 100)), True),
         (_recompressed, True),
         (lambda image: ImageEnhance.Brightness(image).enhance(0.85), True),
+        (lambda image: ImageEnhance.Brightness(image).enhance(1.25), True),
+        (lambda image: image.crop((16, 12, 330, 240)), True),
         *((lambda image, turn=turn: image.transpose(turn), True) for turn in Image.Transpose),
         (lambda image: Image.fromarray(np.roll(image, 6, axis=1)), False),
         (lambda image: Image.fromarray(np.asarray(image)[..., ::-1]), False),
@@ -57,4 +59,11 @@ def test_a_copy_is_told_from_a_next_frame(change, is_copy):
     pictures = _texture(0), _texture(1), change(_texture(0))
     records = [Record("", images.Row(np.asarray(picture)[None], 0)) for picture in pictures]
     small, _ = thumbnails.decode(records, images.WHOLE_RANGE)
-    assert [pair[:2] for pair in copies.pairs(small)] == [(0, 2)] * is_copy
+    assert copies.of([0], small, np.array([(0, 1), (0, 2)])) == ({2: 0} if is_copy else {})
+
+
+def test_the_pairs_of_copies_are_found_among_other_images():
+    pictures = _texture(0), _texture(1), _recompressed(_texture(0))
+    records = [Record("", images.Row(np.asarray(picture)[None], 0)) for picture in pictures]
+    small, _ = thumbnails.decode(records, images.WHOLE_RANGE)
+    assert [pair[:2] for pair in copies.pairs(small)] == [(0, 2)]

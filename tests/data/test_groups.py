@@ -49,6 +49,46 @@ def test_a_name_tells_its_original(name, original):
     assert file_names.original(name) == original
 
 
+def _tinted(seed):
+    tint = np.random.default_rng(seed).uniform(0.3, 1, 3)
+    return Image.fromarray((np.asarray(scene(seed)) * tint).astype(np.uint8))
+
+
+@pytest.mark.parametrize("name", ["2024_aug_{n:03}", "{c}2024_crop_{n:03}", "1_aug_{n}_jpg.rf.{n}"])
+def test_unrelated_photos_that_sound_augmented_stay_apart(tmp_path, name):
+    for n in range(40):
+        toy.save(tmp_path / "ab"[n % 2] / f"{name.format(c='ab'[n % 2], n=n)}.png", _tinted(n))
+    assert _count_groups(divided(tmp_path)) == 40
+
+
+def test_many_siblings_of_like_colors_need_no_original(tmp_path):
+    for n, k in itertools.product(range(20), range(6)):
+        sibling = _tinted(n).rotate(25 * k).crop((24, 12, 72, 60))
+        toy.save(tmp_path / "ab"[n % 2] / f"IMG_{n}_aug_{k}.png", sibling)
+    assert _count_groups(divided(tmp_path)) == 20
+
+
+def test_too_few_groups_to_hold_one_out_are_noted(tmp_path):
+    photos(tmp_path, [f"{c}/{c}_jpg.rf.{n}.png" for c in "ab" for n in range(9)])
+    assert "18 images make only 2 group(s)" in opened(tmp_path).split_file().notes[0]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "numbers"),
+    [
+        ("frame_0001_cam1", "frame_0002_cam1", (1, 2)),
+        ("clip_frame9_t4.50", "clip_frame10_t5.00", (9, 10)),
+        ("frame_0001_1700000000", "frame_0002_1700000040", (1, 2)),
+        ("yard_0001_cam1_640x480", "yard_0002_cam1_640x480", (1, 2)),
+        ("frame_3_0012", "frame_3_0013", (12, 13)),
+    ],
+)
+def test_a_frames_number_need_not_come_last(first, second, numbers):
+    frames = file_names.frame(first), file_names.frame(second)
+    assert frames[0].series == frames[1].series
+    assert (frames[0].number, frames[1].number) == numbers
+
+
 def test_roboflows_siblings_stay_together_whatever_they_show(tmp_path):
     names = [f"{'ab'[n % 2]}/p{n}_jpg.rf.{k}f{n}.png" for n in range(20) for k in range(3)]
     entries = divided(photos(tmp_path, names))
@@ -130,6 +170,29 @@ def test_the_users_groups_stay_whole(tmp_path, rule):
     assert all(len(each) == 1 for each in _families(entries, lambda f: f.split("/")[1]).values())
 
 
+def test_a_table_may_give_another_suffix_and_counts_as_used(tmp_path, caplog):
+    rows = (f"{file.stem}.jpg,{file.parent.name}" for file in _patients(tmp_path).rglob("*.png"))
+    write(tmp_path, {"meta.csv": "\n".join(["file,patient", *rows])})
+    (data := opened(tmp_path, group_by="patient")).review()
+    assert data.split_file().summary()["groups"] == 10
+    assert not warned(caplog)
+
+
+@pytest.mark.parametrize(
+    ("rule", "whole"), [(r"^(p[01])_", r"^(p[01])_|$"), ("patient", "patient")]
+)
+def test_a_rule_must_account_for_the_images_that_it_gives_no_group(tmp_path, rule, whole):
+    files = sorted(_patients(tmp_path).rglob("*.png"), key=lambda file: file.name)
+    rows = ["file,patient", *(f"{file.name},{file.parent.name}" for file in files[:8])]
+    write(tmp_path, {"meta.csv": "\n".join(rows)})
+    with pytest.raises(UserError, match="misses 32 of the 40 images"):
+        divided(tmp_path, group_by=rule)
+    write(tmp_path, {"meta.csv": "\n".join([*rows, *(f"{file.name}," for file in files[8:])])})
+    stored = opened(tmp_path, group_by=whole).split_file()
+    assert stored.summary()["groups"] == 2 + 32
+    assert "gives 32 of 40 images no group" in stored.notes[0]
+
+
 def test_a_coco_images_key_is_a_column(tmp_path):
     labels = coco(*(names := [f"{n}.png" for n in range(20)]))
     for image in labels["images"]:
@@ -152,7 +215,8 @@ def test_a_rule_that_cannot_serve_is_refused(tmp_path, rule, message):
 def test_training_copies_of_given_splits_are_left_out_and_counted(tmp_path):
     photos(tmp_path, [f"train/{'ab'[n % 2]}/{n}x.png" for n in range(20)])
     toy.save(tmp_path / "val/a/small.jpg", ImageOps.mirror(scene(0)).resize((80, 60)), quality=90)
-    toy.save(tmp_path / "val/a/next.png", scene(2).crop((3, 0, 96, 72)))
+    toy.save(tmp_path / "val/a/next.png", pan(99, 2)[1])
+    toy.save(tmp_path / "train/a/2x.png", pan(99, 2)[0])
     toy.save(tmp_path / "test/b/same.png", scene(1))
     photos(
         tmp_path, ["test/b/q_jpg.rf.1.png", "train/b/q_jpg.rf.2.png", "train/a/q_jpg.rf.3.png"], 50
@@ -166,14 +230,10 @@ def test_training_copies_of_given_splits_are_left_out_and_counted(tmp_path):
 
 
 def test_names_that_are_merely_reused_do_not_drain_the_training_data(tmp_path):
-    def tinted(seed):
-        tint = np.random.default_rng(seed).uniform(0.3, 1, 3)
-        return Image.fromarray((np.asarray(scene(seed)) * tint).astype(np.uint8))
-
     for n in range(40):
-        sibling = tinted(n).rotate(30, Image.BILINEAR).crop((24, 16, 72, 56))
-        toy.save(tmp_path / f"val/{'ab'[n % 2]}/p{n}_jpg.rf.1.png", tinted(n))
-        own = sibling if n < 10 else tinted(100 + n)
+        sibling = _tinted(n).rotate(30, Image.BILINEAR).crop((24, 16, 72, 56))
+        toy.save(tmp_path / f"val/{'ab'[n % 2]}/p{n}_jpg.rf.1.png", _tinted(n))
+        own = sibling if n < 10 else _tinted(100 + n)
         toy.save(tmp_path / f"train/{'ab'[n % 2]}/p{n}_jpg.rf.2.png", own)
     left_out = [
         int(re.search(r"p(\d+)", e.file)[1]) for e in opened(tmp_path).split_file().left_out

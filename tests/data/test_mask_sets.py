@@ -5,7 +5,9 @@ import pytest
 from PIL import Image
 
 from hedgerow import UserError
+from hedgerow.data.dataset import DataSet
 from tests.data.reading import Read, warned, write
+from tests.data.scenery import opened, store
 
 SHAPE = np.eye(24, 32, dtype=np.uint8)
 BLACK, RED, GREEN = (0, 0, 0), (255, 0, 0), (0, 255, 0)
@@ -74,8 +76,61 @@ def test_cvats_labelmap_is_found(tmp_path, caplog, mask):
     write(tmp_path, {f"SegmentationClass/{name}.png": mask for name in "ab"})
     write(tmp_path, {"labelmap.txt": LABELMAP, "ImageSets/Segmentation/default.txt": "a\nb"})
     read = Read("segmentation", tmp_path)
-    assert read.config.task.color_table == str(tmp_path / "labelmap.txt")
+    assert read.config.task.mask_colors == ["#000000 background", "#ff0000 crack"]
     assert_all_show(read, "crack")
+    assert not warned(caplog)
+
+
+def _colored(root, color, has_table=True):
+    """Two images, named after `root`, whose cracks have `color` and whose moss the other one."""
+    other = GREEN if color == RED else RED
+    lines = "background:0,0,0::\ncrack:{},{},{}::\nmoss:{},{},{}::".format(*color, *other)
+    for name in (f"{root.name}{end}.png" for end in "ab"):
+        write(root, {f"images/{name}": None, f"masks/{name}": np.uint8([BLACK, color])[SHAPE]})
+    return write(root, {"labelmap.txt": lines} if has_table else {})
+
+
+def _assert_validation_shows(data, name):
+    for record in data.every()["validation"].records:
+        ids = data.labels.class_ids(record, data.class_names)
+        np.testing.assert_array_equal(ids == data.class_names.index(name), SHAPE)
+
+
+def _on_new_data(first, run, root):
+    keys = {"train_data": {"input_path": str(root)}, "split_from": str(run)}
+    data = DataSet(first.config.replace(**keys))
+    data.score_all_new()
+    return data
+
+
+@pytest.mark.parametrize(("color", "has_table"), [(GREEN, True), (RED, False)])
+def test_other_masks_go_by_their_own_table_or_else_by_the_runs(tmp_path, color, has_table):
+    first = opened(_colored(tmp_path / "old", RED), "segmentation")
+    run, new = store(first, tmp_path / "run"), _colored(tmp_path / "new", color, has_table)
+    (tmp_path / "old/labelmap.txt").unlink()
+    _assert_validation_shows(_on_new_data(first, run, new), "crack")
+    apart = first.config.replace(validation_data={"input_path": str(new)})
+    _assert_validation_shows(DataSet(apart), "crack")
+
+
+def test_a_run_on_masks_of_0_and_1_is_scored_on_masks_of_0_and_255(tmp_path):
+    first = opened(pairs(tmp_path / "old", SHAPE, SHAPE), "segmentation")
+    new = write(tmp_path / "new", {"images/c.png": None, "masks/c.png": 255 * SHAPE})
+    _assert_validation_shows(_on_new_data(first, store(first, tmp_path / "run"), new), "1")
+
+
+def test_masks_with_a_table_can_move(tmp_path):
+    first = opened(_colored(tmp_path / "old", RED), "segmentation", validation_fraction=0.5)
+    run, moved = store(first, tmp_path / "run"), (tmp_path / "old").rename(tmp_path / "new")
+    config = first.config.replace(train_data={"input_path": str(moved)})
+    assert opened(moved, "segmentation", validation_fraction=0.5).config == config
+    _assert_validation_shows(DataSet(config.replace(split_from=str(run))), "crack")
+
+
+def test_each_sources_table_counts_as_used(tmp_path, caplog):
+    opened(
+        [_colored(tmp_path / "x", RED), _colored(tmp_path / "y", GREEN)], "segmentation"
+    ).review()
     assert not warned(caplog)
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +12,11 @@ import yaml
 from PIL import Image
 
 from hedgerow import UserError
+from hedgerow.data.describe_data import describe_path
+from hedgerow.io import outputs
 from tests import toy
 from tests.data.reading import BOX, YOLO_BOX, Read, coco, warned, write
-from tests.data.scenery import divided, held, opened, photos
+from tests.data.scenery import divided, held, opened, photos, store
 
 SHAPE = np.tri(24, 32, dtype=np.uint8)
 
@@ -35,6 +38,75 @@ def test_formats_mix_and_classes_join_by_name(tmp_path, caplog, as_list):
     stored = read.task.data.split_file().images
     assert [(entry.source, entry.file) for entry in stored] == [(0, "images/a.png"), (1, "b.png")]
     assert not warned(caplog)
+
+
+def _source(root, kind):
+    name = f"{root.name}.png"
+    yolo = {
+        f"images/{name}": None,
+        f"labels/{root.name}.txt": f"0 {YOLO_BOX}",
+        "classes.txt": "cat",
+    }
+    files = {
+        "yolo": yolo,
+        "coco": {name: None, "all.json": coco(name)},
+        "masks": {f"images/{name}": None, f"masks/{name}": SHAPE},
+        "classes": {f"cat/{name}": None, f"dog/{name}": None},
+    }
+    return write(root, files[kind])
+
+
+@pytest.mark.parametrize(
+    ("folders", "splits"),
+    [
+        ("jan/a:yolo jan/b:coco feb:coco", ["a b feb", "", ""]),
+        ("all/a:yolo all/b:coco", ["a b", "", ""]),
+        ("a:yolo b:coco test:coco", ["a b", "", "test"]),
+        ("a:coco b:coco val:coco", ["a b", "val", ""]),
+        ("train:yolo valid:coco", ["train", "valid", ""]),
+    ],
+)
+def test_a_parent_gives_every_source_with_its_labels_and_split(tmp_path, caplog, folders, splits):
+    for folder, kind in (each.split(":") for each in folders.split()):
+        _source(tmp_path / folder, kind)
+    read = Read("detection", tmp_path)
+    found = read.train, read.validation, read.test
+    assert [" ".join(sorted(Path(file).stem for file in each)) for each in found] == splits
+    assert all(objects == [("cat", BOX)] for each in found for objects in each.values())
+    assert not warned(caplog)
+
+
+@pytest.mark.parametrize(
+    ("kind", "task"), [("masks", None), ("classes", None), ("classes", "classification")]
+)
+def test_a_parent_of_sources_for_different_tasks_is_refused(tmp_path, kind, task):
+    _source(tmp_path / "data/a", "yolo")
+    _source(tmp_path / "data/b", kind)
+    with pytest.raises(UserError, match=r"b seems to have labels for another|a has boxes"):
+        describe_path([str(tmp_path / "data")], task, [], tmp_path / "out")
+
+
+def test_sources_that_are_named_after_splits_are_those_splits(tmp_path):
+    photos(tmp_path, ["train/cat/a.png", "train/dog/b.png", "val/cat/c.png", "val/dog/d.png"])
+    paths = [str(tmp_path / "train"), str(tmp_path / "val")]
+    assert held(divided(paths)) == ["cat/c.png", "dog/d.png"]
+    assert describe_path(paths, None, [], tmp_path / "out")["splits"]["validation"]["examples"] == 2
+
+
+def test_only_labels_that_are_still_as_predicted_are_passed_over(tmp_path):
+    body = json.dumps(coco("a.png")).encode()[:-1]
+    write(tmp_path, {"a.png": None, "predictions.jsonl": "", "coco.json": body + b"}"})
+    assert list(Read("detection", tmp_path).train) == ["a.png"]
+    predicted = body + outputs.prediction_stamp(body)
+    write(tmp_path, {"coco.json": predicted.replace(b"cat\"", b"owl\"")})
+    assert Read("detection", tmp_path).names == ["owl"]
+    with pytest.raises(UserError, match="holds no labels"):
+        Read("detection", write(tmp_path, {"coco.json": predicted}))
+
+
+def test_a_run_in_the_data_folder_hides_no_class_that_is_named_like_an_exports_file(tmp_path):
+    write(tmp_path, "samples/a.png runs/b.png")
+    assert Read("classification", store(opened(tmp_path), tmp_path)).names == ["runs", "samples"]
 
 
 def test_two_yolo_sets_may_number_their_classes_otherwise(tmp_path):
@@ -77,6 +149,9 @@ def test_masks_of_0_and_1_join_masks_of_0_and_255(tmp_path):
         ("batch1/cat/a batch1/dog/b batch_2/owl/c", ["cat", "dog", "owl"]),
         ("x/train/cat/a x/val/cat/b y/dog/c y/cat/d", ["cat", "dog"]),
         ("cat/day1/a cat/day2/b dog/day1/c dog/day2/d", ["cat", "dog"]),
+        ("batch1/g1/a batch1/g2/b batch2/g1/c batch2/g2/d", ["g1", "g2"]),
+        ("all/batch1/cat/a all/batch1/dog/b all/batch2/owl/c", ["cat", "dog", "owl"]),
+        ("batch1/cat/a batch2/dog/b test/cat/c test/dog/d", ["cat", "dog"]),
         ("cat/siamese/a cat/manx/b dog/pug/c", ["cat", "dog"]),
     ],
 )
@@ -92,6 +167,13 @@ def test_folders_that_may_be_classes_or_sources_are_asked_about(tmp_path):
     for names in (["cat", "dog"], ["in", "out"]):
         labels = Read("classification", tmp_path, "", f"task.class_names={names}").train
         assert all(f"{label}/" in file for file, label in labels.items()) and len(labels) == 4
+
+
+@pytest.mark.parametrize("files", ["ann/0/a ann/1/b bob/0/c bob/1/d", "old/p1/a new/p2/b"])
+def test_numbered_folders_that_may_be_classes_are_asked_about(tmp_path, files):
+    write(tmp_path, files.replace(" ", ".png ") + ".png")
+    with pytest.raises(UserError, match="the classes could be"):
+        Read("classification", tmp_path)
 
 
 def test_a_new_class_is_held_out_where_validation_lacks_it(tmp_path):

@@ -6,6 +6,7 @@ from hedgerow import UserError
 from hedgerow.data import tfexample_utils, which_task
 from tests import toy
 from tests.data import formats
+from tests.data.reading import coco, write
 
 
 def _tasks(path, **keys):
@@ -53,6 +54,12 @@ def test_tfrecords_go_by_their_features(tmp_path):
     example = tfexample_utils.create_classification_example(8, 8)
     tfexample_utils.dump_to_tfrecord(tmp_path / "a.tfrecord", [example])
     assert _tasks(tmp_path / "a.tfrecord") == ["classification"]
+
+
+def test_a_file_with_no_objects_is_refused_as_such(tmp_path):
+    write(tmp_path, {"a.png": None, "coco.json": coco("a.png") | {"annotations": []}})
+    with pytest.raises(UserError, match="lists images, and no object in any of them"):
+        _tasks(tmp_path / "coco.json")
 
 
 def test_images_alone_are_refused(tmp_path):

@@ -7,7 +7,11 @@ import pytest
 
 import hedgerow
 from hedgerow import loader
+from hedgerow.data.dataset import DataSet
+from hedgerow.io import outputs
+from hedgerow.runs.directory import RunDirectory
 from tests import toy
+from tests.data.reading import write
 
 
 @pytest.fixture
@@ -54,6 +58,16 @@ def test_a_resume_takes_moved_data_and_stops_at_changed_data(begun, cli, tmp_pat
     after = toy.split_of(tmp_path / "next")
     assert before.items() < after.items()
     assert list(after.values()).count("validation") in (19, 20)
+
+
+def test_a_run_of_an_auto_repeats_on_all_of_grown_data(begun, tmp_path):
+    data, run, _ = begun
+    runs = write(tmp_path / "auto/runs", {outputs.AUTO_MARK: ""})
+    config = RunDirectory(run).stored_config().replace(task={"split_from": str(runs)})
+    RunDirectory(runs / "1").record(config, "")
+    _grow(data)
+    again = DataSet(RunDirectory(runs / "1").stored_config().task)
+    assert len(again.split_file().images) == len(toy.split_of(run)) + 30
 
 
 def test_a_private_runs_export_says_nothing_of_its_images(toy_data, tmp_path):
