@@ -20,7 +20,7 @@ from hedgerow.inference import images
 _LEAST_SIMILARITY = 0.95
 _LEAST_GRID, _MOST_GRID = 16, 96
 _MOST_BRIGHTENING, _NEARLY_WHITE = 1.3, 230
-_LEAST_CROP = 0.75
+_LEAST_CROP, _LEAST_TEXTURE = 0.75, 2
 _ALIGNMENT = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-4
 # Of the least and the largest grid. Small images look alike by chance, and so must agree better.
 _MOST_EDGE_GAPS = 0.02, 0.08
@@ -101,6 +101,9 @@ def likeness(first: Image.Image, second: Image.Image) -> float:
     theirs = _on_grid(second, grid)
     if score := _agreement(ours, theirs):
         return score
+    # Any two pictures of one object on a plain ground could be cropped to fit.
+    if np.median(np.hypot(*np.gradient(_grey(ours)))) < _LEAST_TEXTURE:
+        return 0
     for part, whole, picture in ((ours, theirs, second), (theirs, ours, first)):
         if box := _place_inside(part, whole, picture.size):
             return _agreement(part, _on_grid(picture, grid, box))

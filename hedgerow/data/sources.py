@@ -162,7 +162,7 @@ def _inside(request: Request, class_names: Collection[str] | None) -> list[Sourc
         return []
     folders = list(filter(tree.has_images, tree.subfolders(path)))
     # A link back to a parent would be followed without end.
-    is_loop = path.is_symlink() and path.resolve() in map(Path.resolve, path.parents)
+    is_loop = os.path.islink(path) and path.resolve() in map(Path.resolve, path.parents)
     if is_loop or not folders or tree.subfolder(path, *_INNER_FOLDERS):
         return []
     if len(folders) == 1:

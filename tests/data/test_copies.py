@@ -62,6 +62,13 @@ def test_a_copy_is_told_from_a_next_frame(change, is_copy):
     assert copies.of([0], small, np.array([(0, 1), (0, 2)])) == ({2: 0} if is_copy else {})
 
 
+def test_plain_pictures_of_two_sizes_of_object_are_no_crops_of_each_other():
+    small, large = (Image.new("RGB", (96, 96), "grey") for _ in range(2))
+    small.paste("blue", (30, 30, 66, 66))
+    large.paste("blue", (27, 27, 69, 69))
+    assert copies.likeness(small, large) == 0
+
+
 def test_the_pairs_of_copies_are_found_among_other_images():
     pictures = _texture(0), _texture(1), _recompressed(_texture(0))
     records = [Record("", images.Row(np.asarray(picture)[None], 0)) for picture in pictures]
