@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from hedgerow.data import digests
+from hedgerow.data import classes, digests
 from hedgerow.data.members import Member, Part
 from hedgerow.data.readers import table, user_files
 from hedgerow.data.readers.layout import Tree
@@ -28,17 +28,17 @@ def assign(members: Sequence[Member], rule: str) -> Collection[Member]:
     else:
         found = _by_column(members, rule) or _by_pattern(members, rule)
     for member, value in found.items():
-        member.stated_group = value and digests.of_bytes(os.fsencode(value))
+        member.stated_group = value and digests.of_bytes(value.encode(errors="backslashreplace"))
     return found.keys()
 
 
 def check_coverage(members: Sequence[Member], covered: Collection[Member], rule: str) -> None:
-    """Refuses a rule that covers no image, or only a part of one source's images."""
-    if not covered:
+    """Refuses a rule that groups no image, or covers only a part of one source's images."""
+    if not any(member.stated_group for member in covered):
         homes = some(dict.fromkeys(member.part.home for member in members))
         name = os.path.basename(members[0].record.name)
         raise UserError(
-            f"task.group_by is {rule}, which is no column of a table or COCO file that lists the "
+            f"task.group_by is {rule}, which is no column of a table or COCO file with values for "
             f"images in {homes}, and no pattern that tells names such as {name} apart. Give auto, "
             r"folder, none, a column's name, or a pattern such as ^(patient\d+)_."
         )
@@ -99,7 +99,7 @@ def _cells(part: Part, heading: str) -> dict[str, set[str]]:
     for path in sorted({*used, *Tree().files(part.home, *table.SUFFIXES)}):
         for name, value in _rows(path, heading):
             for key in _keys(name):
-                found[key].add(user_files.fold(value))
+                found[key].add(user_files.fold(classes.clean(value)))
     return found
 
 

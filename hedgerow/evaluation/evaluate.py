@@ -55,7 +55,10 @@ def evaluate(
         results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
         results |= ledger.report(prefix)
     if "validation" not in results and "test" not in results:
-        raise UserError("there is nothing to score. Set task.validation_data.input_path.")
+        place = "--data" if data else "task.validation_data.input_path"
+        raise UserError(
+            f"there is nothing to score. Set {place} to images that are not trained on."
+        )
     chance.warn_if_near(results.get("validation") or results["test"])
     return results
 

@@ -193,6 +193,21 @@ def test_a_rule_must_account_for_the_images_that_it_gives_no_group(tmp_path, rul
     assert "gives 32 of 40 images no group" in stored.notes[0]
 
 
+def test_stray_characters_in_a_cell_make_no_other_group(tmp_path):
+    files = sorted(_patients(tmp_path).rglob("*.png"))
+    spellings = itertools.cycle(["José {}", "JOSÉ  {}\0", " josé\t{}"])
+    rows = (f"{file.name},{next(spellings).format(file.parent.name)}" for file in files)
+    write(tmp_path, {"meta.csv": "\n".join(["file,patient", *rows])})
+    assert _count_groups(divided(tmp_path, group_by="patient")) == 10
+
+
+def test_an_empty_column_is_refused(tmp_path):
+    rows = (f"{file.name},,40" for file in _patients(tmp_path).rglob("*.png"))
+    write(tmp_path, {"meta.csv": "\n".join(["file,patient,age", *rows])})
+    with pytest.raises(UserError, match="no column of a table or COCO file with values"):
+        divided(tmp_path, group_by="patient")
+
+
 def test_a_coco_images_key_is_a_column(tmp_path):
     labels = coco(*(names := [f"{n}.png" for n in range(20)]))
     for image in labels["images"]:

@@ -98,7 +98,7 @@ def test_only_labels_that_are_still_as_predicted_are_passed_over(tmp_path):
     write(tmp_path, {"a.png": None, "predictions.jsonl": "", "coco.json": body + b"}"})
     assert list(Read("detection", tmp_path).train) == ["a.png"]
     predicted = body + outputs.prediction_stamp(body)
-    write(tmp_path, {"coco.json": predicted.replace(b"cat\"", b"owl\"")})
+    write(tmp_path, {"coco.json": predicted.replace(b'cat"', b'owl"')})
     assert Read("detection", tmp_path).names == ["owl"]
     with pytest.raises(UserError, match="holds no labels"):
         Read("detection", write(tmp_path, {"coco.json": predicted}))
