@@ -1,6 +1,8 @@
 """Fills in the pages' templates, which escape every text that they are given."""
 
+import base64
 import functools
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,5 +41,8 @@ def _environment() -> jinja2.Environment:
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["number"] = _number
-    environment.globals["drawing"] = charts
+    # A page runs this script and no other, whatever the names in it hold.
+    script = loader.get_source(environment, "page.js")[0]
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals.update(drawing=charts, script=script, script_hash=digest)
     return environment

@@ -74,7 +74,7 @@ def test_class_names_stay_text(count, finished):
     }
     (finished / "results.json").write_text(json.dumps(results))
     path = page.write_run(RunDirectory(finished))
-    assert "script" not in Page(path).tags
+    assert Page(path).tags.count("script") == 1
     assert set(names) <= set(Page(path).texts)
     assert path.stat().st_size < 300_000
 
