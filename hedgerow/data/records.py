@@ -100,6 +100,8 @@ class Objects:
     """`[count]` of `ObjectMask`, if the task asked for them."""
     keypoints: np.ndarray | None = None
     """`[count, points, 3]`, if asked for: x, y, and 0 for unlabelled, 1 hidden or 2 visible."""
+    places: np.ndarray | None = None
+    """`[count]` of text: where each was read, such as `labels/a.txt:3`."""
 
     def take(self, kept: np.ndarray) -> "Objects":
         columns = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -128,6 +130,8 @@ class Record:
     """In place of `label`, where an image may have any number."""
     mask: Mask | None = None
     objects: Objects | None = None
+    label_place: str = ""
+    """Where its labels or objects were read, such as `labels.csv:12`, if a file lists them."""
 
     def class_ids(self) -> Iterable[int]:
         if self.objects is not None:

@@ -101,7 +101,8 @@ def _entries(
         # A row with no box lists an image that has no object.
         if any(cells[at] for at in columns):
             corners = to_corners(*(_number(content, cells, at, place) for at in columns))
-            annotation.boxes.append(Box(corners, names.id_of(label, place)).rotated(angles[row]))
+            box = Box(corners, names.id_of(label, place), place=place)
+            annotation.boxes.append(box.rotated(angles[row]))
             boxed.add(label)
         elif label_at is not None and label in boxed:
             raise UserError(f"{place}: this {label} has no box. Add it, or empty the class's cell.")

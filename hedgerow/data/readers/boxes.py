@@ -109,8 +109,9 @@ def attach(record: Record, annotation: Annotation) -> Record:
         crowd=np.array([box.crowd for box in boxes], bool),
         difficult=np.array([box.difficult for box in boxes], bool),
         areas=np.array([box.area or np.nan for box in boxes], float),
+        places=np.array([box.place or annotation.place for box in boxes], object),
     )
-    return dataclasses.replace(record, objects=objects)
+    return dataclasses.replace(record, objects=objects, label_place=annotation.place)
 
 
 def cleaned(dataset: Subset) -> Subset:

@@ -71,7 +71,7 @@ def _objects(request: Request, picture: Element, place: str, names: classes.Coll
     shapes = [(n, shape) for n, shape in enumerate(picture, 1) if shape.tag in _SHAPES]
     shapes.sort(key=lambda each: _number(each[1], "z_order", place, "0"))
     if request.wants != "masks":
-        return [_box(shape, place, names) for _, shape in shapes]
+        return [_box(shape, f"{place}, shape {number}", names) for number, shape in shapes]
     found = []
     for number, shape in shapes:
         box, group = _box(shape, f"{place}, shape {number}", names), shape.get("group_id", "0")

@@ -191,12 +191,14 @@ def _with_labels(
                 "Keep one label, or for several, set task.train_data.is_multilabel=true."
             )
     final = names.final_ids()
+    first_places = {each.image: each.place for each in reversed(found)}
 
     def record(file: Path) -> Record:
         ids = sorted(final[number] for number in labels[file])
+        name, place = str(file), first_places[file]
         if request.is_multilabel:
-            return Record(str(file), images.File(str(file)), labels=tuple(ids))
-        return Record(str(file), images.File(str(file)), label=ids[0])
+            return Record(name, images.File(name), labels=tuple(ids), label_place=place)
+        return Record(name, images.File(name), label=ids[0], label_place=place)
 
     listed = [(each.split, each.image) for each in found]
     # With several labels, an image may have a line for each. With one, a repeat weighs it more.

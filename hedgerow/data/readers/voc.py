@@ -130,7 +130,10 @@ def _parse(path: Path, names: classes.Collector) -> tuple[str, Annotation]:
         raise UserError(
             f"{path} starts with <{root.tag}>, and Pascal VOC with <annotation>. Move it."
         )
-    found = [_box(path, item, names) for item in root.findall("object")]
+    found = [
+        _box(path, item, names)._replace(place=f"{path}: object {number}")
+        for number, item in enumerate(root.findall("object"), 1)
+    ]
     stated = [f"size/{side}" for side in ("width", "height")]
     width, height = (round(_number(path, root, t)) if root.findtext(t) else 0 for t in stated)
     annotation = Annotation(str(path), found, (width, height))

@@ -264,7 +264,7 @@ _LINE = f"0 {YOLO_BOX} 0.5 0.5 2"
         ("masks", _masked({"size": [24, 32], "counts": "é"}), f"{_OBJECT}: the run lengths"),
         ("masks", _masked([]), f"{_OBJECT} has only a box and no outline"),
         ("masks", {"a.txt": f"0 {YOLO_BOX}"}, "a.txt:1 has only a box"),
-        ("masks", {"a.xml": voc(file="a.png")}, "a.xml has only a box"),
+        ("masks", {"a.xml": voc(file="a.png")}, "a.xml: object 1 has only a box"),
         ("masks", {"a.xml": cvat('<polygon label="x" points="1,1;2,2"/>')}, "a.png, shape 1: a p"),
         ("masks", {"a_mask.png": np.eye(5, dtype=np.uint8)}, "a_mask.png is 5x5, but its image"),
         ("masks", {"a_mask.png": 255 - np.uint8(filled(BOX))}, "no background of 0"),
