@@ -132,11 +132,11 @@ class RunDirectory:
 
     def record(self, config: ExperimentConfig, bindings: str) -> None:
         """Stores what is needed to repeat the run."""
-        split_from = config.task.split_from
+        split_from, top = config.task.split_from, outputs.top_of(self.path)
         if split_from == str(self.path.absolute()):
             split_from = self.stored_config().task.split_from
-        elif split_from and Path(split_from).is_relative_to(outputs.top_of(self.path)):
-            # The user never named it, and with it a repeat of this run would ignore new images.
+        elif split_from and top != self.path.absolute() and Path(split_from).is_relative_to(top):
+            # The command that this run is part of set it. A repeat would ignore new images.
             split_from = None
         config = config.replace(task={"split_from": split_from})
         files.write_text(self.params, loader.dump(config, folder=self.path))
