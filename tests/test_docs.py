@@ -191,7 +191,7 @@ def test_the_predicting_pages_code_runs(trained, tmp_path, monkeypatch):
     pixels, label, _ = toy.scene(500)
     toy.save(tmp_path / "photo.jpg", pixels)
     exec("".join(_blocks("predicting.md", "python")), names := {})
-    assert names["sure"].labels == names["result"].confident().labels == [toy.NAMES[label]]
+    assert names["result"].labels == names["every"].labels[:1] == [toy.NAMES[label]]
     assert Path("seen.jpg").is_file()
 
 

@@ -40,7 +40,7 @@ def average_precision(model: Model, labels: Coco, kind: str = "bbox", most: int 
         {"image_id": image["id"], "category_id": ids[each["label"]], "score": each["score"]}
         | _geometry(each, kind)
         for image in labels["images"]
-        for each in model.predict(image["file_name"]).as_dict()["detections"]
+        for each in model.predict(image["file_name"], min_score=0.001).as_dict()["detections"]
         if each["label"] in ids
     ]
     if not found:

@@ -28,7 +28,7 @@ class Item:
     def seen_by(self, model: Model) -> Any:
         """Returns the model's result for this image."""
         # As an array, which has no orientation that could be applied a second time.
-        return model.predict(np.asarray(model.codec.resizing.load(self.record.image)))
+        return model.unfiltered(np.asarray(model.codec.resizing.load(self.record.image)))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -47,7 +47,7 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "min_score": (
         flags.DEFINE_float,
         None,
-        "Keep and draw only what scores this much; by default each class's best threshold draws.",
+        "Keep what scores this much; by default each class's threshold. 0.001 keeps every box.",
     ),
     "tile_size": (_COUNT, None, "Predict on overlapping tiles of this longer side, in pixels."),
     "annotations": (_TEXT, None, "COCO JSON whose image and category ids the predictions get."),

@@ -53,8 +53,11 @@ def print_results(results: Mapping[str, Any]) -> None:
     if scores := {split: results[split] for split in ("validation", "test") if split in results}:
         print_scores(scores)
     if counts := results.get("validation", {}).get("at_thresholds"):
-        text = "The best validation F1 is {F1:.4f}, from a score of {min_score:.2f}"
-        print(f"{text}: {{false:,}} false, {{missed:,}} missed.".format(**counts["overall"]))
+        rows = counts["per_class"].values()
+        totals = (
+            f"{sum(row[key] for row in rows):,} {key}" for key in ("right", "false", "missed")
+        )
+        print(f"What `predict` gives on the validation data: {', '.join(totals)}.")
     if "data" in results:
         print(_groups_line(results["data"]))
     for technique in results.get("techniques", ()):

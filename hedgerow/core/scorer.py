@@ -1,10 +1,11 @@
 """Scores decoded predictions, whether a checkpoint or an exported file made them."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from hedgerow.inference.codecs import Prediction
+from hedgerow.inference.thresholds import Thresholds
 
 
 class Scorer(Protocol):
@@ -18,3 +19,11 @@ class Scorer(Protocol):
 
     def result(self, rows: np.ndarray) -> dict[str, Any]:
         """Computes the metrics of the examples that `rows` counts."""
+
+
+@runtime_checkable
+class ThresholdScorer(Scorer, Protocol):
+    """A scorer that also counts the right, false and missed predictions at score thresholds."""
+
+    def fix_thresholds(self, thresholds: Thresholds) -> None:
+        """Has `result` count at a model's own thresholds, and not choose the best ones."""

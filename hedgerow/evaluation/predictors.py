@@ -13,6 +13,7 @@ import tf_keras
 from hedgerow import processor
 from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.task import DataConfig
+from hedgerow.core.scorer import ThresholdScorer
 from hedgerow.errors import UserError
 from hedgerow.evaluation import stand_in
 from hedgerow.export.saved_model import TensorFlowRuntime
@@ -38,7 +39,7 @@ class Predictor:
     task: ImageTask
     runtime: Runtime
     codec: Codec | None = None
-    """The file's own, if it is not the task's."""
+    """The file's own, if it is not the task's. Its thresholds are then the ones to count at."""
 
     def run(self, pixels: np.ndarray) -> Outputs:
         return self.runtime.run(pixels)
@@ -59,6 +60,9 @@ class Predictor:
         """The task's own figures on a whole split, or on some of its `batches`."""
         feed, counter = self.task.evaluation_feed(params), self.task.build_scorer(params)
         assert counter is not None
+        fixed = self.codec.thresholds if self.codec else None
+        if fixed and isinstance(counter, ThresholdScorer):
+            counter.fix_thresholds(fixed)
         examples = 0
         for index, prediction in self.predictions(feed, batches):
             counter.add(index, prediction)
@@ -67,7 +71,7 @@ class Predictor:
         figures = counter.result(counter.rows())
         is_test = params == self.task.config.test_data != self.task.config.validation_data
         return {
-            **(thresholds.without_chosen(figures) if is_test else figures),
+            **(thresholds.without_chosen(figures) if is_test and not fixed else figures),
             "examples": examples,
             **({"unreadable": unreadable} if unreadable else {}),
         }

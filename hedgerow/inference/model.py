@@ -13,10 +13,9 @@ from PIL import Image
 from hedgerow.errors import UserError, suggest
 from hedgerow.inference import sources, tiles
 from hedgerow.inference.codecs import Codec
-from hedgerow.inference.results import Detections, Result
+from hedgerow.inference.results import Result
 from hedgerow.inference.runtimes.runtime import Runtime
 from hedgerow.inference.sources import Given
-from hedgerow.inference.thresholds import Thresholds
 
 MinScore = float | Mapping[str, float] | None
 Several = list[Given] | tuple[Given, ...]
@@ -78,20 +77,43 @@ class Model:
     ) -> Result | list[Result]:
         """Runs the model on an image, or on each of a list of them.
 
+        A detector gives the objects that reach their class's threshold, each with one class.
+
         Args:
             image: A path, a file's bytes, a PIL image or a uint8 RGB array.
-            min_score: Keeps and draws only what scores this much: a number, or one for each class
-                by name. Without it, a detector keeps all that evaluation counts.
+            min_score: Replaces the model's thresholds: a number, or one for each class by name.
+                At 0.001 a detector gives every box that AP counts, even an object's second class.
+                No value gives boxes under the model's own `pre_nms_score_threshold`.
             tile_size: Predicts on overlapping tiles whose longer side has this many pixels, and
                 merges them. It finds objects that are too small to see in the whole image.
 
         Example:
-            found = model.predict("photo.jpg", min_score=model.min_score)
+            found = model.predict("photo.jpg", min_score=0.8)
         """
         self.check(min_score, tile_size)
         if isinstance(image, list | tuple):
-            return [self._predict(each, min_score, tile_size) for each in image]
-        return self._predict(image, min_score, tile_size)
+            return [self.unfiltered(each, min_score, tile_size).confident() for each in image]
+        return self.unfiltered(image, min_score, tile_size).confident()
+
+    def unfiltered(
+        self, given: Given, min_score: MinScore = None, tile_size: int | None = None
+    ) -> Result:
+        """Runs the model on one image, and keeps even the boxes that `predict` drops.
+
+        The result holds the thresholds, so its `confident()` is what `predict` gives.
+        """
+        image, codec = sources.read(given, self.codec.resizing), self.codec
+        if min_score is not None and codec.thresholds:
+            thresholds = dataclasses.replace(codec.thresholds, by_class=self._by_class(min_score))
+            codec = dataclasses.replace(codec, thresholds=thresholds)
+
+        def run(picture: Image.Image) -> Result:
+            pixels = codec.encode(picture)[np.newaxis]
+            with self._lock:
+                outputs = self.runtime.run(pixels)
+            return codec.decode(codec.finish({k: v[0] for k, v in outputs.items()}), picture)
+
+        return run(image) if tile_size is None else tiles.predict(run, image, codec, tile_size)
 
     def check(self, min_score: MinScore, tile_size: int | None) -> None:
         """Refuses options of `predict` that make no sense for this model."""
@@ -116,20 +138,3 @@ class Model:
         if isinstance(min_score, Mapping):
             return {**(self.min_scores or {}), **min_score}
         return dict.fromkeys(self.names, min_score)
-
-    def _predict(self, given: Given, min_score: MinScore, tile_size: int | None) -> Result:
-        image, codec = sources.read(given, self.codec.resizing), self.codec
-        if min_score is not None:
-            thresholds = Thresholds(0.0, self._by_class(min_score))
-            codec = dataclasses.replace(codec, thresholds=thresholds)
-
-        def run(picture: Image.Image) -> Result:
-            pixels = codec.encode(picture)[np.newaxis]
-            with self._lock:
-                outputs = self.runtime.run(pixels)
-            return codec.decode(codec.finish({k: v[0] for k, v in outputs.items()}), picture)
-
-        result = run(image) if tile_size is None else tiles.predict(run, image, codec, tile_size)
-        if min_score is not None and isinstance(result, Detections):
-            return result.confident()
-        return result

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from PIL import Image
 
-from hedgerow.inference import drawing
+from hedgerow.inference import drawing, repeats
 from hedgerow.inference.optional import require
-from hedgerow.inference.thresholds import Thresholds
+from hedgerow.inference.thresholds import LOWEST_SCORE, Thresholds
 
 if TYPE_CHECKING:
     import supervision
@@ -39,6 +39,10 @@ class Result(abc.ABC):
     @abc.abstractmethod
     def draw(self) -> Image.Image:
         """Returns a copy of the image with the result drawn on it."""
+
+    def confident(self) -> Self:
+        """Returns the part of the result that `predict` gives. For most tasks that is all of it."""
+        return self
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -133,11 +137,18 @@ class Detections(Result):
 
     @property
     def is_confident(self) -> np.ndarray:
-        """Whether each detection reaches its class's threshold."""
-        return self.scores >= self.thresholds.of(self.names)[self.classes]
+        """Whether each detection reaches its class's threshold, and is its object's best class."""
+        least = self.thresholds.of(self.names)
+        is_kept = self.scores >= least[self.classes]
+        if least.max() > np.float32(LOWEST_SCORE):
+            # A box under every threshold is dropped anyway, and so is any that repeats it.
+            rows = np.flatnonzero(self.scores >= least.min())
+            labels = [self.names[number] for number in self.classes[rows].tolist()]
+            is_kept[rows] &= ~repeats.find(self.boxes[rows], labels, self.thresholds.overlapping)
+        return is_kept
 
     def confident(self) -> Self:
-        """Returns the detections that reach their class's threshold, which `draw` shows."""
+        """Returns the detections that reach their class's threshold, one for each object."""
         return self.take(self.is_confident)
 
     def take(self, kept: np.ndarray) -> Self:

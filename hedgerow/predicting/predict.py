@@ -66,7 +66,7 @@ def predict(
     with video.reading(source) if is_video else contextlib.nullcontext() as frames:
         loaded = loading.open_path(model, checkpoint, processor.cores())
         loaded.check(min_score, tile_size)
-        run = functools.partial(loaded.predict, min_score=min_score, tile_size=tile_size)
+        run = functools.partial(loaded.unfiltered, min_score=min_score, tile_size=tile_size)
         ids = coco_ids.choose(loaded, model, names, coco.annotations) if coco else None
         writing = (
             coco_output.writing(folder, ids, loaded.codec) if ids else contextlib.nullcontext()
@@ -132,7 +132,7 @@ class _Job:
 
     def _store(self, result: Result, line: dict[str, Any], stem: Path) -> None:
         if not isinstance(result, Segmentation):
-            self.folder.add_line(line | result.as_dict())
+            self.folder.add_line(line | result.confident().as_dict())
             return
         name, depth = Path("masks", f"{stem}.png"), "u1" if len(result.names) <= 256 else "u2"
         if self.folder.save(Image.fromarray(result.mask.astype(depth)), name):

@@ -150,7 +150,7 @@ class _Export:
         else:
             runtime, stored = self._write_model(folder, description)
         logger.info("Scoring the export on the validation data.")
-        figures = Predictor(task, runtime).score(validation)
+        figures = Predictor(task, runtime, task.codec.tuned(tuned_on)).score(validation)
         pixels = self._images.validation(_IMAGES_FOR_TARGETS)
         target_checks = self._writer.target.check(stored[0], pixels, runtime)
         self._notes += [check["summary"] for check in target_checks]

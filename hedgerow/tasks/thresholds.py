@@ -46,9 +46,9 @@ class ScoredPredictions:
                 }
         return {"by_threshold": found}
 
-    def figures(self) -> dict[str, Any]:
-        """The curves, the best `thresholds`, and the counts `at_thresholds`."""
-        if (best := self.best_thresholds()) is None:
+    def figures(self, fixed: Thresholds | None = None) -> dict[str, Any]:
+        """The curves, the `fixed` or else the best `thresholds`, and the counts `at_thresholds`."""
+        if (best := fixed or self.best_thresholds()) is None:
             return self.curves()
         per_class = {
             name: _counts(*share, best.by_class.get(name, best.min_score))

@@ -137,7 +137,7 @@ def labeller_of(model: Model) -> Labeller:
         for record, image in pseudo_labels.readable(records, resizing, max(resizing.canvas)):
             # An orientation that has been applied must not turn the picture again.
             image.info = {}
-            result = model.predict(image)
+            result = model.unfiltered(image)
             yield record, _graded(result, model) if isinstance(result, Segmentation) else result
 
     return label

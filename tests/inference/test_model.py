@@ -62,7 +62,8 @@ def test_real_photos_in_every_form_get_the_commands_line(name, released, photos,
 def test_an_export_of_the_first_release_predicts_what_it_did(name, released):
     model = hedgerow.load(released / name)
     for line in json.loads((released / "predictions" / f"{name}.json").read_text()):
-        found = model.predict(released / "data/images" / line.pop("file")).as_dict()
+        every = {"min_score": 0.001} if "detections" in line else {}
+        found = model.predict(released / "data/images" / line.pop("file"), **every).as_dict()
         if "mask" in line:
             assert np.mean(np.equal(found["mask"], [[*map(int, r)] for r in line["mask"]])) > 0.999
             continue
@@ -82,7 +83,7 @@ def test_threads_share_a_model(name, released):
         assert [result.as_dict() for result in pool.map(model.predict, scenes * 20)] == alone * 20
 
 
-def test_each_class_is_drawn_from_its_own_threshold(exact, paint):
+def test_each_class_is_kept_and_drawn_from_its_own_threshold(exact, paint):
     model = hedgerow.load(exact())
     pixels = paint((64, 48), (2, (2, 2, 26, 20)), (1, (30, 24, 50, 46)), (0, (4, 30, 12, 40)))
 
@@ -91,7 +92,8 @@ def test_each_class_is_drawn_from_its_own_threshold(exact, paint):
         return changed[[20, 46, 40], [2, 30, 4]].tolist()
 
     assert (model.min_score, model.min_scores) == (0.4, {"blue": 0.4, "green": 0.4, "red": 0.7})
-    assert model.predict(pixels).labels == ["red", "green", "blue"]
+    assert model.predict(pixels).labels == ["green"]
+    assert model.predict(pixels, min_score=0.1).labels == ["red", "green", "blue"]
     assert drawn(model.predict(pixels)) == [False, True, False]
     assert drawn(model.predict(pixels, min_score=0.1)) == [True, True, True]
     assert model.predict(pixels, min_score=0.6).labels == ["red"]
@@ -99,7 +101,8 @@ def test_each_class_is_drawn_from_its_own_threshold(exact, paint):
     assert model.predict(pixels, min_score=model.min_scores).as_dict() == {
         "detections": [{"label": "green", "score": 0.5, "box": [30, 24, 50, 46]}]
     }
-    assert model.predict(pixels).confident().labels == ["green"]
+    assert model.unfiltered(pixels).labels == ["red", "green", "blue"]
+    assert model.unfiltered(pixels).confident().labels == ["green"]
 
 
 def test_a_classifier_gives_every_probability(released):
@@ -127,7 +130,7 @@ def test_several_labels_go_by_their_thresholds(thresholds, labels):
 def test_results_convert_to_supervision(exact, paint, released):
     pytest.importorskip("supervision")
     pixels, detector = paint((64, 48), (2, (2, 4, 26, 20))), hedgerow.load(exact())
-    found = detector.predict(pixels).to_supervision()
+    found = detector.predict(pixels, min_score=0.5).to_supervision()
     assert (found.xyxy.tolist(), found["class_name"].tolist()) == ([[2, 4, 26, 20]], ["red"])
     assert detector.predict(paint((64, 48))).to_supervision().is_empty()
     masks = hedgerow.load(exact("segmentation")).predict(pixels).to_supervision()

@@ -17,8 +17,8 @@ def test_each_object_is_found_once_and_whole(seed, exact, paint):
             start = np.add([x, y], random.integers(2, 98 - sides))
             objects.append((int(random.integers(3)), [*start.tolist(), *(start + sides).tolist()]))
     model, pixels = hedgerow.load(exact()), paint((400, 300), *objects)
-    assert len(model.predict(pixels)) < len(objects)
-    found = model.predict(pixels, tile_size=64)
+    assert len(model.predict(pixels, min_score=0.1)) < len(objects)
+    found = model.predict(pixels, min_score=0.1, tile_size=64)
     assert len(found) == len(objects)
     assert found.scores.tolist() == sorted(found.scores, reverse=True)
     for number, box in objects:

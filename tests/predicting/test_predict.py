@@ -16,9 +16,10 @@ from tests import toy
 
 @pytest.fixture
 def predict(cli, trained, tmp_path):
-    def run(task, source):
+    def run(task, source, *flags):
         output = tmp_path / "out"
-        done = cli("predict", "--model", trained(task), "--input", source, "--output", output)
+        places = "--model", trained(task), "--input", source, "--output", output
+        done = cli("predict", *places, *flags)
         assert done.status == 0, done.err
         lines = [
             json.loads(line) for line in (output / "predictions.jsonl").read_text().splitlines()
@@ -49,7 +50,7 @@ def test_masks(predict, toy_data, tmp_path):
 
 
 def test_boxes(predict, toy_data):
-    lines, validation = predict("detection", toy_data["detection"] / "val")
+    lines, validation = predict("detection", toy_data["detection"] / "val", "--min_score=0.001")
     truth = COCO(toy_data["detection"] / "instances_val.json")
     truth.dataset["info"] = {}
     rows = [
@@ -111,9 +112,24 @@ def test_a_run_and_its_export_keep_the_thresholds(trained, toy_data, tmp_path):
     for path in (tmp_path, tmp_path / "model.onnx"):
         exported = hedgerow.load(path)
         assert exported.min_scores == pytest.approx(model.min_scores, abs=1e-3)
-        found, expected = (each.predict(photo).confident() for each in (exported, model))
+        found, expected = (each.predict(photo) for each in (exported, model))
         assert found.labels == expected.labels == [toy.NAMES[toy.scene(100)[1]]]
         np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
+
+
+def test_an_exports_counts_are_those_of_predict(trained, toy_data, tmp_path):
+    report = hedgerow.export_model(
+        trained("detection"), tmp_path / "int8", format="litert", precision="int8", max_drop=100
+    )
+    assert report["validation"]["thresholds"] == report["description"]["thresholds"]
+    other = {"task.test_data.input_path": toy_data["detection"] / "instances_train.json"}
+    test = hedgerow.evaluate(tmp_path / "int8", params_override=other)["test"]
+    model = hedgerow.load(tmp_path / "int8")
+    for figures, split in ((report["validation"], "val"), (test, "train")):
+        results = model.predict(list((toy_data["detection"] / split).iterdir()))
+        labels = [label for result in results for label in result.labels]
+        for name, counts in figures["at_thresholds"]["per_class"].items():
+            assert counts["right"] + counts["false"] == labels.count(name)
 
 
 def test_no_threshold_is_chosen_on_test_data(trained, toy_data):

@@ -20,14 +20,14 @@ def photos(paint, tmp_path):
 
 
 def _stop_after(count, monkeypatch):
-    calls, real = iter(range(count)), Model.predict
+    calls, real = iter(range(count)), Model.unfiltered
 
     def predict(*arguments, **options):
         if next(calls, None) is None:
             os.kill(os.getpid(), signal.SIGTERM)
         return real(*arguments, **options)
 
-    monkeypatch.setattr(Model, "predict", predict)
+    monkeypatch.setattr(Model, "unfiltered", predict)
 
 
 def test_an_export_loads_no_tensorflow(released, photos, tmp_path):

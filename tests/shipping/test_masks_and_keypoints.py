@@ -19,9 +19,8 @@ def test_predictions_score_in_pycocotools_as_the_export_did(
     task, exported, toy_data, cli, tmp_path
 ):
     folder, report = exported(task, "litert", "int8")
-    done = cli(
-        "predict", "--model", folder, "--input", toy_data[task] / "val", "--output", tmp_path
-    )
+    flags = "--input", toy_data[task] / "val", "--output", tmp_path, "--min_score=0.001"
+    done = cli("predict", "--model", folder, *flags)
     assert done.status == 0, done.err
     results = []
     for line in map(json.loads, (tmp_path / "predictions.jsonl").read_text().splitlines()):

@@ -101,7 +101,10 @@ def export(run, name, *flags):
 
 
 def predict(name):
-    hedgerow("predict", f"--model={name}", "--input=data/images", "--output=scratch")
+    command = "predict", f"--model={name}", "--input=data/images", "--output=scratch"
+    hedgerow(*command)
+    if '"detections"' in (ROOT / "scratch/predictions.jsonl").read_text():
+        hedgerow(*command, "--min_score=0.001")
     lines = list(map(json.loads, (ROOT / "scratch/predictions.jsonl").read_text().splitlines()))
     for line in lines:
         if "mask" in line:

@@ -49,10 +49,12 @@ def _succeeds(outcome):
     *(("2", name) for name in ("mobile_detection", "masks_litert", "keypoints_onnx", "auto")),
 )
 def test_a_model_predicts_what_it_did(name, stored, cli):
-    _succeeds(cli("predict", f"--model={name}", "--input=data/images", "--output=out"))
+    earlier = _read(f"predictions/{name}.json")
+    every = ["--min_score=0.001"] if "detections" in earlier[0] else []
+    _succeeds(cli("predict", f"--model={name}", "--input=data/images", "--output=out", *every))
     lines = map(json.loads, Path("out/predictions.jsonl").read_text().splitlines())
     found = {line["file"]: line for line in lines}
-    for then in _read(f"predictions/{name}.json"):
+    for then in earlier:
         now = found[then["file"]]
         if "mask" in then:
             wanted = np.array([list(map(int, row)) for row in then["mask"]])

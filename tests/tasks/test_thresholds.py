@@ -9,6 +9,7 @@ from pycocotools.cocoeval import COCOeval
 from sklearn import metrics
 
 from hedgerow.data.records import Objects, Record
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.tasks.detection import thresholds as detection
 from hedgerow.tasks.thresholds import CURVE_THRESHOLDS, ScoredPredictions, best_threshold
 
@@ -81,6 +82,17 @@ def test_a_scene_counted_by_hand():
     ]
 
 
+@pytest.mark.parametrize(("labelled", "pairs"), [([0], None), ([0, 1], [["cat", "dog"]])])
+def test_a_second_class_counts_only_where_the_labels_share_a_box(labelled, pairs):
+    record = _record([[0, 0, 10, 10]] * len(labelled), labelled)
+    rows = np.array([[1, 0, 0, 10, 10, 0.9, 1], [1, 0, 0, 10, 9, 0.8, 2]])
+    found = detection.figures([record], ["cat", "dog"], rows)
+    assert found["thresholds"].get("overlapping") == pairs
+    dog = found["at_thresholds"]["per_class"]["dog"]
+    assert (dog["right"], dog["false"], dog["missed"]) == (len(labelled) - 1, 0, 0)
+    assert found["by_threshold"]["cat"]["precision"][0] == 1
+
+
 def test_detections_are_matched_as_coco_matches_them():
     random, records, rows, truth = np.random.default_rng(0), [], [], COCO()
     truth.dataset = {"info": {}, "categories": [{"id": 1}, {"id": 2}], "annotations": []}
@@ -95,7 +107,8 @@ def test_detections_are_matched_as_coco_matches_them():
             rows += [
                 [image, *(box + random.normal(0, 3, 4)), random.random(), number] for _ in "ab"
             ]
-    found = detection.figures(records, "ab", np.array(rows))["at_thresholds"]["overall"]
+    fixed = Thresholds(0.3, overlapping=[("a", "b")])
+    found = detection.figures(records, "ab", np.array(rows), fixed)["at_thresholds"]["overall"]
     truth.createIndex()
     kept = np.array([row for row in rows if row[5] >= found["min_score"]])
     (evaluation := COCOeval(truth, truth.loadRes(kept), "bbox")).evaluate()

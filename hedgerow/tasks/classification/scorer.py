@@ -7,6 +7,7 @@ import numpy as np
 
 from hedgerow.data.records import Record
 from hedgerow.inference.codecs import Prediction
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.tasks.thresholds import ScoredPredictions
 
 # The matrix grows with the square of the classes, and stops being readable long before this.
@@ -63,6 +64,10 @@ class MultiLabelScorer:
     def __init__(self, records: Sequence[Record], names: Sequence[str]) -> None:
         self._records, self._names = records, names
         self._rows = [np.zeros((0, 1 + len(names)))]
+        self._fixed: Thresholds | None = None
+
+    def fix_thresholds(self, thresholds: Thresholds) -> None:
+        self._fixed = thresholds
 
     def add(self, index: int, prediction: Prediction) -> None:
         self._rows.append(np.array([[index, *prediction["probabilities"]]]))
@@ -93,5 +98,5 @@ class MultiLabelScorer:
                 name: {"PR-AUC": areas.get(name), "examples": int(truth[:, i].sum())}
                 for i, name in enumerate(self._names)
             },
-            **guesses.figures(),
+            **guesses.figures(self._fixed),
         }

@@ -11,6 +11,7 @@ from hedgerow.configs.detection import COCO_LIMIT
 from hedgerow.data.records import Objects
 from hedgerow.inference import images
 from hedgerow.inference.codecs import InstanceCodec, KeypointCodec, Prediction
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.tasks.detection.scorer import Annotation, DetectionScorer
 
 _KEYPOINT_LIMIT = 20
@@ -24,6 +25,9 @@ class _InstanceScorer(abc.ABC):
 
     def __init__(self, boxes: DetectionScorer) -> None:
         self._boxes, self._lines = boxes, bytearray()
+
+    def fix_thresholds(self, thresholds: Thresholds) -> None:
+        self._boxes.fix_thresholds(thresholds)
 
     def add(self, index: int, prediction: Prediction) -> None:
         found = self._found(prediction, self._boxes.records[index].size)

@@ -10,6 +10,7 @@ from hedgerow.configs.detection import COCO_LIMIT
 from hedgerow.data.readers.boxes import objects_of
 from hedgerow.data.records import Objects, Record
 from hedgerow.inference.codecs import Prediction
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.tasks.detection import thresholds
 
 FIGURES = (
@@ -41,6 +42,10 @@ class DetectionScorer:
         self.records, self._names, self._restore, self._limit = records, names, restore, limit
         self._most = max((len(objects_of(record).boxes) for record in records), default=0)
         self._rows = [np.zeros((0, 7))]
+        self._fixed: Thresholds | None = None
+
+    def fix_thresholds(self, thresholds: Thresholds) -> None:
+        self._fixed = thresholds
 
     def add(self, index: int, prediction: Prediction) -> None:
         self._rows.append(self.rows_of(index, prediction))
@@ -61,7 +66,7 @@ class DetectionScorer:
         return np.vstack([found, [index + 1, 0, 0, 0, 0, 0, 0]])
 
     def thresholds(self, rows: np.ndarray) -> dict[str, Any]:
-        return thresholds.figures(self.records, self._names, rows)
+        return thresholds.figures(self.records, self._names, rows, self._fixed)
 
     def box_figures(self, truth: hotcoco.COCO, rows: np.ndarray) -> dict[str, Any]:
         results = truth.load_res(rows[rows[:, 6] > 0])

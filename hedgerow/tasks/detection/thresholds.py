@@ -1,5 +1,6 @@
 """Matches detections to objects, for a detector's thresholds and its confusion matrix."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from hedgerow.data.readers.boxes import objects_of
 from hedgerow.data.records import Objects, Record
-from hedgerow.inference import raw_boxes
+from hedgerow.inference import raw_boxes, repeats
 from hedgerow.inference.thresholds import Thresholds
 from hedgerow.tasks.classification.scorer import MAX_CONFUSION_CLASSES
 from hedgerow.tasks.thresholds import ScoredPredictions
@@ -26,24 +27,35 @@ class Matching(NamedTuple):
     """The object of its own class that each detection found, or -1."""
 
 
-def figures(records: Sequence[Record], names: Sequence[str], rows: np.ndarray) -> dict[str, Any]:
-    """Chooses each class's score threshold, and gives the confusion matrix at those thresholds.
+def figures(
+    records: Sequence[Record],
+    names: Sequence[str],
+    rows: np.ndarray,
+    fixed: Thresholds | None = None,
+) -> dict[str, Any]:
+    """Chooses each class's score threshold, and counts what `predict` gives at those thresholds.
 
     `rows` are the scorer's, in the order of their images: the image's number from 1, x, y, width,
-    height, score, and the class from 1.
+    height, score, and the class from 1. With `fixed` thresholds, none are chosen.
     """
     ids, starts = np.unique(rows[:, 0].astype(int), return_index=True)
-    shares = zip(ids.tolist(), np.split(rows, starts[1:]), strict=False)
-    scenes = [_scene(objects_of(records[number - 1]), own[own[:, 6] > 0]) for number, own in shares]
-    if not scenes:
+    if not len(ids):
         return {}
+    labelled = [objects_of(records[number - 1]) for number in ids.tolist()]
+    overlapping = fixed.overlapping if fixed else _overlapping_classes(labelled, names)
+    scenes = [
+        _scene(objects, own[own[:, 6] > 0], names, overlapping)
+        for objects, own in zip(labelled, np.split(rows, starts[1:]), strict=True)
+    ]
     objects, _, scores, classes, matches = zip(*scenes, strict=True)
     truth = np.concatenate([each.classes for each in objects]).astype(int)
     guesses = np.concatenate(classes), np.concatenate(scores), np.concatenate(matches) >= 0
-    found = ScoredPredictions(names, *guesses, np.bincount(truth, minlength=len(names))).figures()
-    if "thresholds" in found and len(names) <= MAX_CONFUSION_CLASSES:
-        least = Thresholds.from_dict(found["thresholds"]).of(names)
-        found["at_thresholds"]["confusion_matrix"] = _confusion(scenes, least).tolist()
+    scored = ScoredPredictions(names, *guesses, np.bincount(truth, minlength=len(names)))
+    if (chosen := fixed or scored.best_thresholds()) is None:
+        return scored.curves()
+    found = scored.figures(dataclasses.replace(chosen, overlapping=overlapping))
+    if len(names) <= MAX_CONFUSION_CLASSES:
+        found["at_thresholds"]["confusion_matrix"] = _confusion(scenes, chosen.of(names)).tolist()
     return found
 
 
@@ -60,10 +72,29 @@ def match(objects: Objects, boxes: np.ndarray, scores: np.ndarray, classes: np.n
     return Matching(objects.take(~is_ignored), *(column[counts] for column in columns))
 
 
-def _scene(objects: Objects, rows: np.ndarray) -> Matching:
+def _overlapping_classes(
+    labelled: Sequence[Objects], names: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Returns the pairs of classes of which two labelled objects share a box."""
+    pairs = set()
+    for objects in labelled:
+        single = objects.take(~objects.crowd)
+        labels = [names[number] for number in single.classes.tolist()]
+        for rows in repeats.shared_boxes(single.boxes, labels):
+            first, second = sorted(labels[row] for row in rows)
+            pairs.add((first, second))
+    return sorted(pairs)
+
+
+def _scene(
+    objects: Objects, rows: np.ndarray, names: Sequence[str], overlapping: Sequence[tuple[str, str]]
+) -> Matching:
+    """Matches one image's rows, without those that give an object a second class."""
     rows = rows[np.argsort(-rows[:, 5], kind="stable")]
     boxes = np.hstack([rows[:, 1:3], rows[:, 1:3] + rows[:, 3:5]])
-    return match(objects, boxes, rows[:, 5], rows[:, 6].astype(int) - 1)
+    scores, classes = rows[:, 5], rows[:, 6].astype(int) - 1
+    kept = ~repeats.find(boxes, [names[number] for number in classes.tolist()], overlapping)
+    return match(objects, boxes[kept], scores[kept], classes[kept])
 
 
 def _greedy(overlaps: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """`hedgerow.js`, run by node on made-up outputs, must resize and decode as the codecs do."""
 
 import base64
+import dataclasses
 import json
 import shutil
 import subprocess
@@ -47,7 +48,7 @@ def site(tmp_path_factory):
 def both(site):
     """Gives, for a photo of each size, the script's answer and the codec's result."""
 
-    def run(codec, make_outputs, dtype="float32"):
+    def run(codec, make_outputs, dtype="float32", min_score=None):
         random, cases, results = np.random.default_rng(0), [], []
         for width, height in [*SIZES, *random.integers(2, 130, (20, 2)).tolist()]:
             photo = Image.fromarray(random.integers(256, size=(height, width, 3), dtype=np.uint8))
@@ -57,6 +58,7 @@ def both(site):
                 {
                     "description": codec.describe(dtype=dtype),
                     "photo": {"width": width, "height": height, "rgba": rgba},
+                    "options": {"minScore": min_score},
                     "outputs": {name: _tensor(values) for name, values in outputs.items()},
                 }
             )
@@ -136,7 +138,7 @@ def test_a_segmenter_gives_the_same_mask(method, both):
 
 @pytest.mark.parametrize("figures", [{}, {"thresholds": Thresholds(0.7, {"dog": 0.3}).as_dict()}])
 def test_a_detector_gives_the_same_boxes_and_thresholds(figures, both):
-    pairs = both(codecs.DetectionCodec(LETTERBOX, NAMES).tuned(figures), _objects)
+    pairs = both(codecs.DetectionCodec(LETTERBOX, NAMES).tuned(figures), _objects, min_score=0)
     assert {len(result) for _, result in pairs} > {6}
     for answer, result in pairs:
         found = answer["result"]["detections"]
@@ -147,8 +149,25 @@ def test_a_detector_gives_the_same_boxes_and_thresholds(figures, both):
         assert answer["minScores"] == result.thresholds.of(NAMES).tolist()
 
 
+@pytest.mark.parametrize("min_score", [None, 0.1, 0.001])
+@pytest.mark.parametrize("overlapping", [(), [("cat", "dog")]])
+def test_a_detector_keeps_the_same_class_for_each_object(overlapping, min_score, both):
+    def crowded(random):
+        boxes = random.uniform((0, 0, 11, 11), (3, 3, 14, 14), (8, 4)).astype("f")
+        return _objects(random) | {"boxes": boxes}
+
+    own = Thresholds(0.7, {"dog": 0.3}, overlapping)
+    asked = own if min_score is None else Thresholds(min_score, {}, overlapping)
+    codec, repeats = codecs.DetectionCodec(LETTERBOX, NAMES, thresholds=own), 0
+    for answer, result in both(codec, crowded, min_score=min_score):
+        kept = dataclasses.replace(result, thresholds=asked).confident()
+        assert [each["score"] for each in answer["result"]["detections"]] == kept.scores.tolist()
+        repeats += sum(result.scores >= asked.of(NAMES)[result.classes]) - len(kept)
+    assert (repeats > 0) == (min_score != 0.001)
+
+
 def test_objects_get_the_same_masks(both):
-    for answer, result in both(codecs.InstanceCodec(LETTERBOX, NAMES), _objects):
+    for answer, result in both(codecs.InstanceCodec(LETTERBOX, NAMES), _objects, min_score=0):
         for found, expected in zip(answer["result"]["detections"], result.masks, strict=True):
             mask = found["mask"]
             inside = np.reshape(mask["data"], (mask["height"], mask["width"])) > 0
@@ -158,7 +177,7 @@ def test_objects_get_the_same_masks(both):
 
 def test_objects_get_the_same_keypoints(both):
     codec = codecs.KeypointCodec(LETTERBOX, NAMES, keypoint_names=["head", "tail"])
-    for answer, result in both(codec, _objects):
+    for answer, result in both(codec, _objects, min_score=0):
         for found, expected in zip(answer["result"]["detections"], result.keypoints, strict=True):
             points = [found["keypoints"][name] for name in codec.keypoint_names]
             np.testing.assert_allclose(points, expected, atol=1e-9)

@@ -45,7 +45,7 @@ export async function answer({ load }) {
   const answers = [];
   for (current of JSON.parse(readFileSync(0))) {
     const model = await load();
-    const result = await model.predict(current.photo);
+    const result = await model.predict(current.photo, current.options);
     const minScores = current.description.labels.map((label) => model.minScore(label));
     answers.push({ input: current.input, result, minScores });
   }

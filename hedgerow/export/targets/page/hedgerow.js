@@ -7,6 +7,8 @@
 import * as ort from "./onnxruntime/ort.wasm.bundle.min.js";
 
 const FORMAT_VERSION = 1;
+const LOWEST_SCORE = 0.001;
+const SAME_BOX_IOU = 0.7;
 
 /** Opens the export at `folder`, a URL that ends in a slash. */
 export async function load(folder = new URL(".", import.meta.url)) {
@@ -24,12 +26,19 @@ class Model {
     this.session = session;
   }
 
-  /** The result, in the pixels of the upright photo. */
-  async predict(source) {
+  /**
+   * The result, in the pixels of the upright photo. `minScore` replaces the model's thresholds.
+   * At 0.001 a detector gives every box, even an object's second class.
+   */
+  async predict(source, { minScore } = {}) {
     const photo = await read(source, this.description.input.channels);
     const { pixels, scaled } = fit(photo, this.description.resize);
     const outputs = await this.run(pixels);
-    return DECODERS[this.description.task](outputs, this.description, photo, scaled);
+    const description = { ...this.description };
+    if (minScore != null) {
+      description.thresholds = { ...description.thresholds, min_score: minScore, by_class: {} };
+    }
+    return DECODERS[description.task](outputs, description, photo, scaled);
   }
 
   /** The file's own outputs, for bytes that are already of the input's size. */
@@ -160,21 +169,22 @@ const DECODERS = {
     return { mask, width, height };
   },
 
-  detection: (outputs, { labels }, photo, scaled) => detections(outputs, labels, photo, scaled),
+  detection: detections,
 
-  instance_segmentation(outputs, { labels, resize }, photo, scaled) {
+  instance_segmentation(outputs, description, photo, scaled) {
     const scales = [scaled[0] / photo.width, scaled[1] / photo.height];
-    return detections(outputs, labels, photo, scaled, (row, box) => {
-      // Made when it is first read, since most detections score too little to be shown.
+    const { size } = description.resize;
+    return detections(outputs, description, photo, scaled, (row, box) => {
+      // Made when it is first read, since most detections score too little to be kept.
       let mask;
-      return { get mask() { return (mask ??= assemble(outputs, row, box, scales, resize.size)); } };
+      return { get mask() { return (mask ??= assemble(outputs, row, box, scales, size)); } };
     });
   },
 
-  keypoints(outputs, { labels, keypoint_names: names }, photo, scaled) {
+  keypoints(outputs, description, photo, scaled) {
     const restore = restorer(photo, scaled);
-    return detections(outputs, labels, photo, scaled, (row) => {
-      const points = names.map((name, n) => {
+    return detections(outputs, description, photo, scaled, (row) => {
+      const points = description.keypoint_names.map((name, n) => {
         const [x, y, score] = rowOf(outputs.keypoints, row).subarray(3 * n);
         return [name, [restore(x, 0), restore(y, 1), score]];
       });
@@ -184,15 +194,37 @@ const DECODERS = {
 };
 
 /** `details` starts each object off with what it has besides its label, score and box. */
-function detections(outputs, labels, photo, scaled, details = () => ({})) {
+function detections(outputs, description, photo, scaled, details = () => ({})) {
   const { boxes, scores, classes, num_detections: count } = outputs;
   const found = Array.from({ length: count.data[0] }, (_, row) => {
     const box = Array.from(rowOf(boxes, row), restorer(photo, scaled));
-    const label = labels[classes.data[row]];
+    const label = description.labels[classes.data[row]];
     return Object.assign(details(row, box), { label, score: scores.data[row], box });
   });
   // A box that lay in the padding has no area left.
-  return { detections: found.filter(({ box }) => box[2] > box[0] && box[3] > box[1]) };
+  const inside = found.filter(({ box }) => box[2] > box[0] && box[3] > box[1]);
+  return { detections: confident(inside, description) };
+}
+
+/** Those of `found`, best first, that reach their class's threshold and are their object's best class. */
+function confident(found, description) {
+  const { labels, thresholds: { overlapping = [] } } = description;
+  const keepsAll = labels.every((label) => minScore(description, label) <= Math.fround(LOWEST_SCORE));
+  const repeats = (one, better) =>
+    one.label !== better.label &&
+    iou(one.box, better.box) > SAME_BOX_IOU &&
+    !overlapping.some((pair) => pair.includes(one.label) && pair.includes(better.label));
+  return found.filter(
+    (one, row) =>
+      one.score >= minScore(description, one.label) &&
+      (keepsAll || !found.slice(0, row).some((better) => repeats(one, better))),
+  );
+}
+
+function iou(a, b) {
+  const area = ([x0, y0, x1, y1]) => Math.max(0, x1 - x0) * Math.max(0, y1 - y0);
+  const shared = area(a.map((value, n) => (n < 2 ? Math.max : Math.min)(value, b[n])));
+  return shared / (area(a) + area(b) - shared);
 }
 
 /** From the input's pixels to the photo's, for an x at an even place and a y at an odd one. */
