@@ -165,8 +165,9 @@ def test_contributings_example_runs(heading, toy_data, tmp_path, monkeypatch):
     assert _OUTCOMES[heading](names)
 
 
-def test_the_architecture_page_names_files_that_exist():
-    files = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+def test_the_pages_about_the_code_name_files_that_exist():
+    pages = ROOT / "docs/architecture.md", ROOT / "docs/reference/design.md"
+    files = re.findall(r"`([\w/]+\.py)`", "".join(map(_prose, pages)))
     assert len(files) > 10
     assert [name for name in files if not (ROOT / "hedgerow" / name).exists()] == []
 
