@@ -18,7 +18,7 @@ from hedgerow.data.members import SPLITS, TRAIN
 from hedgerow.data.order import Order
 from hedgerow.data.records import Record, Subset, in_parallel, typical_size
 from hedgerow.errors import UserError, some
-from hedgerow.inference import drawing, images
+from hedgerow.inference import drawing, fonts, images
 from hedgerow.inference.patches import Patch
 from hedgerow.inference.results import Detections
 from hedgerow.inference.thresholds import Thresholds
@@ -115,9 +115,10 @@ def _drawn(data: DataSet, subset: Subset, records: Sequence[Record]) -> list[Ima
             picture = drawing.with_mask(image, ids, names)
         elif record.objects is not None:
             objects = _objects(image, record, subset, names)
-            picture = objects.draw_all(objects.labels)
+            picture = objects.draw_all()
         else:
-            picture = drawing.with_caption(image, ", ".join(names[n] for n in record.class_ids()))
+            labels = (fonts.legible(names[n], n) for n in record.class_ids())
+            picture = drawing.with_caption(image, ", ".join(labels))
         return ImageOps.pad(picture, (_SIDE, _SIDE), color="white")
 
     return in_parallel(draw, records)

@@ -2,7 +2,6 @@
 
 import collections
 import colorsys
-import functools
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -10,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PIL import Image
 
+from hedgerow.inference import fonts
 from hedgerow.inference.patches import Patch
 
 if TYPE_CHECKING:
-    from PIL import ImageDraw, ImageFont
+    from PIL import ImageDraw
 
 Color = tuple[int, int, int]
 _LEAST_SIDE, _LEAST_TEXT = 192, 11
@@ -47,7 +47,7 @@ def with_mask(image: Image.Image, mask: np.ndarray, names: Sequence[str]) -> Ima
     tint = Image.fromarray(colors[np.where(known, mask, len(names))])
     picture = Image.blend(image.convert("RGB"), tint, 0.5)
     present = np.flatnonzero(np.bincount(mask[known])).tolist()
-    _legend(picture, [(names[number], number) for number in present])
+    _legend(picture, [(fonts.legible(names[number], number), number) for number in present])
     return picture
 
 
@@ -84,7 +84,7 @@ def with_object_masks(
         _tag_objects(picture, boxes, numbers, texts)
     else:
         counts = sorted(collections.Counter(numbers).items())
-        _legend(picture, [(f"{names[number]}: {count}", number) for number, count in counts])
+        _legend(picture, [(f"{fonts.legible(names[n], n)}: {count}", n) for n, count in counts])
     return picture
 
 
@@ -108,7 +108,7 @@ def with_keypoints(
             is_sure = points[number][2] >= _SURE_POINT
             pen.ellipse(around, own if is_sure else None, "black" if is_sure else own)
     if len(keypoints) and len(names) <= _MOST_POINT_NAMES:
-        _legend(picture, [(name, number + 1) for number, name in enumerate(names)])
+        _legend(picture, [(fonts.legible(name, n), n + 1) for n, name in enumerate(names)])
     return picture
 
 
@@ -163,12 +163,14 @@ def _tag(
     picture: Image.Image, corner: Sequence[float], text: str, fill: Color, size: int | None = None
 ) -> float:
     """Writes `text` on a patch of colour, inside the picture, and returns where the patch ends."""
-    size, text = size or _text_size(picture), " ".join(text.split())
-    font, pen = _font(size), _pen(picture)
-    width = font.getlength(text) + 4
+    size, pen = size or _text_size(picture), _pen(picture)
+    runs = fonts.runs(text, size)
+    width = sum(font.getlength(part) for part, font in runs) + 4
     left, top = max(0, min(corner[0], picture.width - width)), corner[1]
     pen.rectangle([left, top, left + width, top + size + 3], fill)
-    pen.text((left + 2, top), text, "black", font)
+    for part, font in runs:
+        pen.text((left + 2, top + size), part, "black", font, anchor="ls")
+        left += font.getlength(part)
     return top + size + 4
 
 
@@ -177,10 +179,3 @@ def _pen(picture: Image.Image) -> "ImageDraw.ImageDraw":
     from PIL import ImageDraw
 
     return ImageDraw.Draw(picture)
-
-
-@functools.lru_cache(maxsize=8)
-def _font(size: int) -> "ImageFont.FreeTypeFont | ImageFont.ImageFont":
-    from PIL import ImageFont
-
-    return ImageFont.load_default(size)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from PIL import Image
 
-from hedgerow.inference import drawing, repeats
+from hedgerow.inference import drawing, fonts, repeats
 from hedgerow.inference.optional import require
 from hedgerow.inference.thresholds import LOWEST_SCORE, Thresholds
 
@@ -77,7 +77,7 @@ class Classification(Result):
         return {"labels": found} if self.thresholds else found[0]
 
     def draw(self) -> Image.Image:
-        texts = (f"{self.names[n]} {self.scores[n]:.2f}" for n in self._present())
+        texts = (_tag(self.names, n, self.scores[n]) for n in self._present())
         return drawing.with_caption(self.image, ", ".join(texts))
 
     def to_supervision(self) -> "supervision.Classifications":
@@ -175,12 +175,14 @@ class Detections(Result):
 
     def draw(self) -> Image.Image:
         shown = self.confident()
-        texts = [f"{name} {s:.2f}" for name, s in zip(shown.labels, shown.scores, strict=True)]
-        return shown.draw_all(texts)
+        rows = zip(shown.classes.tolist(), shown.scores, strict=True)
+        return shown.draw_all([_tag(self.names, number, score) for number, score in rows])
 
-    def draw_all(self, texts: Sequence[str]) -> Image.Image:
-        """Draws every object, whatever its score, with its entry of `texts`."""
+    def draw_all(self, texts: Sequence[str] | None = None) -> Image.Image:
+        """Draws every object, whatever its score, with its entry of `texts` or else its class."""
         boxes, numbers = self.boxes, self.classes.tolist()
+        if texts is None:
+            texts = [fonts.legible(self.names[number], number) for number in numbers]
         if self.masks is not None:
             masks = list(self.masks)
             return drawing.with_object_masks(self.image, masks, boxes, numbers, texts, self.names)
@@ -203,6 +205,10 @@ class Detections(Result):
             class_id=self.classes.astype(int),
             data=data,
         )
+
+
+def _tag(names: Sequence[str], number: int, score: float) -> str:
+    return f"{fonts.legible(names[number], number)} {score:.2f}"
 
 
 def _scored(label: str, score: float) -> dict[str, Any]:

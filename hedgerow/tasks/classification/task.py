@@ -30,7 +30,7 @@ from hedgerow.errors import UserError
 from hedgerow.feed import augment
 from hedgerow.feed.batches import Example, Random, TrainingFeed
 from hedgerow.feed.pseudo_labels import TEACHERS_IMAGE, PseudoLabelled
-from hedgerow.inference import drawing, geometry, images
+from hedgerow.inference import drawing, fonts, geometry, images
 from hedgerow.inference.codecs import ClassificationCodec
 from hedgerow.inference.resizing import Resizing
 from hedgerow.models import networks
@@ -197,7 +197,8 @@ class ImageClassificationTask(ImageTask):
         return self._labels.scorer(self.dataset(params).records, self.class_names)
 
     def draw_example(self, example: Example) -> Image.Image:
-        text = self._labels.caption(example, self.class_names)
+        names = [fonts.legible(name, number) for number, name in enumerate(self.class_names)]
+        text = self._labels.caption(example, names)
         return drawing.with_caption(images.picture(example["image"]), text)
 
     def _cropped(self, params: ClassificationData, record: Record, random: Random) -> np.ndarray:

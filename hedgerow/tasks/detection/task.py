@@ -207,8 +207,7 @@ class DetectionTask(DenseTask):
 
     def draw_example(self, example: Example) -> Image.Image:
         """Draws the objects that the example's targets encode."""
-        objects = self.ground_truth(example)
-        return objects.draw_all(objects.labels)
+        return self.ground_truth(example).draw_all()
 
     def statistics(self, dataset: Subset) -> dict[str, Any]:
         sides = boxes.sides(scenes.box_shapes(dataset, self.canvas))
