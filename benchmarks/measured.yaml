@@ -82,3 +82,6 @@ predicting:
 private_step:
 - {Library: hedgerow, Plain (images/s): '24,679', Private (images/s): '11,709', Cost of privacy: 2.1x, Processor: EPYC with AVX-512}
 - {Library: Opacus, Plain (images/s): '8,069', Private (images/s): '3,001', Cost of privacy: 2.7x, Processor: EPYC with AVX-512}
+first_findings:
+- {Data: aquarium, Findings: '322', 'Planted, in the file': '87', 'Planted, by score': '86', 'Planted, on the page': '82'}
+- {Data: bccd, Findings: '485', 'Planted, in the file': '99', 'Planted, by score': '93', 'Planted, on the page': '89'}

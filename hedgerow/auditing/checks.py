@@ -10,6 +10,7 @@ import numpy as np
 
 from hedgerow.auditing import labels, masks, objects, outliers, pictures
 from hedgerow.auditing.findings import Finding, Item
+from hedgerow.auditing.judge import Judge
 from hedgerow.auditing.reading import Data
 from hedgerow.data import copies, groups, neighbours
 from hedgerow.features.extraction import Features
@@ -19,36 +20,57 @@ from hedgerow.predicting.predict import OnProgress
 logger = logging.getLogger(__name__)
 
 Found = dict[str, list[Finding]]
-"""The findings of each kind that was looked for."""
+"""The findings of each kind that was looked for. A check that was declined has no entry."""
 
 _MOST_PATCHES = 200
 _LEAST_PIXELS = 6e6
 """Of all images together. Tiny ones are judged better if enlarged, which a small set can afford."""
 
 
-def run(data: Data, model: Model | None, on_progress: OnProgress) -> Found:
-    """Returns the findings of each check, the most suspect first."""
+def run(
+    data: Data, model: Model | None, held_out: np.ndarray, on_progress: OnProgress
+) -> tuple[Judge | None, Found]:
+    """Returns the labels' judge if there is one, and each check's findings, the likeliest first.
+
+    `held_out` says whether the model is known not to have been trained on each image.
+    """
     pairs = copies.pairs(data.thumbnails)
     # The first of each set of copies stands for them all.
     sets = groups.components(len(data.items), (pair[:2] for pair in pairs))
     originals = np.unique(sets, return_index=True)[1][sets]
     counted = _with_progress(data.items, on_progress)
+    judge: Judge | None = None
+    found: Found = {}
     if data.kind.readers == "classification":
-        found = _of_labels(data, _features_of(data, counted), originals, model)
+        vectors = _features_of(data, counted)
+        judge, doubts = _of_labels(data, vectors, originals, model)
+        found = _by_kind(judge, doubts, ["label"])
+        found["outlier"] = list(outliers.findings(data.items, vectors, originals, data.names))
     elif model is None:
         logger.info("Give --model to have the labels checked too.")
-        found = {}
     elif data.kind.readers == "segmentation":
-        found = _of_masks(data, counted, model)
+        judge, doubts = _of_masks(data, counted, model, held_out)
+        found = _by_kind(judge, doubts, ["mask"])
     else:
-        found = _of_objects(counted, model)
+        results = ((item, item.seen_by(model)) for item in counted)
+        judge, doubts = objects.findings(results, data.names, held_out)
+        kinds = ["misnamed_box", "missing_box", "stray_box"]
+        if model.task == "instance_segmentation":
+            kinds.append("mask")
+        found = _by_kind(judge, doubts, kinds)
     found["duplicate"] = [_duplicate(data.items, pair) for pair in pairs]
     if data.kind.readers != "segmentation":
         found["lone_class"] = list(outliers.lone_classes(data.items, originals, data.names))
     found["unreadable"] = [
         Finding("unreadable", file, 1, {"reason": why}) for file, why in data.unreadable.items()
     ]
-    return {kind: sorted(each, key=lambda f: -f.score) for kind, each in found.items()}
+    return judge, {kind: sorted(each, key=lambda f: -f.score) for kind, each in found.items()}
+
+
+def _by_kind(judge: Judge, doubts: list[Finding], kinds: list[str]) -> Found:
+    if judge.declines_all:
+        return {}
+    return {kind: [each for each in doubts if each.kind == kind] for kind in kinds}
 
 
 def _duplicate(items: list[Item], pair: copies.Pair) -> Finding:
@@ -70,10 +92,9 @@ def _features_of(data: Data, items: Iterable[Item]) -> np.ndarray:
 
 def _of_labels(
     data: Data, vectors: np.ndarray, originals: np.ndarray, model: Model | None
-) -> Found:
-    given = data.items, vectors, originals, data.names
-    has_several = data.items[0].record.label is None
-    suspects = list(labels.of_several_each(*given) if has_several else labels.of_one_each(*given))
+) -> tuple[Judge, list[Finding]]:
+    check = labels.of_several_each if data.items[0].record.label is None else labels.of_one_each
+    judge, suspects = check(data.items, vectors, originals, data.names)
     if model:
         # Beside the finding and not in its score, since the model may have learned the wrong label.
         items = {item.file: item for item in data.items}
@@ -82,26 +103,17 @@ def _of_labels(
             dataclasses.replace(each, details={**each.details, "model": text})
             for each, text in zip(suspects, said, strict=True)
         ]
-    return {"label": suspects, "outlier": list(outliers.findings(*given))}
+    return judge, suspects
 
 
-def _of_masks(data: Data, items: Iterable[Item], model: Model) -> Found:
+def _of_masks(
+    data: Data, items: Iterable[Item], model: Model, held_out: np.ndarray
+) -> tuple[Judge, list[Finding]]:
     def masks_of(item: Item) -> tuple[np.ndarray, np.ndarray]:
         assert data.read_mask is not None
         return data.read_mask(item.record), item.seen_by(model).mask
 
-    return {"mask": list(masks.findings(items, masks_of, data.names))}
-
-
-def _of_objects(items: Iterable[Item], model: Model) -> Found:
-    found: Found = {"misnamed_box": [], "missing_box": [], "stray_box": []}
-    if model.task == "instance_segmentation":
-        found["mask"] = []
-    for item in items:
-        seen = item.seen_by(model)
-        for finding in (*objects.box_findings(item, seen), *objects.mask_findings(item, seen)):
-            found[finding.kind].append(finding)
-    return found
+    return masks.findings(items, masks_of, data.names, held_out)
 
 
 def _with_progress(items: list[Item], on_progress: OnProgress) -> Iterator[Item]:

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse, special
 
-from hedgerow.auditing import pictures
+from hedgerow.auditing import judge, pictures
 from hedgerow.auditing.findings import Finding, Item
+from hedgerow.auditing.judge import Agreement, Judge
 
 _PENALTY = 5.0
 """For vectors of length 1. With much less, the fit follows the other wrong labels."""
@@ -21,42 +22,56 @@ _ROWS_AT_A_TIME = 1024
 
 def of_one_each(
     items: Sequence[Item], vectors: np.ndarray, originals: np.ndarray, names: Sequence[str]
-) -> Iterator[Finding]:
-    """For images with one label."""
+) -> tuple[Judge, list[Finding]]:
+    """Returns the classifier as a judge, and its findings, for images with one label."""
     labels = np.array([item.record.label for item in items])
-    for row, other, score in doubts(vectors, labels, originals):
-        yield _finding(items[row], names[labels[row]], names[other], score)
+    guesses, scores = left_out_guesses(vectors, labels, originals)
+    agreements = {
+        name: _agreement(labels == number, guesses == number, originals)
+        for number, name in enumerate(names)
+    }
+    head = judge.assess("fitted classifier", agreements, needs_two_classes=True)
+    found = [
+        _finding(items[row], names[labels[row]], names[guesses[row]], scores[row])
+        for row in np.flatnonzero(guesses != labels).tolist()
+    ]
+    return head, [each for each in found if head.may_doubt(*each.classes)]
 
 
 def of_several_each(
     items: Sequence[Item], vectors: np.ndarray, originals: np.ndarray, names: Sequence[str]
-) -> Iterator[Finding]:
-    """A finding has no `suggested` for a label to remove, and no `label` for one to add."""
+) -> tuple[Judge, list[Finding]]:
+    """Returns the classifier as a judge, and its findings, for images with any number of labels.
+
+    A finding has no `suggested` for a label to remove, and no `label` for one to add.
+    """
+    agreements, found = {}, []
     for number, name in enumerate(names):
         present = np.array([number in item.record.labels for item in items], int)
-        for row, is_wanted, score in doubts(vectors, present, originals):
-            label, suggested = (None, name) if is_wanted else (name, None)
-            yield _finding(items[row], label, suggested, score)
+        guesses, scores = left_out_guesses(vectors, present, originals)
+        agreements[name] = _agreement(present == 1, guesses == 1, originals)
+        for row in np.flatnonzero(guesses != present).tolist():
+            label, suggested = (name, None) if present[row] else (None, name)
+            found.append(_finding(items[row], label, suggested, scores[row]))
+    head = judge.assess("fitted classifier", agreements)
+    return head, [each for each in found if head.may_doubt(*each.classes)]
 
 
-def doubts(
+def left_out_guesses(
     vectors: np.ndarray, labels: np.ndarray, originals: np.ndarray
-) -> Iterator[tuple[int, int, float]]:
-    """Each row whose label is not the likeliest, with that one, and a score from its lead."""
-    counts = np.bincount(labels[np.unique(originals)], minlength=labels.max() + 1)
-    # Nothing can speak for a label that the other images lack.
-    has_peers = counts[labels] > (labels == labels[originals])
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each row's likeliest class, and a score from that class's lead over the label."""
+    guesses, leads = np.zeros_like(labels), np.zeros(len(labels))
     for rows, scores in left_out_scores(vectors, labels, originals):
-        leads = scores.max(axis=1) - scores[np.arange(len(rows)), labels[rows]]
-        for at in np.flatnonzero((leads > 0) & has_peers[rows]):
-            score = special.expit(_STEEPNESS * leads[at])
-            yield int(rows[at]), int(scores[at].argmax()), float(score)
+        guesses[rows] = scores.argmax(axis=1)
+        leads[rows] = scores.max(axis=1) - scores[np.arange(len(rows)), labels[rows]]
+    return guesses, special.expit(_STEEPNESS * leads)
 
 
 def left_out_scores(
     vectors: np.ndarray, labels: np.ndarray, originals: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some rows at a time, with each class's score from a fit to the other pictures.
+    """Yields some rows at a time, with each class's score from a fit to the other pictures.
 
     Args:
         originals: For each row, the one that stands for it and its copies. Only those are learned
@@ -86,10 +101,18 @@ def left_out_scores(
         yield rows, inputs(rows) @ fit - on_row / (1 - on_itself) * errors
 
 
+def _agreement(is_labelled: np.ndarray, is_guessed: np.ndarray, originals: np.ndarray) -> Agreement:
+    """Counts one class's labels and guesses, with each set of copies as one image."""
+    rows = np.unique(originals)
+    labelled, guessed = is_labelled[rows], is_guessed[rows]
+    count = int(labelled.sum())
+    return Agreement(count, count, guessed.sum(), (labelled & guessed).sum(), is_held_out=True)
+
+
 def _in_parts(rows: np.ndarray) -> list[np.ndarray]:
     return np.split(rows, range(_ROWS_AT_A_TIME, len(rows), _ROWS_AT_A_TIME))
 
 
 def _finding(item: Item, label: str | None, suggested: str | None, score: float) -> Finding:
     details = {"label": label, "suggested": suggested}
-    return Finding("label", item.file, score, details, functools.partial(pictures.whole, item))
+    return item.finding("label", score, details, functools.partial(pictures.whole, item))

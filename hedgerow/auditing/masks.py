@@ -2,14 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from hedgerow.auditing import pictures
+from hedgerow.auditing import judge, pictures
 from hedgerow.auditing.findings import Finding, Item
+from hedgerow.auditing.judge import Agreement, Judge
 from hedgerow.data.masks import IGNORED
 
 Masks = Callable[[Item], tuple[np.ndarray, np.ndarray]]
@@ -33,31 +34,57 @@ class _Comparison:
     """By the labelled and the predicted class."""
 
 
-def findings(items: Iterable[Item], masks_of: Masks, names: Sequence[str]) -> Iterator[Finding]:
-    """Yields at most one finding for each image: the pair of classes most in dispute."""
+def findings(
+    items: Iterable[Item], masks_of: Masks, names: Sequence[str], held_out: np.ndarray
+) -> tuple[Judge, list[Finding]]:
+    """Measures the model, and returns it as a judge with its findings in the classes it judges.
+
+    An image gets at most one finding: the pair of classes most in dispute. `held_out` says whether
+    the model is known not to have been trained on each image.
+    """
     compared = [_compare(item, *masks_of(item), len(names)) for item in items]
     given = np.array([each.given for each in compared])
     predicted = np.array([each.predicted for each in compared])
     agreed = np.array([each.agreed for each in compared])
-    # A model's word counts for as much as it is usually right, so its own weak classes stay out.
-    recall, precision = (agreed.sum(0) / (areas.sum(0) + 1e-9) for areas in (given, predicted))
+    agreements = [
+        _agreement(given[:, number], predicted[:, number], agreed[:, number], held_out)
+        for number in range(len(names))
+    ]
+    model = judge.assess("model", dict(zip(names, agreements, strict=True)), needs_two_classes=True)
     usual = np.array([np.median(areas[areas > 0]) if areas.any() else 0 for areas in given.T])
 
     def score(each: _Comparison, pair: tuple[int, int]) -> float:
         """Weighs the disputed area by the smaller class, so that a missed object stands out."""
         ours, theirs = pair
         whole = min(max(each.given[ours], usual[ours]), max(each.predicted[theirs], usual[theirs]))
-        return float(each.disputed[pair] / whole * recall[ours] * precision[theirs])
+        # A model's word counts for as much as it is usually right.
+        trust = agreements[ours].recall * agreements[theirs].precision
+        return float(each.disputed[pair] / whole * trust)
 
     def draw(item: Item) -> list[Image.Image]:
         return pictures.with_masks(item, masks_of(item), names)
 
-    for each in filter(lambda each: each.disputed, compared):
-        pair = max(each.disputed, key=functools.partial(score, each))
-        if (worst := score(each, pair)) >= _LEAST_SCORE:
-            details = {"label": names[pair[0]], "suggested": names[pair[1]]}
-            shown = {**details, "share": round(each.disputed[pair], 4)}
-            yield Finding("mask", each.item.file, worst, shown, functools.partial(draw, each.item))
+    found = []
+    for each in compared:
+        pairs = [pair for pair in each.disputed if model.may_doubt(names[pair[0]], names[pair[1]])]
+        pair = max(pairs, key=functools.partial(score, each), default=None)
+        if pair and (worst := score(each, pair)) >= _LEAST_SCORE:
+            share = round(each.disputed[pair], 4)
+            details = {"label": names[pair[0]], "suggested": names[pair[1]], "share": share}
+            shown = functools.partial(draw, each.item)
+            found.append(each.item.finding("mask", worst, details, shown))
+    return model, found
+
+
+def _agreement(
+    given: np.ndarray, predicted: np.ndarray, agreed: np.ndarray, held_out: np.ndarray
+) -> Agreement:
+    """Sums one class's areas, which have an entry for each image."""
+    chosen, is_held_out = judge.images_to_measure(given > 0, held_out)
+    examples = int(np.count_nonzero(given[chosen]))
+    return Agreement(
+        examples, given[chosen].sum(), predicted[chosen].sum(), agreed[chosen].sum(), is_held_out
+    )
 
 
 def _compare(item: Item, given: np.ndarray, predicted: np.ndarray, count: int) -> _Comparison:

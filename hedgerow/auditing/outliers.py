@@ -33,7 +33,7 @@ def findings(
         if distance > limit:
             label = ", ".join(names[number] for number in item.record.class_ids())
             draw = functools.partial(pictures.whole, item)
-            yield Finding("outlier", item.file, min(distance, 1), {"label": label}, draw)
+            yield item.finding("outlier", min(distance, 1), {"label": label}, draw)
 
 
 def lone_classes(
@@ -48,4 +48,4 @@ def lone_classes(
         if len(by_group) == 1:
             (item,) = by_group.values()
             draw = functools.partial(pictures.whole, item)
-            yield Finding("lone_class", item.file, 1, {"label": names[number]}, draw)
+            yield item.finding("lone_class", 1, {"label": names[number]}, draw)

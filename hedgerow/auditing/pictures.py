@@ -1,6 +1,6 @@
 """The pictures that show a finding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -9,14 +9,17 @@ from hedgerow.auditing.findings import Item
 from hedgerow.inference import drawing
 from hedgerow.inference.patches import Patch
 
-_SIDE = 320
+_LEAST_SIDE, _MOST_SIDE = 320, 640
+"""A page shows a picture small, and opens it large."""
+_RED = 1
+"""The class id that `drawing` gives that colour."""
 _CONTEXT = 3
 """How many times its own side is shown of a box's surroundings."""
 
 
 def whole(*items: Item) -> list[Image.Image]:
     """Returns each item's image at the page's size."""
-    return [_fitted(item.load(_SIDE)) for item in items]
+    return [_fitted(item.load(_MOST_SIDE)) for item in items]
 
 
 def around_box(item: Item, box: np.ndarray) -> list[Image.Image]:
@@ -31,6 +34,13 @@ def around_box(item: Item, box: np.ndarray) -> list[Image.Image]:
         pen.rectangle(other, outline="white")
     pen.rectangle(own, outline="red", width=3)
     return [picture]
+
+
+def with_numbered_boxes(item: Item, boxes: Mapping[int, Sequence[float]]) -> Image.Image:
+    """Draws the whole image, with each of `boxes` in red and tagged with its key."""
+    (picture,) = whole(item)
+    corners = np.array(list(boxes.values())) * picture.width / item.record.size[0]
+    return drawing.with_boxes(picture, corners, [_RED] * len(boxes), list(map(str, boxes)))
 
 
 def with_patches(item: Item, box: np.ndarray, patches: Sequence[Patch]) -> list[Image.Image]:
@@ -60,5 +70,6 @@ def _window(item: Item, box: np.ndarray) -> tuple[Image.Image, np.ndarray]:
 
 
 def _fitted(image: Image.Image) -> Image.Image:
-    scale = _SIDE / max(image.size)
+    side = max(image.size)
+    scale = min(max(side, _LEAST_SIDE), _MOST_SIDE) / side
     return image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale))))

@@ -14,11 +14,11 @@ from hedgerow import loader, versions
 from hedgerow.auditing.findings import Item
 from hedgerow.configs import kinds, overrides, roles, yaml_text
 from hedgerow.configs.base import Role
-from hedgerow.data import classes, intensity, sources, thumbnails, which_task
+from hedgerow.data import classes, digests, intensity, sources, split_file, thumbnails, which_task
 from hedgerow.data.dataset import DataSet
 from hedgerow.data.labels import MaskLabels
 from hedgerow.data.members import SPLITS, TRAIN, Part, joined, members_of, relative
-from hedgerow.data.records import Record, Subset
+from hedgerow.data.records import Record, Subset, in_parallel
 from hedgerow.data.thumbnails import Thumbnails
 from hedgerow.errors import UserError, some
 from hedgerow.inference.model import Model
@@ -109,6 +109,16 @@ def read(
     return Data(kind, data.class_names, *_decoded(found, paths), read_mask)
 
 
+def held_out(items: Sequence[Item], model_path: Path | None) -> np.ndarray:
+    """Returns whether the model is known not to have been trained on each image."""
+    stored = split_file.read(model_path) if model_path and model_path.is_dir() else None
+    if stored is None or not stored.images:
+        return np.zeros(len(items), bool)
+    trained_on = {entry.image_digest for entry in stored.seen() if entry.split == TRAIN}
+    own = in_parallel(digests.of_image, [item.record.image for item in items])
+    return np.array([digest not in trained_on for digest in own])
+
+
 def _keys_in(params_overrides: Sequence[str]) -> dict[str, Any]:
     """Returns the overridden keys, and refuses any that does not say how to read the data."""
     given = overrides.keys_in(params_overrides)
@@ -132,7 +142,7 @@ def _decoded(
     unreadable = dict(sorted((relative(name, home), why) for name, why in reasons.items()))
     if not small.records:
         raise UserError(f"no image can be read: {some(unreadable, 3)}. Give whole images.")
-    items = [Item(relative(r.name, home), splits[r], r, pixel_range) for r in small.records]
+    items = [Item(relative(r.name, home), splits[r], r, pixel_range, home) for r in small.records]
     return items, small, unreadable
 
 

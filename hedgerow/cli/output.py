@@ -81,7 +81,21 @@ def print_experiments(entries: Sequence[Mapping[str, str]]) -> None:
 
 
 def print_audit(summary: Mapping[str, Any]) -> None:
+    judge = summary["judge"]
+    if judge:
+        keys = "examples", "precision", "recall"
+        rows = (
+            [
+                name,
+                *(each[key] for key in keys),
+                "judged" if each["judged"] else f"declined. {each['reason']}",
+            ]
+            for name, each in judge["classes"].items()
+        )
+        print_table(["class", *keys, "labels"], rows)
     print_table(["finding", "count"], summary["findings"].items())
+    if judge:
+        print(judge["text"])
     print(f"The findings are in {summary['page']}.")
 
 

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from PIL import Image
 
+from hedgerow.errors import UserError
 from hedgerow.inference.images import Size
 from hedgerow.io.cache import DiskCache
 from hedgerow.models import dinov2
 
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 # Enough for fast matrix products, and few enough to stay in the processor's cache.
 _TOKENS_A_BATCH = 2048
 
@@ -30,6 +31,7 @@ class Features:
     """
 
     def __init__(self, source: str = dinov2.SMALL) -> None:
+        self._source = source
         self._model = dinov2.Dinov2(source)
         self._cache = DiskCache(f"features-{_FORMAT_VERSION}")
 
@@ -75,6 +77,11 @@ class Features:
                 k: pixels for k, pixels in zip(keys, batch, strict=True) if k not in known
             }:
                 tokens = model(np.stack(list(missing.values())))
+                if not np.isfinite(tokens).all():
+                    raise UserError(
+                        f"{self._source} gives features that are not numbers, so its weights are "
+                        "damaged. Delete them, and get them again."
+                    )
                 found = {k: keep(each).tobytes() for k, each in zip(missing, tokens, strict=True)}
                 self._cache.put(found)
                 known |= found

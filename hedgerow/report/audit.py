@@ -30,22 +30,24 @@ def audit(
     overrides: Sequence[str] = (),
     on_progress: OnProgress = lambda done, total: None,
 ) -> tuple[dict[str, Any], checks.Found]:
-    """Writes `audit.html` and `findings.jsonl` into `output`. Returns the counts and findings."""
+    """Writes `audit.html` and `findings.jsonl` into `output`. Returns a summary and findings."""
     _check_output(output, paths)
     model = loading.open_path(model_path, None, processor.cores()) if model_path else None
     task = _stated_task(task, model) or reading.task_of(paths, overrides)
     data = reading.read(paths, task, overrides, model, model_path)
     logger.info("Auditing %s images for %s.", f"{len(data.items):,}", task)
-    found = checks.run(data, model, on_progress)
+    judge, found = checks.run(data, model, reading.held_out(data.items, model_path), on_progress)
     summary = {
         "task": task,
         "images": len(data.items),
+        "judge": judge.as_dict() if judge else None,
         "findings": {kind: len(each) for kind, each in found.items()},
         "page": str(output / audit_page.FILE),
     }
     every = [finding for each in found.values() for finding in each]
     # The page first, since it marks the folder as an audit's.
-    files.write_text(output / audit_page.FILE, audit_page.render(", ".join(paths), summary, every))
+    page = audit_page.render(", ".join(paths), summary, every, data.items)
+    files.write_text(output / audit_page.FILE, page)
     files.write_text(output / FINDINGS, "".join(json.dumps(f.as_dict()) + "\n" for f in every))
     return summary, found
 

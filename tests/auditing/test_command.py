@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+import hedgerow
+from hedgerow.auditing import reading
 from tests import toy
+from tests.report import pages
 
 
 @pytest.fixture
@@ -72,6 +75,8 @@ def test_one_of_several_labels_is_added_or_removed(audit, copy_of):
         ("train/red/2.png", None, "red"),
         ("train/green/1.png", "red", None),
     }
+    lines = {file: f"labels.csv:{line}" for line, file in enumerate(rows, 2)}
+    assert all(f["place"] == lines[f["file"]] for f in done.of("label"))
 
 
 def test_a_detector_finds_missing_misnamed_and_stray_boxes(audit, copy_of, trained):
@@ -88,6 +93,77 @@ def test_a_detector_finds_missing_misnamed_and_stray_boxes(audit, copy_of, train
     np.testing.assert_allclose(missing["box"], toy.scene(0)[2], atol=6)
     assert [misnamed[k] for k in ("file", "label", "suggested")] == ["train/1.png", "red", "green"]
     assert (stray["file"], stray["box"]) == ("train/2.png", [0, 0, 8, 8])
+    assert misnamed["place"] == "instances_train.json: annotations.0"
+    assert missing["place"] == "instances_train.json: image 0"
+    assert "The model judged every class." in done.out
+
+
+def test_a_detector_that_has_barely_trained_is_declined(audit, copy_of, toy_data, tmp_path):
+    data, run = copy_of("detection"), tmp_path / "run"
+    hedgerow.run_experiment(toy.config("detection", toy_data["detection"], steps=2), run)
+    shutil.copyfile(data / "train/1.png", data / "val/102.png")
+    (data / "instances_val.json").write_text(
+        (data / "instances_val.json").read_text().replace('"width"', '"w"')
+    )
+    done = audit(data, "--model", run, "--json")
+    summary = done.json()
+    assert summary["findings"] == {"duplicate": 1, "lone_class": 0, "unreadable": 0}
+    assert summary["judge"]["declined"]
+    reason = "The judge confirms under 40% of these labels."
+    assert [each["reason"] for each in summary["judge"]["classes"].values()] == [reason] * 3
+    assert ("The audit declined" in done.page, done.page.count(reason)) == (True, 3)
+
+
+def test_random_labels_are_declined_in_the_terminal(audit, tmp_path):
+    for number in range(60):
+        toy.save(tmp_path / "data" / "ab"[number // 30] / f"{number}.png", toy.scene(number)[0])
+    done = audit(tmp_path / "data")
+    assert done.of("label") == []
+    assert "The audit declined" in done.out
+    assert done.out.count("declined. The judge confirms under 70%") == 2
+
+
+def test_the_images_that_a_run_trained_on_are_not_held_out(toy_data, trained):
+    items = reading.read([str(toy_data["detection"])], "detection", [], None, None).items
+    held_out = reading.held_out(items, trained("detection"))
+    assert held_out.tolist() == [item.file.startswith("val/") for item in items]
+
+
+@pytest.fixture
+def spoiled_yolo(toy_data, tmp_path):
+    """The toy boxes as YOLO has them. Image 1 has a misnamed box on line 3, and a stray one."""
+    data = tmp_path / "yolo"
+    for number in range(48):
+        pixels, label, (x0, y0, x1, y1) = toy.scene(number)
+        toy.save(data / f"images/{'long_name' * 9}{number}.png", pixels)
+        height, width = pixels.shape[:2]
+        box = np.array([(x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0]) / ([width, height] * 2)
+        line = " ".join(map(str, box))
+        text = f"0 0.04 0.06 0.08 0.12\n\n2 {line}" if number == 1 else f"{label} {line}"
+        (data / "labels").mkdir(exist_ok=True)
+        (data / f"labels/{'long_name' * 9}{number}.txt").write_text(text)
+    (data / "classes.txt").write_text("\n".join(toy.NAMES))
+    return data
+
+
+def test_an_images_findings_stand_together_with_their_lines(audit, spoiled_yolo, trained):
+    done = audit(spoiled_yolo, "--model", trained("detection"))
+    stem = "long_name" * 9 + "1"
+    (group,) = (each for each in done.page.split("<article>") if f"<h3>images/{stem}.png" in each)
+    for kind, line in (("misnamed_box", 3), ("stray_box", 1)):
+        assert done.of(kind)[0]["place"] == f"labels/{stem}.txt:{line}"
+        assert f"labels/{stem}.txt:{line}" in group
+
+
+@pages.needs_chromium
+def test_the_page_fits_a_phone_and_its_pictures_open(audit, spoiled_yolo, trained, tmp_path):
+    shutil.copyfile(next(spoiled_yolo.glob("images/*e2.png")), spoiled_yolo / "images/copy.png")
+    shutil.copyfile(next(spoiled_yolo.glob("labels/*e2.txt")), spoiled_yolo / "labels/copy.txt")
+    assert audit(spoiled_yolo, "--model", trained("detection")).of("duplicate")
+    script = "return { widths: openFirstPicture() };"
+    for seen in pages.inspect(tmp_path / "out" / "audit.html", script).values():
+        small, large = seen["widths"]
+        assert (seen["overflows"], large > 2 * small) == (0, True)
 
 
 def test_a_segmenter_finds_a_renamed_and_a_forgotten_region(audit, copy_of, trained):
@@ -100,6 +176,7 @@ def test_a_segmenter_finds_a_renamed_and_a_forgotten_region(audit, copy_of, trai
         ("train/images/0.png", "3", "1"),
         ("train/images/1.png", "0", "2"),
     }
+    assert {f["place"] for f in found} == {"train/masks/0.png", "train/masks/1.png"}
 
 
 def test_without_a_model_the_page_says_that_boxes_are_unchecked(audit, toy_data):

@@ -43,10 +43,42 @@ def test_an_image_is_computed_once_whatever_its_place(tiny, monkeypatch):
 
 def test_a_damaged_cache_only_costs_time(tiny, caplog):
     first = list(extraction.Features(tiny).of_images(_pictures(2), (42, 28)))
-    cache.DiskCache("features-1").path.write_bytes(b"no database" * 100)
+    cache.DiskCache("features-2").path.write_bytes(b"no database" * 100)
     again = list(extraction.Features(tiny).of_images(_pictures(2), (42, 28)))
     np.testing.assert_array_equal(again, first)
     assert caplog.text.count("cannot be used") == 1
+
+
+@pytest.mark.parametrize("byte", [b"\x00", b"\xff"])
+def test_a_damaged_entry_is_computed_anew_and_mended(byte, tiny, monkeypatch):
+    first = list(extraction.Features(tiny).of_images(_pictures(2), (42, 28)))
+    (file,) = cache.cache_folder().glob("features-*")
+    stored = first[0].tobytes()
+    assert stored in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(stored, byte * len(stored)))
+    again = list(extraction.Features(tiny).of_images(_pictures(2), (42, 28)))
+    np.testing.assert_allclose(again, first, atol=1e-5)
+    monkeypatch.setattr(dinov2.Dinov2, "__call__", lambda *_: pytest.fail("computed"))
+    assert len(list(extraction.Features(tiny).of_images(_pictures(2), (42, 28)))) == 2
+
+
+def test_no_damage_to_the_file_changes_an_entry(tiny):
+    random = np.random.default_rng(0)
+    entries = {bytes([number]): random.bytes(500) for number in range(20)}
+    kept = cache.DiskCache("test")
+    kept.put(entries)
+    whole = np.fromfile(kept.path, np.uint8)
+    for _ in range(200):
+        damaged = whole.copy()
+        damaged[random.integers(len(whole), size=20)] = random.integers(256, size=20)
+        damaged.tofile(kept.path)
+        assert kept.get(list(entries)).items() <= entries.items()
+
+
+def test_features_that_are_not_numbers_are_refused(tiny, monkeypatch):
+    monkeypatch.setattr(dinov2.Dinov2, "__call__", lambda *_: np.full((1, 7, 16), np.nan))
+    with pytest.raises(UserError, match="weights are damaged"):
+        list(extraction.Features(tiny).of_images(_pictures(1), (42, 28)))
 
 
 def test_a_full_cache_drops_its_oldest_entries(tiny, monkeypatch):
