@@ -128,6 +128,9 @@ EXPORT = Kind()
 DESCRIPTION = Kind()
 """What `hedgerow.load` must know of a model: in `report.json`, and inside the model's file."""
 
+PREDICTED = Kind()
+"""The `.predicted.json` in which `predict` lists the files that it wrote."""
+
 ANSWERS = Kind()
 """A run's `teacher_answers.npz`."""
 

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import json
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from hedgerow.inference.model import Model
 logger = logging.getLogger(__name__)
 
 KEY = "category_ids"
-"""In `results.json` and `report.json`: the data's own id of each class."""
+"""In `results.json`, `report.json` and a model's file: the data's own id of each class."""
 _TASKS = ("detection", "instance_segmentation", "keypoints", "segmentation")
 
 
@@ -44,7 +45,7 @@ def choose(
     if model.task == "segmentation":
         classes = [name for name in classes if name.strip("_").casefold() != "background"]
     if annotations is None:
-        if (own := stored(path)) is None:
+        if (own := _stored(model, path)) is None:
             logger.warning(
                 "%s does not hold its data's category ids, so the classes are counted from 1. "
                 "Give the data's COCO JSON as --annotations to have them.",
@@ -65,12 +66,14 @@ def choose(
     return CocoIds(_completed(theirs, classes), images, listed)
 
 
-def stored(model: Path) -> dict[str, int] | None:
-    """Reads the category ids that a run or an export holds. A bare file or an old run has none."""
-    if (figures := exports.report_of(model)) is None and model.is_dir():
+def _stored(model: Model, path: Path) -> dict[str, int] | None:
+    """Reads the category ids that a run, an export or its file holds. An old one has none."""
+    if path.is_file():
+        return json.loads(model.runtime.description() or "{}").get(KEY)
+    if (figures := exports.report_of(path)) is None:
         from hedgerow.runs.directory import RunDirectory  # An export must not load TensorFlow.
 
-        figures = RunDirectory.finished(model).read_results()
+        figures = RunDirectory.finished(path).read_results()
     return (figures or {}).get(KEY)
 
 

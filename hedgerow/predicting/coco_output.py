@@ -8,27 +8,17 @@ from typing import IO, Any
 
 import numpy as np
 
-from hedgerow.errors import UserError
 from hedgerow.inference import patches
 from hedgerow.inference.codecs import Codec, KeypointCodec
 from hedgerow.inference.results import Detections, Result, Segmentation
 from hedgerow.io import outputs
 from hedgerow.predicting.coco_ids import CocoIds
-from hedgerow.predicting.prediction_folder import PredictionFolder
+from hedgerow.predicting.prediction_folder import COCO_FILES, PredictionFolder
 
-LABELS, RESULTS = outputs.PREDICTED_LABELS, "coco_results.json"
+LABELS, RESULTS = COCO_FILES
 _VISIBLE = 0.5
 
 Entry = dict[str, Any]
-
-
-def check(folder: PredictionFolder) -> None:
-    """Refuses to replace labels that a person has made or corrected."""
-    labels, results = folder.path / LABELS, folder.path / RESULTS
-    if labels.exists() and not outputs.is_as_predicted(labels):
-        raise UserError(f"{labels} is not as `predict` wrote it. Give another --output.")
-    if results.exists() and not (results.is_file() and folder.is_ours):
-        raise UserError(f"{results} is another program's. Give another --output.")
 
 
 class CocoWriter:

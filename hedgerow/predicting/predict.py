@@ -19,7 +19,7 @@ from hedgerow.inference.results import Classification, Result, Segmentation
 from hedgerow.inference.sources import Given, UnreadableError
 from hedgerow.io.outputs import PREDICTIONS
 from hedgerow.predicting import coco_ids, coco_output
-from hedgerow.predicting.prediction_folder import PICTURES, PredictionFolder
+from hedgerow.predicting.prediction_folder import COCO_FILES, PredictionFolder
 
 logger = logging.getLogger(__name__)
 
@@ -53,16 +53,15 @@ def predict(
     coco: CocoOptions | None = None,
 ) -> Outcome:
     """Writes a line for each image or frame of `source`, and any pictures, into `output`."""
-    source, folder = layout.existing(source, "--input"), PredictionFolder(output)
+    source = layout.existing(source, "--input")
+    folder = PredictionFolder(output, COCO_FILES if coco else ())
     is_video = source.is_file() and source.suffix.lower() in video.SUFFIXES
-    names = {} if is_video else _find_images(source, folder)
+    if folder.holds(source):
+        raise UserError(f"{source} would be drawn over. Give another --output.")
     folder.check()
+    names = {} if is_video else _find_images(source, folder)
     if coco and is_video:
         raise UserError(f"COCO JSON names image files, and {source} is a video. Give its frames.")
-    if coco:
-        coco_output.check(folder)
-    if source.is_file() and _is_picture_of(folder, source):
-        raise UserError(f"{source} would be drawn over. Give another --output.")
     with video.reading(source) if is_video else contextlib.nullcontext() as frames:
         loaded = loading.open_path(model, checkpoint, processor.cores())
         loaded.check(min_score, tile_size)
@@ -152,7 +151,7 @@ def _find_images(source: Path, folder: PredictionFolder) -> dict[Path, Path]:
     if source.is_file():
         return {source: Path(source.name)}
     found, videos = (
-        [file for file in files if not _is_picture_of(folder, file)]
+        [file for file in files if not folder.holds(file)]
         for files in (layout.files_below(source), layout.files_below(source, video.SUFFIXES))
     )
     if not found:
@@ -163,11 +162,6 @@ def _find_images(source: Path, folder: PredictionFolder) -> dict[Path, Path]:
             "Skipping %d video(s), such as %s. Give each as --input.", len(videos), videos[0]
         )
     return {file: file.relative_to(source) for file in found}
-
-
-def _is_picture_of(folder: PredictionFolder, file: Path) -> bool:
-    homes = ((folder.path / name).resolve() for name in PICTURES)
-    return folder.is_ours and any(map(file.resolve().is_relative_to, homes))
 
 
 def _picture_names(names: list[Path]) -> dict[Path, Path]:

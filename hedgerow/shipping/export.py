@@ -144,7 +144,8 @@ class _Export:
         if self.baseline.changed:
             # The thresholds must fit the file, and an override has made that another model.
             tuned_on = predictors.of_model(task, self._model).score(validation)
-        description = self._writer.describe(tuned_on)
+        category_ids = trained.category_ids(task, self._run.read_results())
+        description = self._writer.describe(tuned_on) | category_ids
         if options.format == "weights":
             runtime, stored = self._write_weights(folder)
         else:
@@ -166,7 +167,7 @@ class _Export:
             "weights_sha256": weights.sha256(self._model),
             **self._privacy,
             **split_file.summary(folder),
-            **trained.category_ids(task, self._run.read_results()),
+            **category_ids,
             **_sizes(stored),
             "main_metric": self.baseline.metric,
             "drop": self.baseline.drop(figures),

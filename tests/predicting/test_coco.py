@@ -97,6 +97,7 @@ def test_masks_and_keypoints_ride_along(tmp_path):
     folder = prediction_folder.PredictionFolder(tmp_path)
     with folder.filling(), coco_output.writing(folder, ids, codec) as writer:
         writer.add(Path("a.jpg"), Detections(Image.new("L", (12, 10)), ["tube"], *rows, *details))
+        folder.add_line({"file": "a.jpg"})
     written = COCO(tmp_path / "coco.json")
     found, expected = written.anns[1], np.pad(np.tri(5, 7), [(3, 2), (2, 3)])
     np.testing.assert_array_equal(written.annToMask(found), expected)
@@ -134,7 +135,9 @@ def test_corrected_labels_are_never_replaced(exact, photos, predict, tmp_path):
     assert [predict(model, photos, "--format=coco").status for _ in range(2)] == [0, 0]
     file.write_text(corrected := file.read_text().replace("[2.0, 2.0,", "[3.0, 2.0,"))
     done = predict(model, photos, "--format=coco")
-    assert (done.status, "not as `predict` wrote it" in done.err) == (2, True)
+    assert (done.status, "not as `predict` wrote them: coco.json" in done.err) == (2, True)
+    assert file.read_text() == corrected
+    assert predict(model, photos).status == 0
     assert file.read_text() == corrected
 
 

@@ -98,10 +98,10 @@ def test_a_users_own_masks_are_never_overwritten(cli, trained, toy_data, tmp_pat
     done = cli(
         "predict", "--model", trained("segmentation"), "--input", home / "images", "--output", home
     )
-    assert (done.status, "masks holds other files" in done.err) == (2, True)
+    assert (done.status, "holds other files" in done.err) == (2, True)
 
 
-def test_a_run_and_its_export_keep_the_thresholds(trained, toy_data, tmp_path):
+def test_a_run_and_its_export_keep_the_thresholds_and_ids(trained, toy_data, cli, tmp_path):
     run, photo = trained("detection"), toy_data["detection"] / "val" / "100.png"
     chosen = toy.results(run)["validation"]["thresholds"]
     model = hedgerow.load(run)
@@ -115,6 +115,9 @@ def test_a_run_and_its_export_keep_the_thresholds(trained, toy_data, tmp_path):
         found, expected = (each.predict(photo) for each in (exported, model))
         assert found.labels == expected.labels == [toy.NAMES[toy.scene(100)[1]]]
         np.testing.assert_allclose(found.boxes, expected.boxes, atol=0.01)
+    bare = shutil.move(tmp_path / "model.onnx", tmp_path / "bare.onnx")
+    cli("predict", "--model", bare, "--input", photo, "--output", tmp_path / "out", "--format=coco")
+    assert list(COCO(tmp_path / "out/coco.json").cats) == [7, 17, 27]
 
 
 def test_an_exports_counts_are_those_of_predict(trained, toy_data, tmp_path):

@@ -36,7 +36,7 @@ def test_an_export_loads_no_tensorflow(released, photos, tmp_path):
     script += "; sys.exit(status or 'tensorflow' in sys.modules)"
     (here := tmp_path / "here").mkdir()
     subprocess.run([sys.executable, "-c", script], check=True, cwd=here)
-    assert sorted(os.listdir(here)) == ["overlays", "predictions.jsonl"]
+    assert sorted(os.listdir(here)) == [".predicted.json", "overlays", "predictions.jsonl"]
 
 
 def test_min_score_and_tiles_reach_the_model(exact, photos, predict):
@@ -75,16 +75,56 @@ def test_a_stop_keeps_the_lines_so_far_and_never_replaces_earlier_ones(
             done = predict(export, photos)
         assert (done.status, len(done.lines or ())) == (0 if count == 3 else 143, lines)
         assert (tmp_path / "out").exists() == bool(lines)
-        assert not list(tmp_path.glob("out/.*"))
+        assert not (tmp_path / "out/.predicting").exists()
 
 
 def test_what_a_kill_leaves_is_cleared_away(exact, photos, predict, paint, tmp_path):
-    toy.save(tmp_path / "out/masks/a.png", paint((8, 8)))
+    toy.save(tmp_path / "out/.predicting/finished/masks/z.png", paint((8, 8)))
     toy.save(tmp_path / "out/.predicting/picture.png", paint((8, 8)))
     with filelock.FileLock(tmp_path / "out/.predicting/lock"):
         assert "another process" in predict(export := exact("segmentation"), photos).err
     assert len(predict(export, photos).lines) == 3
-    assert not list(tmp_path.glob("out/.*"))
+    assert not (tmp_path / "out/.predicting").exists()
+    assert not (tmp_path / "out/masks/z.png").exists()
+
+
+def _contents(folder):
+    below = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in below}
+
+
+def test_no_file_of_an_earlier_model_is_left(exact, photos, predict, tmp_path):
+    out = tmp_path / "out"
+    assert predict(exact("segmentation"), photos, "--format=coco").status == 0
+    (out / "overlays/notes.txt").write_text("mine")
+    assert predict(exact(), photos / "a.png").status == 0
+    expected = {".predicted.json", "overlays/a.jpg", "overlays/notes.txt", "predictions.jsonl"}
+    assert _contents(out).keys() == expected
+    assert not (out / "masks").exists()
+
+
+def test_a_stop_mixes_nothing_into_earlier_files(exact, photos, predict, tmp_path, monkeypatch):
+    predict(exact("segmentation"), photos)
+    before = _contents(tmp_path / "out")
+    _stop_after(2, monkeypatch)
+    assert predict(exact(), photos).status == 143
+    assert _contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize("has_predicted", [False, True])
+@pytest.mark.parametrize("name", ["predictions.jsonl", "masks/a.png", "coco_results.json"])
+def test_anothers_file_or_a_changed_one_is_kept(
+    name, has_predicted, exact, photos, predict, tmp_path
+):
+    export, out = exact("segmentation"), tmp_path / "out"
+    if has_predicted:
+        predict(export, photos, "--format=coco")
+    (out / name).parent.mkdir(parents=True, exist_ok=True)
+    (out / name).write_text('{"file": "a.png", "label": "mine"}\n')
+    before = _contents(out)
+    done = predict(export, photos, "--format=coco")
+    assert (done.status, f"wrote them: {name}." in done.err) == (2, True)
+    assert _contents(out) == before
 
 
 def test_a_picture_is_not_drawn_over_itself(exact, photos, predict, tmp_path):
