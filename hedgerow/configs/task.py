@@ -116,7 +116,7 @@ class Jitter(Config):
     aug_scale_max: Positive = tagged(1.0, Role.RECIPE)
     """Largest random scale."""
     aug_rand_hflip: Mirroring = False
-    """Whether to mirror half the images; with `auto`, unless a class is named left or right."""
+    """Whether to mirror half the images; with `auto`, unless classes name sides or letters."""
     aug_rand_vflip: bool = False
     """Whether to turn half the images upside down."""
     color_jitter: Fraction = 0.0

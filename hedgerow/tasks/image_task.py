@@ -3,7 +3,6 @@
 import abc
 import functools
 import logging
-import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -37,13 +36,12 @@ from hedgerow.inference.resizing import Resizing
 from hedgerow.models import pretrained, yolox
 from hedgerow.models.style import Style
 from hedgerow.runs import weights
-from hedgerow.tasks import network, sizing
+from hedgerow.tasks import mirroring, network, sizing
 from hedgerow.tasks.inputs import Inputs
 
 logger = logging.getLogger(__name__)
 
 # As a word of its own, also in turn_left and leftHand, but not in bright or leftovers.
-_SIDE = re.compile(r"((?<![A-Za-z])(left|right|LEFT|RIGHT)|Left|Right)(?![a-z])")
 
 
 class ImageTask(Task):
@@ -117,12 +115,12 @@ class ImageTask(Task):
 
     def settle_mirroring(self, keys: Any, place: str) -> None:
         """Decides an `aug_rand_hflip` of `auto`, and warns of one that swaps two classes."""
-        sided = [name for name in self.class_names if _SIDE.search(name)]
+        sided = mirroring.sided_classes(self.class_names)
         if keys.aug_rand_hflip == "auto":
             keys.aug_rand_hflip = not sided
         if keys.aug_rand_hflip and sided:
             logger.warning(
-                "Training mirrors images, which would turn left into right in the classes %s. "
+                "Training mirrors images, which would change the meaning of the classes %s. "
                 "Set %s.aug_rand_hflip=false.",
                 *(some(sided), place),
             )
