@@ -42,7 +42,7 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "gin_params": (_MANY, [], "A gin binding."),
     "dry_run": (_SWITCH, False, "Print the config, and open no data."),
     "model": (_MANY, [], "A run's or an export's directory, or an exported file."),
-    "checkpoint": (_TEXT, None, "`best` or a step; by default the latest."),
+    "checkpoint": (_TEXT, None, "`best` or a step; by default the run's final weights."),
     "input": (_TEXT, None, "An image, a folder of images, or a video."),
     "min_score": (
         flags.DEFINE_float,

@@ -47,7 +47,7 @@ def evaluate(
         model: A run's or an export's directory, or another program's ONNX or LiteRT classifier.
         data: Other images to score on, or a list of such sources.
         params_override: As the flag, or a dictionary of keys.
-        checkpoint: `best` or a step; by default the latest.
+        checkpoint: `best` or a step; by default the run's final weights.
 
     Returns:
         What `hedgerow evaluate --json` prints.
@@ -75,7 +75,7 @@ def export_model(
         model_dir: The run's directory.
         output: The folder to write to.
         params_override: As the flag, or a dictionary of keys.
-        checkpoint: `best` or a step; by default the latest.
+        checkpoint: `best` or a step; by default the run's final weights.
         flags: Those of `hedgerow export`, such as `format`, `precision` and `target`.
 
     Returns:

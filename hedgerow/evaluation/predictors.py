@@ -83,12 +83,30 @@ def of_model(task: ImageTask, model: tf_keras.Model) -> Predictor:
 
 
 def open_run(path: Path, checkpoint: str | None = None) -> Model:
-    """Opens a run's checkpoint for prediction, with the thresholds of the last one scored."""
+    """Opens a run's checkpoint for prediction, with thresholds that were chosen for it."""
     run = RunDirectory.finished(path)
     task = resolving.as_image_task(resolving.task_of(run.config()))
-    network = folding.fold(opening.load_model(task, run.find_checkpoint(checkpoint)[1]))
+    step, prefix = run.find_checkpoint(checkpoint)
+    predictor = of_model(task, folding.fold(opening.load_model(task, prefix)))
     stored = exports.report_of(path) or run.read_results()
-    return Model(task.codec.tuned(stored.get("validation", {})), of_model(task, network).runtime)
+    if stored.get("step") == step or task.codec.thresholds is None:
+        figures = stored.get("validation", {})
+    else:
+        figures = _validated(predictor, prefix)
+    return Model(task.codec.tuned(figures), predictor.runtime)
+
+
+def _validated(predictor: Predictor, prefix: Path) -> dict[str, Any]:
+    """Scores a checkpoint on its run's validation data, or returns nothing if there is none."""
+    params = predictor.task.config.validation_data
+    try:
+        if not predictor.task.has_data(params):
+            return {}
+        logger.info("Choosing the thresholds of %s on the validation data.", prefix)
+        return predictor.score(params)
+    except UserError as error:
+        logger.warning("%s gets default thresholds, since it cannot be scored: %s", prefix, error)
+        return {}
 
 
 def open_model(

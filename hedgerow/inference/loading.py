@@ -20,7 +20,7 @@ def load(
 
     Args:
         path: An export's folder, a `.tflite` or `.onnx` file of one, or a run's directory.
-        checkpoint: For a run, `best` or a step; by default the latest.
+        checkpoint: For a run, `best` or a step; by default the run's final weights.
         threads: For LiteRT and ONNX; by default one for each core that this process may use.
 
     Returns:

@@ -26,7 +26,7 @@ from hedgerow.privacy import ledger
 from hedgerow.report import command as reports
 from hedgerow.running import pacing, run_data, stages
 from hedgerow.runs import continuing, notes, opening
-from hedgerow.runs.directory import RunDirectory
+from hedgerow.runs.directory import LAST_STEP, RunDirectory
 from hedgerow.runs.history import History
 from hedgerow.tasks import resolving
 from hedgerow.tasks.image_task import ImageTask
@@ -127,10 +127,12 @@ class _Run:
             where = runtime.describe(self.config.runtime)
             logger.info("Training from step %d to %d %s.", loop.step, loop.total, where)
         figures = loop.run()
-        prefix = self.directory.checkpoints.prefix(loop.step)
+        step, prefix = self._final_checkpoint(loop.step)
         model = opening.load_model(self.task, prefix)
         splits = [] if mode == "train" else ["validation", "test"]
-        results = trained.results(self.config, self.task, model, loop.step, splits)
+        results = trained.results(self.config, self.task, model, step, splits)
+        if self.config.trainer.early_stopping:
+            results[LAST_STEP] = loop.step
         for technique in self.task.techniques if "validation" in results else ():
             technique.after_training(results["validation"])
         environment = runtime.circumstances(self.config.runtime)
@@ -182,10 +184,18 @@ class _Run:
                 time.sleep(_POLL_SECONDS)
         return results
 
+    def _final_checkpoint(self, last_step: int) -> tuple[int, Path]:
+        """Returns the step and prefix of the run's model: the best under early stopping."""
+        # A private checkpoint's ε does not cover the later steps that it was chosen against.
+        takes_best = self.config.trainer.early_stopping and self.task.privacy is None
+        if takes_best and self.directory.best.steps():
+            return self.directory.find_checkpoint("best")
+        return last_step, self.directory.checkpoints.prefix(last_step)
+
     def _is_last(self, step: int) -> bool:
         known = self.directory.read_results()
         # Only a trainer that has ended, perhaps early, leaves its training figures there.
-        ended = "train" in known and known["step"] == step
+        ended = "train" in known and step in (known["step"], known.get(LAST_STEP))
         trainer, privacy = self.config.trainer, self.config.task.differential_privacy_config
         early = trainer.early_stopping or trainer.stop_at is not None or privacy
         if trainer.train_minutes:
@@ -232,7 +242,9 @@ class _Run:
             logger.info("%s keeps its figures: these are of other data.", self.directory.results)
             return results
         # An evaluator beside a trainer may be the slower of the two.
-        outdated = "train" not in results and known.get("step", -1) > results["step"]
+        step = results["step"]
+        is_passed = step < known.get("step", -1) or step <= known.get(LAST_STEP, -1)
+        outdated = "train" not in results and is_passed and not same
         with cluster.failing_together():
             if cluster.is_chief() and not outdated:
                 files.write_json(self.directory.results, results)

@@ -17,6 +17,8 @@ from hedgerow.io import files, locking, outputs, storage
 from hedgerow.runs.checkpoints import Checkpoints
 
 GARDEN_HINT = "Model Garden's checkpoints load as task.init_checkpoint."
+LAST_STEP = "last_step"
+"""In `results.json` under early stopping: where training ended, since `step` is then the best's."""
 _DRAW_THE_SPLIT = "validation_fraction", "validation_seed", "group_by"
 
 
@@ -108,7 +110,12 @@ class RunDirectory:
         return versions.RESULTS.upgrade(results, self.results)
 
     def find_checkpoint(self, which: str | None = None) -> tuple[int, Path]:
-        """Returns the step and prefix of the latest checkpoint, the `best`, or a given step's."""
+        """Returns the step and prefix of the `best` checkpoint, a given step's, or the default.
+
+        The default is the latest, or the best once a run with early stopping has ended.
+        """
+        if which is None and self._ended_on_best():
+            which = "best"
         folders = [self.best] if which == "best" else [self.checkpoints, self.best]
         if which in (None, "best"):
             if (step := folders[0].latest()) is None:
@@ -122,6 +129,12 @@ class RunDirectory:
                 f"has: {some(sorted(known, key=int), 20) or 'none'}."
             )
         return int(which), known[which]
+
+    def _ended_on_best(self) -> bool:
+        """Whether early stopping chose the best checkpoint, and nothing has been trained since."""
+        results = self.read_results()
+        is_current = [results.get(LAST_STEP)] == self.checkpoints.steps()[-1:]
+        return is_current and results["step"] in self.best.steps()
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:

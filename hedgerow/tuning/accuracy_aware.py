@@ -157,7 +157,8 @@ class _Adapting(loop.Strategy[Plan, Result]):
         step, prefix = home.find_checkpoint("best")
         logged = {e["step"]: e for e in History(home.metrics).read() if e["split"] == "validation"}
         score = logged[step][self.metric]
-        return Result(score >= self.floor, results["step"] / self.per_epoch, score, prefix)
+        epochs = results.get("last_step", results["step"]) / self.per_epoch
+        return Result(score >= self.floor, epochs, score, prefix)
 
     def best(self) -> Attempt | None:
         """The highest rate that passed, or else the highest score."""

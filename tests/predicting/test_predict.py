@@ -1,6 +1,7 @@
 """`predictions.jsonl`, scored apart from hedgerow, must agree with `results.json`."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -118,6 +119,20 @@ def test_a_run_and_its_export_keep_the_thresholds_and_ids(trained, toy_data, cli
     bare = shutil.move(tmp_path / "model.onnx", tmp_path / "bare.onnx")
     cli("predict", "--model", bare, "--input", photo, "--output", tmp_path / "out", "--format=coco")
     assert list(COCO(tmp_path / "out/coco.json").cats) == [7, 17, 27]
+
+
+def test_a_checkpoint_never_gets_anothers_thresholds(trained, tmp_path, caplog):
+    run = shutil.copytree(trained("detection"), tmp_path / "run")
+    results = toy.results(run)
+    own, step = results["validation"]["thresholds"], results["step"]
+    results["validation"]["thresholds"] = {"min_score": 0.999, "by_class": {}}
+    (run / "results.json").write_text(json.dumps(results | {"step": step + 1}))
+    found = hedgerow.load(run, checkpoint=step).min_scores
+    assert found == pytest.approx(own["by_class"], abs=1e-3)
+    params = (run / "params.yaml").read_text()
+    (run / "params.yaml").write_text(re.sub(r"(input_path: )[./]\S+", r"\1/gone", params))
+    assert hedgerow.load(run, checkpoint=step).min_score == 0.35
+    assert "gets default thresholds" in caplog.text
 
 
 def test_an_exports_counts_are_those_of_predict(trained, toy_data, tmp_path):

@@ -50,8 +50,20 @@ def test_early_stopping_and_the_best_checkpoint(config, tmp_path):
     # Asking for the highest loss makes the first validation the best.
     keys = "trainer={validation_interval: 30, early_stopping: {patience: 2}, "
     keys += "best_checkpoint_eval_metric: loss, best_checkpoint_metric_comp: higher}"
-    assert run_experiment(config(keys, steps=200), tmp_path)["step"] == 90
-    assert RunDirectory(tmp_path).find_checkpoint("best")[0] == 30
+    run = RunDirectory(tmp_path / "run")
+    results = run_experiment(config(keys, steps=200), run.path)
+    assert (results["step"], results["last_step"], run.checkpoints.latest()) == (30, 90, 90)
+    first = next(entry for entry in toy.history(run.path) if entry["split"] == "validation")
+    assert results["validation"]["loss"] == pytest.approx(first["loss"], rel=1e-4)
+    report = hedgerow.export_model(run.path, tmp_path / "export", format="weights")
+    assert (report["step"], report["weights_sha256"]) == (30, results["weights_sha256"])
+    for mode in ("train_and_eval", "continuous_eval"):
+        assert run_experiment(config(keys, steps=200), run.path, mode)["step"] == 30
+    assert run.read_results()["last_step"] == 90
+    # An earlier release scored the last weights, and its runs still predict with those.
+    earlier = {key: value for key, value in results.items() if key != "last_step"}
+    run.results.write_text(json.dumps(earlier | {"step": 90}))
+    assert run.find_checkpoint()[0] == 90
 
 
 def test_a_misspelt_metric_is_refused_before_training(config, tmp_path):
