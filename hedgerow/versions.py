@@ -100,6 +100,11 @@ def _state_former_defaults(config: Values) -> None:
         for data in (each for each in task.values() if isinstance(each, dict)):
             if "aug_crop" in data:
                 data.setdefault("quick_decoding", False)
+                data.setdefault("stretch_crops", False)
+        techniques = (each for own in tasks if own for each in own.get("techniques", ()))
+        for technique in techniques:
+            if technique["type"] == "distillation":
+                technique.setdefault("until_beaten", False)
 
 
 def _version_the_config(request: Values) -> None:

@@ -63,7 +63,7 @@ COMMANDS = {
         progress=progress.counter,
     ),
     "evaluate": Command(
-        models.evaluate, "model! data params_override checkpoint json", output.print_results
+        models.evaluate, "model! data params_override checkpoint json", output.print_evaluation
     ),
     "export": Command(
         models.export_model,

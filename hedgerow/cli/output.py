@@ -74,6 +74,34 @@ def print_results(results: Mapping[str, Any]) -> None:
         parts.append(f"trained at {speed:,.1f} images/s")
     print("; ".join(parts) + ".")
     _print_privacy(results)
+    _print_verdict(results)
+
+
+def print_evaluation(results: Mapping[str, Any]) -> None:
+    if "better" not in results:
+        print_results(results)
+        return
+    print("old: {old}\nnew: {new}\n".format(**results))
+    for split in (split for split in ("validation", "test") if split in results):
+        own, keys = results[split], ("old", "new", "gain", "low", "high", "better")
+        rows = {results["main_metric"]: own} | own["per_class"]
+        rows = {name: row | _lack_of(row) for name, row in rows.items()}
+        header = [f"{split} ({own['examples']:,} images)", *keys]
+        print_table(header, ([name, *map(row.get, keys)] for name, row in rows.items()))
+    print("The gain lies from low to high, with 95% confidence.")
+    is_level = results["better"] == "level"
+    print("The two are level." if is_level else f"The {results['better']} model is better.")
+
+
+def _lack_of(row: Mapping[str, Any]) -> dict[str, str]:
+    return {row["lacking"]: "lacks it"} if "lacking" in row else {}
+
+
+def _print_verdict(report: Mapping[str, Any]) -> None:
+    if "verdict" in report:
+        print(f"\nThis model is {report['verdict']}. {_cell(' '.join(report['reasons']))}")
+        for step in report["next_steps"]:
+            print(f"- {_cell(step)}")
 
 
 def print_experiments(entries: Sequence[Mapping[str, str]]) -> None:
@@ -208,11 +236,10 @@ def print_compression(report: Mapping[str, Any]) -> None:
     if "test" in summary:
         own, before = (summary[key][metric] for key in ("test", "baseline_test"))
         print(f"Its test {metric} is {own:.4f}, and the baseline's {before:.4f}.")
-        if (drop := round(100 * (before - own), 2)) > summary["max_drop"]:
+        for each in summary["ruled_out_by_test"]:
             print(
-                f"That is a drop of {drop:.2f} points, which is over the budget. It may be chance, "
-                "or the validation images may be more like the training images than the test "
-                "images are. If so, validate on scenes that training never sees."
+                "Candidate {number} is not used: it drops {drop:.2f} points on the test data, "
+                "which is over the budget.".format(**each)
             )
     _print_privacy(report)
 
@@ -229,6 +256,7 @@ def print_auto(report: Mapping[str, Any]) -> None:
         print(f"Its {split} {metric} is {text.format(**each)}.")
     for note in (*report.get("data", {}).get("notes", ()), *report["notes"]):
         print(note)
+    _print_verdict(report)
 
 
 def print_search(report: Mapping[str, Any]) -> None:

@@ -45,6 +45,7 @@ def evaluate(
 
     Args:
         model: A run's or an export's directory, or another program's ONNX or LiteRT classifier.
+            A list of an old and a new model compares the two on the same images.
         data: Other images to score on, or a list of such sources.
         params_override: As the flag, or a dictionary of keys.
         checkpoint: `best` or a step; by default the run's final weights.
@@ -55,10 +56,17 @@ def evaluate(
     Example:
         hedgerow.evaluate("run", data="new_photos")
     """
-    path, overrides = arguments.one_model(model), arguments.texts(params_override)
-    from hedgerow.evaluation.evaluate import evaluate
+    models = list(map(located, arguments.paths(model)))
+    if len(models) > 2:
+        raise UserError("`evaluate` takes one --model, or an old and a new one. Give no more.")
+    from hedgerow.evaluation.evaluate import evaluate, evaluate_both
 
-    return evaluate(path, overrides, checkpoint_name(checkpoint), arguments.paths(data))
+    rest = arguments.texts(params_override), checkpoint_name(checkpoint), arguments.paths(data)
+    return (
+        evaluate(models[0], *rest)
+        if len(models) == 1
+        else evaluate_both(models[0], models[1], *rest)
+    )
 
 
 def export_model(

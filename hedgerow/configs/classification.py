@@ -134,7 +134,11 @@ class ClassificationData(DataConfig):
     """Whether an image may have any number of labels. Every split follows `train_data`."""
     aug_crop: bool | Literal["auto"] = "auto"
     """Whether to crop: at random in training, else the centre. If not, the image is stretched.
-    `auto` crops unless the images are much longer than the input one way."""
+    With `auto`, evaluation sees the whole image unless `center_crop_fraction` is set, and training
+    crops unless the images are much longer than the input one way."""
+    stretch_crops: bool | Literal["auto"] = "auto"
+    """Whether a random crop has the image's shape, and not the input's, so that it is stretched as
+    the whole image would be. With `auto`, unless evaluation crops."""
     crop_area_range: Annotated[list[Share], Field(min_length=2, max_length=2)] | None = None
     """Least and most of the image that a random crop covers. From the data unless stated."""
     quick_decoding: bool = True

@@ -227,6 +227,9 @@ class Distillation(Window):
     min_confidence: Fraction | None = None
     """The least score of a stored answer: by default 0.7 for an image, 0.6 for a pixel, and for a
     box the threshold that was chosen for the teacher."""
+    until_beaten: bool = True
+    """Whether stored answers stop counting once the student outscores the teacher on validation
+    data. That is checked after a fifth and after half of the steps."""
     hardness: Fraction = 0.5
     """Weight of the teacher's loss; the labels' losses get the rest. With stored answers, their
     share of a batch, which unlabelled images raise."""

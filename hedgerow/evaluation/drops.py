@@ -13,7 +13,6 @@ from hedgerow.evaluation import confidence, intervals
 
 RISK = 0.1
 """The chance that a whole search passes any candidate that is beyond its budget."""
-_TAIL = 0.025
 _DRAWS = 20_000
 
 
@@ -48,8 +47,8 @@ def of_accuracy(parent: np.ndarray, candidate: np.ndarray, labels: np.ndarray, r
     by_confidence = confidence.most_drop(parent, candidate, labels, risk / 2)
     # With many labels the two limits close in, and what `confidence` assumes no longer matters.
     bound = np.clip(by_confidence, measured, max(by_labels, measured))
-    low = -np.quantile(_with_one_more_lost(won, lost, len(labels)), 1 - _TAIL)
-    return _in_points(measured, low, np.quantile(most, 1 - _TAIL), bound)
+    low = -np.quantile(_with_one_more_lost(won, lost, len(labels)), 1 - intervals.TAIL)
+    return _in_points(measured, low, np.quantile(most, 1 - intervals.TAIL), bound)
 
 
 def of_folds(
@@ -59,7 +58,7 @@ def of_folds(
     drops = np.subtract(parent, candidate)
     if len(drops) < 2:
         return _in_points(measured, -1, 1, 1)
-    reach, margin = (intervals.margin(drops, tail) for tail in (_TAIL, risk))
+    reach, margin = (intervals.margin(drops, tail) for tail in (intervals.TAIL, risk))
     return _in_points(measured, measured - reach, measured + reach, measured + margin)
 
 

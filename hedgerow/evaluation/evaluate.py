@@ -12,8 +12,9 @@ from hedgerow.configs.base import Role
 from hedgerow.core.task import Task
 from hedgerow.data import which_task
 from hedgerow.data.members import SPLITS
-from hedgerow.errors import UserError
-from hedgerow.evaluation import chance, outside_scoring, predictors, trained
+from hedgerow.errors import UserError, some
+from hedgerow.evaluation import chance, comparison, outside_scoring, predictors, trained
+from hedgerow.evaluation.comparison import Contender
 from hedgerow.inference import exports
 from hedgerow.privacy import ledger
 from hedgerow.runs import opening
@@ -39,20 +40,20 @@ def evaluate(
     if path.is_file():
         results = _of_outside_file(path, overrides, checkpoint)
     elif exports.has_model_file(path) and (report := exports.report_of(path)):
-        predictor = predictors.open_model(path, overrides, checkpoint)[1]
         results = {name: report[name] for name in ("experiment", "step", "format", "precision")}
-        if data:
-            predictor.task.data.score_all_new()
-        results |= _scores(predictor)
+        results |= _of_any_model(path, overrides, checkpoint, bool(data))
     else:
         run = RunDirectory.finished(path)
         config = run.config(overrides)
         step, prefix = run.find_checkpoint(checkpoint)
         task = resolving.task_of(config)
-        if data:
-            resolving.as_image_task(task).data.score_all_new()
-        splits = _splits(task)
-        results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
+        if data and not comparison.reads_new_data(resolving.as_image_task(task)):
+            # With classes that the model lacks there is no loss, but there are scores.
+            results = {"experiment": config.experiment, "step": step}
+            results |= _of_any_model(path, overrides, checkpoint, True)
+        else:
+            splits = _splits(task)
+            results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
         results |= ledger.report(prefix)
     if "validation" not in results and "test" not in results:
         place = "--data" if data else "task.validation_data.input_path"
@@ -61,6 +62,42 @@ def evaluate(
         )
     chance.warn_if_near(results.get("validation") or results["test"])
     return results
+
+
+def evaluate_both(
+    old: Path, new: Path, overrides: Sequence[str], checkpoint: str | None, data: Sequence[str]
+) -> dict[str, Any]:
+    """Compares two models on the images of `data`, by default the new one's, that neither saw."""
+    if files := [path for path in (old, new) if path.is_file()]:
+        raise UserError(
+            f"{files[0]} does not say what it was trained on. Give its export's folder."
+        )
+    if not data:
+        own = RunDirectory.of_model(new).config().task.train_data.input_path
+        data = [own] if isinstance(own, str) else own
+    both = []
+    for path in (old, new):
+        own_keys = [json.dumps(_keys_for(data, path)), *overrides]
+        both.append(predictors.open_model(path, own_keys, checkpoint))
+    tasks = [(each.task.codec.task, each.task.main_metric) for _, each in both]
+    if tasks[0] != tasks[1]:
+        names = (f"{task} by {metric}" for task, metric in tasks)
+        raise UserError(f"{old} and {new} are for {' and '.join(names)}. Give two of one task.")
+    return comparison.compare(
+        Contender.on_new_data(str(old), *both[0]), Contender.on_new_data(str(new), *both[1])
+    )
+
+
+def _of_any_model(
+    path: Path, overrides: Sequence[str], checkpoint: str | None, is_new_data: bool
+) -> dict[str, Any]:
+    config, predictor = predictors.open_model(path, overrides, checkpoint)
+    if not is_new_data:
+        return _scores(predictor)
+    model = Contender.on_new_data(str(path), config, predictor)
+    if model.lacks:
+        logger.warning("%s lacks %s, which counts as missed.", path, some(model.lacks))
+    return _scores(model.predictor) | ({"lacks": model.lacks} if model.lacks else {})
 
 
 def _keys_for(data: Sequence[str], model: Path) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from hedgerow.core.privacy import Privacy
 from hedgerow.data.order import Order
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError
-from hedgerow.feed.pseudo_labels import PseudoLabels
+from hedgerow.feed.pseudo_labels import PSEUDO_LABELLED, PseudoLabels
 from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
@@ -185,8 +185,8 @@ class PseudoLabelFeed(TrainingFeed):
     def _example(self, position: int) -> Example:
         before, after = self._pseudo_before(position), self._pseudo_before(position + 1)
         if after > before:
-            return self._pseudo._example(before)
-        return super()._example(position - before)
+            return self._pseudo._example(before) | {PSEUDO_LABELLED: np.array(True)}
+        return super()._example(position - before) | {PSEUDO_LABELLED: np.array(False)}
 
     def _pseudo_before(self, position: int) -> int:
         steps = self.pseudo_labels.steps

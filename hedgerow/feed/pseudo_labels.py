@@ -24,6 +24,8 @@ from hedgerow.inference.results import Result, Segmentation
 
 logger = logging.getLogger(__name__)
 
+PSEUDO_LABELLED = "is_pseudo_labelled"
+"""The key of a batch's flags for the examples whose labels are a teacher's."""
 TEACHERS_IMAGE = "teachers_image"
 """The key of a batch's pictures with more pixels than the student gets, for a live teacher."""
 _SECONDS_BETWEEN_NEWS = 30

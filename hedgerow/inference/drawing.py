@@ -36,7 +36,7 @@ def with_caption(image: Image.Image, text: str) -> Image.Image:
     zoom = math.ceil(_LEAST_SIDE / max(image.size))
     size = image.width * zoom, image.height * zoom
     picture = image.convert("RGB").resize(size, Image.Resampling.NEAREST)
-    _tag(picture, (0, 0), text, (255, 255, 255))
+    tag(picture, (0, 0), text, (255, 255, 255))
     return picture
 
 
@@ -145,21 +145,21 @@ def _tag_objects(
     """Writes each text above its box, with the first box's on top of the others."""
     size = _scale(picture, boxes)[0]
     for box, number, text in [*zip(boxes.tolist(), numbers, texts, strict=True)][::-1]:
-        _tag(picture, (box[0], max(0, box[1] - size - 3)), text, color(number), size)
+        tag(picture, (box[0], max(0, box[1] - size - 3)), text, color(number), size)
 
 
 def _legend(picture: Image.Image, lines: Sequence[tuple[str, int]]) -> None:
     """Writes each text in the colour of its number, down from the top left corner."""
     top = 0.0
     for text, number in lines:
-        top = _tag(picture, (0, top), text, color(number))
+        top = tag(picture, (0, top), text, color(number))
 
 
 def _text_size(picture: Image.Image) -> int:
     return max(_LEAST_TEXT, max(picture.size) // 55)
 
 
-def _tag(
+def tag(
     picture: Image.Image, corner: Sequence[float], text: str, fill: Color, size: int | None = None
 ) -> float:
     """Writes `text` on a patch of colour, inside the picture, and returns where the patch ends."""

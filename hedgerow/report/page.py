@@ -33,7 +33,6 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
     scored = results.get("validation", {})
     per_class = scored.get("per_class", {})
     curves = dict(itertools.islice(scored.get("precision_by_recall", {}).items(), _MOST_CURVES))
-    counts = scored.get("at_thresholds", {}).get("confusion_matrix")
     text = templates.render(
         "page.html",
         title=_name(run),
@@ -45,8 +44,7 @@ def write_run(run: RunDirectory, hardest: Sequence[Mapping[str, Any]] = ()) -> P
         per_class=table("class", per_class),
         precision=charts.line_chart("Precision by recall, at an IoU of 0.5", _from_0_to_1(curves)),
         thresholds=_thresholds(scored),
-        confusion=_confusion(list(per_class), scored.get("confusion_matrix"))
-        or _confusion([*per_class, _NOTHING], counts),
+        confusion=confusion(scored),
         hardest=hardest,
         techniques=[_by_layer(each) for each in results.get("techniques", ())],
         config=run.params.read_text(encoding="utf-8") if run.params.exists() else "",
@@ -149,7 +147,11 @@ def _thresholds(scored: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _confusion(names: list[str], counts: list[list[int]] | None) -> dict[str, Any]:
+def confusion(scored: Mapping[str, Any]) -> dict[str, Any]:
+    """Arranges a classifier's or a detector's confusion matrix for the `confusions` macro."""
+    names, counts = list(scored.get("per_class", {})), scored.get("confusion_matrix")
+    if of_boxes := scored.get("at_thresholds", {}).get("confusion_matrix"):
+        names, counts = [*names, _NOTHING], of_boxes
     if not counts:
         return {}
     wrong = np.array(counts) * (1 - np.eye(len(counts), dtype=int))
@@ -159,6 +161,7 @@ def _confusion(names: list[str], counts: list[list[int]] | None) -> dict[str, An
     is_small = len(names) <= _MOST_NAMED_CLASSES
     return {
         "names": names,
+        "of_boxes": bool(of_boxes),
         "counts": counts if is_small else None,
         "picture": None if is_small else charts.heat_map(counts),
         "pairs": {"header": ["true class", "taken for", "examples"], "rows": rows} if rows else {},

@@ -1,5 +1,6 @@
 """The page that `auto` leaves beside its file, to answer "can I ship this?"."""
 
+import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,87 +11,125 @@ from hedgerow.auditing.checks import Found
 from hedgerow.auditing.findings import Item
 from hedgerow.configs import kinds
 from hedgerow.data.members import relative
+from hedgerow.evaluation import verdict
 from hedgerow.evaluation.predictors import Predictor
 from hedgerow.export import formats
 from hedgerow.inference.model import Model
 from hedgerow.models.zoo import starting
-from hedgerow.report import audit_page, charts, mistakes, templates
+from hedgerow.report import audit_page, charts, mistakes, page, templates
 from hedgerow.report.templates import Table, table
+from hedgerow.runs.directory import RunDirectory
+from hedgerow.runs.history import History
+from hedgerow.tasks.image_task import ImageTask
 
-_MOST_CLASSES, _MOST_MISTAKES, _MOST_FINDINGS = 10, 6, 6
-# Below this, a class's score says little.
-_FEW_EXAMPLES = 10
+_MOST_CLASSES, _MOST_FINDINGS = 30, 6
+_MISTAKES, _MISTAKES_OF_A_CLASS, _CLASSES_WITH_MISTAKES = 6, 4, 12
 _METRICS = {"mean_iou": "mean IoU", "meanPR-AUC": "mean PR-AUC"}
 
 Report = Mapping[str, Any]
 
 
-def render(
-    report: Report, predictor: Predictor, output: Path, data: Sequence[str], findings: Found | None
-) -> str:
-    """Renders the page of an export's `report`. `findings` are an audit's, if there was one."""
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """What the page shows beside the export's report, and what that must not hold."""
+
+    output: Path
+    run: RunDirectory
+    data: Sequence[str]
+    longer_command: str | None
+    warnings: Sequence[str]
+    """All that reading the data warned of."""
+    findings: Found | None
+    """An audit's, if there was time for one."""
+
+
+def render(report: Report, predictor: Predictor, context: Context) -> str:
+    """Renders the page of an export's `report`."""
     task, summary, scored = predictor.task, report["auto"], report["validation"]
     metric = _METRICS.get(task.main_metric, task.main_metric)
     model = Model(predictor.codec or task.codec, predictor.runtime)
-    home, records = reading.home_of(data), task.dataset(task.config.validation_data).records
-    items = [
-        Item(relative(each.name, home), "validation", each, task.resizing.pixel_range)
-        for each in records
-    ]
+    weakest = list(verdict.class_scores(scored))
     # The file's thresholds were chosen on these figures.
-    in_float = report["checkpoint_validation"]
-    is_classifier = model.task == "classification"
-    worst = mistakes.worst(task, model, items, _MOST_MISTAKES * (1 + is_classifier))
+    at_thresholds = report["checkpoint_validation"].get("at_thresholds")
+    columns = "min_score", "precision", "recall", "false", "missed"
     return templates.render(
         "ship.html",
-        title=output.resolve().name,
+        title=context.output.resolve().name,
         report=report,
         summary=summary,
+        context=context,
         metric=metric,
         handicap=starting.handicap(task.config),
         file=formats.get(report["format"]).file,
-        weakest=_weakest(scored.get("per_class", {})),
-        classes=len(scored.get("per_class", {})),
-        rare=[name for name, count in _examples(scored).items() if count < _FEW_EXAMPLES],
         is_built_in=task.config.task_kind in kinds.BUILT_IN,
-        mistakes=[(each, [charts.data_url(p, "jpeg") for p in each.draw()]) for each in worst],
+        classes=_classes(task, report, weakest),
+        more_classes=max(len(weakest) - _MOST_CLASSES, 0),
+        weakest=weakest[:_CLASSES_WITH_MISTAKES],
+        mistakes=_mistakes(task, model, context.data, weakest[:_CLASSES_WITH_MISTAKES]),
         colors={"False": mistakes.FALSE, "Missed": mistakes.MISSED},
+        confusion=page.confusion(scored),
+        curves=_curves(context.run, task.main_metric, metric),
         min_score=model.min_score,
-        at_thresholds=in_float.get("at_thresholds"),
-        thresholds=_thresholds(in_float),
-        findings=None if findings is None else _sections(findings),
+        at_thresholds=at_thresholds,
+        thresholds=table("class", (at_thresholds or {}).get("per_class", {}), columns),
+        findings=None if context.findings is None else _sections(context.findings),
         plot=_plot(summary, metric),
         candidates=_candidates(summary, metric),
-        folder={"python": repr(str(output)), "shell": shlex.quote(str(output))},
-        data=shlex.join(f"--data={path}" for path in data),
+        folder={"python": repr(str(context.output)), "shell": shlex.quote(str(context.output))},
+        data=shlex.join(f"--data={path}" for path in context.data),
     )
 
 
-def _weakest(per_class: Mapping[str, Mapping[str, Any]]) -> Table:
-    def score(name: str) -> float:
-        figures = per_class[name]
-        own = figures.get("recall", next(iter(figures.values())))
-        return 2 if own is None else own
-
-    names = sorted(per_class, key=score)[:_MOST_CLASSES]
-    return table("class", {name: per_class[name] for name in names})
-
-
-def _examples(scored: Report) -> dict[str, int]:
-    """How many images or objects each class has in the validation data."""
-    if counts := scored.get("at_thresholds"):
-        return {name: own["right"] + own["missed"] for name, own in counts["per_class"].items()}
-    return {
-        name: own["examples"]
-        for name, own in scored.get("per_class", {}).items()
-        if "examples" in own
-    }
+def _classes(task: ImageTask, report: Report, weakest: Sequence[str]) -> Table:
+    """Each class's examples in every split, and its score on the scored ones."""
+    names = [*weakest, *(name for name in task.class_names if name not in weakest)]
+    rows: dict[str, dict[str, Any]] = {name: {} for name in names[:_MOST_CLASSES]}
+    figures: Report = next(iter(report["validation"].get("per_class", {}).values()), {})
+    figure = "recall" if "recall" in figures else next(iter(figures), "")
+    for split, subset in reversed(task.data.every().items()):
+        counted, scores = task.data.statistics(subset), verdict.class_scores(report.get(split, {}))
+        for name, row in rows.items():
+            if split in report:
+                row[f"{split} {figure}"] = round(scores[name], 3) if name in scores else None
+            row[f"{split} {counted['unit']}"] = counted["classes"][name]
+    return table("class", rows)
 
 
-def _thresholds(scored: Report) -> Table:
-    rows = scored.get("at_thresholds", {}).get("per_class", {})
-    columns = "min_score", "precision", "recall", "false", "missed"
-    return table("class", rows, columns)
+def _mistakes(
+    task: ImageTask, model: Model, data: Sequence[str], classes: Sequence[str]
+) -> list[dict[str, Any]]:
+    """The worst mistakes of all, and of each of `classes`. `shown_for` has the classes' numbers."""
+    home, records = reading.home_of(data), task.dataset(task.config.validation_data).records
+    pixel_range = task.resizing.pixel_range
+    items = [Item(relative(r.name, home), "validation", r, pixel_range) for r in records]
+    every = mistakes.find(task, model, items)
+    many = 2 if model.task == "classification" else 1
+    shown_for = {each: ["all"] for each in every[: many * _MISTAKES]}
+    for number, name in enumerate(classes):
+        own = sorted((m for m in every if name in m.weights), key=lambda m: -m.weights[name])
+        for each in own[: many * _MISTAKES_OF_A_CLASS]:
+            shown_for.setdefault(each, []).append(str(number))
+    return [
+        {
+            "file": each.file,
+            "texts": each.texts,
+            "pictures": [charts.data_url(picture, "jpeg") for picture in each.draw()],
+            "shown_for": " ".join(choices),
+        }
+        for each, choices in shown_for.items()
+    ]
+
+
+def _curves(run: RunDirectory, key: str, metric: str) -> list[charts.Chart | None]:
+    logged = History(run.metrics).read()
+
+    def line(split: str, key: str) -> dict[str, charts.Points]:
+        return {split: [(e["step"], e[key]) for e in logged if e["split"] == split and key in e]}
+
+    return [
+        charts.line_chart(f"{metric} by step", line("train", "") | line("validation", key)),
+        charts.line_chart("Loss by step", line("train", "loss") | line("validation", "loss")),
+    ]
 
 
 def _sections(found: Found) -> list[audit_page.Section]:

@@ -18,7 +18,7 @@ from hedgerow.core.task import Task
 from hedgerow.data import split_file
 from hedgerow.distributed import cluster, runtime, strategies
 from hedgerow.errors import UserError, suggest
-from hedgerow.evaluation import trained
+from hedgerow.evaluation import facts, trained, verdict
 from hedgerow.io import files
 from hedgerow.models import pretrained
 from hedgerow.models.zoo import starting
@@ -59,8 +59,13 @@ def run(
     eval_actions: Sequence[orbit.Action] = (),
     on_progress: Callable[[Progress], None] | None = None,
     run_stages: stages.Driver = stages.run,
+    logs_validation: bool = False,
 ) -> Results:
-    """Trains or evaluates `config`. `run_stages` drives a run that is made of several."""
+    """Trains or evaluates `config`.
+
+    `run_stages` drives a run that is made of several. With `logs_validation`, the mode `train`
+    validates as it goes, for a learning curve, and still scores nothing at the end.
+    """
     if mode not in MODES:
         raise UserError(f"unknown mode {mode!r}. {suggest(mode, MODES)}")
     started, minutes, bound = time.monotonic(), config.trainer.train_minutes, _bound_actions()
@@ -77,7 +82,7 @@ def run(
                 raise UserError("there is nothing to score. Set task.validation_data.input_path.")
             return one.evaluate() if mode == "eval" else one.follow()
         with directory.claimed():
-            return one.train(mode, minutes)
+            return one.train(mode, minutes, logs_validation or mode == "train_and_eval")
 
     directory = RunDirectory(model_dir)
     devices = config.runtime.replace()
@@ -101,7 +106,7 @@ class _Run:
     eval_actions: Sequence[orbit.Action]
     on_progress: Callable[[Progress], None] | None
 
-    def train(self, mode: str, minutes: float | None) -> Results:
+    def train(self, mode: str, minutes: float | None, validates: bool) -> Results:
         bindings = gin.config_str().strip()
         cluster.on_chief(lambda: continuing.check_continues(self.directory, self.config, bindings))
         data = (
@@ -115,7 +120,7 @@ class _Run:
         if mode != "train" and not self.task.has_data(self.config.task.validation_data):
             logger.warning("There is no validation data, so nothing will measure this model.")
         runtime.warn_of_lost_speed(self.config.runtime)
-        loop = self._build_loop(validates=mode == "train_and_eval")
+        loop = self._build_loop(validates)
         cluster.on_chief(lambda: run_data.record(self.directory, self.config, self.task, bindings))
         cluster.on_chief(lambda: pacing.record(self.directory, minutes))
         with cluster.failing_together():
@@ -238,6 +243,7 @@ class _Run:
         results |= trained.category_ids(self.task, results) | split_file.summary(
             self.directory.path
         )
+        results |= self._verdict(results)
         if same and "validation" in known and self._validates_on_other_data():
             logger.info("%s keeps its figures: these are of other data.", self.directory.results)
             return results
@@ -250,6 +256,19 @@ class _Run:
                 files.write_json(self.directory.results, results)
                 reports.write(self.directory, self.task, model)
         return results
+
+    def _verdict(self, results: Results) -> Results:
+        is_private = self.config.task.differential_privacy_config
+        if "validation" not in results or is_private or not isinstance(self.task, ImageTask):
+            return {}
+        cure = "Give a new --model_dir, and twice the steps in trainer.train_steps."
+        try:
+            known = facts.gather(self.task, self.directory, results, longer_run=cure)
+        except UserError:  # A model may be scored away from its training data.
+            return {}
+        if self._validates_on_other_data():
+            known = dataclasses.replace(known, split=None)
+        return dataclasses.asdict(verdict.judge(known))
 
     def _validates_on_other_data(self) -> bool:
         own = self.directory.config() if self.directory.is_ours() else self.config

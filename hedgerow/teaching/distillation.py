@@ -9,16 +9,21 @@ import tensorflow as tf
 import tf_keras
 
 from hedgerow.configs.compression import Distillation
+from hedgerow.configs.times import steps
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.technique import Batches, Copies, Technique, register_technique
 from hedgerow.distributed import cluster, runtime
 from hedgerow.errors import UserError
-from hedgerow.feed.pseudo_labels import TEACHERS_IMAGE, PseudoLabels, Student
+from hedgerow.feed.pseudo_labels import PSEUDO_LABELLED, TEACHERS_IMAGE, PseudoLabels, Student
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.teaching import answers, planning, taps, teachers
+from hedgerow.training.evaluator import Evaluator
 
 logger = logging.getLogger(__name__)
+
+_CHECKS = 0.2, 0.5
+_TIE = 1e-6
 
 
 @register_technique(Distillation)  # type: ignore[arg-type]
@@ -37,10 +42,16 @@ class StoringDistiller(Technique):
 
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         self._score = self.state["teacher_score"] = tf.Variable(answers.UNSCORED, trainable=False)
+        if self.config.until_beaten:
+            self.state["is_beaten"] = tf.Variable(0.0, trainable=False)
         return model
 
     def before_training(self) -> None:
         planning.check(self.config, self.task)
+        # Not bound by the run's length, since a run that is ended early keeps its planned times.
+        self._steps = range(self.step_of("start"), steps(self.config.end))
+        if self.config.until_beaten and self._steps:
+            self.events = [self._steps[int(share * len(self._steps))] for share in _CHECKS]
         directory = self.task.context.directory
         self._file = directory and directory / answers.FILE
         has_begun = directory and RunDirectory(directory).checkpoints.steps()
@@ -61,17 +72,38 @@ class StoringDistiller(Technique):
     def prepare(self, model: tf_keras.Model, batches: Batches) -> None:
         self._score.assign(self._answers.score)
 
+    def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
+        """Scores the student, and gives up a teacher that it has beaten."""
+        metric, theirs = self.task.main_metric, float(self._score.numpy())
+        if theirs == answers.UNSCORED or self.state["is_beaten"].numpy():
+            return
+        ours = Evaluator(self.task, model, self.task.config.validation_data).score()[metric]
+        if ours > theirs + _TIE:
+            self.state["is_beaten"].assign(1.0)
+            logger.warning(
+                "The student's %s is %.4f, and its teacher's %.4f. From step %d on, it learns "
+                "from the labels alone.",
+                *(metric, ours, theirs, step),
+            )
+
+    def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
+        if not self.config.until_beaten or PSEUDO_LABELLED not in batch:
+            return {}
+        kept = 1 - self.state["is_beaten"] * tf.cast(batch[PSEUDO_LABELLED], tf.float32)
+        return {
+            name: loss._replace(values=kept * loss.values, weights=kept * loss.weights)
+            for name, loss in so_far.items()
+        }
+
     def statistics(self) -> dict[str, float]:
-        score = float(self._score.numpy())
-        return (
-            {}
-            if score == answers.UNSCORED
-            else {f"teacher_{self.task.main_metric}": round(score, 6)}
-        )
+        if (score := float(self._score.numpy())) == answers.UNSCORED:
+            return {}
+        return {f"teacher_{self.task.main_metric}": round(score, 6)}
 
     def after_training(self, validation: dict[str, Any]) -> None:
         metric, theirs = self.task.main_metric, float(self._score.numpy())
-        if theirs != answers.UNSCORED and (ours := validation.get(metric) or 0) > theirs + 1e-6:
+        is_used = theirs != answers.UNSCORED and not self.state.get("is_beaten", 0)
+        if is_used and (ours := validation.get(metric) or 0) > theirs + _TIE:
             logger.warning(
                 "The teacher is worse than its student: %s %.4f against %.4f on validation data. "
                 "Compare with a run without it.",
@@ -96,8 +128,7 @@ class StoringDistiller(Technique):
 
     def _pseudo_labels(self) -> PseudoLabels:
         keys, dataset = self.config, self._answers.dataset(self._student)
-        steps = range(self.step_of("start"), self.step_of("end"))
-        return PseudoLabels(dataset, keys.hardness, keys.temperature, steps)
+        return PseudoLabels(dataset, keys.hardness, keys.temperature, self._steps)
 
 
 class Distiller(Technique):

@@ -72,6 +72,13 @@ def test_a_misspelt_metric_is_refused_before_training(config, tmp_path):
     assert not list(tmp_path.glob("ckpt*"))
 
 
+def test_a_repeated_command_warns_of_nothing_and_a_run_has_a_verdict(config, finished, caplog):
+    results = run_experiment(config(steps=200), finished)
+    assert not [record for record in caplog.records if record.levelname == "WARNING"]
+    assert results["verdict"] == "unproven"
+    assert "rests on 13 independent" in (finished / "report.html").read_text()
+
+
 def test_the_moving_average_is_what_is_scored_and_opened(config, tmp_path):
     keys = "trainer.optimizer_config.ema={average_decay: 1.0, dynamic_decay: false, "
     keys += "trainable_weights_only: false}"

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import hedgerow
 from hedgerow import exp_factory, loader, task_factory
@@ -62,10 +63,19 @@ def test_long_images_are_not_cropped_in_silence(shape, crops, tmp_path, caplog):
     path = _folders(tmp_path, dict.fromkeys("ab", _grey(*shape)))
     for starter in ("mobile_classification", "classification"):
         task = _resolved(starter, path)
-        assert task.train_data.aug_crop is task.validation_data.aug_crop is crops
+        assert (task.train_data.aug_crop, task.validation_data.aug_crop) == (crops, False)
     assert "aug_crop" not in caplog.text
     _resolved("classification", path, validation_data={"aug_crop": True})
     assert ("aug_crop=false" in caplog.text) != crops
+
+
+@pytest.mark.parametrize("starter", ["mobile_classification", "classification"])
+def test_a_classifier_sees_the_corners_of_a_wide_photo(starter, tmp_path):
+    (pixels := _grey(90, 160))[:4, :4] = pixels[-4:, -4:] = 200
+    config = _resolved(starter, _folders(tmp_path, dict.fromkeys("ab", pixels)))
+    seen = np.asarray(task_factory.get_task(config).resizing.apply(Image.fromarray(pixels)))
+    assert (seen[0, 0], seen[-1, -1]) == (200, 200)
+    assert config.train_data.stretch_crops
 
 
 @pytest.mark.parametrize(

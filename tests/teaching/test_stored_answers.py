@@ -85,6 +85,20 @@ def test_an_outside_file_teaches_by_class_name_and_the_loss_is_the_divergence(st
     np.testing.assert_allclose(found, expected, rtol=1e-3)
 
 
+def test_a_teacher_that_its_student_has_beaten_no_longer_counts(student, tmp_path, caplog):
+    file = outside_files.write_onnx(tmp_path / "colours.onnx")
+    first, second, third = outside_files.COLOURS
+    (names := tmp_path / "names.txt").write_text("\n".join([second, first, third]))
+
+    def loss(until_beaten):
+        keys = {"teacher_labels": str(names), "hardness": 0.4, "until_beaten": until_beaten}
+        config = student("classification", file, steps=200, temperature=1, **keys)
+        return run_experiment(config, tmp_path / str(until_beaten))["validation"]["loss"]
+
+    assert loss(True) < 0.8 * loss(False)
+    assert caplog.text.count("it learns from the labels alone") == 1
+
+
 def test_a_foundation_teachers_run_resumes_exactly_without_it(student, dinov2, tmp_path, caplog):
     config = student("classification", dinov2, steps=6)
     whole = run_experiment(config, tmp_path / "run")

@@ -288,6 +288,29 @@ def _only(monkeypatch, *plans):
     monkeypatch.setattr(policy, "next_plan", lambda done, _: script[len(done)])
 
 
+def test_a_winner_that_breaks_the_budget_on_test_data_gives_way(
+    trained, toy_data, cli, tmp_path, monkeypatch
+):
+    def score(self, params, real=predictors.Predictor.score):
+        figures = real(self, params)
+        is_hit = params == self.task.config.test_data and self.runtime.dtype == np.uint8
+        return figures | {"accuracy": figures["accuracy"] - 0.5 * is_hit}
+
+    for number in range(200, 206):
+        pixels, label, _ = toy.scene(number)
+        toy.save(tmp_path / "test" / toy.NAMES[label] / f"{number}.png", pixels)
+    monkeypatch.setattr(predictors.Predictor, "score", score)
+    flags = (
+        *(f"--model_dir={trained('classification')}", f"--output={tmp_path / 'out'}"),
+        *("--max_drop=40", "--budget_minutes=0", "--objective=size", "--json"),
+        f"--params_override=task.test_data.input_path={tmp_path / 'test'}",
+    )
+    report = cli("compress", *flags).json()
+    assert report["compression"]["candidates"][1]["passed"]
+    assert (report["precision"], report["within_budget"]) == ("float32", True)
+    assert report["compression"]["ruled_out_by_test"] == [{"number": 1, "drop": 50}]
+
+
 def test_a_candidate_that_fails_is_recorded_and_the_search_goes_on(
     digits, cli, tmp_path, monkeypatch
 ):

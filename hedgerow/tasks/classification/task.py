@@ -29,7 +29,7 @@ from hedgerow.data.records import Record, Subset, typical_size
 from hedgerow.errors import UserError
 from hedgerow.feed import augment
 from hedgerow.feed.batches import Example, Random, TrainingFeed
-from hedgerow.feed.pseudo_labels import TEACHERS_IMAGE, PseudoLabelled
+from hedgerow.feed.pseudo_labels import PSEUDO_LABELLED, TEACHERS_IMAGE
 from hedgerow.inference import drawing, fonts, geometry, images
 from hedgerow.inference.codecs import ClassificationCodec
 from hedgerow.inference.resizing import Resizing
@@ -84,7 +84,7 @@ class ImageClassificationTask(ImageTask):
     @property
     def resizing(self) -> Resizing:
         params = self.config.validation_data
-        if not params.aug_crop:
+        if not _crops_the_centre(params):
             return self.resized_by("stretch")
         return self.resized_by("center_crop", _setting(params, "center_crop_fraction"))
 
@@ -118,7 +118,7 @@ class ImageClassificationTask(ImageTask):
         defaults = _TINY_DEFAULTS if short_side <= _TINY_SIDE else _PHOTO_DEFAULTS
         for key, value in defaults.items():
             params = config.validation_data if key == "center_crop_fraction" else config.train_data
-            if getattr(params, key) is None and (params.aug_crop or key != "crop_area_range"):
+            if getattr(params, key) is None and params.aug_crop:
                 setattr(params, key, value)
         self.settle_mirroring(config.train_data, "task.train_data")
 
@@ -168,7 +168,6 @@ class ImageClassificationTask(ImageTask):
         example = {"image": pixels, "label": self._labels.target(record, len(self.class_names))}
         if self.inputs.pseudo_labels is not None:
             example["answer"] = pseudo_labels.target(record, len(self.class_names))
-            example["is_pseudo_labelled"] = np.array(isinstance(record, PseudoLabelled))
         return example
 
     def evaluation_example(self, params: ClassificationData, record: Record) -> Example:
@@ -180,7 +179,7 @@ class ImageClassificationTask(ImageTask):
         if self.inputs.pseudo_labels is not None and "answer" in batch:
             temperature = self.inputs.pseudo_labels().temperature
             soft = self._labels.answer_loss(batch["answer"], outputs, temperature)
-            loss = Loss(tf.where(batch["is_pseudo_labelled"], temperature**2 * soft, loss.values))
+            loss = Loss(tf.where(batch[PSEUDO_LABELLED], temperature**2 * soft, loss.values))
         return {"cross_entropy": loss}
 
     def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
@@ -207,7 +206,8 @@ class ImageClassificationTask(ImageTask):
         def box(size: images.Size) -> geometry.Box:
             if not params.aug_crop:
                 return 0, 0, *size
-            return geometry.random_crop(size, canvas, _setting(params, "crop_area_range"), random)
+            shape = size if params.stretch_crops is True else canvas
+            return geometry.random_crop(size, shape, _setting(params, "crop_area_range"), random)
 
         if params.quick_decoding and self._outgrows_the_cache:
             # Imported late, since OpenCV takes a while to load.
@@ -231,20 +231,28 @@ class ImageClassificationTask(ImageTask):
         return not cache.can_hold(sizes, self._least_side)
 
     def _settle_cropping(self, dataset: Subset) -> None:
-        """Decides an `aug_crop` of `auto`, and warns of one that throws most of an image away."""
+        """Decides the cropping keys that are `auto`, and warns of a crop that hides much."""
         width, height = typical_size(dataset)
         ratio = width / height * self.canvas[1] / self.canvas[0]
         kept = min(ratio, 1 / ratio)
-        for params in (self.config.train_data, self.config.validation_data):
-            if params.aug_crop == "auto":
-                params.aug_crop = kept >= _LEAST_KEPT
-        if self.config.validation_data.aug_crop and kept < _LEAST_KEPT:
+        training, validation = self.config.train_data, self.config.validation_data
+        validation.aug_crop = _crops_the_centre(validation)
+        if training.aug_crop == "auto":
+            training.aug_crop = kept >= _LEAST_KEPT
+        if training.stretch_crops == "auto":
+            training.stretch_crops = not validation.aug_crop
+        if validation.aug_crop and kept < _LEAST_KEPT:
             logger.warning(
                 "The images are about %dx%d, so the centre crop shows the model only %.0f%% of "
-                "each. To show it all, set task.train_data.aug_crop=false and "
-                "task.validation_data.aug_crop=false.",
+                "each. To show it all, set task.validation_data.aug_crop=false.",
                 *(width, height, 100 * kept),
             )
+
+
+def _crops_the_centre(params: ClassificationData) -> bool:
+    """Whether evaluation crops. Unless the user asks for that, the model sees the whole image."""
+    is_implied = params.aug_crop == "auto" and params.center_crop_fraction is not None
+    return params.aug_crop is True or is_implied
 
 
 def _setting(params: ClassificationData, key: str) -> Any:

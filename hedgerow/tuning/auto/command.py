@@ -2,8 +2,10 @@
 
 import contextlib
 import logging
+import logging.handlers
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,8 +21,6 @@ from hedgerow.tuning.auto.journal import Journal
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.auto.strategy import Auto
 
-logger = logging.getLogger(__name__)
-
 
 def auto(
     options: AutoOptions,
@@ -30,15 +30,14 @@ def auto(
 ) -> dict[str, Any]:
     """Returns the winner's `report.json`. The budget counts from `started`, a monotonic time."""
     _check_output(output, options)
-    starter = Starter(options, output.resolve() / directory.RUNS)
+    with _collecting_warnings() as warnings:
+        starter = Starter(options, output.resolve() / directory.RUNS)
     with _workplace(output):
         journal = Journal(starter, started)
         starter.store_split()
         winner = loop.run(Auto(starter, journal, output, on_progress))
-        if (drop := winner.result.drop) > winner.result.max_drop:
-            logger.warning("int8 loses %.1f points, and float32 does not fit.", drop)
         with journal.keeping_time():
-            return summary.publish_with_page(starter, journal, winner, output)
+            return summary.publish_with_page(starter, journal, winner, output, warnings)
 
 
 def _check_output(output: Path, options: AutoOptions) -> None:
@@ -53,6 +52,19 @@ def _check_output(output: Path, options: AutoOptions) -> None:
     directory.check_replaceable(output)
     if (report := directory.read_report(output)) and "auto" not in report:
         raise UserError(f"{output} holds another command's export. Give a new --output.")
+
+
+@contextlib.contextmanager
+def _collecting_warnings() -> Iterator[list[str]]:
+    """Yields a list, which afterwards holds the warnings that the block has logged."""
+    handler, texts = logging.handlers.BufferingHandler(sys.maxsize), list[str]()
+    handler.setLevel(logging.WARNING)
+    logging.getLogger("hedgerow").addHandler(handler)
+    try:
+        yield texts
+    finally:
+        logging.getLogger("hedgerow").removeHandler(handler)
+        texts += dict.fromkeys(record.getMessage() for record in handler.buffer)
 
 
 @contextlib.contextmanager

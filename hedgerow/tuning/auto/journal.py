@@ -75,7 +75,11 @@ class Journal(journal.Journal[Plan, Result]):
         options = self.options
         return options.is_fast_enough(cost.latency_ms) and options.is_small_enough(cost.bytes)
 
+    def accepts(self, result: Result) -> bool:
+        """Whether a trained file fits the limits, and would pass the check of `export`."""
+        return self.fits(result) and result.drop <= result.max_drop
+
     def best(self) -> Candidate | None:
-        """The most accurate trained file that fits the limits. Of equals, the faster one."""
-        fitting = (each for each in self.trained if self.fits(each.result))
+        """The most accurate trained file that is accepted. Of equals, the faster one."""
+        fitting = (each for each in self.trained if self.accepts(each.result))
         return max(fitting, key=lambda c: (c.result.score, -c.result.latency_ms), default=None)

@@ -1,6 +1,7 @@
 """Decides which candidate `auto` trains next."""
 
 import logging
+import math
 import time
 
 from hedgerow.configs import kinds
@@ -12,7 +13,7 @@ from hedgerow.running import pacing
 from hedgerow.tuning.auto import policy
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
 from hedgerow.tuning.auto.policy import Pace
-from hedgerow.tuning.auto.starter import LARGER, Design, Starter
+from hedgerow.tuning.auto.starter import LARGER, VALIDATIONS, Design, Starter
 from hedgerow.tuning.auto.survey import Survey
 
 logger = logging.getLogger(__name__)
@@ -48,6 +49,16 @@ class Planner:
                 # There is a file to ship already, so weights that cannot be fetched end nothing.
                 logger.warning("A further candidate is not tried: %s", error)
         return None
+
+    def minutes_for_longer(self, best: Candidate) -> int | None:
+        """The budget with which `best` would be trained again for longer, if it ever would be."""
+        plan, usual = best.plan, self.starter.usual_steps(best.plan.design, best.plan.teacher)
+        most = self._most_steps_of(plan)
+        steps = min(max(2 * most, usual), policy.most_steps(usual))
+        if steps < policy.LEAST_GAIN * most:
+            return None
+        seconds = self.journal.clock.seconds_spent + plan.pace.seconds_for(steps)
+        return math.ceil(seconds / (1 - _KEPT_BACK) / 60) + 1
 
     @property
     def _seconds(self) -> float:
@@ -109,10 +120,13 @@ class Planner:
     def _longer(self, best: Candidate) -> Plan | None:
         """The best design again, if there is time for many more steps."""
         design, teacher, pace = best.plan.design, best.plan.teacher, best.plan.pace
-        most = max(p.steps for p in self._runs if (p.design, p.teacher) == (design, teacher))
         steps = policy.longest(pace, self.starter.usual_steps(design, teacher), self._seconds)
-        is_worth_it = steps >= policy.LEAST_GAIN * most
+        is_worth_it = steps >= policy.LEAST_GAIN * self._most_steps_of(best.plan)
         return self._plan(design, teacher, steps, pace) if is_worth_it else None
+
+    def _most_steps_of(self, plan: Plan) -> int:
+        alike = (p for p in self._runs if (p.design, p.teacher) == (plan.design, plan.teacher))
+        return max(each.steps for each in alike)
 
     def _foundation(self, pace: Pace) -> str | None:
         """DINOv2 as a classifier's teacher, if that leaves most of the time for training."""
@@ -128,8 +142,10 @@ class Planner:
         with strategies.distributed(config.runtime):
             costs, _ = pacing.measure(config, "train_and_post_eval", self.journal.clock.deadline)
         # The export scores the checkpoint and the file. The page goes over both splits twice.
-        passes = 4 + 2 * counts.get("test", 0) / counts["validation"]
-        scoring = passes * self.starter.kind.scoring_cost * costs.validation
+        passes = VALIDATIONS + 4 + 2 * counts.get("test", 0) / counts["validation"]
+        scoring = (
+            costs.tracing_validation + passes * self.starter.kind.scoring_cost * costs.validation
+        )
         image = costs.validation / counts["validation"]
         return Pace(costs.step, costs.start + exporting + scoring, time.monotonic() - begun, image)
 

@@ -38,7 +38,11 @@ def length(pace: Pace, usual: int, seconds: float) -> int:
 
 
 def longest(pace: Pace, usual: int, seconds: float) -> int:
-    return min(pace.steps_within(seconds), round(_LONGEST * usual))
+    return min(pace.steps_within(seconds), most_steps(usual))
+
+
+def most_steps(usual: int) -> int:
+    return round(_LONGEST * usual)
 
 
 def ends_early(pace: Pace, done: float, seconds: float) -> bool:

@@ -31,6 +31,8 @@ logger = logging.getLogger(__name__)
 
 SMALLER = "hf://timm/mobilenetv3_small_100.lamb_in1k"
 LARGER = "hf://timm/efficientnet_lite0.ra_in1k"
+VALIDATIONS = 5
+"""The points of a candidate's learning curve."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,6 +150,8 @@ class Starter:
             count += self.counts.get("unlabelled", 0)
         canvas = self.task.training_window((design.width, design.height))
         config.trainer.train_epochs = sizing.epochs(count, canvas, config.task.sizing)
+        if "trainer.validation_interval" not in self.stated:
+            config.trainer.validation_interval = f"{100 / VALIDATIONS:g}%"
         config.derive_times(count)
         return config
 

@@ -1,13 +1,16 @@
 """`auto` as a strategy of the tuning loop: the most accurate file within the limits."""
 
 import dataclasses
+import functools
 import logging
 import statistics
 from collections.abc import Callable
 from pathlib import Path
 
 from hedgerow.configs.export import ExportOptions
+from hedgerow.errors import RunError
 from hedgerow.export import formats
+from hedgerow.report import page
 from hedgerow.running import train
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.shipping import export_check
@@ -35,18 +38,22 @@ class Auto(loop.Strategy[Plan, Result]):
         return self.journal.unfinished or Planner(self.starter, self.journal).next_plan()
 
     def make(self, plan: Plan) -> Result:
-        """Trains the plan, and exports int8, or float32 if that measures better and fits too."""
+        """Trains the plan, and exports int8, or float32 where int8 is slower or loses accuracy."""
         steps = self._train(plan)
         int8 = self._export(plan, steps, "int8")
-        # A faster file may lose a point, which is within noise. Any other may lose none.
         is_faster = int8.latency_ms < (int8.float32_latency_ms or 0)
-        allowed = export_check.usual_limit(self.starter.counts["validation"], 1.0)
-        if int8.drop <= (allowed if is_faster else 0):
+        noise = max(1.0, 100 / self.starter.counts["validation"] + 0.01)
+        if is_faster and int8.drop <= min(int8.max_drop, noise):
             return int8
         figures = int8.drop, int8.latency_ms, int8.float32_latency_ms
         logger.info("int8 loses %.1f points, in %.3g ms against %.3g. float32 is tried.", *figures)
         in_float = self._export(plan, steps, "float32")
-        return in_float if self.journal.fits(in_float) else int8
+        if in_float.drop > in_float.max_drop:
+            raise RunError(
+                f"the {self.journal.options.format} file loses {in_float.drop:.1f} points even in "
+                "float32. Give another --format, with a new --output."
+            )
+        return int8 if self.journal.accepts(int8) and not self.journal.fits(in_float) else in_float
 
     def best(self) -> Candidate | None:
         return self.journal.best()
@@ -60,8 +67,10 @@ class Auto(loop.Strategy[Plan, Result]):
         )
 
     def publish(self, best: Candidate) -> None:
-        with summary.publishing(self.starter, self.journal, best, self.output):
-            pass
+        # A finished file with its page stays, until another is finished.
+        if not (self.output / page.FILE).exists():
+            with summary.publishing(self.starter, self.journal, best, self.output):
+                pass
 
     def _train(self, plan: Plan) -> int:
         """Returns the steps taken, which are fewer than planned if the machine has slowed down."""
@@ -80,15 +89,18 @@ class Auto(loop.Strategy[Plan, Result]):
                 raise Pause
 
         logger.info("Training %s for %s steps.", plan, f"{plan.steps:,}")
+        train_it = functools.partial(
+            train.run, model_dir=run.path, mode="train", logs_validation=True
+        )
         try:
-            return train.run(config, run.path, "train", on_progress=keep_to_the_budget)["step"]
+            return train_it(config, on_progress=keep_to_the_budget)["step"]
         except Pause:
             step = max(run.checkpoints.steps())
             logger.info("The time is up, so the run ends at step %s.", f"{step:,}")
             # The stored config has the planned schedule in steps, so it still repeats the run.
             config = run.config()
             config.trainer.train_steps = step
-            return train.run(config, run.path, "train")["step"]
+            return train_it(config)["step"]
 
     def _export(self, plan: Plan, steps: int, precision: str) -> Result:
         options, run = self.journal.options, self.journal.folder / plan.run

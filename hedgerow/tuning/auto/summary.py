@@ -1,8 +1,10 @@
 """Publishes the winner of `auto`, with its page and the table of all the candidates."""
 
 import contextlib
+import dataclasses
 import json
 import logging
+import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,14 +12,17 @@ from typing import Any
 
 from hedgerow.auditing import reading
 from hedgerow.auditing.checks import Found
+from hedgerow.configs.auto import AutoOptions
 from hedgerow.errors import UserError
-from hedgerow.evaluation import intervals, predictors
+from hedgerow.evaluation import facts, intervals, predictors, verdict
 from hedgerow.export import directory
 from hedgerow.io import files
 from hedgerow.report import page, ship
 from hedgerow.report.audit import audit
+from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
+from hedgerow.tuning.auto.planning import Planner
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.journal import Failure
 
@@ -52,7 +57,7 @@ def publishing(
 
 
 def publish_with_page(
-    starter: Starter, journal: Journal, winner: Candidate, output: Path
+    starter: Starter, journal: Journal, winner: Candidate, output: Path, warnings: list[str]
 ) -> dict[str, Any]:
     """Publishes the winner with its page. The test data is scored only now, to sway no choice."""
     config, predictor = predictors.open_model(journal.export_of(winner))
@@ -66,9 +71,27 @@ def publish_with_page(
             for name, params in splits.items()
             if name in report
         }
-        text = ship.render(report, predictor, output, journal.options.data, findings)
-        files.write_text(draft / page.FILE, text)
+        run = RunDirectory(journal.folder / winner.plan.run)
+        minutes = Planner(starter, journal).minutes_for_longer(winner)
+        cure = minutes and f"Run the same command again with --budget_minutes={minutes}."
+        training = facts.on_training_images(predictor)
+        known = facts.gather(predictor.task, run, report, training=training, longer_run=cure)
+        report |= dataclasses.asdict(verdict.judge(known))
+        command = _command(journal.options, output, minutes) if minutes else None
+        context = ship.Context(output, run, journal.options.data, command, warnings, findings)
+        files.write_text(draft / page.FILE, ship.render(report, predictor, context))
     return report
+
+
+def _command(options: AutoOptions, output: Path, minutes: int) -> str:
+    """The command that was given, with another budget."""
+    usual = AutoOptions(data=())
+    words = ["hedgerow", "auto", f"--output={output}"]
+    for name, value in (vars(options) | {"budget_minutes": minutes}).items():
+        if value and value != getattr(usual, name):
+            each = value if isinstance(value, list | tuple) else [value]
+            words += [f"--{name}={one}" for one in each]
+    return shlex.join(words)
 
 
 def _has_unseen_test_data(task: ImageTask) -> bool:

@@ -71,10 +71,10 @@ class Journal(journal.Journal[Plan, Result]):
         """What the objective minimizes."""
         return result.latency_ms if self.options.objective == "latency" else result.bytes
 
-    def best(self) -> Candidate | None:
-        """The cheapest candidate that passes."""
+    def passing(self) -> list[Candidate]:
+        """The candidates that pass, the cheapest first."""
         passing = (each for each in self.candidates if self.passes(each.result))
-        return min(passing, key=lambda each: self.cost(each.result), default=None)
+        return sorted(passing, key=lambda each: self.cost(each.result))
 
     def outcomes(self) -> list[Outcome]:
         """Every attempt, as the policy sees it."""

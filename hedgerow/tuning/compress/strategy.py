@@ -91,7 +91,7 @@ class Compress(loop.Strategy[Plan, Result]):
         )
 
     def best(self) -> Candidate | None:
-        return self.journal.best()
+        return next(iter(self.journal.passing()), None)
 
     def describe(self, candidate: Candidate) -> str:
         result, best = candidate.result, self.best() or candidate
@@ -104,7 +104,7 @@ class Compress(loop.Strategy[Plan, Result]):
         )
 
     def publish(self, best: Candidate) -> None:
-        summary.publish(self.journal, best, self.output, {})
+        summary.publish(self.journal, best, self.output, {}, within_budget=None)
 
     def _with_new_cut(self, plan: Plan) -> Plan | None:
         """Chooses the plan's cut. Returns None if that gives a candidate that was tried before."""

@@ -19,9 +19,16 @@ COLUMNS = (
 
 
 def publish(
-    journal: Journal, winner: Candidate, output: Path, test_figures: dict[str, Any]
+    journal: Journal,
+    winner: Candidate,
+    output: Path,
+    test_figures: dict[str, Any],
+    within_budget: bool | None,
 ) -> dict[str, Any]:
-    """Makes `output` the winner's export, all at once, and returns its report."""
+    """Makes `output` the winner's export, all at once, and returns its report.
+
+    `within_budget` is None until any test data has confirmed the winner.
+    """
     result, baseline, max_drop = winner.result, journal.baseline, journal.options.max_drop
     table = _table(journal)
     with directory.publishing(journal.export_of(winner.number), output) as (draft, report):
@@ -40,7 +47,7 @@ def publish(
             **test_figures,
         }
         # The export has compared the file with its own checkpoint, and not with the original.
-        report |= {"drop": result.drop, "max_drop": max_drop}
+        report |= {"drop": result.drop, "max_drop": max_drop, "within_budget": within_budget}
     return report
 
 
@@ -58,6 +65,8 @@ def _unproven(journal: Journal, winner: Result, examples: int) -> dict[str, Any]
         result, max_drop = each.result, journal.options.max_drop
         if journal.cost(result) >= journal.cost(winner):
             break
+        if journal.passes(result):
+            continue  # The test data ruled it out.
         if needed := drops.images_needed(result.drop, result.drop_bound, max_drop, examples):
             gain = journal.cost(journal.baseline) / journal.cost(result)
             return {"number": each.number, "gain": gain, "images_needed": needed}

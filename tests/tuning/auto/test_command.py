@@ -14,12 +14,14 @@ import hedgerow
 from hedgerow import loader
 from hedgerow.configs.auto import AutoOptions
 from hedgerow.export import directory
+from hedgerow.export.targets import browser
 from hedgerow.running import pacing
 from hedgerow.training import loop
 from hedgerow.tuning.auto import summary
 from hedgerow.tuning.auto.command import auto
 from hedgerow.tuning.clock import Clock
 from tests import toy
+from tests.report import pages
 
 STARTERS = {"classification": "classification", "segmentation": "mobile_segmentation"}
 STARTERS |= {"detection": "mobile_detection"} | {name: name for name in toy.DETAILED}
@@ -115,12 +117,39 @@ def test_the_page_has_the_figures_and_code_that_runs(task, cli, toy_data, tmp_pa
     assert f"{scored['score']:.3f}" in page
     assert f"{(output / 'model.onnx').stat().st_size / 1e6:.2f} MB" in page
     assert "<b>" not in page
+    assert f"This model is {report['verdict']}. {report['reasons'][0]}" in done.out
+    assert report["verdict"] in ("weak", "unproven")
+    if browser.find():
+        script = """
+          const shown = () => all("#cards figure").filter((each) => !each.hidden).length;
+          const isOnFirstScreen = all(".verdict strong")[0].getBoundingClientRect().bottom < 740;
+          const copies = all(".copy").length === all("pre").length;
+          const widths = shown() ? openFirstPicture() : [0, 1];
+          return { isOnFirstScreen, copies, grows: widths[1] > widths[0] };"""
+        expected = {"overflows": 0, "isOnFirstScreen": True, "copies": True, "grows": True}
+        found = pages.inspect(output / "report.html", script)
+        assert found == dict.fromkeys(pages.WIDTHS, expected)
     assert (output / "runs" / "audit" / "audit.html").exists()
 
     monkeypatch.chdir(tmp_path)
     toy.save(tmp_path / "photo.jpg", toy.scene(0)[0])
     exec(html.unescape(re.search(r"<pre>(import hedgerow.*?)</pre>", page, re.DOTALL)[1]), {})
     assert (tmp_path / "seen.jpg").exists()
+
+
+def test_a_larger_budget_keeps_the_finished_page_until_the_next(toy_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(summary, "_audit", lambda *_: None)
+    data, output = toy_data["classification"], tmp_path / "out"
+    options = AutoOptions(data=[str(data)], params_override=[tiny("classification")])
+    with monkeypatch.context() as brief:
+        brief.setattr("hedgerow.tuning.auto.policy._LONGEST", 1)
+        auto(options, output, time.monotonic())
+    page = (output / "report.html").read_text()
+    monkeypatch.setattr(summary, "publish_with_page", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        auto(options, output, time.monotonic())
+    assert len(rows(output)) == 3
+    assert (output / "report.html").read_text() == page
 
 
 def test_a_hopeless_limit_is_refused_and_leaves_nothing(cli, toy_data, tmp_path):

@@ -20,7 +20,7 @@ def worst(name, toy_data, answer, count=2):
     answers = (answer(task, number, record) for number, record in enumerate(records))
     model = SimpleNamespace(predict=lambda _: next(answers), codec=task.codec)
     items = [Item(str(number), "validation", each) for number, each in enumerate(records)]
-    return mistakes.worst(task, model, items, count), records
+    return mistakes.find(task, model, items)[:count], records
 
 
 def test_the_surest_wrong_answers_come_first(toy_data):
