@@ -86,7 +86,7 @@ def test_a_stopped_command_goes_on_and_its_config_repeats_the_winner(
 
 def test_a_late_run_ends_early_and_its_config_still_repeats_it(toy_data, tmp_path, monkeypatch):
     monkeypatch.setattr(summary, "_audit", lambda *_: None)
-    monkeypatch.setattr(loop, "_SECONDS_PER_STRETCH", 0)
+    monkeypatch.setattr(loop, "_SECONDS_PER_CHECK", 0)
     data, output = toy_data["classification"], tmp_path / "out"
     options = AutoOptions(data=[str(data)], params_override=[tiny("classification")])
 
