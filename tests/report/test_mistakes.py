@@ -64,7 +64,9 @@ def test_a_masks_mistake_counts_only_labelled_pixels(toy_data):
     (found,), records = worst("segmentation", toy_data, answer)
     _, _, (x0, y0, x1, y1) = toy.scene(102)
     width, height = records[2].size
-    assert found.weight == pytest.approx((x1 - x0) * (y1 - y0) / (width * (height - 2)))
+    assert sum(found.weights.values()) == pytest.approx(
+        (x1 - x0) * (y1 - y0) / (width * (height - 2))
+    )
 
 
 def test_an_accuracys_interval_is_wilsons():

@@ -76,7 +76,7 @@ def test_a_repeated_command_warns_of_nothing_and_a_run_has_a_verdict(config, fin
     results = run_experiment(config(steps=200), finished)
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
     assert results["verdict"] == "unproven"
-    assert "rests on 13 independent" in (finished / "report.html").read_text()
+    assert "independent image(s), which is too few" in (finished / "report.html").read_text()
 
 
 def test_the_moving_average_is_what_is_scored_and_opened(config, tmp_path):

@@ -92,7 +92,7 @@ def test_a_teacher_that_its_student_has_beaten_no_longer_counts(student, tmp_pat
 
     def loss(until_beaten):
         keys = {"teacher_labels": str(names), "hardness": 0.4, "until_beaten": until_beaten}
-        config = student("classification", file, steps=200, temperature=1, **keys)
+        config = student("classification", file, steps=200, min_confidence=0, **keys)
         return run_experiment(config, tmp_path / str(until_beaten))["validation"]["loss"]
 
     assert loss(True) < 0.8 * loss(False)

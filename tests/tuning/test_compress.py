@@ -309,6 +309,9 @@ def test_a_winner_that_breaks_the_budget_on_test_data_gives_way(
     assert report["compression"]["candidates"][1]["passed"]
     assert (report["precision"], report["within_budget"]) == ("float32", True)
     assert report["compression"]["ruled_out_by_test"] == [{"number": 1, "drop": 50}]
+    assert (
+        "Candidate 1 is not used: it drops 50.00 points" in cli("compress", *flags, "--nojson").out
+    )
 
 
 def test_a_candidate_that_fails_is_recorded_and_the_search_goes_on(
