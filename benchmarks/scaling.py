@@ -23,6 +23,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from benchmarks import tables
 from tests import toy
 
 COUNTS = 2_000, 20_000
@@ -136,6 +137,9 @@ def main() -> None:
             f"{key} {few[key]:.1f} to {many[key]:.1f} ({many[key] / few[key]:.2f}x)" for key in few
         )
         print(f"{name}: {'; '.join(figures)}")
+        if not flags.train:
+            cells = {key[0].upper() + key[1:]: f"{few[key]:.1f} to {many[key]:.1f}" for key in few}
+            tables.store("scale", {"Format": name} | cells | tables.machine())
     growths = (many[k] / few[k] for few, many in found.values() for k in few)
     if max(growths) > MOST_GROWTH:
         sys.exit(f"A figure grew more than {MOST_GROWTH} times.")
