@@ -5,3 +5,4 @@ task:
   validation_data:
     input_path: ../shared/data/imagenet-samples/labels.csv
     label_column: index_0_999
+    center_crop_fraction: 0.9
