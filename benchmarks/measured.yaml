@@ -52,8 +52,6 @@ training_speed:
 - {Model: RetinaNet, Peer: Garden, Images/s: '2.38', Speed over peer: 1.07x, First step (s): '33', Peer's (s): '47', Memory (MB): '1,906', Peer's (MB): '2,229', Processor: Xeon}
 audit:
 - {Fault: wrong labels in flowers, Found: '0.993', Among the first findings: '0.907', Findings: '54'}
-- {Fault: renamed boxes in bccd, Found: '0.90', Among the first findings: '0.90', Findings: '114'}
-- {Fault: removed boxes in bccd, Found: '0.75', Among the first findings: '0.33', Findings: '1,368'}
 copies:
 - {Images: flowers, Copies found: 200 of 200, False pairs in 100 images: '0'}
 - {Images: coco128, Copies found: 42 of 42, False pairs in 100 images: '0'}
