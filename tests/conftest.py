@@ -57,7 +57,7 @@ def brief_timing():
     """No test depends on a latency's precision."""
     from hedgerow.inference.runtimes import timing
 
-    timing.latencies.__defaults__ = (0.01,)
+    timing.SECONDS = 0.01
 
 
 @pytest.fixture(scope="session", autouse=True)

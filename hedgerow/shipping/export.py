@@ -243,7 +243,7 @@ class _Export:
                 runtimes.append(self._writer.in_float32(Path(scratch)))
             pixels = self._images.validation(runtime.shape[0] or 1)
             calls = [functools.partial(each.invoke, each.arrange(pixels)) for each in runtimes]
-            times = [latency.median_ms for latency in timing.latencies(calls)]
+            times = timing.quiet_latencies_ms(calls, on_one_thread=runtime.threads == 1)
         report: Report = {
             "latency_ms": times[0],
             "threads": runtime.threads,

@@ -48,10 +48,9 @@ def latencies_ms(
     files: Sequence[Path], format_name: str, image: np.ndarray | None = None
 ) -> list[float]:
     """Times the files in turns, on one thread. `image` is their input, by default plain grey."""
-    calls = []
-    for file in files:
-        runtime = formats.get(format_name).load(file, 1)
+    runtimes, calls = [formats.get(format_name).load(file, 1) for file in files], []
+    for runtime in runtimes:
         grey: np.ndarray = np.full([side or 1 for side in runtime.shape], 128, runtime.dtype)
         pixels = grey if image is None else runtime.arrange(image[None])
         calls.append(functools.partial(runtime.invoke, pixels))
-    return [latency.median_ms for latency in timing.latencies(calls)]
+    return timing.quiet_latencies_ms(calls, on_one_thread=runtimes[0].threads == 1)

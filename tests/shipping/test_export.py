@@ -238,8 +238,7 @@ def test_an_unchecked_export_reports_a_drop_that_would_be_refused(trained, tmp_p
 
 
 def test_int8_that_is_no_faster_is_reported(trained, cli, tmp_path, monkeypatch):
-    scripted = [timing.Latency(2, 2, 2, 1), timing.Latency(1, 1, 1, 1)]
-    monkeypatch.setattr(timing, "latencies", lambda _: scripted)
+    monkeypatch.setattr(timing, "quiet_latencies_ms", lambda *_, **__: [2.0, 1.0])
     done = cli(
         "export",
         "--model_dir",
