@@ -18,7 +18,7 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.configs.yaml_text import Document
 from hedgerow.errors import UserError
 
-__all__ = ["dump", "load", "report_idle_keys", "settle_paths"]
+__all__ = ["dump", "dump_to_share", "load", "report_idle_keys", "settle_paths"]
 
 Config.dialect = dialect.Garden()
 for _package in ("hedgerow.configs.starters", "hedgerow.compat.garden.experiments"):
@@ -78,6 +78,12 @@ def dump(config: ExperimentConfig, relative: bool = False, folder: Path | None =
         times.convert_times(config := config.replace(), None, None)
     values = stored.relative_paths(config.as_dict(), folder) if folder else config.as_dict()
     return yaml_text.dump(versions.CONFIG.stamp(values))
+
+
+def dump_to_share(config: ExperimentConfig, folder: Path | None = None) -> str:
+    """Writes `config` as `dump` does, with tokens for its paths that only this user can resolve."""
+    values = stored.relative_paths(config.as_dict(), folder) if folder else config.as_dict()
+    return yaml_text.dump(versions.CONFIG.stamp(stored.hide_paths(values, config)))
 
 
 def _read(path: Path) -> Document:

@@ -16,7 +16,7 @@ import pytest
 
 import hedgerow
 from hedgerow.cli import main
-from hedgerow.export.targets import external_script
+from hedgerow.export.targets import browser, external_script
 from hedgerow.models.zoo import fetching, registry
 from tests import toy
 from tests.models import seeded_yolox
@@ -162,6 +162,7 @@ def with_no_runtimes(monkeypatch):
         return subprocess.CompletedProcess(command, external_script.NOT_INSTALLED)
 
     monkeypatch.setattr(subprocess, "run", absent)
+    monkeypatch.setattr(browser, "find", lambda: None)
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from hedgerow import loader, versions
 from hedgerow.auditing.findings import Item
 from hedgerow.configs import kinds, overrides, roles, yaml_text
 from hedgerow.configs.base import Role
+from hedgerow.configs.stored import absolute_paths
 from hedgerow.data import classes, digests, intensity, sources, split_file, thumbnails, which_task
 from hedgerow.data.dataset import DataSet
 from hedgerow.data.labels import MaskLabels
@@ -169,7 +170,8 @@ def _mask_keys(model: Path) -> dict[str, Any]:
     file = model / "params.yaml"
     if not model.is_dir() or not file.exists():
         return {}
-    stored = overrides.unnest(versions.CONFIG.upgrade(yaml_text.read(file).value, file))
+    values = absolute_paths(yaml_text.read(file).value, model)
+    stored = overrides.unnest(versions.CONFIG.upgrade(values, file))
     keys = {key: stored[key] for key in _MASK_KEYS if key in stored}
     # On another machine, the table is looked for beside the masks.
     if (table := keys.get("task.color_table")) and not storage.locate(table).exists():

@@ -167,9 +167,11 @@ def _groups_line(summary: Mapping[str, Any]) -> str:
 
 
 def print_export(report: Mapping[str, Any]) -> None:
-    title = f"{report['format']} {report['precision']}"
-    print_scores({title: report["validation"], "checkpoint": report["checkpoint_validation"]})
-    print("{main_metric} drops by {drop:.2f} points; {max_drop:g} are allowed.".format(**report))
+    if "validation" in report:
+        title = f"{report['format']} {report['precision']}"
+        print_scores({title: report["validation"], "checkpoint": report["checkpoint_validation"]})
+        drop = "{main_metric} drops by {drop:.2f} points; {max_drop:g} are allowed."
+        print(drop.format(**report))
     print(f"{report['bytes']:,} bytes, or {report['zipped_bytes']:,} zipped.")
     threads = "on one thread" if report["threads"] else "on all cores"
     in_float = report.get("float32_latency_ms")

@@ -135,4 +135,6 @@ def open_model(
         raise UserError(f"the model in {path} is fixed. Override task.model, and export again.")
     config.task.split_from = config.task.split_from or str(path.absolute())
     task = resolving.as_image_task(resolving.task_of(config))
+    if (exports.report_of(path) or {}).get("target"):
+        task.target_resizing = model.codec.resizing
     return config, Predictor(task, model.runtime, codec=model.codec)

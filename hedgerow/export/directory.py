@@ -1,6 +1,7 @@
 """Replaces the files in an export's folder, so that it holds a whole export or none."""
 
 import contextlib
+import errno
 import itertools
 import os
 import shutil
@@ -10,11 +11,12 @@ from pathlib import Path
 import filelock
 
 from hedgerow import loader
-from hedgerow.errors import UserError
+from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.errors import RunError, UserError
 from hedgerow.inference import exports
 from hedgerow.inference.exports import REPORT, Report
 from hedgerow.io import outputs
-from hedgerow.io.files import write_json, write_text
+from hedgerow.io.files import write_json, write_text, writing
 
 CANDIDATES = ".candidates"
 """Where `compress` keeps its work, when it cannot keep it beside the export."""
@@ -23,6 +25,7 @@ RUNS, RUNS_MARK = "runs", outputs.AUTO_MARK
 """Where `auto` keeps its work, and the file in there that tells it from a user's own folder."""
 
 _DRAFT = ".hedgerow-draft"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # A file browser leaves these in any folder that it shows.
 _BROWSERS_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 
@@ -45,23 +48,36 @@ def list_files(path: Path) -> list[str]:
     return sorted(_files(path))
 
 
+def write_params(config: ExperimentConfig, draft: Path, path: Path) -> None:
+    """Writes `params.yaml`, with no local path in it, into the draft of the export at `path`."""
+    write_text(draft / outputs.PARAMS, loader.dump_to_share(config, path.resolve()))
+
+
 @contextlib.contextmanager
 def publishing(export: Path, path: Path) -> Iterator[tuple[Path, Report]]:
     """Makes `path` a copy of `export`, with what the block adds to its folder and its report."""
     with replacing(path) as draft:
-        shutil.copytree(export, draft, dirs_exist_ok=True)
-        config = loader.load(files=[export.resolve() / outputs.PARAMS])
-        write_text(draft / outputs.PARAMS, loader.dump(config, folder=path.resolve()))
+        shutil.copytree(export, draft, copy_function=_copy, dirs_exist_ok=True)
+        write_params(loader.load(files=[export.resolve() / outputs.PARAMS]), draft, path)
         report = read_report(draft) or {}
         yield draft, report
         report["files"] = [name for name in list_files(draft) if name != REPORT]
         write_json(draft / REPORT, report)
 
 
-def check_replaceable(path: Path, source: Path | None = None) -> None:
-    """Refuses an output that is not new, empty, or an earlier export with nothing added."""
-    if source and path.resolve() == source.resolve():
+def check_output(path: Path, source: Path, command: str) -> None:
+    """Refuses an output in which `command` would replace its `source`, or another's result."""
+    if path.resolve() == source.resolve():
         raise UserError(f"{path} is the model to read, and would be lost. Give another --output.")
+    if (owner := _owner(path)) not in (None, command):
+        raise UserError(
+            f"{path} holds the result of `{owner}`, which would be lost. Give another --output."
+        )
+    check_replaceable(path)
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuses an output that is not new, empty, or an earlier export with nothing added."""
     if path.exists() and not path.is_dir():
         raise UserError(f"{path} is a file. Give a folder as --output.")
     ours = _exported(path)
@@ -100,9 +116,40 @@ def replacing(path: Path) -> Iterator[Path]:
         undo.callback(shutil.rmtree, draft, ignore_errors=True)
         undo.callback(_roll_back, path)
         (draft / "new").mkdir()
-        yield draft / "new"
+        with _naming_final_paths(draft / "new", path):
+            yield draft / "new"
         check_replaceable(path)
         _move_in(path)
+
+
+@contextlib.contextmanager
+def _naming_final_paths(draft: Path, path: Path) -> Iterator[None]:
+    """Has a failure to write in `draft` name the place in `path`, since the draft is removed."""
+    try:
+        yield
+    except RunError as error:
+        error.args = (str(error).replace(str(draft), str(path)),)
+        raise
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        with writing(Path(str(error.filename or path).replace(str(draft), str(path)))):
+            raise
+
+
+def _copy(source: str, target: str) -> None:
+    with writing(Path(target)):
+        shutil.copy2(source, target)
+
+
+def _owner(path: Path) -> str | None:
+    """The command, `auto` or `compress`, whose result, candidate or unfinished work is there."""
+    report = read_report(path) or {}
+    top = outputs.top_of(path.resolve()) if report else path
+    if "auto" in report or (top / RUNS / RUNS_MARK).exists():
+        return "auto"
+    journals = top / outputs.JOURNAL, top / CANDIDATES / outputs.JOURNAL
+    return "compress" if "compression" in report or any(map(Path.exists, journals)) else None
 
 
 def _move_in(path: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tempfile
 from pathlib import Path
 
 import tensorflow as tf
@@ -23,6 +24,12 @@ def write(serving: Serving, path: Path) -> None:
         sparse = _converted(serving, sparse=True)
         content = sparse if len(sparse) < len(content) and _loads(sparse) else content
     model = flatbuffer_utils.read_model_from_bytearray(content)
+    if not model.signatureDefs:
+        # The converter first saves the model there, and drops the signature if that fails.
+        raise RunError(
+            f"{path} could not be written: LiteRT's converter could not save its working copy in "
+            f"{tempfile.gettempdir()}. Make room there, or set TMPDIR to another folder."
+        )
     if serving.precision == "int8":
         litert_edits.make_input_uint8(model)
         litert_edits.restore_float(model, serving.float_kernels)

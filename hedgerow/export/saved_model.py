@@ -11,7 +11,7 @@ from hedgerow.export.serving import Serving
 from hedgerow.inference.runtimes.registry import register_runtime
 from hedgerow.inference.runtimes.runtime import INPUT, Outputs, Runtime
 from hedgerow.inference.runtimes.timing import OperatorTime
-from hedgerow.io import storage
+from hedgerow.io import files, storage
 
 
 def write(serving: Serving, path: Path) -> None:
@@ -20,7 +20,8 @@ def write(serving: Serving, path: Path) -> None:
     function = serving.function()
     module.weights = list(function.get_concrete_function().variables)
     module.__call__ = function
-    tf.saved_model.save(module, str(path), signatures=function)
+    with files.writing(path, tf.errors.OpError):
+        tf.saved_model.save(module, str(path), signatures=function)
 
 
 @register_runtime("saved_model")

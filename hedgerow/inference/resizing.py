@@ -28,6 +28,8 @@ class Resizing:
     channels: int = 3
     crop_fraction: float = 1.0
     pixel_range: images.PixelRange = images.WHOLE_RANGE
+    antialias: bool = True
+    """False for a stretch that reads only the four nearest pixels, as MediaPipe's does."""
 
     def load(self, source: images.Source, least_side: int | None = None) -> Image.Image:
         """Decodes an image, upright, in the model's channels."""
@@ -39,6 +41,11 @@ class Resizing:
             canvas = Image.new(image.mode, self.canvas, (geometry.PADDING,) * len(image.mode))
             canvas.paste(image.resize(self.placement(image.size).scaled, Image.Resampling.BILINEAR))
             return canvas
+        if not self.antialias:
+            whole = 0, 0, *image.size
+            return image.transform(
+                self.canvas, Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR
+            )
         box = None
         if self.method == "center_crop":
             box = geometry.center_crop(image.size, self.canvas, self.crop_fraction)
@@ -54,7 +61,7 @@ class Resizing:
         """Returns the rule in words and numbers, for those who run an export elsewhere."""
         rule: dict[str, Any] = {
             "size": list(self.canvas[::-1]),
-            "interpolation": "bilinear, antialiased",
+            "interpolation": "bilinear, antialiased" if self.antialias else "bilinear",
             "method": self.method,
             "description": _DESCRIPTIONS[self.method],
         }
@@ -74,4 +81,5 @@ class Resizing:
         height, width = map(int, rule["size"])
         low, high = map(int, rule.get("pixel_range", images.WHOLE_RANGE))
         fraction = float(rule.get("crop_fraction", 1))
-        return cls(rule["method"], (width, height), channels, fraction, (low, high))
+        antialias = rule.get("interpolation") != "bilinear"
+        return cls(rule["method"], (width, height), channels, fraction, (low, high), antialias)

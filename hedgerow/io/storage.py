@@ -16,6 +16,9 @@ from typing import IO, Any
 
 from hedgerow.errors import RunError, UserError
 
+HIDDEN = "hidden://"
+"""Starts a token for a path of another machine. It is located as a file that does not exist."""
+
 _URL = re.compile(r"[a-z][a-z\d+.-]+://")
 # As a pattern, a name with `*` or `?` still matches itself. One with these does not.
 _MISREAD = re.compile(r"[\[\\]")
@@ -26,7 +29,8 @@ def locate(text: str | Path) -> Path:
     if isinstance(text, Path):
         return text.expanduser()
     text = text.removeprefix("file://")
-    return BucketPath(text) if _URL.match(text) else Path(text).expanduser()
+    is_url = _URL.match(text) and not text.startswith(HIDDEN)
+    return BucketPath(text) if is_url else Path(text).expanduser()
 
 
 def matching(pattern: str) -> list[Path]:

@@ -18,12 +18,12 @@ from hedgerow import loader, processor, versions
 from hedgerow.configs.export import CALIBRATIONS, ExportOptions
 from hedgerow.core.privacy import LEDGER
 from hedgerow.data import split_file
-from hedgerow.errors import UserError
+from hedgerow.errors import RunError, UserError, some
 from hedgerow.evaluation import predictors, trained
 from hedgerow.evaluation.predictors import Predictor
 from hedgerow.export import directory, formats
 from hedgerow.export.int8 import Int8Model
-from hedgerow.export.targets import external
+from hedgerow.export.targets import agreement, external
 from hedgerow.inference.exports import REPORT, Report
 from hedgerow.inference.runtimes import timing
 from hedgerow.inference.runtimes.runtime import INPUT, Runtime
@@ -32,7 +32,8 @@ from hedgerow.models.zoo import starting
 from hedgerow.privacy import ledger
 from hedgerow.runs import checkpoints, notes, opening, weights
 from hedgerow.runs.directory import RunDirectory
-from hedgerow.shipping.export_check import Baseline
+from hedgerow.shipping import synthetic_images
+from hedgerow.shipping.export_check import Baseline, Drop, Figures
 from hedgerow.shipping.export_images import ExportImages
 from hedgerow.shipping.export_writer import ModelWriter
 from hedgerow.tasks import resolving
@@ -42,6 +43,7 @@ logger = logging.getLogger(__name__)
 
 _SAMPLES = 3
 _IMAGES_FOR_TARGETS = 8
+_IMAGES_TO_COMPARE = 32
 _LAYERS_TO_BLAME = 5
 
 
@@ -57,23 +59,29 @@ def export(
     If the file scores over `options.max_drop` points below the checkpoint, it raises `RunError`
     and leaves `output` as it was.
     """
-    job = _Export(model_dir, output, options, overrides, checkpoint)
+    directory.check_output(output, model_dir, "export")
+    job = _Export(model_dir, options, overrides, checkpoint)
     with directory.replacing(output) as draft:
+        directory.write_params(job.config, draft, output)
         report = job.write(draft)
-        report["max_drop"] = job.baseline.check(report["validation"], options.max_drop, job.advice)
-        files.write_json(draft / REPORT, report)
+        if job.drop and not job.drop.is_allowed:
+            raise RunError(f"{job.drop} Nothing was written. {job.advice()}")
     return report
 
 
 def export_unchecked(
     model_dir: Path, output: Path, options: ExportOptions, overrides: Sequence[str] = ()
 ) -> Report:
-    """Exports as `export` does, whatever the file loses. The report has the `drop` to judge by."""
-    job = _Export(model_dir, output, options, overrides, None)
+    """Exports a candidate, whatever it loses. `export` would refuse a `drop` over its `max_drop`.
+
+    Its `params.yaml` keeps the data's paths, so that tuning can go on without the user's cache.
+    `directory.publishing` hides them.
+    """
+    directory.check_replaceable(output)
+    job = _Export(model_dir, options, overrides, None)
     with directory.replacing(output) as draft:
-        report = job.write(draft)
-        files.write_json(draft / REPORT, report)
-    return report
+        files.write_text(draft / outputs.PARAMS, loader.dump(job.config, folder=output.resolve()))
+        return job.write(draft)
 
 
 def write_int8_for_timing(
@@ -107,73 +115,70 @@ class _Export:
     def __init__(
         self,
         model_dir: Path,
-        output: Path,
         options: ExportOptions,
         overrides: Sequence[str],
         checkpoint: str | None,
     ) -> None:
-        self._run, self._output, self._options = RunDirectory.of_model(model_dir), output, options
-        self._config = self._run.config(overrides)
+        self._run, self._options = RunDirectory.of_model(model_dir), options
+        config = self._run.config(overrides)
+        self.config = config.replace(task={"split_from": None})
+        """What the export's `params.yaml` is to hold."""
         self._step, self._prefix = self._run.find_checkpoint(checkpoint)
-        directory.check_replaceable(output, model_dir)
-        self._task = task = resolving.as_image_task(resolving.task_of(self._config))
+        self._task = task = resolving.as_image_task(resolving.task_of(config))
         if options.format != "weights":
             formats.get(options.format)  # Refuses one with no runtime.
         if options.target:
             external.python()  # Refuses one that is not there.
-        if not task.has_data(self._config.task.validation_data):
+        self._privacy = ledger.report(self._prefix)
+        self._is_scored = task.has_data(task.config.validation_data)
+        if not self._is_scored and not (self._privacy and agreement.can_judge(task.codec)):
             raise UserError(
                 "an export is checked on validation data, and this run has none. Pass "
                 "--params_override=task.validation_data.input_path=PATH."
             )
-        self._privacy = ledger.report(self._prefix)
         self._images = ExportImages(task, options, is_private=bool(self._privacy))
         self._model = opening.load_model(task, self._prefix)
         self._writer = ModelWriter(task, self._model, options)
         self._notes: list[str] = []
+        self.drop: Drop | None = None
+        """Known once the file is written, if there is validation data."""
 
     @functools.cached_property
-    def baseline(self) -> Baseline:
+    def _baseline(self) -> Baseline:
         return Baseline.measure(self._run.config(), self._task, self._model, self._prefix)
 
     def write(self, folder: Path) -> Report:
-        """Fills `folder` with all but `report.json`, and returns what that is to hold."""
-        task, options, validation = self._task, self._options, self._config.task.validation_data
+        """Fills `folder` with all but `params.yaml`, and returns what its `report.json` holds."""
+        task, options = self._task, self._options
         self._write_side_files(folder)
-        tuned_on = self.baseline.figures
-        if self.baseline.changed:
-            # The thresholds must fit the file, and an override has made that another model.
-            tuned_on = predictors.of_model(task, self._model).score(validation)
+        tuned_on = self._figures_for_thresholds()
         category_ids = trained.category_ids(task, self._run.read_results())
         description = self._writer.describe(tuned_on) | category_ids
         if options.format == "weights":
             runtime, stored = self._write_weights(folder)
         else:
             runtime, stored = self._write_model(folder, description)
-        logger.info("Scoring the export on the validation data.")
-        figures = Predictor(task, runtime, task.codec.tuned(tuned_on)).score(validation)
-        pixels = self._images.validation(_IMAGES_FOR_TARGETS)
+        file = Predictor(task, runtime, task.codec.tuned(tuned_on))
+        scores = self._score(file) if self._is_scored else self._compare_outputs(file)
+        pixels = self._images.for_trials(_IMAGES_FOR_TARGETS)
         target_checks = self._writer.target.check(stored[0], pixels, runtime)
         self._notes += [check["summary"] for check in target_checks]
         speed = self._measure_speed(runtime)
-        if handicap := starting.handicap(self._config.task):
+        if handicap := starting.handicap(self.config.task):
             self._notes.append(handicap)
         report = {
             "format": options.format,
             "precision": options.precision,
             "target": options.target,
-            "experiment": self._config.experiment,
+            "experiment": self.config.experiment,
             "step": self._step,
             "weights_sha256": weights.sha256(self._model),
             **self._privacy,
             **split_file.summary(folder),
             **category_ids,
             **_sizes(stored),
-            "main_metric": self.baseline.metric,
-            "drop": self.baseline.drop(figures),
-            "max_drop": None,
-            "validation": figures,
-            "checkpoint_validation": self.baseline.figures,
+            "main_metric": task.main_metric,
+            **scores,
             "target_checks": target_checks,
             **speed,
             "notes": self._notes,
@@ -181,13 +186,29 @@ class _Export:
             "description": description,
             "files": directory.list_files(folder),
         }
-        return versions.EXPORT.stamp(report)
+        report = versions.EXPORT.stamp(report)
+        files.write_json(folder / REPORT, report)
+        return report
 
     def advice(self) -> str:
         """Says what to try when the file has lost too much."""
+        causes = []
+        if changed := self._baseline.changed:
+            causes.append(f"The run was trained with another {some(changed)}: undo that first.")
+        if self._task.target_resizing:
+            causes.append(
+                f"--target={self._options.target} stretches each photo to the input, and this "
+                "counts in the drop. To resize photos in your own code, use "
+                f"--format={self._options.format} without --target."
+            )
+        return " ".join([*causes, self._advice_on_precision()])
+
+    def _advice_on_precision(self) -> str:
         if self._writer.int8 is None:
-            return "Export in float32 or in another format, or raise --max_drop."
-        worst = self._writer.int8.worst_layers(self._images.validation(4))[:_LAYERS_TO_BLAME]
+            if self._options.precision == "float32":
+                return "To accept the loss, raise --max_drop."
+            return "Export in float32, or raise --max_drop."
+        worst = self._writer.int8.worst_layers(self._images.for_trials(4))[:_LAYERS_TO_BLAME]
         listed = ", ".join(f"{name} ({error:.1%})" for name, error in worst)
         cure = "--float_layers=" + ",".join(name for name, _ in worst[:2])
         if self._writer.target.is_accelerator:
@@ -197,19 +218,43 @@ class _Export:
             f"{listed}. Try {cure}, another --calibration, or a higher --max_drop."
         )
 
+    def _figures_for_thresholds(self) -> Figures:
+        """Scores the model that the file is made of, which an override or a target may change."""
+        if not self._is_scored:
+            return {}
+        if not self._baseline.changed and not self._task.target_resizing:
+            return self._baseline.figures
+        return predictors.of_model(self._task, self._model).score(self._task.config.validation_data)
+
+    def _score(self, file: Predictor) -> Report:
+        logger.info("Scoring the export on the validation data.")
+        figures = file.score(self._task.config.validation_data)
+        self.drop = self._baseline.drop(file, figures, self._options.max_drop)
+        return {
+            "drop": self.drop.points,
+            "max_drop": self.drop.limit,
+            "validation": figures,
+            "checkpoint_validation": self._baseline.figures,
+        }
+
+    def _compare_outputs(self, file: Predictor) -> Report:
+        """Checks a private run's file, with no data, by whether it answers as the checkpoint."""
+        pixels = self._images.for_trials(_IMAGES_TO_COMPARE)
+        expected = predictors.of_model(self._task, self._model).run(pixels)
+        check = agreement.with_checkpoint(file.run(pixels), self._task.codec, expected)
+        self._notes.append(f"With no public validation data, it is not scored. {check['summary']}")
+        return {"agreement": check["agreement"]}
+
     def _write_side_files(self, folder: Path) -> None:
-        """Writes the config, the split, the labels and a raw detector's anchors."""
-        config = self._config.replace(task={"split_from": None})
-        files.write_text(
-            folder / outputs.PARAMS, loader.dump(config, folder=self._output.resolve())
-        )
+        """Writes the split, the labels and a raw detector's anchors."""
         if split := split_file.read(self._run.path):
             # `evaluate` finds the images by their digests. They would also show which images a
             # private run trained on.
             (split_file.SplitFile() if self._privacy else split.without_names()).write(folder)
         files.write_text(folder / "labels.txt", directory.label_lines(self._task.class_names))
         if self._options.raw_outputs or self._writer.has_raw_outputs:
-            np.save(folder / "anchors.npy", self._task.raw_anchors())
+            with files.writing(path := folder / "anchors.npy"):
+                np.save(path, self._task.raw_anchors())
 
     def _write_model(self, folder: Path, description: Report) -> tuple[Runtime, list[Path]]:
         """Converts the model. Returns it as its runtime has opened it, and its files."""
@@ -241,7 +286,7 @@ class _Export:
         with tempfile.TemporaryDirectory() as scratch:
             if self._writer.int8 is not None:
                 runtimes.append(self._writer.in_float32(Path(scratch)))
-            pixels = self._images.validation(runtime.shape[0] or 1)
+            pixels = self._images.for_trials(runtime.shape[0] or 1)
             calls = [functools.partial(each.invoke, each.arrange(pixels)) for each in runtimes]
             times = timing.quiet_latencies_ms(calls, on_one_thread=runtime.threads == 1)
         report: Report = {
@@ -259,13 +304,15 @@ class _Export:
         return report
 
     def _write_samples(self, runtime: Runtime, folder: Path) -> Report:
-        """Stores a few inputs with the file's own outputs, and describes both."""
-        batches = np.split(self._images.shippable(_SAMPLES * (runtime.shape[0] or 1)), _SAMPLES)
+        """Stores a few synthetic inputs with the file's own outputs, and describes both."""
+        count, task = _SAMPLES * (runtime.shape[0] or 1), self._task
+        batches = np.split(synthetic_images.draw(count, task.canvas, task.channels), _SAMPLES)
         (folder / "samples").mkdir()
         for number, pixels in enumerate(batches):
             given = runtime.arrange(pixels)
             arrays: dict[str, Any] = {INPUT: given, **runtime.invoke(given)}
-            np.savez_compressed(folder / "samples" / f"{number}.npz", **arrays)
+            with files.writing(path := folder / "samples" / f"{number}.npz"):
+                np.savez_compressed(path, **arrays)
         described: Report = {
             name: {"shape": [runtime.shape[0], *array.shape[1:]], "dtype": str(array.dtype)}
             for name, array in arrays.items()

@@ -1,4 +1,4 @@
-"""The images that an export is calibrated on, timed on and shipped with."""
+"""The images that an export is calibrated on, timed on and tried on."""
 
 import contextlib
 import logging
@@ -13,6 +13,7 @@ from hedgerow.data.readers import layout
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 from hedgerow.io import storage
+from hedgerow.shipping import synthetic_images
 from hedgerow.tasks.image_task import ImageTask
 
 logger = logging.getLogger(__name__)
@@ -49,18 +50,16 @@ class ExportImages:
         for index in (order[position] for position in range(count)):
             yield feed.example(index)["image"] if feed else self._read(index)
 
-    def validation(self, count: int) -> np.ndarray:
-        """Returns `count` evenly spaced validation images."""
-        feed = self._task.evaluation_feed(self._task.config.validation_data)
-        indices = np.linspace(0, len(feed.dataset.records) - 1, count).astype(int).tolist()
-        return np.stack([feed.example(index)["image"] for index in indices])
-
-    def shippable(self, count: int) -> np.ndarray:
-        """Returns the images to store as samples, which for a private run are noise."""
-        if not self._is_private:
-            return self.validation(count)
-        shape = count, *self._task.canvas[::-1], self._task.channels
-        return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+    def for_trials(self, count: int) -> np.ndarray:
+        """Returns `count` images: of the validation data, of `--calibration_data`, or synthetic."""
+        task = self._task
+        if task.has_data(task.config.validation_data):
+            feed = task.evaluation_feed(task.config.validation_data)
+            indices = _spaced(len(feed.dataset.records), count)
+            return np.stack([feed.example(index)["image"] for index in indices])
+        if self._files:
+            return np.stack([self._read(index) for index in _spaced(len(self._files), count)])
+        return synthetic_images.draw(count, task.canvas, task.channels)
 
     def _is_own_data(self, folder: Path) -> bool:
         config = self._task.config
@@ -81,3 +80,7 @@ class ExportImages:
         except images.UNREADABLE as error:
             raise UserError(f"{path}: {images.reason(error)}. Mend or remove it.") from None
         return self._task.codec.encode(image)
+
+
+def _spaced(total: int, count: int) -> list[int]:
+    return np.linspace(0, total - 1, count).astype(int).tolist()

@@ -15,15 +15,21 @@ from hedgerow.export.targets import builtin
 from hedgerow.graph import cost, folding, quantizers, rounding
 from hedgerow.inference.codecs import Description, DetectionCodec
 from hedgerow.inference.runtimes.runtime import Runtime
+from hedgerow.io import files
 from hedgerow.tasks.image_task import ImageTask
 
 
 class ModelWriter:
-    """Converts a task's Keras model to a file. For int8, call `quantize` before `write`."""
+    """Converts a task's Keras model to a file. For int8, call `quantize` before `write`.
+
+    Where the target resizes photos in its own way, the task is made to resize them so too.
+    """
 
     def __init__(self, task: ImageTask, model: tf_keras.Model, options: ExportOptions) -> None:
         self._task, self._model, self._options = task, model, options
         self.target = builtin.create(options.target, task.codec)
+        if self.target.codec.resizing != task.codec.resizing:
+            task.target_resizing = self.target.codec.resizing
         self.int8: Int8Model | None = None
 
     @property
@@ -52,14 +58,16 @@ class ModelWriter:
         file_format = formats.get(self._options.format)
         path = folder / file_format.file
         serving = self.target.adapt(self._serving(self._options.precision, description))
-        file_format.write(serving, path)
-        return path, self.target.complete(path, serving)
+        with files.writing(path):
+            file_format.write(serving, path)
+            return path, self.target.complete(path, serving)
 
     def in_float32(self, folder: Path) -> Runtime:
         """Writes the model into `folder` in float32, and opens it on one thread."""
         file_format = formats.get(self._options.format)
-        file_format.write(self._serving("float32"), folder / file_format.file)
-        return file_format.load(folder / file_format.file, 1)
+        with files.writing(path := folder / file_format.file):
+            file_format.write(self._serving("float32"), path)
+        return file_format.load(path, 1)
 
     def _serving(self, precision: str, description: Description | None = None) -> Serving:
         task, model, options = self._task, self._model, self._options

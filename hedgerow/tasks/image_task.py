@@ -56,6 +56,8 @@ class ImageTask(Task):
         loader.settle_paths(self.config)
         self.inputs = Inputs(self.config, lambda: self.resizing)
         self.data = self.inputs.data
+        self.target_resizing: Resizing | None = None
+        """The resizing of an export's target, which takes the place of the task's own."""
 
     def fit_to_data(self, dataset: Subset) -> None:
         """Fills in the keys that are still unset, such as the input's size, from the data."""
@@ -109,6 +111,8 @@ class ImageTask(Task):
         return canvas
 
     def resized_by(self, method: Any, crop_fraction: float = 1.0) -> Resizing:
+        if self.target_resizing:
+            return self.target_resizing
         used = self.config.model.pixel_range
         pixel_range = tuple(used) if isinstance(used, list) else images.WHOLE_RANGE
         return Resizing(method, self.canvas, self.channels, crop_fraction, pixel_range)

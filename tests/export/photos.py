@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hedgerow.export.targets import browser, external
+from hedgerow.export.targets import browser, external, web
 from tests import toy
 
 DATA = {"classification": "flowers", "segmentation": "camvid", "detection": "bccd"}
@@ -53,6 +53,15 @@ def write(shared, task, folder):
         else:
             toy.save(folder / f"{number:02}.jpg", pixels, quality=95)
     return sorted(folder.glob("*.jpg"))
+
+
+def install_empty_web_runtime(folder):
+    """Lets a web export be written in or below `folder` with no npm."""
+    home = folder / "node_modules" / web._PACKAGE
+    (home / "dist").mkdir(parents=True)
+    (home / "package.json").write_text(json.dumps({"version": web._VERSION}))
+    for name in web._RUNTIME_FILES:
+        (home / "dist" / name).touch()
 
 
 def snippet(word):

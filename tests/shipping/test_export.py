@@ -233,7 +233,7 @@ def test_an_unchecked_export_reports_a_drop_that_would_be_refused(trained, tmp_p
     report = export_unchecked(trained("detection"), tmp_path, options, [blind])
     before, after = (report[key]["AP"] for key in ("checkpoint_validation", "validation"))
     assert report["drop"] == pytest.approx(100 * (before - after), abs=1e-5)
-    assert (report["drop"] > 10, report["max_drop"]) == (True, None)
+    assert (report["drop"] > 10, report["max_drop"]) == (True, 7.7)
     assert json.loads((tmp_path / "report.json").read_text())["drop"] == report["drop"]
 
 

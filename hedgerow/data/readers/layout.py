@@ -17,6 +17,11 @@ logger = logging.getLogger(__name__)
 def existing(path: str | Path, key: str = "input_path") -> Path:
     """Returns the path that a user gave as `key`, or raises if it does not exist."""
     place = storage.locate(path)
+    if str(path).startswith(storage.HIDDEN):
+        raise UserError(
+            f"an export hides the paths of its data, and this machine does not know {path}. Give "
+            f"the data as --data, or set that {key} with --params_override."
+        )
     if not place.exists():
         raise UserError(f"{path} does not exist. Correct {key}.")
     return place

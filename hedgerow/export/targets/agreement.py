@@ -26,24 +26,51 @@ def untried(runtime: str, reason: str) -> Check:
     return {"runtime": runtime, "version": None, "summary": summary}
 
 
+def can_judge(codec: Codec) -> bool:
+    """Whether two sets of this task's outputs can be compared."""
+    return codec.task in _COMPARISONS
+
+
 def judge(runtime: str, version: str, found: Outputs, codec: Codec, expected: Outputs) -> Check:
     """Compares a runtime's outputs with ours, and raises `RunError` if too few agree."""
+    cure = f"Export in float32, or try another release of {runtime}."
+    check = _compare(f"{runtime} {version}", found, codec, expected, cure)
+    return {"runtime": runtime, "version": version, **check}
+
+
+def with_checkpoint(found: Outputs, codec: Codec, expected: Outputs) -> Check:
+    """Compares a file's outputs with its checkpoint's, and raises `RunError` if too few agree."""
+    return _compare("The checkpoint", found, codec, expected, "Export in float32.")
+
+
+def _compare(other: str, found: Outputs, codec: Codec, expected: Outputs, cure: str) -> Check:
+    """Returns the `agreement`, which is None if there is nothing to compare, and a `summary`."""
     unit, compare = _COMPARISONS[codec.task]
-    pairs = zip(_by_image(codec, found), _by_image(codec, expected), strict=True)
+    pairs = list(zip(_by_image(codec, found), _by_image(codec, expected), strict=True))
     same = np.concatenate([np.ravel(compare(*pair)) for pair in pairs])
-    share = float(same.mean()) if len(same) else 1.0
-    summary = f"{runtime} {version} agrees on {share:.1%} of {len(same):,} {unit}."
+    if not len(same):
+        # No object is expected, so each one that is found is a disagreement.
+        same = np.zeros(sum(_count_objects(theirs) for theirs, _ in pairs), bool)
+    if not len(same):
+        summary = f"{other} finds no object in {len(pairs)} images, so nothing was compared."
+        return {"agreement": None, "summary": summary}
+    share = float(same.mean())
+    summary = f"{other} agrees on {share:.1%} of {len(same):,} {unit}."
     if share < _LEAST_SHARE:
-        raise RunError(
-            f"the file gives other results there: {summary} Nothing was written. Export in "
-            f"float32, or try another release of {runtime}."
-        )
-    return {"runtime": runtime, "version": version, "agreement": share, "summary": summary}
+        raise RunError(f"the file gives other results: {summary} Nothing was written. {cure}")
+    return {"agreement": share, "summary": summary}
 
 
 def _by_image(codec: Codec, outputs: Outputs) -> Sequence[Prediction]:
     rows = zip(*outputs.values(), strict=True)
     return [codec.finish(dict(zip(outputs, row, strict=True))) for row in rows]
+
+
+def _count_objects(prediction: Prediction) -> int:
+    """MediaPipe gives no count, and its rows are padded with empty boxes."""
+    boxes = prediction["boxes"]
+    boxes = boxes[: int(prediction.get("num_detections", len(boxes)))]
+    return int((raw_boxes.areas(boxes) > 0).sum())
 
 
 def _same_probabilities(found: Prediction, expected: Prediction) -> np.ndarray:

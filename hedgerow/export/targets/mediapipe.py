@@ -22,8 +22,8 @@ _MOST_MASK_CLASSES = 256
 _TASKS = ("classification", "segmentation", "detection")
 
 _STRETCHING = (
-    "MediaPipe stretches whatever it is given to the input. For the accuracy above, first resize "
-    "photos of another shape by the rule in report.json, as docs/reference/deployment.md shows."
+    "MediaPipe stretches each photo to the model's input, so the file was scored on stretched "
+    "photos. Give it photos as they are."
 )
 
 
@@ -31,7 +31,11 @@ class MediaPipe(Target):
     """Gives the file a colour input, the outputs that MediaPipe expects, and its metadata."""
 
     def __init__(self, codec: Codec) -> None:
-        super().__init__(codec)
+        stretch = dataclasses.replace(
+            codec.resizing, method="stretch", crop_fraction=1.0, antialias=False
+        )
+        super().__init__(dataclasses.replace(codec, resizing=stretch))
+        self.refuse_pixel_range("mediapipe")
         if codec.task not in _TASKS:
             raise UserError(
                 f"--target=mediapipe cannot take {codec.task} models: MediaPipe's ObjectDetector "

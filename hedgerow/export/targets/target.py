@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import tf_keras
 
+from hedgerow.errors import UserError
 from hedgerow.export.serving import Serving
+from hedgerow.inference import images
 from hedgerow.inference.codecs import Codec
 from hedgerow.inference.runtimes.runtime import Runtime
 
@@ -26,6 +28,16 @@ class Target:
 
     def __init__(self, codec: Codec) -> None:
         self.codec = codec
+        """A target that resizes photos in its own way puts that resizing here."""
+
+    def refuse_pixel_range(self, name: str) -> None:
+        """Refuses a model that stretches the contrast of 16-bit images, for an 8-bit target."""
+        if (used := self.codec.resizing.pixel_range) != images.WHOLE_RANGE:
+            raise UserError(
+                f"this model reads 16-bit pixels from {used[0]} to {used[1]}, and --target={name} "
+                "reads every image in 8 bits, which would lose that range. Train on images that "
+                "are converted to 8 bits, or use --format without --target."
+            )
 
     def rewrite(self, model: tf_keras.Model) -> tf_keras.Model:
         """Returns an equal model in layers that the target has. It comes before calibration."""

@@ -10,10 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
+from hedgerow.errors import UserError
 from hedgerow.export.serving import Serving
 from hedgerow.export.targets import agreement, browser, page
 from hedgerow.export.targets.target import Check, Target
+from hedgerow.inference.codecs import Codec
 from hedgerow.inference.runtimes.runtime import Runtime
+from hedgerow.io import files
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +34,7 @@ _CHECK = """
 import { load } from "./hedgerow.js";
 export default async function () {
   const model = await load();
+  await model.predict(new ImageData(64, 48)); // Throws if the page cannot resize or decode.
   const { input, resize } = model.description;
   const size = resize.size[0] * resize.size[1] * input.channels;
   const pixels = new Uint8Array(await (await fetch("pixels")).arrayBuffer());
@@ -51,34 +55,27 @@ class Web(Target):
 
     default_batch = 1
 
+    def __init__(self, codec: Codec) -> None:
+        super().__init__(codec)
+        self.refuse_pixel_range("web")
+        self._runtime = _installed_runtime() or _fetched_runtime()
+
     def complete(self, path: Path, serving: Serving) -> list[str]:
-        folder = path.parent
-        for name in _PAGE_FILES:
-            (folder / name).write_bytes((resources.files(page) / name).read_bytes())
-        (folder / _DESCRIPTION).write_text(json.dumps(serving.description))
-        try:
-            contents = _installed_runtime() or _fetched_runtime()
-        except (OSError, subprocess.SubprocessError) as error:
-            logger.warning("npm did not bring %s: %s", _PACKAGE, _reason(error))
-            copies = " and ".join(
-                f"{a} to {_RUNTIME_FOLDER}/{b}" for a, b in _RUNTIME_FILES.items()
-            )
-            return [
-                f"The page does not work yet: it lacks {_PACKAGE} {_VERSION}. Install npm and "
-                f"export again, or from that package's dist folder copy {copies}."
-            ]
-        (folder / _RUNTIME_FOLDER).mkdir()
-        for name, content in zip(_RUNTIME_FILES.values(), contents, strict=True):
-            (folder / _RUNTIME_FOLDER / name).write_bytes(content)
+        contents = {name: (resources.files(page) / name).read_bytes() for name in _PAGE_FILES}
+        contents[_DESCRIPTION] = json.dumps(serving.description).encode()
+        for name, content in zip(_RUNTIME_FILES.values(), self._runtime, strict=True):
+            contents[f"{_RUNTIME_FOLDER}/{name}"] = content
+        (path.parent / _RUNTIME_FOLDER).mkdir()
+        for name, content in contents.items():
+            with files.writing(path.parent / name):
+                (path.parent / name).write_bytes(content)
         return [
-            "To see the page, run `python -m http.server --bind 127.0.0.1` in the folder. A "
-            "browser takes longer for an image than the time measured here.",
-            _what_to_publish(path),
+            "To see the page, run `python -m http.server --bind 127.0.0.1` in the folder. To "
+            "publish it, copy the folder to any static host. A browser takes longer for an image "
+            "than the time measured here."
         ]
 
     def check(self, path: Path, pixels: np.ndarray, ours: Runtime) -> list[Check]:
-        if not (path.parent / _RUNTIME_FOLDER).exists():
-            return [agreement.untried("Chromium", f"the folder lacks {_PACKAGE}")]
         if not browser.find():
             return [agreement.untried("Chromium", "it is not on the PATH")]
         try:
@@ -90,16 +87,6 @@ class Web(Target):
             name: np.reshape(found["outputs"][name], v.shape) for name, v in expected.items()
         }
         return [agreement.judge("Chromium", found["version"], outputs, self.codec, expected)]
-
-
-def _what_to_publish(model: Path) -> str:
-    names, folder = [*_PAGE_FILES, _DESCRIPTION, model.name], model.parent
-    paths = [*(folder / name for name in names), *(folder / _RUNTIME_FOLDER).iterdir()]
-    megabytes = sum(path.stat().st_size for path in paths) / 1e6
-    return (
-        f"Publish only {', '.join(names)} and {_RUNTIME_FOLDER}/ ({megabytes:.0f} MB), since "
-        "samples/ holds some of your images."
-    )
 
 
 def _installed_runtime() -> list[bytes] | None:
@@ -119,7 +106,15 @@ def _fetched_runtime() -> list[bytes]:
     with tempfile.TemporaryDirectory() as scratch:
         flags = ["--prefer-offline", "--ignore-scripts", "--no-update-notifier", "--loglevel=error"]
         command = ["npm", "pack", f"{_PACKAGE}@{_VERSION}", f"--pack-destination={scratch}", *flags]
-        subprocess.run(command, check=True, capture_output=True, text=True, timeout=_NPM_SECONDS)
+        try:
+            subprocess.run(
+                command, check=True, capture_output=True, text=True, timeout=_NPM_SECONDS
+            )
+        except (OSError, subprocess.SubprocessError) as error:
+            raise UserError(
+                f"the page needs {_PACKAGE} {_VERSION}, which npm did not bring: {_reason(error)}. "
+                f"Install npm, or put that package in ./node_modules/{_PACKAGE}, and export again."
+            ) from None
         with tarfile.open(next(Path(scratch).glob("*.tgz"))) as archive:
             members = (archive.extractfile(f"package/dist/{name}") for name in _RUNTIME_FILES)
             return [member.read() for member in members if member]
@@ -127,5 +122,5 @@ def _fetched_runtime() -> list[bytes]:
 
 def _reason(error: Exception) -> str:
     if isinstance(error, FileNotFoundError):
-        return "it is not installed."
-    return " ".join(str(getattr(error, "stderr", None) or error).split())[:200]
+        return "npm is not installed"
+    return " ".join(str(getattr(error, "stderr", None) or error).split())[:200].rstrip(".")

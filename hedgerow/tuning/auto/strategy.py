@@ -13,7 +13,6 @@ from hedgerow.export import formats
 from hedgerow.report import page
 from hedgerow.running import train
 from hedgerow.runs.directory import RunDirectory
-from hedgerow.shipping import export_check
 from hedgerow.shipping.export import export_unchecked
 from hedgerow.training.loop import Pause, Progress
 from hedgerow.tuning import costs, loop
@@ -122,6 +121,6 @@ class Auto(loop.Strategy[Plan, Result]):
             steps=steps,
             score=report["validation"][report["main_metric"]],
             drop=report["drop"],
-            max_drop=export_check.usual_limit(report["validation"]["examples"]),
+            max_drop=report["max_drop"],
             float32_latency_ms=report.get("float32_latency_ms"),
         )

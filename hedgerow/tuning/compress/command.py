@@ -49,7 +49,7 @@ def compress(
     started = started or time.monotonic()
     run = RunDirectory.of_model(model_dir)
     config, prefix = run.config(overrides), run.find_checkpoint()[1]
-    directory.check_replaceable(output, model_dir)
+    directory.check_output(output, model_dir, "compress")
     if config.runtime.distribution_strategy in ("multi_worker_mirrored", "tpu"):
         config.runtime.distribution_strategy = "mirrored"
     strategies.prepare_devices(config.runtime)

@@ -129,9 +129,11 @@ class Compress(loop.Strategy[Plan, Result]):
         )
 
     def _reproduction(self, plan: Plan, weights: Weights, flags: dict[str, Any]) -> str:
+        if flags.get("calibration_data"):
+            flags = flags | {"calibration_data": "PATH"}
         given = (
             f"--{k}={','.join(v) if isinstance(v, list) else v}" for k, v in flags.items() if v
         )
         note = ascii(" ".join(given))[1:-1]
         config = self.training.config_of(plan, weights).replace(task={"split_from": None})
-        return f"# Train this, then export it with {note}\n{loader.dump(config)}"
+        return f"# Train this, then export it with {note}\n{loader.dump_to_share(config)}"

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from hedgerow.evaluation import drops
 from hedgerow.export import directory
-from hedgerow.io import files
+from hedgerow.io import files, hidden_paths
 from hedgerow.tuning import tables
 from hedgerow.tuning.compress.journal import Candidate, Journal, Result
 
@@ -56,6 +56,9 @@ def _table(journal: Journal) -> list[dict[str, Any]]:
     for each in journal.candidates:
         size, passed = "x".join(map(str, each.plan.cut.size)), journal.passes(each.result)
         rows[each.number] |= vars(each.result) | {"input_size": size, "passed": passed}
+    for row in rows:
+        if row.get("error"):
+            row["error"] = hidden_paths.erase(str(row["error"]))
     return [{key: row.get(key) for key in COLUMNS} for row in rows]
 
 

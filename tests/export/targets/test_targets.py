@@ -5,6 +5,7 @@ import shutil
 import sys
 import zipfile
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -20,7 +21,7 @@ from hedgerow.errors import RunError, UserError
 from hedgerow.export import formats
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import Serving
-from hedgerow.export.targets import agreement, browser, builtin
+from hedgerow.export.targets import agreement, browser, builtin, external
 from hedgerow.inference.codecs import ClassificationCodec, DetectionCodec
 from hedgerow.inference.patches import Patch
 from hedgerow.inference.resizing import Resizing
@@ -60,13 +61,19 @@ def test_options_that_cannot_be_met_are_refused(options, message):
 def test_a_target_is_written_without_its_runtime_and_predicts_as_the_run(
     target, task, trained, with_no_runtimes, cli, tmp_path, monkeypatch
 ):
-    monkeypatch.chdir(tmp_path)
-    flags = f"--model_dir={trained(task)}", "--output=.", f"--target={target}", "--max_drop=5"
+    (folder := tmp_path / "out").mkdir()
+    monkeypatch.chdir(folder)
+    photos.install_empty_web_runtime(tmp_path)
+    limit = f"--max_drop={100 if target == 'mediapipe' else 5}"
+    flags = f"--model_dir={trained(task)}", "--output=.", f"--target={target}", limit
     report = cli("export", *flags, "--json").json()
     assert (report["format"], report["precision"]) == (TARGETS[target][0], TARGETS[target][1][0])
     assert all("was not tried" in check["summary"] for check in report["target_checks"])
     (file,) = (name for name in report["files"] if name.endswith((".tflite", ".onnx")))
     scenes = [toy.scene(number)[0] for number in range(100, 106)]
+    if target == "mediapipe":  # At the input's size, a stretch is the run's own resizing.
+        canvas = hedgerow.load(file).codec.resizing.canvas
+        scenes = [ImageOps.pad(Image.fromarray(each), canvas, color="grey") for each in scenes]
     found = hedgerow.load(file).predict(scenes)
     found = [{"mask": r.mask} if task == "segmentation" else r.as_dict() for r in found]
     assert photos.agreement(task, found, hedgerow.load(trained(task)).predict(scenes)).min() > 0.85
@@ -82,9 +89,59 @@ def test_a_target_is_written_without_its_runtime_and_predicts_as_the_run(
             assert (stated["scale"], stated["zero_point"]) == pytest.approx(output["quantization"])
     elif target == "mediapipe":
         labels = zipfile.ZipFile(file).read("labels.txt")
-        assert labels == (tmp_path / "labels.txt").read_bytes()
-    else:
-        assert "The page does not work yet" in report["notes"][0]
+        assert labels == (folder / "labels.txt").read_bytes()
+
+
+def test_a_page_that_lacks_its_runtime_fails_the_export(trained, with_no_runtimes, cli, tmp_path):
+    flags = f"--model_dir={trained('classification')}", f"--output={tmp_path / 'site'}"
+    done = cli("export", *flags, "--target=web")
+    assert (done.status, "npm is not installed" in done.err) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("target", ["web", "mediapipe"])
+def test_a_target_that_reads_8_bits_refuses_a_range_of_16_bit_pixels(target):
+    resizing = Resizing("stretch", (16, 16), pixel_range=(0, 4095))
+    with pytest.raises(UserError, match="16-bit pixels from 0 to 4095"):
+        builtin.create(target, ClassificationCodec(resizing, toy.NAMES))
+
+
+@pytest.mark.usefixtures("with_no_runtimes")
+def test_mediapipe_is_scored_on_stretched_photos(trained, toy_data, tmp_path):
+    run = trained("segmentation")
+    report = hedgerow.export_model(run, tmp_path, target="mediapipe", max_drop=100)
+    runtime, counts = formats.get("litert").load(tmp_path / "model.tflite", 1), np.zeros((4, 4))
+    for path in (toy_data["segmentation"] / "val" / "images").iterdir():
+        photo = np.asarray(ImageOps.exif_transpose(Image.open(path)))
+        classes = runtime.run(cv2.resize(photo, (64, 48))[None])["probabilities"][0].argmax(-1)
+        found = np.asarray(Image.fromarray(classes.astype("u1")).resize(photo.shape[1::-1], 0))
+        truth = np.asarray(Image.open(path.parents[1] / "masks" / path.name))
+        np.add.at(counts, (truth[truth != 255], found[truth != 255]), 1)
+    ious = counts.diagonal() / (counts.sum(0) + counts.sum(1) - counts.diagonal())
+    score, as_trained = report["validation"]["mean_iou"], toy.results(run)["validation"]["mean_iou"]
+    assert score == pytest.approx(ious.mean(), abs=2e-3)
+    assert report["checkpoint_validation"]["mean_iou"] == pytest.approx(as_trained, abs=1e-4)
+    assert abs(score - as_trained) > 5e-3
+    assert hedgerow.evaluate(tmp_path)["validation"]["mean_iou"] == score
+
+
+@pytest.mark.usefixtures("with_no_runtimes")
+def test_a_detector_that_a_stretch_spoils_is_refused(trained, tmp_path):
+    with pytest.raises(RunError, match="mediapipe stretches each photo"):
+        hedgerow.export_model(trained("detection"), tmp_path, target="mediapipe", max_drop=2)
+
+
+@pytest.mark.slow
+def test_mediapipe_stretches_a_photo_as_we_do(exported, targets_python):
+    folder = exported("classification", "", target="mediapipe")[0]
+    model = hedgerow.load(folder)
+    # Averaged, these stripes would be purple.
+    stripes = np.zeros((2, 200, 352, 3), np.uint8)
+    stripes[0, :, 5::11, 0] = stripes[1, :, 0::11, 0] = 255
+    stripes[..., 2] = 255 - stripes[..., 0]
+    _, found = external.run("MediaPipe", folder / "model.tflite", "classification", stripes)
+    expected = [result.scores for result in model.predict(list(stripes))]
+    np.testing.assert_allclose(found["probabilities"], expected, atol=0.02)
 
 
 def for_npu(model, path):
@@ -156,6 +213,21 @@ def test_a_runtime_that_finds_other_boxes_fails_the_export():
     for change in ({"classes": np.int32([[2, 1]])}, {"boxes": expected["boxes"] * 0.9}):
         with pytest.raises(RunError, match=r"X 1 agrees on 0\.0% of 1 confident boxes"):
             agreement.judge("X", "1", expected | change, codec, expected)
+
+
+def test_no_detections_are_no_agreement():
+    codec = DetectionCodec(CLASSIFIER.resizing, toy.NAMES)
+    one = {
+        "boxes": np.float32([[[0, 0, 9, 9]]]),
+        "scores": np.float32([[0.9]]),
+        "classes": np.int32([[1]]),
+        "num_detections": np.int32([1]),
+    }
+    none = one | {"num_detections": np.int32([0])}
+    check = agreement.judge("X", "1", none, codec, none)
+    assert (check["agreement"], "nothing was compared" in check["summary"]) == (None, True)
+    with pytest.raises(RunError, match=r"agrees on 0\.0%"):
+        agreement.judge("X", "1", one, codec, none)
 
 
 @pytest.mark.slow
