@@ -93,8 +93,8 @@ def _state_former_defaults(config: Values) -> None:
             # It never acted outside training.
             if "aug_rand_hflip" in data and (data["aug_rand_hflip"] is None or split != "train"):
                 data["aug_rand_hflip"] = "auto"
-    # The first release did not have these keys. A file of a few overrides is left as it is.
-    if {"experiment", "task", "trainer", "runtime"} <= config.keys():
+    # The first release did not have these keys.
+    if _is_whole(config):
         task = config["task"]
         task.setdefault("model", {}).setdefault("pixel_range", None)
         for data in (each for each in task.values() if isinstance(each, dict)):
@@ -107,11 +107,33 @@ def _state_former_defaults(config: Values) -> None:
                 technique.setdefault("until_beaten", False)
 
 
+def _confirm_guesses(config: Values) -> None:
+    """Runs were begun on these guesses, which only drew warnings."""
+    if _is_whole(config):
+        config["task"]["confirm"] = [
+            "empty_images_are_background",
+            "xy_is_top_left",
+            "angles_are_radians",
+            "columns_are_classes",
+            "rows_are_outlines",
+            "images_match_labels",
+            "splits_may_mix",
+            "mask_values_are_ids",
+            "mask_values_are_objects",
+            "labels_are_upright",
+        ]
+
+
+def _is_whole(config: Values) -> bool:
+    """False for a file of a few overrides, which gains no keys."""
+    return {"experiment", "task", "trainer", "runtime"} <= config.keys()
+
+
 def _version_the_config(request: Values) -> None:
     request["config"][KEY] = 1
 
 
-CONFIG = Kind((_state_former_defaults,))
+CONFIG = Kind((_state_former_defaults, _confirm_guesses))
 """`params.yaml`, and the configs that `compress` and `search` leave."""
 
 RESULTS = Kind()

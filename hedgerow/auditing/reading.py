@@ -25,7 +25,8 @@ from hedgerow.errors import UserError, some
 from hedgerow.inference.model import Model
 from hedgerow.io import storage
 
-_MASK_KEYS = (
+_LABEL_KEYS = (
+    "task.confirm",
     "task.mask_values",
     "task.color_table",
     "task.mask_colors",
@@ -87,8 +88,8 @@ def read(
     kind = kinds.get(task)
     keys: dict[str, Any] = {"task.train_data.input_path": which_task.as_key(paths)}
     keys["task.max_unreadable_fraction"] = 0.999
-    if model_path and kind.readers == "segmentation":
-        keys |= _mask_keys(model_path)
+    if model_path:
+        keys |= _label_keys(model_path)
     config = loader.load(kind.starter, params_overrides=[json.dumps(keys), *params_overrides]).task
     if model:
         config.class_names = model.names
@@ -165,14 +166,14 @@ def _check_known(parts: Sequence[Part], model: Model, path: object) -> None:
             )
 
 
-def _mask_keys(model: Path) -> dict[str, Any]:
-    """Reads the keys that said what masks mean when the model was trained."""
+def _label_keys(model: Path) -> dict[str, Any]:
+    """Reads the keys that said what the labels mean when the model was trained."""
     file = model / "params.yaml"
     if not model.is_dir() or not file.exists():
         return {}
     values = absolute_paths(yaml_text.read(file).value, model)
     stored = overrides.unnest(versions.CONFIG.upgrade(values, file))
-    keys = {key: stored[key] for key in _MASK_KEYS if key in stored}
+    keys = {key: stored[key] for key in _LABEL_KEYS if key in stored}
     # On another machine, the table is looked for beside the masks.
     if (table := keys.get("task.color_table")) and not storage.locate(table).exists():
         del keys["task.color_table"]

@@ -25,6 +25,18 @@ from hedgerow.errors import UserError, some, suggest
 
 Module = Literal["all", "backbone", "decoder", "head"]
 Mirroring = bool | Literal["auto"]
+GuessName = Literal[
+    "empty_images_are_background",
+    "xy_is_top_left",
+    "angles_are_radians",
+    "columns_are_classes",
+    "rows_are_outlines",
+    "images_match_labels",
+    "splits_may_mix",
+    "mask_values_are_ids",
+    "mask_values_are_objects",
+    "labels_are_upright",
+]
 
 KERAS_FILES = (".keras", ".h5", ".hdf5")
 
@@ -187,6 +199,9 @@ class TaskConfig(Config):
     """Which images stay in one split. `auto` finds copies, augmented siblings, bursts and videos.
     `folder`, a column's name or a regular expression on the file's name adds groups of your own,
     such as patients. `none` compares no images."""
+    confirm: list[GuessName] = tagged([], Role.MEANING)
+    """The guesses about the labels that you have checked. hedgerow stops at any other that the data
+    cannot settle, and names it."""
     split_from: Annotated[Location | None, Unset] = tagged(None, Role.DATA | Role.DERIVED)
     """A run, or the output of `hedgerow data`, whose split to use as it is. Images that it does
     not list are not used."""

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Iterable
 
 from hedgerow.configs.task import DataConfig, TaskConfig
-from hedgerow.data import sources, unused_files
+from hedgerow.data import guesses, sources, unused_files
 from hedgerow.data.members import SPLITS, TEST, TRAIN, VALIDATION, Part
 from hedgerow.data.readers import tf_examples
 from hedgerow.data.readers.request import Request
@@ -102,9 +102,8 @@ class GivenSplits:
     def _find(self, params: DataConfig) -> list[Source]:
         config = self._config
         readers, wants = config.task_kind.readers, config.task_kind.wants
-        request = Request(
-            readers, params, getattr(config.train_data, "is_multilabel", False), wants
-        )
+        is_multilabel = getattr(config.train_data, "is_multilabel", False)
+        request = Request(readers, params, is_multilabel, wants, confirmed=config.confirm)
         if annotations := getattr(config, "annotation_file", None):
             if not config.validation_data.input_path:
                 raise UserError(
@@ -124,12 +123,19 @@ class GivenSplits:
             subset.report_unreadable(self._config.max_unreadable_fraction)
             if not subset.records:
                 raise UserError(f"{subset.source} holds no examples. Give a path that does.")
+            self._check_guesses(subset)
 
             def leading() -> Subset:
                 return self._part(source, _chosen(source, params), params).subset
 
             self._parts[read] = Part(subset, self._number(source), source.home, leading)
         return self._parts[read]
+
+    def _check_guesses(self, subset: Subset) -> None:
+        noted = subset.origin.guesses if subset.origin else []
+        guesses.check([*noted, *guesses.about_empty_images(subset)], self._config.confirm)
+        # The splits of a source share the list.
+        noted.clear()
 
     def _number(self, source: Source) -> int:
         """Numbers the sources in the order that they were opened. Training's come first."""
@@ -141,15 +147,15 @@ class GivenSplits:
         if read in self._unlabelled:
             return None
         try:
-            part = self._part(source, read, params)
-            objects = [record.objects for record in part.subset.records]
-            if all(each is not None and not len(each.boxes) for each in objects):
-                raise UnlabelledError(f"{part.subset.source} has no boxes", "Label its images.")
+            subset = read()
+            objects = [record.objects for record in subset.records]
+            if objects and all(each is not None and not len(each.boxes) for each in objects):
+                raise UnlabelledError(f"{subset.source} has no boxes", "Label its images.")
         except UnlabelledError as error:
             logger.warning("The test data is not used: %s.", error.cause)
             self._unlabelled.add(read)
             return None
-        return part
+        return self._part(source, read, params)
 
 
 def _chosen(source: Source, params: DataConfig) -> _Read:

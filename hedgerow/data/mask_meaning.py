@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from hedgerow.configs.segmentation import SemanticSegmentationConfig
-from hedgerow.data import classes, masks, records
+from hedgerow.data import classes, guesses, masks, records
 from hedgerow.data.masks import IGNORED, Legend, Survey
 from hedgerow.data.readers import color_table
 from hedgerow.data.readers.layout import Tree
-from hedgerow.data.records import Mask, Record, Subset
+from hedgerow.data.records import Guess, Mask, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.io import storage
 
@@ -113,13 +113,21 @@ class MaskMeaning:
         found = sorted(self.totals(dataset).keys() - {config.losses.ignore_label})
         highest = max(found, default=0)
         classes.check_count(config.model.num_classes or highest + 1, dataset.source)
-        if 2 * len(found) <= highest and not config.model.num_classes:
-            logger.warning(
-                "The masks hold only %s, which as ids make %d classes. If they are shades, list "
-                "them in task.mask_values.",
-                *(some(found, 12), highest + 1),
-            )
+        if 0 < 2 * len(found) <= highest and not config.model.num_classes:
+            self._note_sparse_ids(dataset, found)
         return [str(number) for number in range(config.model.num_classes or highest + 1)]
+
+    def _note_sparse_ids(self, dataset: Subset, found: list[int]) -> None:
+        finding = (
+            f"The masks of {dataset.source} hold only {some(found, 12)}, which are taken for the "
+            f"ids of {found[-1] + 1} classes, and not for shades."
+        )
+        # Shades are there to be seen.
+        if found[-1] < _MOST_SHADES or 1 in found:
+            logger.warning("%s", finding)
+        else:
+            cure = f"set task.mask_values={sorted(self.totals(dataset))}"
+            guesses.check([Guess("mask_values_are_ids", finding, cure)], self._config.confirm)
 
     def legend(self, names: list[str]) -> Legend:
         """Returns the class of each stored value, as a place in `names`."""
@@ -173,8 +181,11 @@ class MaskMeaning:
                 f"every pixel in the masks of {dataset.source} is ignored. "
                 "Check task.losses.ignore_label."
             )
-        if not dataset.classes:
-            self._check_agreement(legend)
+        sideways = [masks.mask_of(r).name for r, own in self._surveys.items() if own.is_sideways]
+        made = list(guesses.about_turned_photos(self._surveys, sideways))
+        if not dataset.classes and (conflict := self._conflict(legend)):
+            made.append(conflict)
+        guesses.check(made, self._config.confirm)
 
     def _cure_for_unknown(self, value: int, count: int) -> str:
         if self.colors:
@@ -189,17 +200,12 @@ class MaskMeaning:
             "unlabelled pixels, give it as task.losses.ignore_label"
         )
 
-    def _check_agreement(self, legend: Legend) -> None:
-        """Checks that all the masks read so far mean the same by their values."""
-        message = masks.palette_conflict(self._surveys)
+    def _conflict(self, legend: Legend) -> Guess | None:
+        """Finds a sign that the masks read so far do not all mean the same by their values."""
+        found = masks.palette_conflict(self._surveys)
         if legend.classes.get(255) == IGNORED and not self._config.mask_values:
-            message = message or masks.foreground_conflict(self._surveys)
-        if message and self._is_open:
-            raise UserError(
-                f"{message} If the values are right as they are, state task.class_names."
-            )
-        if message:
-            logger.warning("%s", message)
+            return found or masks.foreground_conflict(self._surveys)
+        return found
 
     def by_name(self, dataset: Subset, names: list[str]) -> Subset:
         """Turns the values that `dataset.classes` names into places in `names`."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from PIL import Image
 
-from hedgerow.data.records import Mask, Record, Subset
+from hedgerow.data.records import Guess, Mask, Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
@@ -24,6 +24,8 @@ class Survey:
     counts: dict[int, int]
     """How many pixels have each stored value."""
     palette: bytes = b""
+    is_sideways: bool = False
+    """Whether it was drawn on a photo as that is stored, on its side."""
 
     def colors(self) -> dict[int, int]:
         """Returns the packed colour of each stored value, if the mask has a palette."""
@@ -71,16 +73,17 @@ def read(record: Record, as_colors: bool = False) -> np.ndarray:
 
     With `as_colors`, a palette gives its colours, and grey is a colour like any other.
     """
-    return _values(_upright(record), record, as_colors)
+    return _values(_upright(_opened(record), record), record, as_colors)
 
 
 def survey(record: Record, as_colors: bool = False) -> Survey:
-    image = _upright(record)
+    stored = _opened(record)
+    image = _upright(stored, record)
     counts = count_values(_values(image, record, as_colors))
     palette = (
         bytes(image.getpalette() or ()) if image.mode in ("P", "PA") and not as_colors else b""
     )
-    return Survey(counts, _shared(palette))
+    return Survey(counts, _shared(palette), stored.size != image.size)
 
 
 @functools.lru_cache(maxsize=16)
@@ -134,7 +137,7 @@ class Legend:
         return np.array(sorted(self.classes.items())).T.copy()
 
 
-def _upright(record: Record) -> Image.Image:
+def _opened(record: Record) -> Image.Image:
     mask = mask_of(record)
     try:
         with mask.source.open() as stored:
@@ -144,19 +147,23 @@ def _upright(record: Record) -> Image.Image:
         raise UserError(f"{mask.name} cannot be read: {images.reason(error)}. Mend it.") from None
     if lossy:
         raise UserError(f"{mask.name} is a JPEG, which blurs class ids. Save the masks as PNG.")
+    return image
+
+
+def _upright(image: Image.Image, record: Record) -> Image.Image:
     if image.size == record.size:
         return image
     if image.size == images.turned(record.size, record.turn):
         # It was drawn by a tool that showed the photo as stored, on its side.
         return image.transpose(images.TURNS[record.turn])
     raise UserError(
-        f"{mask.name} is {image.width}x{image.height}, but its image {record.name} is "
+        f"{mask_of(record).name} is {image.width}x{image.height}, but its image {record.name} is "
         f"{record.size[0]}x{record.size[1]}. Save them at one size."
     )
 
 
-def palette_conflict(surveys: Mapping[Record, Survey]) -> str | None:
-    """Returns a message if the palettes give a colour two indices, or an index two colours."""
+def palette_conflict(surveys: Mapping[Record, Survey]) -> Guess | None:
+    """Returns a guess if the palettes give a colour two indices, or an index two colours."""
     by_index: dict[int, tuple[int, Record]] = {}
     by_color: dict[int, tuple[int, Record]] = {}
     for record, own in surveys.items():
@@ -169,18 +176,19 @@ def palette_conflict(surveys: Mapping[Record, Survey]) -> str | None:
             differs = (other_index, other_color) != (index, color)
             if differs and surveys[other].palette != own.palette:
                 colors = (c for each in surveys.values() for c in each.colors().values())
-                return (
+                return Guess(
+                    "mask_values_are_ids",
                     f"{mask_of(other).name} has {show(other_color)} as {other_index}, and "
                     f"{mask_of(record).name} has {show(color)} as {index}: their palettes "
-                    "disagree. If the colours tell the classes, write a line such as "
-                    "`sky,70,130,180` for each of these in a text file, and give it as "
-                    f"task.color_table: {some(map(show, dict.fromkeys(colors)), 32)}."
+                    "disagree. The indices are taken for the classes, and not the colours.",
+                    "write a line such as `sky,70,130,180` for each of these in a text file, and "
+                    f"give it as task.color_table: {some(map(show, dict.fromkeys(colors)), 32)}",
                 )
     return None
 
 
-def foreground_conflict(surveys: Mapping[Record, Survey]) -> str | None:
-    """Returns a message if masks of 0 and 1 lie beside masks of 0 and 255."""
+def foreground_conflict(surveys: Mapping[Record, Survey]) -> Guess | None:
+    """Returns a guess if masks of 0 and 1 lie beside masks of 0 and 255."""
     first: dict[int, Record] = {}
     for record, own in surveys.items():
         values = own.counts.keys() - {0}
@@ -191,8 +199,9 @@ def foreground_conflict(surveys: Mapping[Record, Survey]) -> str | None:
             first.setdefault(values.pop(), record)
     if len(first) < 2:
         return None
-    return (
+    return Guess(
+        "mask_values_are_ids",
         f"{mask_of(first[1]).name} holds 0 and 1, and {mask_of(first[255]).name} 0 and "
-        "255, which is the value that is ignored. If both mark the object, set "
-        "task.mask_values=[0,255]."
+        "255, which is taken for pixels to ignore.",
+        "set task.mask_values=[0,255], which reads both as the object",
     )

@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from hedgerow import processor
+from hedgerow.configs.task import GuessName
 from hedgerow.data.cache import until_changed
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
@@ -152,12 +153,25 @@ class Naming:
 
 
 @dataclasses.dataclass(frozen=True)
+class Guess:
+    """A reading of the labels that the data cannot prove, and that the user must confirm."""
+
+    name: GuessName
+    finding: str
+    """Sentences that name the file, and say how it is read."""
+    cure: str
+    """What to do if that is wrong, as a clause."""
+
+
+@dataclasses.dataclass(frozen=True)
 class Origin:
     """The path that a split was found in."""
 
     path: Path
     used: set[Path]
     """The annotation, list and class files that the path's reader has used so far."""
+    guesses: list[Guess]
+    """Those that it has made, and that have not been checked yet."""
 
 
 class UnlabelledError(UserError):
@@ -189,6 +203,8 @@ class Subset:
     """The format's own number for each class name, if it has any. `classes` may be renumbered."""
     has_only_boxes: bool = False
     """Whether the files that it was read from are known to hold no outline and no keypoint."""
+    empty_images: dict[str, bool] = dataclasses.field(default_factory=dict)
+    """The images that an annotation gives no object, and whether each has a label file at all."""
 
     def check_unreadable(self, most: float) -> None:
         """Refuses a split of which more than the share `most` is unreadable."""

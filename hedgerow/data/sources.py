@@ -129,7 +129,7 @@ def refuse_repeats(paths: Sequence[Any]) -> None:
 
 def _at(request: Request, path: str | list[str]) -> Request:
     params: DataConfig = request.params.replace(input_path=path)
-    return dataclasses.replace(request, params=params, tree=request.tree.unused())
+    return dataclasses.replace(request, params=params, tree=request.tree.unused(), guesses=[])
 
 
 def _source(request: Request) -> Source:

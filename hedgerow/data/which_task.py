@@ -110,13 +110,15 @@ def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
     found: dict[str, Reading] = {}
     faults: dict[str, UserError] = {}
     lacks: list[str] = []
-    tree = Tree()
+    tree, confirmed = Tree(), given.get("task.confirm") or ()
     for kind in kinds.BUILT_IN:
         task, params = kind.name, _KEYS[kind.readers](input_path=path)
         if not keys.keys() <= params.schema().keys() or not _is_worth_reading(task, found):
             continue
         several, are_bare = bool(keys.get("is_multilabel")), _has_only_boxes(found)
-        request = Request(kind.readers, params.override(keys), several, kind.wants, tree, are_bare)
+        request = Request(
+            kind.readers, params.override(keys), several, kind.wants, tree, are_bare, confirmed
+        )
         try:
             reading = _read(task, request, given.get("task.class_names"))
         except UnlabelledError as error:

@@ -27,6 +27,7 @@ _HARMLESS = (
     "trainer.continuous_eval_timeout",
     "trainer.train_steps",
     "task.max_unreadable_fraction",
+    "task.confirm",
     "task.validation_data.global_batch_size",
     "task.test_data.",
     "task.split_from",

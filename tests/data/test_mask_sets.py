@@ -38,9 +38,11 @@ def test_0_and_1_beside_0_and_255(tmp_path, caplog, homes):
     with pytest.raises(UserError, match=r"a.png holds 0 and 1, and .*b.png 0 and 255"):
         Read("segmentation", tmp_path)
     assert_all_show(Read("segmentation", tmp_path, "", "task.mask_values=[0,255]"), "255")
-    stored = Read("segmentation", tmp_path, "", "task.class_names=['0','1']")
+    with pytest.raises(UserError, match=r"task.mask_values=\[0,255\]"):
+        Read("segmentation", tmp_path, "", "task.class_names=[sky,bird]")
+    stored = Read("segmentation", tmp_path, "", "task.confirm=[mask_values_are_ids]")
     assert "-" in list((stored.train | stored.validation).values())[1]
-    assert "task.mask_values=[0,255]" in warned(caplog)
+    assert "taken for pixels to ignore" in warned(caplog)
 
 
 def test_255_beside_1_in_one_mask_marks_unlabelled_pixels(tmp_path, caplog):

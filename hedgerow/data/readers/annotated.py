@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from hedgerow.data import classes, masks, records
+from hedgerow.data import classes, guesses, masks, records
 from hedgerow.data.readers import boxes, instances, outlines
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.request import Request
@@ -79,6 +79,10 @@ def dataset(
     found.has_only_boxes = not any(
         b.outline or b.keypoints is not None or b.has_more for b in every
     )
+    found.empty_images = {file: each.has_file for file, each in by_file.items() if not each.boxes}
+    if request.wants_outlines:
+        for record, each in zip(found.records, annotations, strict=True):
+            outlines.check_lengths((box.outline for box in each.boxes), record.size, each.place)
     if request.task == "segmentation":
         return _with_class_masks(found, annotations)
     turned = [a.place for a in annotations for box in a.boxes if box.is_rotated]
@@ -89,6 +93,9 @@ def dataset(
             len(turned),
             some(dict.fromkeys(turned), 3),
         )
+    pairs = zip(found.records, annotations, strict=True)
+    sideways = [each.place for record, each in pairs if boxes.frame(record, each) != record.size]
+    request.guesses.extend(guesses.about_turned_photos(found.records, sideways))
     found.records = list(map(boxes.attach, found.records, annotations))
     if request.wants == "masks":
         found = instances.with_masks(found, annotations)

@@ -8,7 +8,9 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hedgerow.data import classes
+import numpy as np
+
+from hedgerow.data import classes, records
 from hedgerow.data.readers import (
     annotated,
     markup,
@@ -22,8 +24,9 @@ from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
 from hedgerow.data.readers.table import Table
-from hedgerow.data.records import Parts, UnlabelledError
+from hedgerow.data.records import Parts, Record, UnlabelledError
 from hedgerow.errors import UserError, some
+from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
 
@@ -36,9 +39,11 @@ _CENTRE = (
 _PLAIN = ("bboxx", "x"), ("bboxy", "y")
 _SIDES = ("bboxwidth", "boxwidth", "w", "width"), ("bboxheight", "boxheight", "h", "height")
 _IMAGE_SIDES = ("imagewidth", "imgwidth", "width"), ("imageheight", "imgheight", "height")
-_ANGLE = "angle", "rotation", "theta"
+_IN_DEGREES = "angledegrees"
+_ANGLE = _IN_DEGREES, "angle", "rotation", "theta"
 _HEADLESS = ["file", "xmin", "ymin", "xmax", "ymax", "class"]
 _ONLY_CLASS = "object"
+_CLEAR_ODDS = 5
 
 _ToCorners = Callable[[float, float, float, float], Sequence[float]]
 
@@ -75,19 +80,13 @@ def _entries(
             "Head them `filename,class,xmin,ymin,xmax,ymax`.",
         )
     columns, to_corners = found
-    if columns[0] == content.column("x"):
-        logger.warning(
-            "%s: x and y are taken for a box's top left corner. For its centre, head them "
-            "x_center and y_center.",
-            path,
-        )
     file_at = content.file_column()
     headed = (content.column(*side) for side in _IMAGE_SIDES)
     sizes = [at for at in headed if at is not None and at not in columns]
     angle_at = content.column(*_ANGLE)
-    label_at = _label_column(content, {file_at, angle_at, *columns, *sizes})
+    label_at = _label_column(request, content, {file_at, angle_at, *columns, *sizes})
     stated = content.split_columns([file_at, label_at, *columns, *sizes])
-    angles, boxed = _degrees(content, angle_at), set()
+    angles, boxed = _degrees(request, content, angle_at), set()
     finder = functools.cache(lambda split: ImageFinder(request, path, split, [path.parent]))
     annotations: dict[tuple[str, Path], Annotation] = {}
     for row, (number, cells) in enumerate(content.rows):
@@ -106,10 +105,29 @@ def _entries(
             boxed.add(label)
         elif label_at is not None and label in boxed:
             raise UserError(f"{place}: this {label} has no box. Add it, or empty the class's cell.")
-    return [(split, image, each) for (split, image), each in annotations.items()]
+    entries = [(split, image, each) for (split, image), each in annotations.items()]
+    if columns[0] == content.column("x") and not _fit_only_as_corners(entries):
+        request.guess(
+            "xy_is_top_left",
+            f"{path}: x and y are taken for a box's top left corner, and not its centre.",
+            "head them x_center and y_center",
+        )
+    return entries
 
 
-def _degrees(content: Table, column: int | None) -> list[float]:
+def _fit_only_as_corners(entries: list[tuple[str, Path, Annotation]]) -> bool:
+    """Whether far more boxes would stick out of their images if x and y were their centres."""
+    by_file = {str(image): each.boxes for _, image, each in entries}
+    as_corners = as_centres = 0
+    for record in records.probed("", [Record(f, images.File(f)) for f in by_file]).records:
+        corners = np.reshape([box.corners for box in by_file[record.name]], (-1, 2, 2))
+        low, high = corners[:, 0], corners[:, 1]
+        as_corners += int((high > np.add(record.size, 1)).any(axis=1).sum())
+        as_centres += int((low - (high - low) / 2 < -1).any(axis=1).sum())
+    return as_centres >= _CLEAR_ODDS * (as_corners + 1)
+
+
+def _degrees(request: Request, content: Table, column: int | None) -> list[float]:
     """Returns each row's angle in degrees, or 0 if it has none."""
     angles = [
         _number(content, cells, column, f"{content.path}:{number}")
@@ -117,9 +135,13 @@ def _degrees(content: Table, column: int | None) -> list[float]:
         else 0
         for number, cells in content.rows
     ]
-    if not 0 < max(map(abs, angles)) <= math.tau:
+    if column == content.column(_IN_DEGREES) or not 0 < max(map(abs, angles)) <= math.tau:
         return angles
-    logger.warning("%s: no angle is over 2π, so all are taken to be in radians.", content.path)
+    request.guess(
+        "angles_are_radians",
+        f"{content.path}: no angle is over 2π, so all are taken to be in radians.",
+        "head the column angle_degrees",
+    )
     return list(map(math.degrees, angles))
 
 
@@ -138,7 +160,7 @@ def _columns(content: Table) -> tuple[list[int], _ToCorners] | None:
     return None
 
 
-def _label_column(content: Table, taken: set[int | None]) -> int | None:
+def _label_column(request: Request, content: Table, taken: set[int | None]) -> int | None:
     """Finds the column of classes. Returns None if there is none, and all boxes are one class."""
     if (headed := content.column(*table.LABEL_HEADINGS, "categoryid")) is not None:
         return headed
@@ -155,11 +177,17 @@ def _label_column(content: Table, taken: set[int | None]) -> int | None:
             f"{content.path}: it is not clear which column holds the class: "
             f"{some(content.header[at] for at in others)}. Head it `class`."
         )
-    chosen = (
-        f"{content.header[others[0]]!r} is taken for it" if others else "all boxes are one class"
-    )
-    logger.warning("%s has no column headed `class`, so %s.", content.path, chosen)
-    return others[0] if others else None
+    if not others:
+        logger.info("%s has no column of classes, so all boxes are one class.", content.path)
+        return None
+    if len(values := dict.fromkeys(filter(None, content.cells(others[0])))) > 1:
+        request.guess(
+            "columns_are_classes",
+            f"{content.path} has no column headed `class`, so {content.header[others[0]]!r} is "
+            f"taken for it, with the classes {some(values, 3)}.",
+            "remove that column",
+        )
+    return others[0]
 
 
 def _is_headless_row(cells: list[str]) -> bool:

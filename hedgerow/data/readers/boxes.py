@@ -60,6 +60,8 @@ class Annotation:
     """Whether the corners are shares of the image's sides."""
     is_layered: bool = False
     """Whether each object lies on top of those before it."""
+    has_file: bool = True
+    """False for an image that is taken to be empty because it has no label file."""
 
 
 def check_count(count: int, place: object) -> None:

@@ -1,5 +1,6 @@
 """Reads a folder of images for each class, with or without split folders above."""
 
+import dataclasses
 import functools
 import logging
 from collections.abc import Collection
@@ -9,11 +10,13 @@ from hedgerow.data import classes, records
 from hedgerow.data.readers import split_names
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import WHOLE, Parts, Record, Subset, UnlabelledError
+from hedgerow.data.records import WHOLE, Naming, Parts, Record, Subset, UnlabelledError
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
 
 logger = logging.getLogger(__name__)
+
+_NO_CLASSES = "val", "validation", "test", "testing"
 
 
 def find(request: Request) -> Parts:
@@ -57,13 +60,19 @@ def _splits(tree: Tree, folders: list[Path]) -> dict[str, Path]:
 
 def _with_splits_among_classes(tree: Tree, path: Path, splits: dict[str, Path]) -> Parts:
     """Reads class folders that may have splits beside them, such as `val/cat` beside `cat`."""
-    names, held = set(tree.folder(path).folders), {}
+    names, held, doubts = set(tree.folder(path).folders), {}, []
     for split, folder in splits.items():
         if names.intersection(tree.folder(folder).folders):
             held[split] = folder
-        elif folder.name.casefold() in ("val", "validation", "test", "testing"):
-            logger.warning("%s is taken for a class. If it is a split, move it elsewhere.", folder)
-    rest = functools.partial(_read, tree, path, held.values())
+        elif folder.name.casefold() in _NO_CLASSES and tree.has_images(folder):
+            doubts.append(
+                f"{folder} is named like a split, and would be a class. Move it out of the data, "
+                f"or sort its images into class folders. {classes.IF_MEANT}"
+            )
+
+    def rest() -> Subset:
+        return dataclasses.replace(_read(tree, path, held.values()), naming=Naming(doubts=doubts))
+
     parts = {split: functools.partial(_read, tree, folder) for split, folder in held.items()}
     return parts | {"train" if held else WHOLE: rest}
 

@@ -70,10 +70,11 @@ def _read(request: Request, read: Callable[[], Subset]) -> Subset:
     if max(map(len, found), default=0) == 1:
         found = _by_connected_regions(paired, found)
     elif 2 * sum(_is_scattered(b) for each in found for b in each) > sum(map(len, found)):
-        logger.warning(
-            "%s: most objects of the masks lie in several pieces. If the masks' values are classes "
-            "and not objects, train a segmentation model.",
-            paired.source,
+        request.guess(
+            "mask_values_are_objects",
+            f"{paired.source}: each value of a mask is taken for one object and not for a class, "
+            "though most lie in several pieces.",
+            "train a segmentation model",
         )
     dataset = _dataset(request, paired, found, {0: classes.UNNAMED})
     return dataclasses.replace(dataset, naming=Naming(has_ids=True))

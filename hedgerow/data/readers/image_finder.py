@@ -91,7 +91,7 @@ class ImageFinder:
             for is_exact in (True, False):
                 for home in homes:
                     if found := self._within(home, parts, place, is_exact):
-                        self._warn_if_scattered(found, is_far)
+                        self._note_if_scattered(found, is_far)
                         return found
         return None
 
@@ -100,7 +100,7 @@ class ImageFinder:
             for home in self._homes:
                 found = self._within(home, parts[start:], place)
                 if found and (start < len(parts) - 1 or self._may_be(found, parts)):
-                    self._warn_if_scattered(found, home in self._far)
+                    self._note_if_scattered(found, home in self._far)
                     return found
         return None
 
@@ -119,10 +119,18 @@ class ImageFinder:
         for home in (home for home in self._homes if home not in self._far):
             if found := self._within(home, [*parts[:-1], user_files.stem(parts[-1])], place):
                 if not self._has_swapped:
-                    logger.warning("%s: there is no %s, so %s is used.", place, parts[-1], found)
+                    self._note_stand_in(parts[-1], found, place)
                 self._has_swapped = True
                 return found
         return None
+
+    def _note_stand_in(self, name: str, found: Path, place: str) -> None:
+        finding, suffix = f"{place}: there is no {name}, so {found} is used.", Path(name).suffix
+        # Where other images keep that suffix, the folder has not been converted.
+        if any(other.endswith(suffix) for other in self._tree.folder(found.parent).images):
+            self._request.guess("images_match_labels", finding, f"add {name}, or remove its labels")
+        else:
+            logger.warning("%s", finding)
 
     def _within(
         self, home: Path, parts: list[str], place: str, is_exact: bool = False
@@ -150,16 +158,15 @@ class ImageFinder:
         has_own = any(split in self._splits_present for split in self._splits)
         return not (has_own and lies_in - {None} and lies_in.isdisjoint(self._splits))
 
-    def _warn_if_scattered(self, file: Path, is_far: bool) -> None:
+    def _note_if_scattered(self, file: Path, is_far: bool) -> None:
         if is_far not in self._first_found:
             self._first_found[is_far] = file
             if len(self._first_found) == 2:
-                logger.warning(
-                    "%s has images beside it, such as %s, and others elsewhere, such as %s. Check "
-                    "that both are meant.",
-                    self._annotation,
-                    self._first_found[False],
-                    self._first_found[True],
+                self._request.guess(
+                    "images_match_labels",
+                    f"{self._annotation} has images beside it, such as {self._first_found[False]}, "
+                    f"and others are taken from elsewhere, such as {self._first_found[True]}.",
+                    "put the missing images beside it, or remove their labels",
                 )
 
     def _usual(self, base: Path) -> Iterator[Path]:

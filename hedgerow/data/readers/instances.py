@@ -126,7 +126,7 @@ def _mark_visible_if_all_hidden(source: str, records: Sequence[Record]) -> None:
     found = [objects.keypoints for r in records if (objects := r.objects)]
     flags = [each[..., 2] for each in found if each is not None]
     if max((each.max(initial=0) for each in flags), default=0) == 1:
-        logger.warning("%s: no keypoint has the visibility 2, so 1 is taken for visible.", source)
+        logger.info("%s: no keypoint has the visibility 2, so 1 is taken for visible.", source)
         for each in flags:
             each *= 2
 

@@ -97,7 +97,7 @@ def _samples(request: Request, names: classes.Collector, path: Path, split: str)
     split_at, splits = stated or ([], [split] * len(content.rows))
     if label_at is None:
         taken = file_at, *split_at
-        labels_of = _in_unheaded_columns(content, taken, names, request.is_multilabel)
+        labels_of = _in_unheaded_columns(request, content, taken, names)
     else:
         labels_of = _in_column(label_at)
     made = [
@@ -129,10 +129,10 @@ def _in_column(column: int) -> _LabelsOf:
 
 
 def _in_unheaded_columns(
-    content: Table, taken: Collection[int | None], names: classes.Collector, is_multilabel: bool
+    request: Request, content: Table, taken: Collection[int | None], names: classes.Collector
 ) -> _LabelsOf:
     """Finds the labels of a table that has no column headed `label` or the like."""
-    first = content.rows[0][1]
+    first, is_multilabel = content.rows[0][1], request.is_multilabel
     free = [
         at
         for at in range(content.width)
@@ -143,13 +143,16 @@ def _in_unheaded_columns(
     ticks = [at for at in free if content.heading(at) and _has_ticks(content.cells(at))]
     # Beside a column of something else, flags such as `is_blurred` are no classes.
     if len(ticks) > 1 and (ticks == free or is_multilabel or _has_one_tick_a_row(content, ticks)):
-        if others := [content.heading(at) for at in free if at not in ticks]:
-            logger.warning(
-                "%s: each column of 0 and 1 is a class, and these are not used: %s. If one of them "
-                "holds the labels, name it in label_column.",
-                content.path,
-                some(others),
-            )
+        others = [at for at in free if at not in ticks]
+        finding = (
+            f"{content.path}: each column of 0 and 1 is a class, and these are not used: "
+            f"{some(map(content.heading, others))}."
+        )
+        has_rival = any(_has_recurring_words(content.cells(at)) for at in others)
+        if has_rival and not _has_one_tick_a_row(content, ticks):
+            request.guess("columns_are_classes", finding, "name the labels' one in label_column")
+        elif others:
+            logger.warning("%s", finding)
         return _in_ticks(content, ticks, names, is_multilabel)
     if not free:
         raise UnlabelledError(f"{content.path} has no column of labels", "Add one, headed `label`.")
@@ -165,6 +168,12 @@ def _has_ticks(cells: list[str]) -> bool:
     """Whether most cells are 0 or 1. Not all need be, so that a slip is reported later."""
     filled = list(filter(None, cells))
     return 2 * sum(table.truth(cell) is None for cell in filled) < len(filled)
+
+
+def _has_recurring_words(cells: list[str]) -> bool:
+    """Whether a column could hold labels, unlike one of ids, measurements or free text."""
+    words = [cell for cell in cells if any(map(str.isalpha, cell))]
+    return 1 < len(set(words)) <= len(words) / 2
 
 
 def _has_one_tick_a_row(content: Table, columns: list[int]) -> bool:

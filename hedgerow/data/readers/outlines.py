@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,12 @@ Corners = tuple[float, float, float, float]
 """x0, y0, x1, y1."""
 
 _ELLIPSE_POINTS = 64
-# Drawing takes memory in proportion to a polygon's length, also outside the image.
 _MAX_IMAGE_SIDES = 10
+_MERGED_AT_A_TIME = 32
+
+MAX_LENGTH = 1_000_000
+"""Of one object's polygons in pixels, or of its run lengths. Each takes 200 bytes to draw."""
+MAX_LENGTH_IN_AN_IMAGE = 20 * MAX_LENGTH
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
@@ -39,8 +43,15 @@ class Polygons:
 
     def patch(self, size: images.Size) -> Patch:
         rings = [ring.ravel().tolist() for ring in self._in(size)]
-        encoded = coco_mask.frPyObjects(rings, *size[::-1])
-        return Patch.decode(coco_mask.merge(encoded) if len(encoded) > 1 else encoded[0])
+        return _union(coco_mask.frPyObjects(rings, *size[::-1]))
+
+    def length(self, size: images.Size) -> float:
+        """Returns how many pixels the edges pass through, in the image or outside it."""
+        # A point that lies further out is `check`'s to report.
+        far = _MAX_IMAGE_SIDES * max(size)
+        rings = (ring.clip(-far, far) for ring in self._in(size))
+        steps = (np.abs(ring - np.roll(ring, 1, axis=0)).max(axis=1) for ring in rings)
+        return sum(float(np.maximum(each, 1).sum()) for each in steps)
 
     def as_bytes(self, size: images.Size) -> bytes:
         return b" ".join(digests.in_steps(ring).tobytes() for ring in self._in(size))
@@ -88,10 +99,24 @@ class Pieces:
             part.check(size)
 
     def patch(self, size: images.Size) -> Patch:
-        return Patch.decode(coco_mask.merge([p.patch(size).encoded(size) for p in self.parts]))
+        return _union([part.patch(size).encoded(size) for part in self.parts])
 
     def as_bytes(self, size: images.Size) -> bytes:
         return b" ".join(part.as_bytes(size) for part in self.parts)
+
+
+def check_lengths(found: Iterable[Outline | None], size: images.Size, place: str) -> None:
+    """Refuses one image's outlines if drawing them would take too much memory or time."""
+    lengths = [_length(outline, size) for outline in found]
+    for what, length, limit in (
+        ("an outline", max(lengths, default=0), MAX_LENGTH),
+        ("outlines", sum(lengths), MAX_LENGTH_IN_AN_IMAGE),
+    ):
+        if length > limit:
+            raise UserError(
+                f"{place} has {what} of {length:,.0f} pixels in length, over the limit of "
+                f"{limit:,}. Check that the points are in order, or tile the image."
+            )
 
 
 def enclosing(boxes: Sequence[Sequence[float]]) -> Corners:
@@ -141,6 +166,11 @@ def from_coco(segmentation: Any, place: str) -> Outline | None:
         return polygons(rings, place) if any(rings) else None
     try:
         (height, width), counts = _whole(segmentation["size"]), segmentation["counts"]
+        if len(counts) > MAX_LENGTH:
+            raise UserError(
+                f"{place}: `counts` is {len(counts):,} long, over the limit of {MAX_LENGTH:,}. "
+                "Clear the mask of specks, or tile the image."
+            )
         counts = _whole(counts) if isinstance(counts, list) else counts
         _check_area(width, height, place)
         # Where the runs end early, pycocotools gives whatever was in memory.
@@ -179,6 +209,20 @@ def from_rows(
 def from_patch(inside: np.ndarray, origin: tuple[int, int] | None) -> RunLengths:
     """Encodes a boolean patch that lies at `origin`, or with None the whole image's mask."""
     return RunLengths(coco_mask.encode(np.asfortranarray(inside, np.uint8)), origin)
+
+
+def _length(outline: Outline | None, size: images.Size) -> float:
+    if isinstance(outline, Pieces):
+        return sum(_length(part, size) for part in outline.parts)
+    return outline.length(size) if isinstance(outline, Polygons) else 0
+
+
+def _union(encoded: Sequence[Any]) -> Patch:
+    # In rounds, since one merge takes time in proportion to the square of the count.
+    while len(encoded) > 1:
+        starts = range(0, len(encoded), _MERGED_AT_A_TIME)
+        encoded = [coco_mask.merge(encoded[at : at + _MERGED_AT_A_TIME]) for at in starts]
+    return Patch.decode(encoded[0])
 
 
 def _fitted(points: np.ndarray, corners: Sequence[float], degrees: float) -> Polygons:

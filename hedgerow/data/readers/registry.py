@@ -171,7 +171,8 @@ def detection_refusal(request: Request) -> UserError:
 
 def _with_origin(request: Request, parts: Parts) -> Parts:
     def read(part: Callable[[], Subset]) -> Subset:
-        return dataclasses.replace(part(), origin=Origin(request.path, request.tree.used))
+        origin = Origin(request.path, request.tree.used, request.guesses)
+        return dataclasses.replace(part(), origin=origin)
 
     # Splits that share a reader go on sharing one.
     readers = {part: functools.partial(read, part) for part in parts.values()}

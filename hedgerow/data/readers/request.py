@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.kinds import Readers, Wanted
+from hedgerow.configs.task import GuessName
 from hedgerow.data.readers import layout, user_files
 from hedgerow.data.readers.layout import Tree
-from hedgerow.data.records import WHOLE
+from hedgerow.data.records import WHOLE, Guess
 from hedgerow.errors import UserError, some
 
 
@@ -25,6 +27,10 @@ class Request:
     tree: Tree = dataclasses.field(default_factory=Tree)
     skips_outlines: bool = False
     """Whether to look for mask files only, since the objects are known to have no outlines."""
+    confirmed: Sequence[str] = ()
+    """The names in `task.confirm`."""
+    guesses: list[Guess] = dataclasses.field(default_factory=list)
+    """Where readers note what they cannot be sure of."""
 
     @functools.cached_property
     def path(self) -> Path:
@@ -37,6 +43,10 @@ class Request:
     @property
     def wants_outlines(self) -> bool:
         return self.task == "segmentation" or self.wants == "masks"
+
+    def guess(self, name: GuessName, finding: str, cure: str) -> None:
+        """Notes a `Guess`, at which the data is refused unless the user has confirmed it."""
+        self.guesses.append(Guess(name, finding, cure))
 
     def source(self, split: str) -> str:
         """Returns the name that messages give one split."""

@@ -132,11 +132,13 @@ def _by_folders(request: Request, whole: Subset) -> _Members:
     splits = {f: next(filter(None, map(named.get, each)), None) for f, each in below.items()}
     found = set(splits.values())
     if "train" not in found or None in found or len(found) == 1:
-        if held := [folder for folder, split in splits.items() if split not in (None, "train")]:
-            logger.warning(
-                "The images in %s are read with all the others, since not every image lies in a "
-                "split's folder. Sort them all into `train`, `val` and `test`, or list the splits.",
-                some(held, 3),
+        held = [folder for folder, split in splits.items() if split not in (None, "train")]
+        if held and request.params.is_training:
+            request.guess(
+                "splits_may_mix",
+                f"The images in {some(held, 3)} are taken for training data with all the others, "
+                "since not every image lies in a split's folder.",
+                "sort them all into `train`, `val` and `test`, or list the splits",
             )
         return {}
     logger.info("The splits of %s are those of its images' folders.", whole.source)

@@ -103,11 +103,14 @@ def _images_of(
             named[xml] = folder.path / matches[0]
     is_trusted = len(set(named.values())) == len(stated)
     if differing := [xml for xml in named if alike[xml] and named[xml] not in alike[xml]]:
-        logger.warning(
-            "In %s, <filename> names one image and the file's own name another. %s is followed.",
-            some(differing, 3),
-            "<filename>" if is_trusted else "The file's own name",
+        conflict = (
+            f"In {some(differing, 3)}, <filename> names one image and the file's own name another."
         )
+        if is_trusted:
+            finding = f"{conflict} <filename> is followed."
+            request.guess("images_match_labels", finding, "mend or remove <filename>")
+        else:
+            logger.warning("%s The file's own name is followed.", conflict)
     finder_for = functools.cache(lambda folder: ImageFinder(request, folder, first=[photos]))
     found = {}
     for xml, name in stated.items():

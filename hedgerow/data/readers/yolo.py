@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import logging
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,8 +18,6 @@ from hedgerow.data.readers.yolo_classes import Classes
 from hedgerow.data.readers.yolo_description import Description
 from hedgerow.data.records import WHOLE, Parts, Subset, UnlabelledError
 from hedgerow.errors import UserError, some
-
-logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,15 +102,10 @@ def _read(
     source = some(split.places)
     if not labels:
         raise UnlabelledError(f"{source} holds no images", "Give the folder that does.")
-    bare = [photo.name for photo, file in labels.items() if file is None]
-    if len(bare) == len(labels):
+    if not any(labels.values()):
         raise UnlabelledError(
             f"{source} holds no labels for its images",
             "Give a YOLO text file named as each image, beside it or in `labels`.",
-        )
-    if bare:
-        logger.warning(
-            "%d image(s) have no label file and count as empty: %s.", len(bare), some(bare, 3)
         )
     owners: dict[Path, Path] = {}
     for photo, file in labels.items():

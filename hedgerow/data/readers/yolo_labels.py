@@ -22,6 +22,12 @@ from hedgerow.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+# As shares of the image's side.
+_SLACK, _ROUNDING = 0.05, 0.001
+_LEAST_FITTING = 0.9
+# In spans of the other points. No corner of a rectangle lies further than one from the other three.
+_SPIKE = 2
+
 
 class _Row(NamedTuple):
     place: str
@@ -49,10 +55,11 @@ def entries(
         points = pose.points(row.values[4:], row.place) if pose else None
         return _box(row, has_pose)._replace(keypoints=points, place=row.place, has_more=has_pose)
 
-    found = [
-        (photo, Annotation(str(labels[photo] or photo), list(map(box, each)), relative=True))
-        for photo, each in rows.items()
-    ]
+    def annotation(photo: Path) -> Annotation:
+        file, objects = labels[photo], list(map(box, rows[photo]))
+        return Annotation(str(file or photo), objects, relative=True, has_file=bool(file))
+
+    found = [(photo, annotation(photo)) for photo in rows]
     return found, pose.skeleton if pose else None
 
 
@@ -67,17 +74,20 @@ def _looks_like_pose(request: Request, long: list[_Row]) -> bool:
                 f"{long[0].place} and others may be outlines, or a box and its keypoints",
                 "If they are keypoints, add `kpt_shape` to the dataset YAML.",
             )
-    elif has_pose:
+        return has_pose
+    if are_alike and not has_pose and _may_be_plain_pose(long):
+        is_stated = "rows_are_outlines" in request.confirmed
+        has_pose = not is_stated and 2 * sum(map(_has_spike, long)) > len(long)
+        if not has_pose and any(_has_spike(row) or _crosses_itself(row) for row in long):
+            request.guess(
+                "rows_are_outlines",
+                f"{long[0].place} and others could be a box and its keypoints, and are taken for "
+                "outlines.",
+                "add `kpt_shape` to the dataset YAML",
+            )
+    if has_pose:
         logger.warning(
             "%s and others have keypoints after the box, which are not used.", long[0].place
-        )
-    elif are_alike and (not request.wants_outlines or all(map(_has_points_inside, long))):
-        effect = "" if request.wants_outlines else ", and give the box that encloses each"
-        logger.warning(
-            "%s and others are taken for outlines or rotated boxes%s. If they are a box and "
-            "its keypoints, add `kpt_shape` to the dataset YAML.",
-            long[0].place,
-            effect,
         )
     return has_pose
 
@@ -109,8 +119,16 @@ def _box(row: _Row, has_pose: bool) -> Box:
         raise UserError(f"{row.place}: give the box as shares of the image's sides, from 0 to 1.")
     if len(values) > 4:
         outline = outlines.polygons([values], row.place, relative=True)
-        return Box(outline.corners(), row.class_id, outline=outline)
+        return Box(outline.corners(), row.class_id, outline=outline, is_rotated=_is_turned(values))
     return Box(outlines.centred(*values), row.class_id)
+
+
+def _is_turned(values: Sequence[float]) -> bool:
+    """Whether an outline is the four corners of a box that is not upright."""
+    if len(values) != 8:
+        return False
+    a, b, c, d = np.reshape(values, (4, 2))
+    return bool(np.abs(a + c - b - d).max() < _ROUNDING < np.abs(a - b).min())
 
 
 def _has_visibilities(row: _Row) -> bool:
@@ -126,6 +144,36 @@ def _has_points_inside(row: _Row, step: int = 2) -> bool:
     return all(
         (u, v) == (0, 0) or (abs(u - x) <= width and abs(v - y) <= height) for u, v in points
     )
+
+
+def _may_be_plain_pose(rows: list[_Row]) -> bool:
+    """Whether nearly all rows could be a box in the image, and points of x and y around it."""
+
+    def fits(row: _Row) -> bool:
+        corners = outlines.centred(*row.values[:4])
+        return min(corners) > -_SLACK and max(corners) < 1 + _SLACK and _has_points_inside(row)
+
+    count, odd = divmod(len(rows[0].values[4:]), 2)
+    is_possible = not odd and count <= keypoints.MAX_KEYPOINTS
+    return is_possible and sum(map(fits, rows)) >= _LEAST_FITTING * len(rows)
+
+
+def _has_spike(row: _Row) -> bool:
+    """Whether the second point lies far from the rest, as a box's width and height would."""
+    points = np.reshape(row.values, (-1, 2))
+    rest = np.delete(points, 1, axis=0)
+    low, high = rest.min(axis=0), rest.max(axis=0)
+    return bool(np.maximum(low - points[1], points[1] - high).max() > _SPIKE * (high - low).max())
+
+
+def _crosses_itself(row: _Row) -> bool:
+    """Whether two edges of the row's outline cross, as no object's do."""
+    starts = np.reshape(row.values, (-1, 2)) @ (1, 1j)
+    edges = np.roll(starts, -1) - starts
+    # On which side of each edge each point lies.
+    sides = (edges.conj()[:, None] * (starts - starts[:, None])).imag.round(12)
+    parts_the_ends = sides * np.roll(sides, -1, axis=1) < 0
+    return bool((parts_the_ends & parts_the_ends.T).any())
 
 
 def _malformed(place: str, found: str) -> UserError:

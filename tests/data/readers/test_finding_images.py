@@ -104,9 +104,10 @@ def test_what_lies_beside_a_yaml_wins_over_a_neighbour(tmp_path, given):
 
 def test_what_lies_beside_a_json_wins_over_a_neighbour(tmp_path, caplog):
     write(tmp_path, "mine/A.PNG images/a.png images/b.png")
-    read = Read("detection", write(tmp_path, {"mine/a.json": coco("a.png", "b.png")}), "mine")
+    write(tmp_path, {"mine/a.json": coco("a.png", "b.png")})
+    read = Read("detection", tmp_path, "mine", "task.confirm=[images_match_labels]")
     assert list(read.train) == ["mine/A.PNG", "images/b.png"]
-    assert "and others elsewhere" in warned(caplog)
+    assert "others are taken from elsewhere" in warned(caplog)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_a_stated_name_wins_over_a_stem(tmp_path, caplog, files):
 def test_vocs_filename_is_followed_unless_it_was_left_behind(tmp_path, caplog, stated, found):
     write(tmp_path, "0.png 1.png")
     write(tmp_path, {f"{n}.xml": voc(file=f"{name}.png") for n, name in enumerate(stated)})
-    assert Read("detection", tmp_path).files[0] == found
+    assert Read("detection", tmp_path, "", "task.confirm=[images_match_labels]").files[0] == found
     assert "<filename> names one image" in warned(caplog)
 
 

@@ -7,10 +7,11 @@ import zipfile
 
 import numpy as np
 import pytest
+from pycocotools import mask as reference
 
 from hedgerow import UserError
 from hedgerow.configs import yaml_text
-from hedgerow.data.readers import user_files
+from hedgerow.data.readers import outlines, user_files
 from tests.data.reading import YOLO_BOX, Read, coco, cvat, write
 
 
@@ -97,3 +98,40 @@ _HUGE_PATCH = "<mask label='a' left='0' top='0' width='99999' height='99999' rle
 def test_limits_on_masks_objects_and_classes(tmp_path, files):
     with pytest.raises(UserError, match="over the limit"):
         Read("segmentation", write(tmp_path, {"a.png": None} | files))
+
+
+def _zigzag(points):
+    return np.resize([0, 0, 320, 240], 2 * points).tolist()
+
+
+def _many(count, **keys):
+    content = coco("a.png", **keys)
+    return content | {"annotations": count * content["annotations"]}
+
+
+@pytest.mark.parametrize("task", ["segmentation", "instance_segmentation"])
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (_many(1, segmentation=[_zigzag(20_000)]), "1,000,000"),
+        (_many(1, segmentation=40 * [_zigzag(100)]), "1,000,000"),
+        (_many(21, segmentation=[_zigzag(3000)]), "20,000,000"),
+        (_many(1, segmentation={"size": [24, 32], "counts": "0" * 1_000_001}), "1,000,000"),
+    ],
+    ids=["points", "rings", "objects", "runs"],
+)
+def test_too_long_outlines_are_refused_undrawn(tmp_path, monkeypatch, task, content, limit):
+    monkeypatch.setattr(outlines, "coco_mask", None)
+    with pytest.raises(UserError, match=f"a.json: .* over the limit of {limit}"):
+        Read(task, write(tmp_path, {"a.png": None, "a.json": content}))
+
+
+def test_many_points_and_rings_are_drawn_as_pycocotools_draws_them():
+    turn, size = np.linspace(0, 2 * np.pi, 20_000), (400, 300)
+    rings = [200 + 90 * np.column_stack([np.cos(turn), np.sin(turn)])]
+    rings += list(np.random.default_rng(0).random((1100, 1, 2)) * 290 + [(0, 0), (6, 0), (0, 6)])
+    outline = outlines.polygons(rings, "")
+    outlines.check_lengths([outline], size, "")
+    encoded = reference.frPyObjects([ring.ravel().tolist() for ring in rings], 300, 400)
+    wanted = reference.decode(reference.merge(encoded))
+    np.testing.assert_array_equal(outline.patch(size).whole(size), wanted)

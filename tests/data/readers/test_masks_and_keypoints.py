@@ -139,8 +139,6 @@ def test_masks_that_do_not_tell_objects_apart_draw_a_warning(tmp_path, caplog):
     (record,) = read(tmp_path / "1", "masks", {"a_mask.png": both}).records
     np.testing.assert_array_equal(pixels(record), blobs)
     assert "each connected region is taken for an object" in warned(caplog)
-    read(tmp_path / "2", "masks", {"a_mask.png": both // 255 + 2 * (both[::-1] // 255)})
-    assert "If the masks' values are classes" in warned(caplog)
 
 
 def test_the_config_names_what_the_data_does_not(tmp_path):

@@ -49,7 +49,9 @@ def test_masks_of_class_ids(tmp_path, mask, name):
 
 def test_16_bit_ids_stay_whole(tmp_path):
     wide = MASK.astype(np.uint16) * 150
-    np.testing.assert_array_equal(read(pair(tmp_path, wide))[1], wide)
+    np.testing.assert_array_equal(
+        read(pair(tmp_path, wide), "task.confirm=[mask_values_are_ids]")[1], wide
+    )
 
 
 @pytest.mark.parametrize("stated", ["", "task.model.num_classes=2", "task.class_names=[sky,bird]"])

@@ -188,16 +188,14 @@ def test_tables_of_boxes(tmp_path, caplog, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "name", "message"),
+    ("text", "name"),
     [
-        ("file,x,y,w,h,class\na.png,8,6,16,12,cat", "cat", "taken for a box's top left corner"),
-        ("file,xmin,ymin,xmax,ymax,animal\na.png,8,6,24,18,cat", "cat", "'animal' is taken for it"),
-        ("file,xmin,ymin,xmax,ymax\na.png,8,6,24,18", "object", "all boxes are one class"),
+        ("file,xmin,ymin,xmax,ymax,animal\na.png,8,6,24,18,cat", "cat"),
+        ("file,xmin,ymin,xmax,ymax\na.png,8,6,24,18", "object"),
     ],
 )
-def test_a_guess_about_a_table_is_told(tmp_path, caplog, text, name, message):
+def test_a_table_of_one_class_needs_no_heading_for_it(tmp_path, text, name):
     assert read("detection", tmp_path, {"boxes.csv": text}) == [(name, BOX)]
-    assert message in warned(caplog)
 
 
 def test_a_row_with_no_box_is_an_empty_image(tmp_path):
@@ -209,19 +207,10 @@ def test_a_repeated_yolo_row_is_one_box(tmp_path):
     assert read("detection", tmp_path, {"a.txt": f"0 {YOLO_BOX}\n0 .5 .5 .5 .50"}) == [("0", BOX)]
 
 
-@pytest.mark.parametrize(
-    ("points", "box", "message"),
-    [
-        (".4 .4 2 .6 .6 1", BOX, "have keypoints after the box"),
-        (".4 .4 2", BOX, "have keypoints after the box"),
-        (".25 .25 .75 .75", BOX, "add `kpt_shape`"),
-    ],
-)
-def test_undeclared_keypoints_are_never_taken_for_outlines_in_silence(
-    tmp_path, caplog, points, box, message
-):
-    assert read("detection", tmp_path, {"a.txt": f"0 {YOLO_BOX} {points}"}) == [("0", box)]
-    assert message in warned(caplog)
+@pytest.mark.parametrize("points", [".4 .4 2 .6 .6 1", ".4 .4 2"])
+def test_undeclared_keypoints_are_not_taken_for_outlines(tmp_path, caplog, points):
+    assert read("detection", tmp_path, {"a.txt": f"0 {YOLO_BOX} {points}"}) == [("0", BOX)]
+    assert "have keypoints after the box" in warned(caplog)
 
 
 @pytest.mark.parametrize(
@@ -271,10 +260,17 @@ def test_a_fault_is_named(tmp_path, task, files, message):
         read(task, tmp_path, files)
 
 
-@pytest.mark.parametrize("angle", [90, np.pi / 2])
-def test_a_table_may_turn_its_boxes(tmp_path, caplog, angle):
-    text = f"file,class,cx,cy,w,h,angle\na.png,cat,16,12,16,4,{angle}"
-    read = Read("detection", write(tmp_path, {"a.png": None, "a.csv": text}))
+@pytest.mark.parametrize(
+    ("heading", "angle", "keys"),
+    [
+        ("angle", 90, ""),
+        ("angle_degrees", 90, ""),
+        ("angle", np.pi / 2, "task.confirm=[angles_are_radians]"),
+    ],
+)
+def test_a_table_may_turn_its_boxes(tmp_path, caplog, heading, angle, keys):
+    text = f"file,class,cx,cy,w,h,{heading}\na.png,cat,16,12,16,4,{angle}"
+    read = Read("detection", write(tmp_path, {"a.png": None, "a.csv": text}), "", keys)
     assert read.train == {"a.png": [("cat", [14, 4, 18, 20])]}
     assert "1 rotated box" in warned(caplog)
 
