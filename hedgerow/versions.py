@@ -121,7 +121,16 @@ def _confirm_guesses(config: Values) -> None:
             "mask_values_are_ids",
             "mask_values_are_objects",
             "labels_are_upright",
+            "imported_model_matches",
         ]
+
+
+def _leave_out_only_copies(config: Values) -> None:
+    """Unlabelled images were trained on unless they were copies of labelled ones."""
+    if _is_whole(config):
+        for task in (config["task"], *(each["task"] for each in config.get("stages") or ())):
+            if (task.get("unlabelled_data") or {}).get("input_path"):
+                task["unlabelled_data"]["leave_out"] = "copies"
 
 
 def _is_whole(config: Values) -> bool:
@@ -133,7 +142,7 @@ def _version_the_config(request: Values) -> None:
     request["config"][KEY] = 1
 
 
-CONFIG = Kind((_state_former_defaults, _confirm_guesses))
+CONFIG = Kind((_state_former_defaults, _confirm_guesses, _leave_out_only_copies))
 """`params.yaml`, and the configs that `compress` and `search` leave."""
 
 RESULTS = Kind()

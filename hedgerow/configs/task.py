@@ -36,6 +36,7 @@ GuessName = Literal[
     "mask_values_are_ids",
     "mask_values_are_objects",
     "labels_are_upright",
+    "imported_model_matches",
 ]
 
 KERAS_FILES = (".keras", ".h5", ".hdf5")
@@ -117,6 +118,9 @@ class UnlabelledData(Config):
         "", Role.PLACE | Role.RECIPE
     )
     """A folder of them, at any depth. Without a distillation, DINOv2 becomes the teacher."""
+    leave_out: Literal["related", "copies"] = "related"
+    """Which of them are not used: only the copies of labelled images, or also those that belong
+    with a validation or test image, such as its crops and the frames next to it."""
 
 
 @config

@@ -31,6 +31,8 @@ class Groups:
     """Between the two: siblings, and pictures that look alike."""
     scene_pairs: np.ndarray
     """The pairs of rows that look alike."""
+    links: np.ndarray
+    """The pairs of rows that join the groups, apart from those that the user has stated."""
     order: np.ndarray
     """Sorts a group so that images which are alike lie together, as in a video."""
     is_stated: np.ndarray
@@ -42,7 +44,7 @@ class Groups:
 def singles(count: int) -> Groups:
     """Puts each of `count` members into a group of its own."""
     rows, no = np.arange(count), np.zeros(count, bool)
-    return Groups(rows, rows, rows, _array([]), rows, no, no)
+    return Groups(rows, rows, rows, _array([]), _array([]), rows, no, no)
 
 
 def find(members: Sequence[Member], thumbnails: Thumbnails) -> Groups:
@@ -75,6 +77,7 @@ def find(members: Sequence[Member], thumbnails: Thumbnails) -> Groups:
         siblings=siblings,
         scenes=components(count, [*same, *alike]),
         scene_pairs=_array(alike),
+        links=_array([*same, *guessed]),
         order=_order(count, in_videos, [*same, *alike]),
         is_stated=is_stated,
         is_frame=np.isin(siblings, siblings[in_videos]),
@@ -84,6 +87,14 @@ def find(members: Sequence[Member], thumbnails: Thumbnails) -> Groups:
 def components(count: int, pairs: Iterable[Sequence[int]]) -> np.ndarray:
     """Numbers the connected components of the graph with `count` rows and the edges `pairs`."""
     return csgraph.connected_components(_graph(count, pairs), directed=False)[1]
+
+
+def steps_from(rows: Sequence[int], groups: Groups) -> np.ndarray:
+    """Returns for each row the fewest links that lead to it from any of `rows`, or infinity."""
+    graph = _graph(len(groups.numbers), groups.links.tolist())
+    if not rows:
+        return np.full(len(groups.numbers), np.inf)
+    return csgraph.dijkstra(graph, False, rows, unweighted=True, min_only=True)
 
 
 def _stems(members: Sequence[Member]) -> dict[int, str]:

@@ -132,6 +132,9 @@ class Graph:
 
     def replay(self, image: Any, rule: Callable[[Node, list[Any]], Any]) -> Any:
         """Runs `rule` on each node, from `image` on, and returns outputs nested as the model's."""
+        if isinstance(image, tf.Tensor | np.ndarray):
+            # As calling the model does. Its first layer may take no bytes.
+            image = tf.cast(image, tf.float32)
         values = {self.input: image}
         for node in self.nodes:
             values[node] = rule(node, [values[source] for source in node.inputs])

@@ -58,12 +58,10 @@ def follow(task: TaskConfig) -> None:
     description = published.describe(source)
     twin = f"tf_{description.architecture}"
     if description.is_guess and twin in _TIMM and "backbone" in open_keys.still_open(task.model):
-        logger.warning(
-            "%s has no config.json beside it, and is taken for a %s. A %s has the same shapes: if "
-            "it is one, copy its config.json there too.",
-            source,
-            description.architecture,
-            twin,
+        raise UserError(
+            f"{source} has no config.json beside it, and its shapes fit both a "
+            f"{description.architecture} and a {twin}, which take other pixels. Copy its "
+            "config.json there, or set task.model.backbone.timm.model_id to one of the two."
         )
     _follow(source, description, task.model)
 

@@ -154,7 +154,7 @@ def read(
 ) -> Values:
     """Reads the weights at `source` for `modules` of `model`, under this project's layer names."""
     if source == config.from_file:
-        return imported.weights(config, model)
+        return imported.weights(config)
     if source.endswith(KERAS_FILES):
         raise UserError(f"{source} is a Keras model. Give it as task.model.from_file.")
     if published.is_published(source):

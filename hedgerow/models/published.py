@@ -69,7 +69,7 @@ def describe(source: str) -> Description:
     architecture = _by_shapes(tensors(source))
     if named := re.search(r"tf_(mobilenet|efficientnet)\w*", source):
         return Description.usual(named[0] if architecture == UNKNOWN else f"tf_{architecture}")
-    return Description.usual(architecture, is_guess=True)
+    return Description.usual(architecture, is_guess=architecture not in source)
 
 
 def by_name(source: str) -> Description | None:

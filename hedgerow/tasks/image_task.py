@@ -19,7 +19,7 @@ from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
 from hedgerow.core.context import RunContext
 from hedgerow.core.task import Task
-from hedgerow.data import intensity
+from hedgerow.data import intensity, order
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError, some
 from hedgerow.feed.batches import (
@@ -34,6 +34,7 @@ from hedgerow.inference import images
 from hedgerow.inference.codecs import Codec
 from hedgerow.inference.resizing import Resizing
 from hedgerow.models import pretrained, yolox
+from hedgerow.models.imported import trial
 from hedgerow.models.style import Style
 from hedgerow.runs import weights
 from hedgerow.tasks import mirroring, network, sizing
@@ -215,7 +216,15 @@ class ImageTask(Task):
         names = (
             self.class_names if self.data.leading_params().input_path else self.config.class_names
         )
-        return pretrained.initialize(self.config, names, model, self._plain_model)
+        is_whole = pretrained.initialize(self.config, names, model, self._plain_model)
+        params = self.data.leading_params()
+        if params.input_path and self.config.init_checkpoint == self.config.model.from_file:
+            feed = self.evaluation_feed(params)
+            chosen = order.sample(range(len(feed.dataset.records)), trial.IMAGES)
+            can_score = is_whole and not getattr(params, "is_multilabel", False)
+            examples = list(map(feed.example, chosen))
+            trial.check(self.config, model, examples, names if can_score else None)
+        return is_whole
 
     def learning_rate_scales(
         self, model: tf_keras.Model, step: tf.Tensor

@@ -53,8 +53,7 @@ class Inputs:
         """The unlabelled images, without those that another split has."""
         if not (path := self._config.unlabelled_data.input_path):
             return None
-        pixel_range, most_lost = self._resizing().pixel_range, self._config.max_unreadable_fraction
-        return unlabelled.read(path, self.data.every(), pixel_range, most_lost)
+        return unlabelled.read(path, self.data.every(), self._resizing().pixel_range, self._config)
 
     def labelled_like(self, record: Record, params: DataConfig) -> list[Record]:
         """The training images whose labels come from where `record`'s do: people, or a teacher."""

@@ -3,21 +3,25 @@ import pytest
 from PIL import Image
 
 from hedgerow import UserError
+from hedgerow.configs.task import TaskConfig
 from hedgerow.data import unlabelled
 from hedgerow.data.records import Record, Subset
 from hedgerow.feed.batches import PseudoLabelFeed
 from hedgerow.feed.pseudo_labels import PseudoLabels
 from hedgerow.inference import images
 from tests import toy
+from tests.data import scenery
 
 
 def _split(folder, pictures):
-    files = [toy.save(folder / f"{n}.png", picture) for n, picture in enumerate(pictures)]
+    named = pictures.items() if isinstance(pictures, dict) else enumerate(pictures)
+    files = [toy.save(folder / f"{name}.png", picture) for name, picture in named]
     return Subset(str(folder), [Record(str(file), images.File(str(file))) for file in files])
 
 
-def _read(folder, **labelled):
-    dataset = unlabelled.read(str(folder), labelled, images.WHOLE_RANGE, 0.01)
+def _read(folder, keys=None, **labelled):
+    config = TaskConfig().override(keys or {})
+    dataset = unlabelled.read(str(folder), labelled, images.WHOLE_RANGE, config)
     return [record.name.rpartition("/")[2] for record in dataset.records]
 
 
@@ -34,6 +38,39 @@ def test_copies_of_labelled_images_are_left_out_and_counted(tmp_path, caplog):
     assert _read(more, training=known, validation=held) == ["new.png"]
     assert "leaving out 1 in the training data, 3 in the validation data" in caplog.text
     assert "cut.jpg" in caplog.text
+
+
+def test_what_is_made_from_a_scored_image_is_left_out_and_from_a_trained_one_is_not(tmp_path):
+    splits = {}
+    for seed, name in enumerate(("training", "validation", "test")):
+        photo = scenery.scene(seed, (192, 144))
+        splits[name] = _split(tmp_path / name, {f"{name}7": photo})
+        cropped = photo.crop((8, 6, 186, 140))
+        made = {
+            f"{name}-a": cropped,
+            f"{name}-b": cropped.rotate(3).transpose(Image.Transpose.FLIP_LEFT_RIGHT),
+            f"{name}7_aug1": photo.rotate(40),
+        }
+        _split(tmp_path / "more", made)
+    kept = _read(tmp_path / "more", **splits)
+    assert kept == ["training-b.png", "training7_aug1.png"]
+    assert len(_read(tmp_path / "more", {"unlabelled_data.leave_out": "copies"}, **splits)) == 6
+
+
+def test_a_frame_goes_with_the_nearest_labelled_frame(tmp_path):
+    frames = {f"frame_{n:03}": frame for n, frame in enumerate(scenery.pan(0, 30, step=12))}
+    trained, held = (
+        _split(tmp_path / name, {name: frames.pop(name)}) for name in ("frame_005", "frame_025")
+    )
+    _split(tmp_path / "more", frames)
+    kept = _read(tmp_path / "more", training=trained, validation=held)
+    assert kept == [f"frame_{n:03}.png" for n in range(15) if n != 5]
+
+
+def test_a_scored_patients_other_images_are_left_out(tmp_path):
+    held = _split(tmp_path / "val", {"p1_left": scenery.scene(0)})
+    more = scenery.photos(tmp_path / "more", ["p1_right.png", "p2_left.png"], first_seed=1)
+    assert _read(more, {"group_by": r"^(p\d+)_"}, validation=held) == ["p2_left.png"]
 
 
 def test_images_from_a_fixed_camera_are_not_taken_for_copies(tmp_path):

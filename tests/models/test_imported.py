@@ -148,6 +148,95 @@ def test_a_file_that_cannot_serve_gets_a_message(name, spoil, message, tmp_path)
 
 
 @pytest.mark.parametrize(
+    ("stated", "claimed"),
+    [
+        (b'"units": 8', b'"units": 8000000000'),
+        (b'"filters": 4', b'"filters": 400000000'),
+        (b'"kernel_size": [3, 3]', b'"kernel_size": [5, 5]'),
+        (b"32, 32, 3]", b"8000, 8000, 3]"),
+    ],
+)
+def test_a_config_that_disagrees_with_the_weights_is_refused_unbuilt(
+    stated, claimed, tmp_path, monkeypatch
+):
+    keras_files.sequential(tf_keras, 3).save(path := tmp_path / "model.keras")
+    _rewritten(path, "config.json", lambda text: text.replace(stated, claimed))
+    monkeypatch.setattr(tf_keras.layers.Layer, "add_weight", lambda *_, **__: pytest.fail("built"))
+    with pytest.raises(UserError, match=r"model.keras: .* needs weights of .* Save the model"):
+        _opened(path, 3)
+
+
+def _by_colour(path, order=(0, 1, 2), norm=False):
+    """Saves a model with no rescaling, which names the toy data's classes in pixels from 0 to 1."""
+    layers = tf_keras.layers
+    colours = np.float32([toy.COLORS[toy.NAMES.index(name)] for name in sorted(toy.NAMES)]) / 255
+    directions = (colours - colours.mean(axis=1, keepdims=True))[list(order)].T
+    model = tf_keras.Sequential(
+        [
+            tf_keras.Input((32, 32, 3)),
+            first := layers.Conv2D(6, 1),
+            layers.BatchNormalization() if norm else layers.Identity(),
+            layers.ReLU(),
+            layers.GlobalMaxPooling2D(),
+            last := layers.Dense(3),
+        ]
+    )
+    # The last three channels answer only to pixels over 1, and then outvote the rest.
+    kernel = np.hstack([directions, np.ones((3, 3))])
+    first.set_weights([kernel[None, None], np.float32([0, 0, 0, -4, -5, -6])])
+    last.set_weights([np.vstack([np.eye(3), np.tile([9, 0, 0], (3, 1))]), np.zeros(3)])
+    model.save(path)
+    return path
+
+
+def _tried(path, data, *keys):
+    keys = f"task.model.from_file={path},task.train_data.input_path={data}", *keys
+    task = task_factory.get_task(hedgerow.resolve(loader.load("classification", [], keys)).task)
+    return task.initialize(task.build_model())
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_other_pixels_or_another_class_order_stop_with_the_keys(order, toy_data, tmp_path):
+    path, data = _by_colour(tmp_path / "model.keras", order), toy_data["classification"]
+    with pytest.raises(UserError, match="is 33% so, and 100%") as stop:
+        _tried(path, data)
+    keys = str(stop.value).partition("is wrong, set ")[2].partition(". If it")[0]
+    names = json.dumps([sorted(toy.NAMES)[number] for number in order])
+    stated = "" if order == (0, 1, 2) else f",task.class_names={names}"
+    assert keys == f"task.model.pixel_deviation=255{stated}"
+    assert _tried(path, data, keys)
+    assert _tried(path, data, "task.confirm=[imported_model_matches]")
+
+
+def test_batch_norm_tells_of_other_pixels_where_the_classes_are_new(toy_data, tmp_path):
+    path, data = _by_colour(tmp_path / "model.keras", norm=True), toy_data["classification"]
+    keys = "task.init_checkpoint_modules=backbone"
+    with pytest.raises(UserError, match=r"times smaller.*pixel_deviation=255"):
+        _tried(path, data, keys)
+    assert not _tried(path, data, keys, "task.model.pixel_deviation=255")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"techniques": [{"type": "filter_pruning", "keep_macs": 0.6, "start": 0, "rounds": 1}]},
+        {"techniques": [{"type": "quantization", "start": 0}]},
+        {"differential_privacy_config": {"clipping_norm": 1.0, "noise_multiplier": 1.0}},
+    ],
+    ids=["pruning", "quantization", "privacy"],
+)
+def test_a_model_with_no_rescaling_takes_a_batch_of_bytes(keys, toy_data, tmp_path):
+    layers = tf_keras.layers
+    stack = layers.Conv2D(32, 3, 4), layers.GlobalAveragePooling2D(), layers.Dense(3)
+    tf_keras.Sequential([tf_keras.Input((16, 16, 3)), *stack]).save(path := tmp_path / "a.keras")
+    data = {"input_path": str(toy_data["classification"]), "global_batch_size": 4}
+    task = {"model.from_file": str(path), "train_data": data, **keys}
+    settings = json.dumps({"task": task, "trainer": {"train_steps": 1}})
+    config = loader.load("classification", [], [settings])
+    assert np.isfinite(hedgerow.run_experiment(config, tmp_path / "run", "train")["train"]["loss"])
+
+
+@pytest.mark.parametrize(
     ("size", "message"), [([64, 64, 3], "size that it was trained at"), ([32, 32, 1], "3 channel")]
 )
 def test_an_input_that_the_weights_do_not_fit_is_refused(size, message, tmp_path):

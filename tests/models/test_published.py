@@ -97,13 +97,13 @@ def test_a_file_with_no_config_is_told_by_its_shapes_and_name(name, tmp_path):
     assert model.pixel_mean == (127.5 if name.startswith("tf_") else None)
 
 
-def test_shapes_that_two_networks_share_draw_a_warning(tmp_path, caplog):
+def test_shapes_that_two_networks_share_need_a_name(tmp_path, caplog):
     seeded_weights.save(TF_V3, tmp_path)
     (tmp_path / "config.json").unlink()
     assert _settled(tmp_path, f"task.model.backbone.timm.model_id={TF_V3}").pixel_mean == 127.5
     assert not caplog.text
-    _settled(tmp_path)
-    assert f"A {TF_V3} has the same shapes" in caplog.text
+    with pytest.raises(UserError, match=f"fit both .* and a {TF_V3}"):
+        _settled(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -217,7 +217,7 @@ def _length(outline: Outline | None, size: images.Size) -> float:
     return outline.length(size) if isinstance(outline, Polygons) else 0
 
 
-def _union(encoded: Sequence[Any]) -> Patch:
+def _union(encoded: Any) -> Patch:
     # In rounds, since one merge takes time in proportion to the square of the count.
     while len(encoded) > 1:
         starts = range(0, len(encoded), _MERGED_AT_A_TIME)

@@ -19,27 +19,14 @@ from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout
 from hedgerow.io import storage
 from hedgerow.models import normalization
-from hedgerow.models.imported import reading, translation
+from hedgerow.models.imported import reading, shapes, translation
 from hedgerow.models.imported import steps as stepping
 from hedgerow.models.imported.steps import WIDTH_SETTINGS, Step
 from hedgerow.models.style import Style
 
 logger = logging.getLogger(__name__)
 
-_ROLES: dict[str, dict[str, str | None]] = {
-    "DepthwiseConv2D": {"depthwise_kernel": None, "bias": "use_bias"},
-    **{kind: {"kernel": None, "bias": "use_bias"} for kind in WIDTH_SETTINGS},
-    "BatchNormalization": {
-        "gamma": "scale",
-        "beta": "center",
-        "moving_mean": None,
-        "moving_variance": None,
-    },
-    "LayerNormalization": {"gamma": "scale", "beta": "center"},
-    "GroupNormalization": {"gamma": "scale", "beta": "center"},
-    "PReLU": {"alpha": None},
-}
-"""Each layer's weights in the order in which they are saved, with the setting that drops one."""
+_ANY_SIDE = 224
 
 
 def settle(task: TaskConfig) -> None:
@@ -58,6 +45,7 @@ def settle(task: TaskConfig) -> None:
     task.start_from_file()
     if not model.file_layers:
         found = reading.read(storage.locate(str(model.from_file)), model.pixel_order)
+        _check_shapes(model, found.steps)
         model.file_layers = stepping.to_lines(found.steps)
         _warn_of_differences(task, found)
     shape = _steps(model)[0].settings["shape"]
@@ -69,11 +57,7 @@ def build(config: Model, style: Style, name: str) -> tf_keras.Model:
     """Builds the `classifier` or the `segmenter`, with new weights and an output for each class."""
     steps, size = _steps(config), resolved(config.input_size, "task.model.input_size")
     classes = resolved(config.num_classes, "task.model.num_classes")
-    if (own := steps[0].settings["shape"])[2] != size[2]:
-        raise UserError(
-            f"{config.from_file} takes {own[2]} channel(s). Set task.model.input_size to "
-            f"{[*size[:2], own[2]]}."
-        )
+    _check_channels(config, steps, size)
     _set_classes(steps[-1], classes)
     x = image = tf_keras.Input(size, name=stepping.INPUT)
     if config.pixel_mean is not None or config.pixel_deviation is not None:
@@ -97,28 +81,19 @@ def build(config: Model, style: Style, name: str) -> tf_keras.Model:
     return tf_keras.Model(image, tensors[steps[-1]], name=name)
 
 
-def weights(config: Model, model: tf_keras.Model) -> dict[str, np.ndarray]:
-    """Reads the file's weights, under the names that they have in `model`."""
+def weights(config: Model) -> dict[str, np.ndarray]:
+    """Reads the file's weights, under the names that they have in the built model."""
     steps = reading.read(storage.locate(str(config.from_file)), config.pixel_order).steps
     if stepping.to_lines(steps) != config.file_layers:
         raise UserError(
             f"{config.from_file} has other layers than task.model.file_layers. Set that to []."
         )
+    _check_shapes(config, steps)
     values: dict[str, np.ndarray] = {}
     scoring = reading.scoring_step(steps[-1])
     for step in steps:
-        roles = _ROLES.get(step.kind, {}).items()
-        names = [f"{step.name}/{r}" for r, key in roles if step.settings.get(key or "", True)]
-        if len(names) != len(step.weights):
-            raise UserError(
-                f"{config.from_file} has {len(step.weights)} of the {len(names)} weights of "
-                f"{step.name}. Save it again in float, with model.save('model.keras')."
-            )
+        names = (f"{step.name}/{role}" for role in step.weight_roles())
         values |= dict(zip(names, step.weights, strict=True))
-    dense = {layer.name: layer for layer in model.layers if type(layer) is layers.Dense}
-    for step in steps:
-        if step.name in dense and len(step.weights[0]) != dense[step.name].kernel.shape[0]:
-            raise _wrong_size(config, step.name, f"it takes {len(step.weights[0])} values")
     if scoring and (count := scoring.settings[WIDTH_SETTINGS[scoring.kind]]) != config.num_classes:
         logger.warning(
             "%s has %d outputs and the task %d classes, so %s starts anew. To keep it, list the "
@@ -141,6 +116,30 @@ def _steps(config: Model) -> list[Step]:
             f"task.model.file_layers is not as hedgerow wrote it: {error}. Set it to []."
         ) from None
     return steps
+
+
+def _check_channels(config: Model, steps: list[Step], size: Sequence[int]) -> None:
+    if (channels := steps[0].settings["shape"][2]) != size[2]:
+        raise UserError(
+            f"{config.from_file} takes {channels} channel(s). Set task.model.input_size to "
+            f"{[*size[:2], channels]}."
+        )
+
+
+def _check_shapes(config: Model, steps: list[Step]) -> None:
+    own = steps[0].settings["shape"]
+    size = config.input_size or [side or _ANY_SIDE for side in own]
+    _check_channels(config, steps, size)
+    try:
+        shapes.check(config.from_file, steps, size)
+    except shapes.Misfit as misfit:
+        layer, reason = misfit.args
+        if config.input_size not in (None, own):
+            raise _wrong_size(config, layer, reason) from None
+        raise UserError(
+            f"{config.from_file}: {layer} does not fit an input of {size}: {reason.rstrip('.')}. "
+            "Save the model again with model.save('model.keras'), with the size of its input."
+        ) from None
 
 
 def _warn_of_differences(task: TaskConfig, found: reading.Imported) -> None:

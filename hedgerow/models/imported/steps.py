@@ -41,6 +41,21 @@ SETTINGS = {
 
 WIDTH_SETTINGS = {"Conv2D": "filters", "Conv2DTranspose": "filters", "Dense": "units"}
 
+_ROLES: dict[str, dict[str, str | None]] = {
+    "DepthwiseConv2D": {"depthwise_kernel": None, "bias": "use_bias"},
+    **{kind: {"kernel": None, "bias": "use_bias"} for kind in WIDTH_SETTINGS},
+    "BatchNormalization": {
+        "gamma": "scale",
+        "beta": "center",
+        "moving_mean": None,
+        "moving_variance": None,
+    },
+    "LayerNormalization": {"gamma": "scale", "beta": "center"},
+    "GroupNormalization": {"gamma": "scale", "beta": "center"},
+    "PReLU": {"alpha": None},
+}
+"""Each layer's weights in the order in which they are saved, with the setting that drops one."""
+
 
 @dataclasses.dataclass(eq=False)
 class Step:
@@ -51,6 +66,11 @@ class Step:
     weights: list[np.ndarray] = dataclasses.field(default_factory=list)
     name: str = ""
     inputs: list["Step"] = dataclasses.field(default_factory=list)
+
+    def weight_roles(self) -> list[str]:
+        """Names the weights that its settings call for, in the order in which they are saved."""
+        roles = _ROLES.get(self.kind, {}).items()
+        return [role for role, key in roles if self.settings.get(key or "", True)]
 
 
 def to_lines(steps: Sequence[Step]) -> list[str]:

@@ -184,6 +184,6 @@ class Starter:
     def _count_unlabelled(self, path: str) -> int:
         if self.kind.teacher is None:
             raise UserError(f"{self.kind.name} cannot learn from --unlabelled. Remove it.")
-        task, most_lost = self.task, self.config.task.max_unreadable_fraction
-        found = unlabelled.read(path, task.data.every(), task.resizing.pixel_range, most_lost)
+        task = self.task
+        found = unlabelled.read(path, task.data.every(), task.resizing.pixel_range, task.config)
         return len(found.records)

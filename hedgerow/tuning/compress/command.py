@@ -91,8 +91,7 @@ def _further_images(task: ImageTask, folder: str) -> list[Record]:
     own = dict(task.data.every())
     if further := task.inputs.unlabelled:
         own["run's unlabelled"] = further
-    most_lost = task.config.max_unreadable_fraction
-    found = unlabelled.read(folder, own, task.resizing.pixel_range, most_lost).records
+    found = unlabelled.read(folder, own, task.resizing.pixel_range, task.config).records
     return found[:: math.ceil(len(found) / _MOST_UNLABELLED)]
 
 
