@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hedgerow import UserError
+from hedgerow import UserError, loader, versions
+from hedgerow.configs import stored
 from hedgerow.configs.task import TaskConfig
 from hedgerow.data import unlabelled
 from hedgerow.data.records import Record, Subset
@@ -54,7 +55,17 @@ def test_what_is_made_from_a_scored_image_is_left_out_and_from_a_trained_one_is_
         _split(tmp_path / "more", made)
     kept = _read(tmp_path / "more", **splits)
     assert kept == ["training-b.png", "training7_aug1.png"]
-    assert len(_read(tmp_path / "more", {"unlabelled_data.leave_out": "copies"}, **splits)) == 6
+    assert (
+        len(_read(tmp_path / "more", {"unlabelled_data": {"leave_out": "copies"}}, **splits)) == 6
+    )
+
+
+@pytest.mark.parametrize(("path", "left_out"), [("more", "copies"), ("", "related")])
+def test_a_run_that_was_stored_before_keeps_its_unlabelled_images(path, left_out):
+    config = loader.load("classification")
+    before = config.as_dict() | {versions.KEY: 2}
+    before["task"]["unlabelled_data"] = {"input_path": path}
+    assert stored.read(before, config, "").task.unlabelled_data.leave_out == left_out
 
 
 def test_a_frame_goes_with_the_nearest_labelled_frame(tmp_path):

@@ -189,9 +189,9 @@ def _by_colour(path, order=(0, 1, 2), norm=False):
     return path
 
 
-def _tried(path, data, *keys):
+def _tried(path, data, *keys, experiment="classification"):
     keys = f"task.model.from_file={path},task.train_data.input_path={data}", *keys
-    task = task_factory.get_task(hedgerow.resolve(loader.load("classification", [], keys)).task)
+    task = task_factory.get_task(hedgerow.resolve(loader.load(experiment, [], keys)).task)
     return task.initialize(task.build_model())
 
 
@@ -206,6 +206,18 @@ def test_other_pixels_or_another_class_order_stop_with_the_keys(order, toy_data,
     assert keys == f"task.model.pixel_deviation=255{stated}"
     assert _tried(path, data, keys)
     assert _tried(path, data, "task.confirm=[imported_model_matches]")
+
+
+def test_a_segmenter_is_tried_on_its_masks(tmp_path):
+    for number in range(20):
+        mask = np.random.default_rng(number).integers(2, size=(32, 32), dtype=np.uint8)
+        toy.save(tmp_path / "data" / f"{number}_mask.png", mask)
+        toy.save(tmp_path / "data" / f"{number}.png", 50 + 150 * mask)
+    model = tf_keras.Sequential([tf_keras.Input((32, 32, 3)), tf_keras.layers.Conv2D(2, 1)])
+    model.set_weights([np.tile([0, 1], (1, 1, 3, 1)), np.array([1.5, 0])])
+    model.save(path := tmp_path / "model.keras")
+    with pytest.raises(UserError, match=r"50% so, and 100%.* set task.model.pixel_deviation=255"):
+        _tried(path, tmp_path / "data", experiment="segmentation")
 
 
 def test_batch_norm_tells_of_other_pixels_where_the_classes_are_new(toy_data, tmp_path):
