@@ -177,7 +177,8 @@ def _check_request(
             settings.as_dict() | {"space": request["space"], "config": begun.as_dict()}
         )
         new = overrides.unnest(space.as_dict() | {"config": config.as_dict()})
-        changed = [key for key in old | new if old.get(key) != new.get(key)]
+        keys = (key for key in old | new if key != "config.task.confirm")
+        changed = [key for key in keys if old.get(key) != new.get(key)]
     if changed:
         (copy := folder / "trials" / "config.yaml").parent.mkdir(exist_ok=True)
         files.write_text(copy, yaml_text.dump(request["config"]))
