@@ -54,7 +54,7 @@ def read(
     listed = ", ".join(f"{counts[reason]} {reason}" for reason in reasons if counts[reason])
     if not (new := [record for record in subset.records if record not in known]):
         raise UserError(
-            f"every image of {path} is in the data already, or is like a scored one: {listed}. "
+            f"every image of {path} has a label already, or is like a scored one: {listed}. "
             f"Give a folder of other images as {_KEY}."
         )
     logger.info(

@@ -72,10 +72,9 @@ def test_a_tables_paths_tell_the_splits_unless_the_whole_is_asked_for(tmp_path):
     assert len(Read("classification", tmp_path, "", "task.train_data.split=whole").train) == 3
 
 
-def test_a_split_folder_among_others_draws_a_warning(tmp_path, caplog):
-    read = Read("classification", write(tmp_path, "cat/0.png cat/val/1.png dog/0.png"))
-    assert len(read.train) == 3
-    assert "cat/val are read with all the others" in warned(caplog)
+def test_a_split_folder_among_others_is_not_trained_on_in_silence(tmp_path):
+    with pytest.raises(UserError, match="cat/val are taken for training data"):
+        Read("classification", write(tmp_path, "cat/0.png cat/val/1.png dog/0.png"))
 
 
 @pytest.mark.parametrize(
@@ -116,10 +115,9 @@ def test_a_column_divides_any_format(tmp_path, caplog, task, files):
     assert not warned(caplog)
 
 
-def test_a_split_folder_beside_the_classes(tmp_path, caplog):
-    read = Read("classification", write(tmp_path, "cat/a.png dog/a.png val/dog/a.png test/a.png"))
-    assert read.files == ["cat/a.png dog/a.png test/a.png", "val/dog/a.png", ""]
-    assert "test is taken for a class" in warned(caplog)
+def test_a_split_folder_beside_the_classes(tmp_path):
+    read = Read("classification", write(tmp_path, "cat/a.png dog/a.png val/dog/a.png"))
+    assert read.files == ["cat/a.png dog/a.png", "val/dog/a.png", ""]
 
 
 def test_an_npz_accounts_for_its_arrays(tmp_path, caplog):
