@@ -89,7 +89,7 @@ def _try_techniques(config: ExperimentConfig) -> None:
 
 
 def _linked(config: ExperimentConfig, homes: dict[str, RunDirectory]) -> list[ExperimentConfig]:
-    """Each stage's config, starting from the one before, with `stage://NAME` made a path."""
+    """Each stage's config, with the weights of the stage before, and `stage://NAME` made a path."""
     earlier: dict[str, str] = {}
     configs = config.stage_configs()
     for stage, own in zip(config.stages, configs, strict=True):

@@ -108,7 +108,10 @@ _shared = contextvars.ContextVar[dict[str, Answers]]("answers")
 
 @contextlib.contextmanager
 def shared() -> Iterator[None]:
-    """Has the runs inside ask each teacher once. They must agree in images and `min_confidence`."""
+    """Lets the runs within a `with` block reuse each teacher's answers, so that it is asked once.
+
+    The caller must give those runs the same images and the same `min_confidence`.
+    """
     token = _shared.set({})
     try:
         yield

@@ -71,7 +71,7 @@ def standing(reward: float, earlier: list[float]) -> float:
 
 
 def _reward(trial: FrozenTrial) -> float:
-    """A trial's metric, discounted by its cost. One that stopped early has its best so far."""
+    """A trial's best metric, discounted by the search's second objective, such as latency."""
     known = trial.user_attrs
     metric, *cost = trial.values or [max(known.get("curve", [0.0])), *known.get("cost", [])]
     return metric * cost[0] ** _COST_POWER if cost and metric > 0 else metric
