@@ -27,6 +27,8 @@ few_labels:
 - {Config: '`flowers_ten_labels`', Each seed: '0.808, 0.792, 0.758', Mean: '0.786', The teacher: ''}
 - {Config: '`flowers_ten_labels_taught`', Each seed: '0.908, 0.892, 0.892', Mean: '0.897', The teacher: '0.961'}
 - {Config: '`flowers_taught`', Each seed: '0.917, 0.883, 0.908', Mean: '0.903', The teacher: '0.967'}
+- {Config: '`camvid_tenth`', Each seed: '0.535', Mean: '0.535', The teacher: ''}
+- {Config: '`camvid_tenth_taught`', Each seed: '0.581', Mean: '0.581', The teacher: '0.670'}
 compress:
 - {Run: '`fashion_mnist`, 10 validation sets', Times as fast: 3.8 to 5.7, Times as small: 3.5 to 11.3, Test drop: 0.02 to 1.06, Within budget: 9 of 10, Processor: Zen 4 EPYC}
 - {Run: '`flowers`', Times as fast: '3.1', Times as small: '3.9', Test drop: '', Within budget: no test data, Processor: Zen 5 EPYC}

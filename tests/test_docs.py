@@ -158,7 +158,7 @@ def test_contributings_example_runs(heading, toy_data, tmp_path, monkeypatch):
     shutil.copytree(toy_data["classification"] / "train", "PHOTOS")
     Path("BOXES").symlink_to(toy_data["detection"])
     start, *parts = (ROOT / "CONTRIBUTING.md").read_text().split("\n### ")
-    sections = {part.partition("\n")[0]: part for part in parts}
+    sections = {part.partition("\n")[0]: part for part in parts if "```" in part}
     assert list(sections) == list(_OUTCOMES)
     names = {"__name__": __name__}
     exec("".join(re.findall(r"```python\n(.*?)```", start + sections[heading], re.DOTALL)), names)

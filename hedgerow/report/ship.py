@@ -41,6 +41,8 @@ class Context:
     """All that reading the data warned of."""
     findings: Found | None
     """An audit's, if there was time for one."""
+    judge: Mapping[str, Any] | None
+    """Which classes that audit could judge."""
 
 
 def render(report: Report, predictor: Predictor, context: Context) -> str:

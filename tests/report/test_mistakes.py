@@ -19,6 +19,7 @@ def worst(name, toy_data, answer, count=2):
     records = task.dataset(task.config.validation_data).records
     answers = (answer(task, number, record) for number, record in enumerate(records))
     model = SimpleNamespace(predict=lambda _: next(answers), codec=task.codec)
+    model.unfiltered = model.predict
     items = [Item(str(number), "validation", each) for number, each in enumerate(records)]
     return mistakes.find(task, model, items)[:count], records
 

@@ -54,7 +54,7 @@ def read(path: Path) -> tuple[dict[int, str], Naming]:
 
 
 def _is_broken(name: str, line: str) -> bool:
-    """Whether a number too many, or a second row, has ended up in the name."""
+    """Whether a line has more than one name and colour, as `sky 0 0 255 road 9 9 9` does."""
     if re.search(r"\d[\s,;]+\d+[\s,;]+\d|#[0-9A-Fa-f]{6}", name) or line.count('"') % 2:
         return True
     # Between spaces, `lane 1 70 130 180` may as well be a lane with four channels.

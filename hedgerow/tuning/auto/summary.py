@@ -61,7 +61,7 @@ def publish_with_page(
 ) -> dict[str, Any]:
     """Publishes the winner with its page. The test data is scored only now, to sway no choice."""
     config, predictor = predictors.open_model(journal.export_of(winner))
-    findings = _audit(starter, journal, winner)
+    audited, findings = _audit(starter, journal, winner) or ({}, None)
     with publishing(starter, journal, winner, output) as (draft, report):
         if _has_unseen_test_data(predictor.task):
             report["test"] = predictor.score(config.task.test_data)
@@ -78,7 +78,8 @@ def publish_with_page(
         known = facts.gather(predictor.task, run, report, training=training, longer_run=cure)
         report |= dataclasses.asdict(verdict.judge(known))
         command = _command(journal.options, output, minutes) if minutes else None
-        context = ship.Context(output, run, journal.options.data, command, warnings, findings)
+        data, judge = journal.options.data, audited.get("judge")
+        context = ship.Context(output, run, data, command, warnings, findings, judge)
         files.write_text(draft / page.FILE, ship.render(report, predictor, context))
     return report
 
@@ -121,7 +122,9 @@ def _row(attempt: Candidate | Failure[Plan], journal: Journal) -> dict[str, Any]
     }
 
 
-def _audit(starter: Starter, journal: Journal, winner: Candidate) -> Found | None:
+def _audit(
+    starter: Starter, journal: Journal, winner: Candidate
+) -> tuple[dict[str, Any], Found] | None:
     """Looks for doubtful labels, unless that would take too long."""
     options, begun = journal.options, time.monotonic()
     deadline = max(journal.clock.deadline, begun) + _OVERTIME * 60 * options.budget_minutes
@@ -142,7 +145,7 @@ def _audit(starter: Starter, journal: Journal, winner: Candidate) -> Found | Non
         if begun + winner.plan.pace.image * sum(starter.counts.values()) > deadline:
             raise UserError(_NO_TIME)
         places = options.data, journal.folder / AUDIT, journal.export_of(winner)
-        return audit(*places, None, [json.dumps(keys)], keep_to_the_budget)[1]
+        return audit(*places, None, [json.dumps(keys)], keep_to_the_budget)
     except UserError as error:
         logger.warning("The labels were not checked: %s", error)
         return None
