@@ -108,6 +108,8 @@ def configured(family: str, data: dict[str, Path], keys: dict):
             "validation_data.global_batch_size": 8,
         }
     }
+    if "differential_privacy_config.noise_multiplier" in keys:
+        sizes |= toy.private_keys(kind)
     return resolving.resolve_with_task(
         toy.config(kind, data[kind], json.dumps(sizes), json.dumps({"task": keys}))
     )

@@ -189,6 +189,19 @@ def config(task, path, *more, steps=4):
     return loader.load(experiment, params_overrides=[overrides(task, path, steps), *more])
 
 
+def private_keys(task):
+    """What a private run must state of the task's toy data, and the mosaics that it must forgo."""
+    keys = {"task.class_names": NAMES}
+    if task.removeprefix("mobile_") == "segmentation":
+        keys = {"task.class_names": ["none", *NAMES], "task.mask_values": [0, 1, 2, 3]}
+    if task == "keypoints":
+        keys |= {"task.keypoint_names": POINTS, "task.skeleton": [[0, 2], [1, 2]]}
+        keys |= {"task.keypoint_flips": [1, 0, 2], "task.keypoint_sigmas": 0.05}
+    if task in ("mobile_detection", *DETAILED, YOLOX):
+        keys["task.train_data.parser.mosaic"] = 0
+    return keys
+
+
 def convolutions(task):
     """The names of two of the backbone's convolutions, of which the second has the coarser map."""
     if task == YOLOX:

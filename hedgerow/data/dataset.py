@@ -8,7 +8,15 @@ from typing import Any
 
 from hedgerow import loader
 from hedgerow.configs.task import DataConfig, TaskConfig
-from hedgerow.data import digests, earlier_runs, labels, split_file, splitting, stated_groups
+from hedgerow.data import (
+    digests,
+    earlier_runs,
+    labels,
+    secrecy,
+    split_file,
+    splitting,
+    stated_groups,
+)
 from hedgerow.data.division import Division
 from hedgerow.data.given import GivenSplits
 from hedgerow.data.members import (
@@ -41,6 +49,9 @@ class DataSet:
 
     def __init__(self, config: TaskConfig) -> None:
         self.config, self.given = config, GivenSplits(config)
+        self.hides_private_splits = secrecy.has_private_data(config)
+        """Whether to withhold the validation and test splits that lie in private training data,
+        whose scores ε would not cover. Only a command that stores nothing may unset it."""
         self._scores_all_new = False
         self._subsets: dict[str, Subset | None] = {}
         self._members: dict[str, list[Member]] = {}
@@ -64,7 +75,7 @@ class DataSet:
 
     def score_all_new(self) -> None:
         """Validates on every image that the run of `task.split_from` has not been trained on."""
-        self._scores_all_new = True
+        self._scores_all_new, self.hides_private_splits = True, False
         # Other data may store its labels in another way.
         self.labels.settle(self.leading_parts())
 
@@ -82,6 +93,8 @@ class DataSet:
     def get(self, params: DataConfig) -> Subset | None:
         """Returns the split that `params` describes, or None if it has no images."""
         split = self.given.split_of(params)
+        if self.hides_private_splits and not params.input_path:
+            return None
         key = split or repr(params.as_dict())
         if key not in self._subsets:
             own = self.members(split) if split else members_of(self.given.parts_at(params))
@@ -239,14 +252,17 @@ def _entries(members: Sequence[tuple[Member, Any, Any]]) -> list[Entry]:
 
 def _split_of_run(folder: Path) -> SplitFile:
     """Reads a run's split, or draws it again from its data if the run stored none."""
-    if stored := split_file.read(folder):
+    stored = split_file.read(folder)
+    if stored and stored.images:
         return stored
     try:
-        config = loader.load(files=[folder / outputs.PARAMS]).task.replace(split_from=str(folder))
+        config = loader.load(files=[folder / outputs.PARAMS]).task
+        if stored is None:
+            config.split_from = str(folder)
         return DataSet(config).split_file() if config.task_name else SplitFile()
     except UserError as error:
         logger.warning(
-            "%s has no split.json, and its data cannot be read, so images that it trained on may "
+            "%s lists no images, and its data cannot be read, so images that it trained on may "
             "be held out here: %s",
             *(folder, error),
         )

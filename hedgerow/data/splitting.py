@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 
 from hedgerow.configs.task import TaskConfig
-from hedgerow.data import earlier_runs, hold_out, leaks, stated_groups
+from hedgerow.data import earlier_runs, hold_out, leaks, secrecy, stated_groups
 from hedgerow.data.division import Division
 from hedgerow.data.given import GivenSplits
 from hedgerow.data.members import SPLITS, TEST, TRAIN, VALIDATION, Member, members_of, with_digests
@@ -136,14 +136,9 @@ def _with_lacking_classes(
 
 def _hold_out(division: Division, pool: _Classes, config: TaskConfig) -> None:
     """Moves whole groups of `pool`, which has each member's classes, to validation."""
-    if not pool:
+    # Under privacy, no image may decide whether another is trained on.
+    if not pool or secrecy.has_private_data(config):
         return
-    if config.differential_privacy_config:
-        logger.warning(
-            "ε covers the examples that are trained on, and neither the hold-out nor which "
-            "examples fall into it. Set task.validation_fraction=0, or give public "
-            "validation data, if those are secret."
-        )
     _cut_large_groups(division, pool)
     groups: dict[int | None, hold_out.Group] = {}
     for index, (member, classes) in enumerate(pool.items()):

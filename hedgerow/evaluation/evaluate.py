@@ -20,6 +20,7 @@ from hedgerow.privacy import ledger
 from hedgerow.runs import opening
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.tasks import resolving
+from hedgerow.tasks.image_task import ImageTask
 
 logger = logging.getLogger(__name__)
 
@@ -131,6 +132,8 @@ def _scores(predictor: predictors.Predictor) -> dict[str, Any]:
 
 def _splits(task: Task) -> list[str]:
     """Returns the splits to score. Without the training data, those are the ones named apart."""
+    if isinstance(task, ImageTask):
+        task.data.hides_private_splits = False  # The scores are shown, and not stored.
     every = {split: getattr(task.config, f"{split}_data") for split in ("validation", "test")}
     own = [split for split, params in every.items() if params.input_path]
     found = []

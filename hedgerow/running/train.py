@@ -15,7 +15,7 @@ from hedgerow import loader, versions
 from hedgerow.configs.experiment import MODES, ExperimentConfig
 from hedgerow.configs.times import steps
 from hedgerow.core.task import Task
-from hedgerow.data import split_file
+from hedgerow.data import secrecy, split_file
 from hedgerow.distributed import cluster, runtime, strategies
 from hedgerow.errors import UserError, suggest
 from hedgerow.evaluation import facts, trained, verdict
@@ -38,6 +38,11 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 1.0
 _START = "start"
+_NO_VALIDATION_DATA = "There is no validation data, so nothing will measure this model."
+_NO_PUBLIC_DATA = (
+    "A private run stores no score of its own data, so nothing will measure this model. Give "
+    "public images as task.validation_data.input_path, or use `evaluate`, which stores nothing."
+)
 
 Results = dict[str, Any]
 
@@ -118,7 +123,8 @@ class _Run:
                 "the workers' configs or data differ. Give each the same command and paths."
             )
         if mode != "train" and not self.task.has_data(self.config.task.validation_data):
-            logger.warning("There is no validation data, so nothing will measure this model.")
+            is_private = secrecy.has_private_data(self.config.task)
+            logger.warning(_NO_PUBLIC_DATA if is_private else _NO_VALIDATION_DATA)
         runtime.warn_of_lost_speed(self.config.runtime)
         loop = self._build_loop(validates)
         cluster.on_chief(lambda: run_data.record(self.directory, self.config, self.task, bindings))
@@ -219,6 +225,7 @@ class _Run:
         trainer = Trainer(config, task, evaluate=validates, model=model)
         # Kept in the checkpoints, since the weights may be gone or changed when the run goes on.
         setattr(trainer.checkpoint, _START, notes.Notes(**(self._start() if fresh else {})))
+        run_data.note_private_data(self.directory, task, trainer.checkpoint)
         actions = self.train_actions, self.eval_actions
         return TrainingLoop(trainer, self.directory, saved_step, self.on_progress, *actions)
 
@@ -240,9 +247,9 @@ class _Run:
         known = self.directory.read_results()
         same = known.get("weights_sha256") == results["weights_sha256"]
         results = versions.RESULTS.stamp((known if same else {}) | results)
-        results |= trained.category_ids(self.task, results) | split_file.summary(
-            self.directory.path
-        )
+        results |= trained.category_ids(self.task, results)
+        if not secrecy.has_private_data(self.config.task):
+            results |= split_file.summary(self.directory.path)
         results |= self._verdict(results)
         if same and "validation" in known and self._validates_on_other_data():
             logger.info("%s keeps its figures: these are of other data.", self.directory.results)

@@ -11,6 +11,7 @@ import tf_keras
 
 from hedgerow.configs import overrides
 from hedgerow.configs.experiment import ExperimentConfig
+from hedgerow.data import secrecy
 from hedgerow.errors import UserError
 from hedgerow.evaluation import predictors
 from hedgerow.evaluation.predictors import Predictor
@@ -110,7 +111,7 @@ class Baseline:
     def _drop_in_training(self, file: Predictor) -> Drop | None:
         """Scores both on some training images. Returns None if those are absent or private."""
         task, metric = file.task, file.task.main_metric
-        if task.config.differential_privacy_config:
+        if secrecy.has_private_data(task.config):
             return None
         try:
             feed = task.evaluation_feed(task.config.train_data)

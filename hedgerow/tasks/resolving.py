@@ -1,8 +1,5 @@
 """Completes a config from its data."""
 
-import logging
-from typing import Any
-
 import hedgerow.export.saved_model
 import hedgerow.tasks.builtin  # noqa: F401
 from hedgerow import loader
@@ -12,12 +9,12 @@ from hedgerow.configs.values import make_paths_absolute
 from hedgerow.core.context import RunContext
 from hedgerow.core.task import Task
 from hedgerow.core.task_factory import get_task
+from hedgerow.data import secrecy
 from hedgerow.distributed import runtime
-from hedgerow.errors import UserError, some
+from hedgerow.errors import UserError
+from hedgerow.tasks import private_keys
 from hedgerow.tasks.image_task import ImageTask
 from hedgerow.teaching import planning
-
-logger = logging.getLogger(__name__)
 
 
 def resolve(config: ExperimentConfig) -> ExperimentConfig:
@@ -45,11 +42,14 @@ def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]
     make_paths_absolute(config)
     task = task_of(config)
     config.task = task.config
+    if is_private := secrecy.has_private_data(config.task):
+        private_keys.fill_in(task)
     stated = overrides.unnest(config.task.as_dict())
     examples = task.resolve(config.trainer)
     planning.settle(task)
+    if is_private:
+        private_keys.refuse_derived(stated, overrides.unnest(config.task.as_dict()))
     if privacy := config.task.differential_privacy_config:
-        _warn_of_derived(stated, overrides.unnest(config.task.as_dict()))
         if runtime.compute_dtype(config.runtime) == "float16":
             # Only `auto` gets here. Its loss scaling would void the guarantee.
             config.runtime.mixed_precision_dtype = "float32"
@@ -71,15 +71,6 @@ def resolve_with_task(config: ExperimentConfig) -> tuple[ExperimentConfig, Task]
         raise UserError("this task cannot tell the size of its data. Set trainer.train_steps.")
     config.validate()
     return config, task
-
-
-def _warn_of_derived(stated: dict[str, Any], resolved: dict[str, Any]) -> None:
-    if derived := [k for k in resolved if stated.get(k) != resolved[k]]:
-        logger.warning(
-            "The privacy guarantee does not cover what was derived from the data: %s. State them "
-            "in the config if they are secret.",
-            some((f"task.{key}" for key in derived), 12),
-        )
 
 
 def task_of(config: ExperimentConfig) -> Task:

@@ -15,6 +15,7 @@ from typing import Any
 import orbit
 
 from hedgerow.configs.times import steps
+from hedgerow.data import secrecy
 from hedgerow.distributed import cluster
 from hedgerow.errors import UserError
 from hedgerow.runs.checkpoints import Checkpoints
@@ -215,6 +216,8 @@ class TrainingLoop:
 
     def _log_training(self, figures: dict[str, Any]) -> None:
         rate = self._trainer.optimizer.learning_rate(self.step - 1)
+        if secrecy.has_private_data(self._trainer.task.config):
+            figures = {}  # ε covers no loss or score of the training data.
         figures = {**figures, "learning_rate": float(rate)}
         if self._seconds:
             figures["examples_per_second"] = self._examples_per_second()

@@ -16,7 +16,10 @@ from hedgerow.tasks import resolving
 from tests import toy
 
 QUANTIZED = "task.techniques=[{type: quantization}]"
-PRIVATE = "task.differential_privacy_config={noise_multiplier: 1, delta: 0.001}"
+PRIVATE = (
+    "task.differential_privacy_config={noise_multiplier: 1, delta: 0.001},"
+    "task.class_names=[blue,green,red]"
+)
 # These hand out values or call functions, whose own operations are looked at.
 PLUMBING = {"Placeholder", "PartitionedCall", "StatefulPartitionedCall", "If", "StatelessIf"}
 

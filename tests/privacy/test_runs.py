@@ -1,18 +1,22 @@
 import json
+import shlex
 import shutil
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from hedgerow import UserError, run_experiment
+from hedgerow import UserError, resolve, run_experiment
 from hedgerow.configs.export import ExportOptions
 from hedgerow.privacy.accounting import Stretch, epsilon
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.shipping.export import export
 from tests import toy
 
-TARGET = "task={model.norm_activation.norm: group, differential_privacy_config.target_epsilon: 0.3}"
+UNNAMED = (
+    "task={model.norm_activation.norm: group, differential_privacy_config.target_epsilon: 0.3}"
+)
+TARGET = f"{UNNAMED},task.class_names=[blue,green,red]"
 FROZEN = "task.model.norm_activation.norm=frozen_batch"
 RATE = 8 / 48
 
@@ -57,8 +61,78 @@ def test_an_export_reports_epsilon_and_holds_nothing_of_the_data(private, toy_da
         private, tmp_path / "a", ExportOptions(**keys, calibration_data=public), checkpoint="2"
     )
     assert report["privacy"]["epsilon"] == toy.history(private)[1]["epsilon"]
-    pixels = np.load(tmp_path / "a" / "samples" / "0.npz")["image"].ravel()
-    assert abs(np.corrcoef(pixels[3:], pixels[:-3])[0, 1]) < 0.1
+    assert report["agreement"] == 1
+    assert not {"validation", "checkpoint_validation", "drop", "data"} & report.keys()
+
+
+@pytest.mark.parametrize("has_own_split", [True, False])
+def test_no_file_holds_a_score_or_a_name_from_the_data(has_own_split, toy_data, cli, tmp_path):
+    data = toy_data["classification"] / ("" if has_own_split else "train")
+    results = run_experiment(toy.config("classification", data, TARGET), tmp_path)
+    assert results["privacy"]["sampling_rate"] == RATE  # Nothing is held out.
+    assert not {"validation", "validation_digest", "test", "data"} & results.keys()
+    logged = {key for line in toy.history(tmp_path) for key in line}
+    assert logged == {"step", "split", "learning_rate", "epsilon"}
+    assert (toy.split_of(tmp_path), (tmp_path / "best").exists()) == ({}, False)
+    page = (tmp_path / "report.html").read_text()
+    assert not [text for text in ("accuracy by", "loss by", "48 images", ".png") if text in page]
+    done = cli("evaluate", "--model", tmp_path, "--data", data)
+    # It stores nothing, so it may score the data's own split, but never what was trained on.
+    assert (done.status, toy.results(tmp_path)) == (0 if has_own_split else 2, results)
+
+
+def test_data_that_is_given_apart_is_scored(toy_data, tmp_path):
+    data = toy_data["classification"]
+    public = f"task.validation_data.input_path={data / 'val'}"
+    config = toy.config("classification", data / "train", TARGET, public)
+    assert run_experiment(config, tmp_path / "run")["validation"]["examples"] == 13
+    report = export(tmp_path / "run", tmp_path / "out", ExportOptions(format="weights"))
+    assert (report["validation"]["examples"], report["max_drop"]) == (13, 2)
+
+
+def test_it_does_not_go_on_with_other_data(private, toy_data, tmp_path):
+    run = shutil.copytree(private, tmp_path / "run")
+    data = shutil.copytree(toy_data["classification"], tmp_path / "data")
+    config = RunDirectory(run).config([f"task.train_data.input_path={data}"])
+    assert run_experiment(config, run, "train")["step"] == 4
+    (data / "train" / "blue" / "0.png").unlink()
+    with pytest.raises(UserError, match="the data has changed"):
+        run_experiment(config, run, "train")
+
+
+def test_classes_must_be_stated_and_the_message_says_how(toy_data):
+    with pytest.raises(UserError, match=r"cannot take task\.class_names from its data") as raised:
+        resolve(toy.config("classification", toy_data["classification"], UNNAMED))
+    stated = shlex.split(str(raised.value).partition(" add ")[2])[0].partition("=")[2]
+    config = resolve(toy.config("classification", toy_data["classification"], UNNAMED, stated))
+    assert config.task.class_names == toy.NAMES
+
+
+@pytest.mark.parametrize("task", [*toy.TASKS, "mobile_detection"])
+def test_other_images_give_the_same_config(task, toy_data, tmp_path):
+    """The other set's images are wide strips, its boxes are small, and one class is rare."""
+    for number in range(12):
+        name, label = f"{number}.png", min(number, 2)
+        pixels = np.tile(toy.scene(number)[0][:60], (1, 8, 1))
+        toy.save(
+            tmp_path / (toy.NAMES[label] if task == "classification" else "images") / name, pixels
+        )
+        if task == "segmentation":
+            mask = np.zeros(pixels.shape[:2], np.uint8)
+            mask[:9, :9] = label + 1
+            toy.save(tmp_path / "masks" / name, mask)
+    if "detection" in task:
+        rows = (f"images/{n}.png,{toy.NAMES[min(n, 2)]},2,2,30,8\n" for n in range(12))
+        (tmp_path / "boxes.csv").write_text("file,label,xmin,ymin,xmax,ymax\n" + "".join(rows))
+    keys = toy.private_keys(task) | {"task.model.input_size": None}
+    if "detection" in task:
+        keys |= {"task.model.min_level": None, "task.model.max_level": None}
+    first, second = (
+        resolve(toy.config(task, data, UNNAMED, json.dumps(keys))).task
+        for data in (toy_data[task], tmp_path)
+    )
+    second.train_data.input_path = first.train_data.input_path
+    assert first.as_dict() == second.as_dict()
 
 
 def test_stages_share_one_budget_and_count_their_teacher_once(private, toy_data, tmp_path):
@@ -102,15 +176,15 @@ def test_it_fine_tunes_with_every_technique_that_reads_no_data(
         "task.differential_privacy_config": {"noise_multiplier": 5, "delta": 0.5, "test_key": 1},
         "trainer.optimizer_config.ema": {},
     }
-    if task in ("mobile_detection", *toy.DETAILED, toy.YOLOX):
-        keys["task.train_data.parser.mosaic"] = 0
+    keys |= toy.private_keys(task)
     data = shutil.copytree(toy_data[task], tmp_path / "other")
-    results = run_experiment(toy.config(task, data, json.dumps(keys)), tmp_path / "run", "train")
+    config, seen = toy.config(task, data, json.dumps(keys)), []
+    results = run_experiment(config, tmp_path / "run", "train", train_actions=[seen.append])
     assert (results["privacy"]["steps"], results["privacy"]["private"]) == (4, False)
-    assert results["train"]["distillation_loss"] > 0
+    assert seen[-1]["distillation_loss"] > 0
     # The two pruned layers hold a smaller share of YOLOX's weights.
     assert results["model"]["sparsity"] > (0.04 if task == toy.YOLOX else 0.05)
-    assert all(text in caplog.text for text in ("publishing one whole", "task.class_names"))
+    assert "publishing one whole" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """The private step, against plain loops and the textbook's distributions."""
 
+import json
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -19,7 +21,9 @@ PRIVATE = (
 
 
 def _prepared(task, toy_data, *keys):
-    config, own = resolving.resolve_with_task(toy.config(task, toy_data[task], PRIVATE, *keys))
+    stated = json.dumps(toy.private_keys(task))
+    config = toy.config(task, toy_data[task], PRIVATE, stated, *keys)
+    config, own = resolving.resolve_with_task(config)
     return config, own, own.training_feed(config.task.train_data).batch(0)
 
 

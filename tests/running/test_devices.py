@@ -204,9 +204,11 @@ def test_a_worker_that_freezes_does_not_hang_the_other(config, tmp_path):
 
 
 @pytest.mark.slow
-def test_private_workers_add_the_same_noise(config, tmp_path):
+def test_private_workers_add_the_same_noise(config, toy_data, tmp_path):
     keys = (
-        "task={model.norm_activation.norm: group, differential_privacy_config.noise_multiplier: 2}"
+        "task={model.norm_activation.norm: group, differential_privacy_config.noise_multiplier: 2},"
+        "task.class_names=[blue,green,red],"
+        f"task.validation_data.input_path={toy_data['classification'] / 'val'}"
     )
     path = _written(config(keys, processes.WORKERS), tmp_path / "config.yaml")
     run = RunDirectory(f"{path}.run")

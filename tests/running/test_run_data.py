@@ -73,6 +73,8 @@ def test_a_run_of_an_auto_repeats_on_all_of_grown_data(begun, tmp_path):
 def test_a_private_runs_export_says_nothing_of_its_images(toy_data, tmp_path):
     privacy = {"clipping_norm": 1, "noise_multiplier": 1, "delta": 1e-5}
     keys = {"differential_privacy_config": privacy, "model.norm_activation.norm": "group"}
+    public = str(toy_data["classification"] / "val")
+    keys |= {"class_names": toy.NAMES, "validation_data.input_path": public}
     config = toy.config("classification", toy_data["classification"], json.dumps({"task": keys}))
     results = hedgerow.run_experiment(config, tmp_path / "run")
     assert "data" not in hedgerow.export_model(tmp_path / "run", tmp_path / "out", format="weights")

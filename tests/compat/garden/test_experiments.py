@@ -61,7 +61,9 @@ def test_it_takes_a_training_and_a_validation_step(name, tmp_path):
     if name in STARTERS:
         config.task.init_checkpoint, config.trainer.train_steps = None, 10
         if privacy := config.task.differential_privacy_config:
-            privacy.target_epsilon, config.task.validation_fraction = 0.1, 0.1
+            privacy.target_epsilon = 0.1
+            config.task.validation_data.input_path = str(tmp_path / "public.tfrecord")
+            tfexample_utils.dump_to_tfrecord(tmp_path / "public.tfrecord", examples[:2])
         config = hedgerow.resolve(config)
 
     task = task_factory.get_task(config.task)
