@@ -193,7 +193,7 @@ def private_keys(task):
     """What a private run must state of the task's toy data, and the mosaics that it must forgo."""
     keys = {"task.class_names": NAMES}
     if task.removeprefix("mobile_") == "segmentation":
-        keys = {"task.class_names": ["none", *NAMES], "task.mask_values": [0, 1, 2, 3]}
+        keys = {"task.class_names": list("0123"), "task.mask_values": [0, 1, 2, 3]}
     if task == "keypoints":
         keys |= {"task.keypoint_names": POINTS, "task.skeleton": [[0, 2], [1, 2]]}
         keys |= {"task.keypoint_flips": [1, 0, 2], "task.keypoint_sigmas": 0.05}

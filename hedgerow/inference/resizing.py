@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import numpy as np
 from PIL import Image
 
 from hedgerow.inference import geometry, images
@@ -42,10 +43,7 @@ class Resizing:
             canvas.paste(image.resize(self.placement(image.size).scaled, Image.Resampling.BILINEAR))
             return canvas
         if not self.antialias:
-            whole = 0, 0, *image.size
-            return image.transform(
-                self.canvas, Image.Transform.EXTENT, whole, Image.Resampling.BILINEAR
-            )
+            return _sampled(image, self.canvas)
         box = None
         if self.method == "center_crop":
             box = geometry.center_crop(image.size, self.canvas, self.crop_fraction)
@@ -83,3 +81,17 @@ class Resizing:
         fraction = float(rule.get("crop_fraction", 1))
         antialias = rule.get("interpolation") != "bilinear"
         return cls(rule["method"], (width, height), channels, fraction, (low, high), antialias)
+
+
+def _sampled(image: Image.Image, size: images.Size) -> Image.Image:
+    """Stretches as MediaPipe does on a CPU: pixel n is read at n times the scale."""
+    pixels = np.asarray(image)
+    for length in size[::-1]:
+        # OpenCV, which MediaPipe uses, has 32 places between two pixels.
+        places = np.rint(32 * np.arange(length) * len(pixels) / length) / 32
+        first = np.minimum(places.astype(int), len(pixels) - 1)
+        second = np.minimum(first + 1, len(pixels) - 1)
+        share = (places - first).reshape(-1, *[1] * (pixels.ndim - 1))
+        # After the rows, the columns take their turn as the first axis.
+        pixels = ((1 - share) * pixels[first] + share * pixels[second]).swapaxes(0, 1)
+    return Image.fromarray((pixels + 0.5).astype(np.uint8))

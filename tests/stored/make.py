@@ -126,7 +126,7 @@ def run_commands():
     compressed["init_checkpoint"] = "classification"
     taught = {"techniques": [{"type": "distillation", "teacher": "stage://dense"}]}
     stages = [{"name": "dense"}, {"name": "taught", "task": taught}]
-    private = {"model.norm_activation.norm": "group"}
+    private = {"model.norm_activation.norm": "group", "class_names": sorted(COLORS)}
     private["differential_privacy_config"] = {"noise_multiplier": 0.5}
     light = {"min_level": 2, "max_level": 3, "decoder.pan.num_filters": 8, "head.num_filters": 8}
     light = {"task.model": light}

@@ -1,5 +1,6 @@
 """Other runtimes agree with `hedgerow.load` on photos that are wide, tall and stored sideways."""
 
+import dataclasses
 import functools
 import json
 
@@ -25,10 +26,10 @@ FROM_OUTPUTS = {
 }
 FROM_MEDIAPIPE = {
     "classification": "{'label': label}",
-    "segmentation": "{'mask': " + _ON_PHOTO.format("mask") + "}",
+    "segmentation": "{'mask': mask}",
     "detection": "{'detections': [{'label': c.category_name, 'box': "
-    + _BOX.format("np.cumsum([[b.origin_x, b.origin_y], [b.width, b.height]], 0).ravel() / zoom")
-    + "} for d in detections for b in [d.bounding_box] for c in d.categories]}",
+    "np.cumsum([[b.origin_x, b.origin_y], [b.width, b.height]], 0).ravel()"
+    "} for d in detections for b in [d.bounding_box] for c in d.categories]}",
 }
 
 
@@ -52,7 +53,7 @@ def export_of(run_of, tmp_path_factory):
     @functools.cache
     def get(task, target):
         folder = tmp_path_factory.mktemp(target)
-        hedgerow.export_model(run_of(task), folder, target=target)
+        hedgerow.export_model(run_of(task), folder, target=target, max_drop=100)
         return folder
 
     return get
@@ -65,7 +66,7 @@ def paths(task, shared, tmp_path):
 
 @pytest.fixture
 def agrees(task, paths, cli, tmp_path):
-    def check(found, export):
+    def check(found, export, rounding=None):
         expected = hedgerow.load(export).predict(paths)
         cli("predict", "--model", export, "--input", paths[0].parent, "--output", tmp_path / "p")
         lines = map(json.loads, (tmp_path / "p" / "predictions.jsonl").read_text().splitlines())
@@ -74,6 +75,8 @@ def agrees(task, paths, cli, tmp_path):
                 np.testing.assert_array_equal(Image.open(tmp_path / "p" / line["mask"]), ours.mask)
             else:
                 assert line == {"file": path.name, **ours.as_dict()}
+        if rounding:
+            expected = [dataclasses.replace(each, boxes=rounding(each.boxes)) for each in expected]
         shares = photos.agreement(task, found, expected)
         print(f"{task}: the least of {len(shares)} is {shares.min():.4f}")
         assert len(shares) >= 20
@@ -84,8 +87,14 @@ def agrees(task, paths, cli, tmp_path):
 
 def test_mediapipe(task, targets_python, export_of, paths, agrees, tmp_path):
     export, words = export_of(task, "mediapipe"), ("exif_transpose", "import mediapipe")
-    result = FROM_MEDIAPIPE[task]
-    agrees(photos.by_the_docs(targets_python, words, result, export, paths, tmp_path), export)
+    found = photos.by_the_docs(targets_python, words, FROM_MEDIAPIPE[task], export, paths, tmp_path)
+    agrees(found, export, _in_whole_pixels if task == "detection" else None)
+
+
+def _in_whole_pixels(boxes):
+    """MediaPipe rounds a box's corner and its size down."""
+    corners, sizes = np.floor(boxes[:, :2]), np.floor(boxes[:, 2:] - boxes[:, :2])
+    return np.hstack([corners, corners + sizes])
 
 
 @pytest.mark.parametrize("module", ["cv2", "openvino"])

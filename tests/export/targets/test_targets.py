@@ -113,7 +113,9 @@ def test_mediapipe_is_scored_on_stretched_photos(trained, toy_data, tmp_path):
     runtime, counts = formats.get("litert").load(tmp_path / "model.tflite", 1), np.zeros((4, 4))
     for path in (toy_data["segmentation"] / "val" / "images").iterdir():
         photo = np.asarray(ImageOps.exif_transpose(Image.open(path)))
-        classes = runtime.run(cv2.resize(photo, (64, 48))[None])["probabilities"][0].argmax(-1)
+        scaling = np.float32([[64 / photo.shape[1], 0, 0], [0, 48 / photo.shape[0], 0]])
+        pixels = cv2.warpAffine(photo, scaling, (64, 48), borderMode=cv2.BORDER_REPLICATE)
+        classes = runtime.run(pixels[None])["probabilities"][0].argmax(-1)
         found = np.asarray(Image.fromarray(classes.astype("u1")).resize(photo.shape[1::-1], 0))
         truth = np.asarray(Image.open(path.parents[1] / "masks" / path.name))
         np.add.at(counts, (truth[truth != 255], found[truth != 255]), 1)
