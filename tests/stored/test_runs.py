@@ -129,6 +129,9 @@ def test_a_search_goes_on_from_its_study(stored, cli):
         return list(csv.DictReader(Path("search/trials.csv").read_text().splitlines()))
 
     (first,) = trials()
-    _succeeds(cli(*make.SEARCH, "--trials=2"))
+    # The experiment has new defaults, so the command is told of the study's own config.
+    own = "--config_file=search/trials/config.yaml"
+    assert own in cli(*make.SEARCH, "--trials=2").err
+    _succeeds(cli("search", own, "--model_dir=search", "--space=space.yaml", "--trials=2"))
     assert trials()[0] | {"pareto": ""} == first | {"pareto": ""}
     assert [trial["state"] for trial in trials()] == ["finished"] * 2
