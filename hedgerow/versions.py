@@ -85,14 +85,14 @@ def _part_plans_from_results(journal: Values) -> None:
 
 def _state_former_defaults(config: Values) -> None:
     """Classes got safer defaults, and a null `aug_rand_hflip` became `auto`."""
-    stages = config.get("stages") or ()
-    tasks = [each.get("task") for each in (config, *stages) if isinstance(each, dict)]
-    for task in (each for each in tasks if isinstance(each, dict)):
-        for split in ("train", "validation", "test"):
-            data = task.get(f"{split}_data") or {}
+    for block in _blocks(config):
+        for key in block:
+            if str(key).endswith("aug_rand_hflip") and block[key] is None:
+                block[key] = "auto"
+        for split in ("validation_data", "test_data"):
             # It never acted outside training.
-            if "aug_rand_hflip" in data and (data["aug_rand_hflip"] is None or split != "train"):
-                data["aug_rand_hflip"] = "auto"
+            if "aug_rand_hflip" in (block.get(split) or {}):
+                block[split]["aug_rand_hflip"] = "auto"
     # The first release did not have these keys.
     if _is_whole(config):
         task = config["task"]
@@ -101,10 +101,9 @@ def _state_former_defaults(config: Values) -> None:
             if "aug_crop" in data:
                 data.setdefault("quick_decoding", False)
                 data.setdefault("stretch_crops", False)
-        techniques = (each for own in tasks if own for each in own.get("techniques", ()))
-        for technique in techniques:
-            if technique["type"] == "distillation":
-                technique.setdefault("until_beaten", False)
+        for block in _blocks(config):
+            if block.get("type") == "distillation":
+                block.setdefault("until_beaten", False)
 
 
 def _confirm_guesses(config: Values) -> None:
@@ -128,9 +127,18 @@ def _confirm_guesses(config: Values) -> None:
 def _leave_out_only_copies(config: Values) -> None:
     """Unlabelled images were trained on unless they were copies of labelled ones."""
     if _is_whole(config):
-        for task in (config["task"], *(each["task"] for each in config.get("stages") or ())):
-            if (task.get("unlabelled_data") or {}).get("input_path"):
-                task["unlabelled_data"]["leave_out"] = "copies"
+        for block in _blocks(config):
+            if (block.get("unlabelled_data") or {}).get("input_path"):
+                block["unlabelled_data"]["leave_out"] = "copies"
+            if block.get("unlabelled_data.input_path"):
+                block["unlabelled_data.leave_out"] = "copies"
+
+
+def _blocks(values: object) -> list[Values]:
+    """Every mapping in a config. In a stage, keys may have dots, and lists be given by number."""
+    if isinstance(values, dict):
+        return [values, *_blocks(list(values.values()))]
+    return [block for each in values for block in _blocks(each)] if isinstance(values, list) else []
 
 
 def _is_whole(config: Values) -> bool:

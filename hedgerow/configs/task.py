@@ -203,7 +203,7 @@ class TaskConfig(Config):
     """Which images stay in one split. `auto` finds copies, augmented siblings, bursts and videos.
     `folder`, a column's name or a regular expression on the file's name adds groups of your own,
     such as patients. `none` compares no images."""
-    confirm: list[GuessName] = tagged([], Role.MEANING)
+    confirm: list[GuessName] = tagged([], Role.LAYOUT)
     """The guesses about the labels that you have checked. hedgerow stops at any other that the data
     cannot settle, and names it."""
     split_from: Annotated[Location | None, Unset] = tagged(None, Role.DATA | Role.DERIVED)

@@ -57,6 +57,9 @@ class Technique:
     events: Sequence[int] = ()
     """The steps after which `on_event` runs."""
 
+    events_change_batches: bool = False
+    """Whether the batches that were read ahead must be made anew after each of those."""
+
     settled_at: int = 0
     """The step at which the technique takes full effect. No earlier checkpoint counts as best."""
 

@@ -1,7 +1,9 @@
 """Compares two models on the same images, with a paired interval for their difference."""
 
+import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -48,7 +50,9 @@ class Contender:
         known, config = predictor.task.class_names, config.replace()
         config.task.override({"class_names": None, "model": {"num_classes": None}})
         (data := DataSet(config.task.replace())).settle()
-        lacks = [each for each in data.class_names if each not in known and not each.isdecimal()]
+        # A bare number may be the id of a class that the model has a name for.
+        unknown = (each for each in data.class_names if each not in known)
+        lacks = [each for each in unknown if not each.isdecimal() or int(each) >= len(known)]
         config.task.class_names = [*known, *lacks]
         config.task.model.num_classes = len(known) + len(lacks)
         task = resolving.as_image_task(resolving.task_of(config))
@@ -63,6 +67,12 @@ class Contender:
         """The names of the split's images that the model was not trained on."""
         found = self.predictor.task.data.get(self.params(split))
         return [record.name for record in found.records] if found else []
+
+    def count(self, split: str, names: Sequence[str]) -> collections.Counter[str]:
+        """How often the images `names` are labelled with each class. Masks are not counted."""
+        task, wanted = self.predictor.task, set(names)
+        records = (each for each in task.dataset(self.params(split)).records if each.name in wanted)
+        return collections.Counter(task.class_names[n] for r in records for n in r.class_ids())
 
 
 def reads_new_data(task: ImageTask) -> bool:
@@ -79,8 +89,10 @@ def compare(old: Contender, new: Contender) -> dict[str, Any]:
     """Scores both on each split. `better` is the last split's: `old`, `new` or `level`."""
     metric, splits = new.predictor.task.main_metric, {}
     for split in ("validation", "test"):
-        if shared := sorted(set(old.images(split)) & set(new.images(split))):
-            splits[split] = _compare_on(split, shared, old, new)
+        shared = set(old.images(split)) & set(new.images(split))
+        # By the file's own name first, so that a fold has neighbouring frames, but many classes.
+        if names := sorted(shared, key=lambda name: (PurePath(name).name, name)):
+            splits[split] = _compare_on(split, names, old, new)
     if not splits:
         raise UserError(
             f"there is no image that neither {old.name} nor {new.name} was trained on. Give new "
@@ -94,12 +106,14 @@ def _compare_on(split: str, names: list[str], old: Contender, new: Contender) ->
     metric, both = new.predictor.task.main_metric, (old, new)
     # For each model: the figures of all the images, and then of all but each fold.
     scored = [intervals.by_fold(c.predictor, c.params(split), names) for c in both]
-    overall = _difference(*([each[metric] for each in own] for own in scored))
+    scores = [[each[metric] for each in own] for own in scored]
+    overall, counts = _difference(scores[0], scores[1], 1 / len(names)), new.count(split, names)
     by_class = [[verdict.class_scores(each) for each in own] for own in scored]
     per_class: dict[str, Any] = {}
     for name in by_class[1][0] | by_class[0][0]:
         scores = [[each.get(name, np.nan) for each in own] for own in by_class]
-        per_class[name] = _difference(*scores)
+        # The rule of three, for a class whose few images all agree.
+        per_class[name] = _difference(scores[0], scores[1], 3 / (counts[name] or len(names)))
         for side, each in zip(("old", "new"), both, strict=True):
             if name in each.lacks:
                 per_class[name] |= {side: None, "lacking": side}
@@ -108,19 +122,14 @@ def _compare_on(split: str, names: list[str], old: Contender, new: Contender) ->
     return {"examples": len(names), **overall, "per_class": per_class, "figures": figures}
 
 
-def _difference(old: Sequence[float], new: Sequence[float]) -> dict[str, Any]:
+def _difference(old: Sequence[float], new: Sequence[float], least_reach: float) -> dict[str, Any]:
     """The new score less the old, with its 95% interval. Each is a score and then its folds'."""
     gain, *left_out = np.subtract(new, old)
     known = np.array(left_out)[np.isfinite(left_out)]
-    reach = intervals.margin(known, intervals.TAIL) if len(known) > 1 else 1.0
+    reach = max(intervals.margin(known, intervals.TAIL) if len(known) > 1 else 1.0, least_reach)
     is_shown = abs(gain) > max(reach, _BETWEEN_SEEDS)
-    numbers = {
-        "old": old[0],
-        "new": new[0],
-        "gain": gain,
-        "low": gain - reach,
-        "high": gain + reach,
-    }
+    low, high = np.clip([gain - reach, gain + reach], -1, 1)
+    numbers = {"old": old[0], "new": new[0], "gain": gain, "low": low, "high": high}
     better = "level" if not is_shown else "new" if gain > 0 else "old"
     return {k: float(v) if np.isfinite(v) else None for k, v in numbers.items()} | {
         "better": better

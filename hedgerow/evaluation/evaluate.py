@@ -16,6 +16,7 @@ from hedgerow.errors import UserError, some
 from hedgerow.evaluation import chance, comparison, outside_scoring, predictors, trained
 from hedgerow.evaluation.comparison import Contender
 from hedgerow.inference import exports
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.privacy import ledger
 from hedgerow.runs import opening
 from hedgerow.runs.directory import RunDirectory
@@ -54,7 +55,12 @@ def evaluate(
             results |= _of_any_model(path, overrides, checkpoint, True)
         else:
             splits = _splits(task)
-            results = trained.results(config, task, opening.load_model(task, prefix), step, splits)
+            model = opening.load_model(task, prefix)
+            # Thresholds that were chosen on the very data would flatter the counts.
+            stored = (exports.report_of(path) or run.read_results()) if data else {}
+            chosen = stored.get("validation", {}).get("thresholds")
+            fixed = Thresholds.from_dict(chosen) if chosen else None
+            results = trained.results(config, task, model, step, splits, fixed)
         results |= ledger.report(prefix)
     if "validation" not in results and "test" not in results:
         place = "--data" if data else "task.validation_data.input_path"
@@ -74,11 +80,11 @@ def evaluate_both(
             f"{files[0]} does not say what it was trained on. Give its export's folder."
         )
     if not data:
-        own = RunDirectory.of_model(new).config().task.train_data.input_path
-        data = [own] if isinstance(own, str) else own
+        own = keys.unnest(RunDirectory.of_model(new).config().as_dict())
+        overrides = [json.dumps(roles.having(Role.PLACE | Role.LAYOUT, own)), *overrides]
     both = []
     for path in (old, new):
-        own_keys = [json.dumps(_keys_for(data, path)), *overrides]
+        own_keys = [json.dumps(_keys_for(data or [""], path)), *overrides]
         both.append(predictors.open_model(path, own_keys, checkpoint))
     tasks = [(each.task.codec.task, each.task.main_metric) for _, each in both]
     if tasks[0] != tasks[1]:

@@ -9,6 +9,7 @@ from hedgerow.configs.experiment import ExperimentConfig
 from hedgerow.core.task import Task
 from hedgerow.errors import UserError
 from hedgerow.graph import cost
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.predicting import coco_ids
 from hedgerow.runs import weights
 from hedgerow.tasks import thresholds
@@ -17,9 +18,17 @@ from hedgerow.training.evaluator import Evaluator
 
 
 def results(
-    config: ExperimentConfig, task: Task, model: tf_keras.Model, step: int, splits: list[str]
+    config: ExperimentConfig,
+    task: Task,
+    model: tf_keras.Model,
+    step: int,
+    splits: list[str],
+    fixed: Thresholds | None = None,
 ) -> dict[str, Any]:
-    """The model's part of `results.json`, scored on those of `splits` that there is data for."""
+    """The model's part of `results.json`, scored on those of `splits` that there is data for.
+
+    With `fixed`, answers are counted at those thresholds, and none are chosen.
+    """
     figures = {
         "experiment": config.experiment,
         "step": step,
@@ -29,7 +38,7 @@ def results(
         params = getattr(config.task, f"{split}_data")
         if (split != "test" or config.trainer.score_test_data) and task.has_data(params):
             cap = config.trainer.validation_steps if split == "validation" else -1
-            scored = Evaluator(task, model, params).score(cap)
+            scored = Evaluator(task, model, params, fixed).score(cap)
             figures[split] = thresholds.without_chosen(scored) if split == "test" else scored
             figures[f"{split}_digest"] = task.digest(params)
     # A user's own task may have a model that is no graph of layers.

@@ -18,6 +18,7 @@ _FRAMES_FOR_AN_IMAGE = 10
 _ABOUT_HALF = 0.55
 _LEAST_SCORES = {"accuracy": 0.6, "mean_iou": 0.35}
 _LEAST_TRAINING_SCORES = {"accuracy": 0.75, "mean_iou": 0.4, "AP50": 0.5, "meanPR-AUC": 0.6}
+_LEAST_AP50_OF_SHAPES = 0.45
 _LEAST_RISE = 0.01
 # The finest level of the small detectors has a stride of 8.
 _SMALL_SIDE = 12
@@ -118,12 +119,14 @@ def _found_and_false(figures: Figures) -> tuple[float, float] | None:
 def _faults(facts: Facts, count: int) -> Iterator[str]:
     metric, figures = facts.metric, facts.test or facts.validation
     rates = _found_and_false(facts.validation)
-    if chance.is_near({**figures, "examples": min(count, figures["examples"])}):
+    if chance.is_near(figures, count):
         yield "That cannot be told from guessing."
     elif figures[metric] < _LEAST_SCORES.get(metric, 0):
         yield "That is wrong too often for most uses."
     elif rates and min(rates[0], 1 - rates[1]) < _ABOUT_HALF:
-        yield "That is about half or more missed or false."
+        yield "So about half of them, or more, are missed or false."
+    elif "box_AP" in figures and (figures["AP50"] or 0) < _LEAST_AP50_OF_SHAPES:
+        yield f"But its masks or points are mostly wrong: their AP50 is {figures['AP50'] or 0:.2f}."
     if unfit := _unfit(facts):
         yield f"It has not learnt even its own training images: its {unfit} there."
     if _falls_on_test_data(facts):
@@ -155,7 +158,7 @@ def _next_steps(facts: Facts, count: int) -> Iterator[str]:
         yield f"Label more images, until at least {_LEAST_TO_TRUST} unrelated ones are held out."
     if count < _LEAST_TO_JUDGE:
         return
-    is_guessing = chance.is_near({**facts.validation, "examples": count})
+    is_guessing = chance.is_near(facts.validation, count)
     if is_guessing and not _unfit(facts):
         yield "Check that the labels belong to their images, for example with `hedgerow audit`."
         return

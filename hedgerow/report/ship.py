@@ -51,8 +51,7 @@ def render(report: Report, predictor: Predictor, context: Context) -> str:
     metric = _METRICS.get(task.main_metric, task.main_metric)
     model = Model(predictor.codec or task.codec, predictor.runtime)
     weakest = list(verdict.class_scores(scored))
-    # The file's thresholds were chosen on these figures.
-    at_thresholds = report["checkpoint_validation"].get("at_thresholds")
+    at_thresholds = scored.get("at_thresholds")
     columns = "min_score", "precision", "recall", "false", "missed"
     return templates.render(
         "ship.html",

@@ -13,9 +13,10 @@ from hedgerow.configs.times import steps
 from hedgerow.core.loss import Loss
 from hedgerow.core.task import Batch, Task
 from hedgerow.core.technique import Batches, Copies, Technique, register_technique
+from hedgerow.data.records import Subset
 from hedgerow.distributed import cluster, runtime
 from hedgerow.errors import UserError
-from hedgerow.feed.pseudo_labels import PSEUDO_LABELLED, TEACHERS_IMAGE, PseudoLabels, Student
+from hedgerow.feed.pseudo_labels import TEACHERS_IMAGE, PseudoLabels, Student
 from hedgerow.runs.directory import RunDirectory
 from hedgerow.teaching import answers, planning, taps, teachers
 from hedgerow.training.evaluator import Evaluator
@@ -40,10 +41,12 @@ class StoringDistiller(Technique):
     task: Task
     config: Distillation
 
+    events_change_batches = True
+
     def transform(self, model: tf_keras.Model) -> tf_keras.Model:
         self._score = self.state["teacher_score"] = tf.Variable(answers.UNSCORED, trainable=False)
         if self.config.until_beaten:
-            self.state["is_beaten"] = tf.Variable(0.0, trainable=False)
+            self.state["beaten_at"] = tf.Variable(0, trainable=False)
         return model
 
     def before_training(self) -> None:
@@ -75,25 +78,17 @@ class StoringDistiller(Technique):
     def on_event(self, step: int, model: tf_keras.Model, batches: Batches, copies: Copies) -> None:
         """Scores the student, and gives up a teacher that it has beaten."""
         metric, theirs = self.task.main_metric, float(self._score.numpy())
-        if theirs == answers.UNSCORED or self.state["is_beaten"].numpy():
+        if theirs == answers.UNSCORED or self._beaten_at:
             return
         ours = Evaluator(self.task, model, self.task.config.validation_data).score()[metric]
         if ours > theirs + _TIE:
-            self.state["is_beaten"].assign(1.0)
+            self.state["beaten_at"].assign(step)
+            self._student.inputs.pseudo_labels = functools.cache(self._pseudo_labels)
             logger.warning(
                 "The student's %s is %.4f, and its teacher's %.4f. From step %d on, it learns "
                 "from the labels alone.",
                 *(metric, ours, theirs, step),
             )
-
-    def losses(self, batch: Batch, outputs: Any, so_far: dict[str, Loss]) -> dict[str, Loss]:
-        if not self.config.until_beaten or PSEUDO_LABELLED not in batch:
-            return {}
-        kept = 1 - self.state["is_beaten"] * tf.cast(batch[PSEUDO_LABELLED], tf.float32)
-        return {
-            name: loss._replace(values=kept * loss.values, weights=kept * loss.weights)
-            for name, loss in so_far.items()
-        }
 
     def statistics(self) -> dict[str, float]:
         if (score := float(self._score.numpy())) == answers.UNSCORED:
@@ -102,7 +97,7 @@ class StoringDistiller(Technique):
 
     def after_training(self, validation: dict[str, Any]) -> None:
         metric, theirs = self.task.main_metric, float(self._score.numpy())
-        is_used = theirs != answers.UNSCORED and not self.state.get("is_beaten", 0)
+        is_used = theirs != answers.UNSCORED and not self._beaten_at
         if is_used and (ours := validation.get(metric) or 0) > theirs + _TIE:
             logger.warning(
                 "The teacher is worse than its student: %s %.4f against %.4f on validation data. "
@@ -126,9 +121,18 @@ class StoringDistiller(Technique):
             given.write(file)
         return given
 
+    @functools.cached_property
+    def _dataset(self) -> Subset:
+        return self._answers.dataset(self._student)
+
+    @property
+    def _beaten_at(self) -> int:
+        """The step at which the student outscored its teacher, or 0."""
+        return int(self.state["beaten_at"].numpy()) if self.config.until_beaten else 0
+
     def _pseudo_labels(self) -> PseudoLabels:
-        keys, dataset = self.config, self._answers.dataset(self._student)
-        return PseudoLabels(dataset, keys.hardness, keys.temperature, self._steps)
+        keys, used = self.config, range(self._steps.start, self._beaten_at or self._steps.stop)
+        return PseudoLabels(self._dataset, keys.hardness, keys.temperature, used)
 
 
 class Distiller(Technique):

@@ -12,8 +12,10 @@ import tf_keras
 
 from hedgerow.configs.task import DataConfig
 from hedgerow.core import gradients
+from hedgerow.core.scorer import ThresholdScorer
 from hedgerow.core.task import Task
 from hedgerow.distributed import cluster
+from hedgerow.inference.thresholds import Thresholds
 from hedgerow.training.input_errors import user_errors_from_inputs
 
 _HARDEST = 12
@@ -25,8 +27,10 @@ class Evaluator(orbit.StandardEvaluator):
     Losses are divided only at the end, so that a short last batch weighs no more than its examples.
     """
 
-    def __init__(self, task: Task, model: tf_keras.Model, params: DataConfig) -> None:
-        self._task, self._model, self._params = task, model, params
+    def __init__(
+        self, task: Task, model: tf_keras.Model, params: DataConfig, fixed: Thresholds | None = None
+    ) -> None:
+        self._task, self._model, self._params, self._fixed = task, model, params, fixed
         self._strategy = tf.distribute.get_strategy()
         self._metrics = task.build_metrics(training=False)
         dataset = orbit.utils.make_distributed_dataset(self._strategy, task.build_inputs, params)
@@ -45,6 +49,8 @@ class Evaluator(orbit.StandardEvaluator):
         for metric in self._metrics:
             metric.reset_state()
         self._scorer = self._task.build_scorer(self._params)
+        if self._fixed and isinstance(self._scorer, ThresholdScorer):
+            self._scorer.fix_thresholds(self._fixed)
         self._sums: dict[str, np.ndarray] = collections.defaultdict(lambda: np.zeros(2))
         self._extra_and_min: dict[str, np.ndarray] = {}
         self._by_example = [np.zeros((0, 2))]

@@ -120,10 +120,7 @@ class Trainer(orbit.StandardTrainer):
             self.has_stepped = True
             self._follow_chief()
             # Built this late, because a restore decides which batch comes first.
-            self.task.context.first_step = int(self.global_step.numpy())
-            self.train_dataset = orbit.utils.make_distributed_dataset(
-                self.strategy, self.task.build_inputs, self.task.config.train_data
-            )
+            self._start_batches()
         step = int(self.global_step.numpy())
         end = step + int(num_steps)
         if self.last_allowed_step is not None and end > self.last_allowed_step:
@@ -139,7 +136,15 @@ class Trainer(orbit.StandardTrainer):
                 if step in events:
                     self.task.run_events(step, self.model, self._copies)
                     self._follow_chief()
+                    if any(each.events_change_batches for each in self.task.techniques):
+                        self._start_batches()
         return figures
+
+    def _start_batches(self) -> None:
+        self.task.context.first_step = int(self.global_step.numpy())
+        self.train_dataset = orbit.utils.make_distributed_dataset(
+            self.strategy, self.task.build_inputs, self.task.config.train_data
+        )
 
     def reset_train_metrics(self) -> None:
         for metric in self.train_metrics:

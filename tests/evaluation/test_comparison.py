@@ -61,3 +61,34 @@ def test_a_model_is_level_with_itself_on_its_own_data(trained):
 def test_models_of_two_tasks_are_refused(trained, cli):
     done = cli("evaluate", "--model", trained("classification"), "--model", trained("detection"))
     assert (done.status, "Give two of one task" in done.err) == (2, True)
+
+
+def test_without_data_the_new_models_own_validation_folder_is_used(toy_data, tmp_path):
+    root = toy_data["classification"]
+    keys = f"task.validation_data.input_path={root / 'val'}"
+    hedgerow.run_experiment(toy.config("classification", root / "train", keys), tmp_path, "train")
+    assert hedgerow.evaluate([tmp_path, tmp_path])["validation"]["examples"] >= 12
+
+
+def test_a_segmenter_is_scored_on_masks_with_a_further_value(trained, tmp_path):
+    for number in range(200, 206):
+        pixels, label, (x0, y0, x1, y1) = toy.scene(number)
+        mask = np.zeros(pixels.shape[:2], np.uint8)
+        mask[y0:y1, x0:x1], mask[:2] = label + 1, 4
+        toy.save(tmp_path / "images" / f"{number}.png", pixels)
+        toy.save(tmp_path / "masks" / f"{number}.png", mask)
+    found = hedgerow.evaluate(trained("segmentation"), data=tmp_path)
+    assert (found["lacks"], found["validation"]["per_class"]["4"]["iou"]) == (["4"], 0)
+
+
+def test_one_image_shows_no_gain_for_its_class(without_red, trained, data, tmp_path):
+    few = shutil.copytree(data, tmp_path / "few")
+    for file in sorted(few.glob("red/2??.png"))[1:]:
+        file.unlink()
+    red = hedgerow.evaluate([without_red, trained("classification")], data=few)
+    assert red["validation"]["per_class"]["red"]["better"] == "level"
+
+
+def test_new_data_is_counted_at_the_runs_own_thresholds(trained, toy_data):
+    found = hedgerow.evaluate(trained("detection"), data=toy_data["keypoints"])["validation"]
+    assert found["thresholds"] == toy.results(trained("detection"))["validation"]["thresholds"]

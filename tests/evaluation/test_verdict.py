@@ -55,6 +55,18 @@ def test_a_detectors_verdict_counts_objects_and_boxes(counts, word, found, false
     assert f"{false}% of its boxes are false" in verdict.reasons[0]
 
 
+def test_good_boxes_do_not_excuse_bad_points():
+    assert of("AP", detector(90, 5, 10, box_AP=0.8, AP50=0.01)).verdict == "weak"
+    assert of("AP", detector(90, 5, 10, box_AP=0.8, AP50=0.8)).verdict == "usable"
+
+
+@pytest.mark.parametrize(("area", "word"), [(0.72, "weak"), (0.95, "usable")])
+def test_several_labels_are_judged_against_their_frequency(area, word):
+    figures = detector(70, 30, 0, per_class={"fish": {"PR-AUC": area, "examples": 70}})
+    figures = {k: v for k, v in figures.items() if not k.startswith("AP")} | {"meanPR-AUC": area}
+    assert of("meanPR-AUC", figures).verdict == word
+
+
 def test_copies_and_frames_are_not_independent_images():
     groups = {"train": [0], "validation": [0] * 50 + [1] * 3 + [2], "test": [3] * 41}
     images = [

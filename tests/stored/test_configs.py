@@ -93,6 +93,16 @@ def test_a_stored_config_takes_nothing_from_todays_experiment(stored, cli):
     assert (task["freeze_to_level"], task["model"]["pixel_range"]) == (None, None)
 
 
+def test_a_stored_stage_may_have_dotted_keys_and_numbered_items(stored):
+    values = yaml.safe_load(_read("experiments.json")["classification"])
+    values["task"]["techniques"] = [{"type": "magnitude_pruning"}]
+    task = {"techniques": {"0": {"final_sparsity": 0.7}}, "train_data.aug_rand_hflip": None}
+    values["stages"] = [{"name": "sparse", "task": task, "trainer": {}}]
+    (own,) = loader.load(params_overrides=[json.dumps(values)]).stage_configs()
+    assert own.task.techniques[0].final_sparsity == 0.7
+    assert own.task.train_data.aug_rand_hflip == "auto"
+
+
 def test_a_few_keys_with_a_version_are_still_overrides():
     config = loader.load("classification", [], ["{format_version: 1, runtime: {seed: 3}}"])
     assert (config.runtime.seed, config.task.freeze_to_level) == (3, 2)

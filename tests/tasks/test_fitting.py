@@ -63,7 +63,7 @@ def test_long_images_are_not_cropped_in_silence(shape, crops, tmp_path, caplog):
     path = _folders(tmp_path, dict.fromkeys("ab", _grey(*shape)))
     for starter in ("mobile_classification", "classification"):
         task = _resolved(starter, path)
-        assert (task.train_data.aug_crop, task.validation_data.aug_crop) == (crops, False)
+        assert task.train_data.aug_crop is crops
     assert "aug_crop" not in caplog.text
     _resolved("classification", path, validation_data={"aug_crop": True})
     assert ("aug_crop=false" in caplog.text) != crops
@@ -76,6 +76,8 @@ def test_a_classifier_sees_the_corners_of_a_wide_photo(starter, tmp_path):
     seen = np.asarray(task_factory.get_task(config).resizing.apply(Image.fromarray(pixels)))
     assert (seen[0, 0], seen[-1, -1]) == (200, 200)
     assert config.train_data.stretch_crops
+    config.validation_data.center_crop_fraction = 0.5
+    assert task_factory.get_task(config).resizing.method == "center_crop"
 
 
 @pytest.mark.parametrize(

@@ -90,13 +90,18 @@ def test_a_teacher_that_its_student_has_beaten_no_longer_counts(student, tmp_pat
     first, second, third = outside_files.COLOURS
     (names := tmp_path / "names.txt").write_text("\n".join([second, first, third]))
 
-    def loss(until_beaten):
-        keys = {"teacher_labels": str(names), "hardness": 0.4, "until_beaten": until_beaten}
-        config = student("classification", file, steps=200, min_confidence=0, **keys)
-        return run_experiment(config, tmp_path / str(until_beaten))["validation"]["loss"]
-
-    assert loss(True) < 0.8 * loss(False)
+    keys = {"teacher_labels": str(names), "hardness": 0.5, "min_confidence": 0}
+    config = student("classification", file, steps=200, **keys)
+    whole = run_experiment(config, tmp_path / "run")
     assert caplog.text.count("it learns from the labels alone") == 1
+    config.task.techniques[0].until_beaten = False
+    misled = run_experiment(config, tmp_path / "misled")
+    assert whole["validation"]["loss"] < 0.8 * misled["validation"]["loss"]
+
+    for file in (*tmp_path.glob("run/ckpt-200.*"), tmp_path / "run" / "results.json"):
+        file.unlink()
+    config.task.techniques[0].until_beaten = True
+    assert run_experiment(config, tmp_path / "run")["weights_sha256"] == whole["weights_sha256"]
 
 
 def test_a_foundation_teachers_run_resumes_exactly_without_it(student, dinov2, tmp_path, caplog):

@@ -118,7 +118,7 @@ class ImageClassificationTask(ImageTask):
         defaults = _TINY_DEFAULTS if short_side <= _TINY_SIDE else _PHOTO_DEFAULTS
         for key, value in defaults.items():
             params = config.validation_data if key == "center_crop_fraction" else config.train_data
-            if getattr(params, key) is None and params.aug_crop:
+            if getattr(params, key) is None and params.aug_crop is True:
                 setattr(params, key, value)
         self.settle_mirroring(config.train_data, "task.train_data")
 
@@ -236,12 +236,12 @@ class ImageClassificationTask(ImageTask):
         ratio = width / height * self.canvas[1] / self.canvas[0]
         kept = min(ratio, 1 / ratio)
         training, validation = self.config.train_data, self.config.validation_data
-        validation.aug_crop = _crops_the_centre(validation)
+        # Validation's stays `auto`, so that a `center_crop_fraction` given later takes effect.
         if training.aug_crop == "auto":
             training.aug_crop = kept >= _LEAST_KEPT
         if training.stretch_crops == "auto":
-            training.stretch_crops = not validation.aug_crop
-        if validation.aug_crop and kept < _LEAST_KEPT:
+            training.stretch_crops = not _crops_the_centre(validation)
+        if _crops_the_centre(validation) and kept < _LEAST_KEPT:
             logger.warning(
                 "The images are about %dx%d, so the centre crop shows the model only %.0f%% of "
                 "each. To show it all, set task.validation_data.aug_crop=false.",

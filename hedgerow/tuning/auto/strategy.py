@@ -47,12 +47,14 @@ class Auto(loop.Strategy[Plan, Result]):
         figures = int8.drop, int8.latency_ms, int8.float32_latency_ms
         logger.info("int8 loses %.1f points, in %.3g ms against %.3g. float32 is tried.", *figures)
         in_float = self._export(plan, steps, "float32")
+        if self.journal.accepts(int8) and not self.journal.accepts(in_float):
+            return int8
         if in_float.drop > in_float.max_drop:
             raise RunError(
                 f"the {self.journal.options.format} file loses {in_float.drop:.1f} points even in "
                 "float32. Give another --format, with a new --output."
             )
-        return int8 if self.journal.accepts(int8) and not self.journal.fits(in_float) else in_float
+        return in_float
 
     def best(self) -> Candidate | None:
         return self.journal.best()

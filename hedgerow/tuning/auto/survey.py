@@ -75,13 +75,22 @@ class Survey:
         return Result(latency_ms=latency, bytes=size, converting_seconds=time.monotonic() - begun)
 
     def _refusal(self) -> str:
-        cost = {each.plan.design: self._cost(each.plan.design) for each in self.journal.candidates}
+        # A trained file's cost is known, and an untrained one's only guessed.
+        tried = self.journal.trained or self.journal.candidates
+        cost = {each.plan.design: self._cost(each.plan.design) for each in tried}
         if small := [d for d in cost if self.journal.options.is_small_enough(cost[d].bytes)]:
             word, best = "fastest", min(small, key=lambda design: cost[design].latency_ms)
             cure = f"--max_latency_ms={1.1 * cost[best].latency_ms:.2g}"
         else:
             word, best = "smallest", min(cost, key=lambda design: cost[design].bytes)
             cure = f"--max_megabytes={cost[best].bytes / 1e6 + 0.05:.1f}"
+        for each in self.journal.trained:
+            if (result := each.result) is cost[best] and result.precision == "float32":
+                return (
+                    f"{best} is not good enough in int8. In float32 it misses the limits, with "
+                    f"{result.latency_ms:.3g} ms and {result.bytes / 1e6:.2f} MB. That file is in "
+                    f"{self.journal.export_of(each)}. Use it, or give {cure} and a new --output."
+                )
         timed = self.timed(best)
         return (
             f"no model meets the limits. The {word} is {best}, with {timed.latency_ms:.3g} ms and "

@@ -68,6 +68,14 @@ def test_a_hopeless_limit_is_refused_with_the_best_there_is(survey, limits, mess
     assert len(own.journal.attempts) <= 3
 
 
+def test_a_refusal_says_when_only_int8s_accuracy_stood_in_the_way(survey):
+    own = survey(max_megabytes=2)
+    in_float = Result(precision="float32", latency_ms=5, bytes=5_900_000)
+    own.journal.add(Plan(own.first_choice(), "1"), in_float)
+    with pytest.raises(UserError, match=r"not good enough in int8.* 5\.90 MB.*1-float32"):
+        own.first_choice()
+
+
 def test_a_trained_file_that_missed_the_limit_outranks_its_timing(survey):
     own = survey(max_latency_ms=7)
     first = own.first_choice()
