@@ -80,19 +80,23 @@ def evaluate_both(
             f"{files[0]} does not say what it was trained on. Give its export's folder."
         )
     if not data:
-        own = keys.unnest(RunDirectory.of_model(new).config().as_dict())
+        configs = [RunDirectory.finished(path).config() for path in (old, new)]
+        _check_one_task(old, new, [config.task.task_name for config in configs])
+        own = keys.unnest(configs[1].as_dict())
         overrides = [json.dumps(roles.having(Role.PLACE | Role.LAYOUT, own)), *overrides]
     both = []
     for path in (old, new):
         own_keys = [json.dumps(_keys_for(data or [""], path)), *overrides]
         both.append(predictors.open_model(path, own_keys, checkpoint))
-    tasks = [(each.task.codec.task, each.task.main_metric) for _, each in both]
-    if tasks[0] != tasks[1]:
-        names = (f"{task} by {metric}" for task, metric in tasks)
-        raise UserError(f"{old} and {new} are for {' and '.join(names)}. Give two of one task.")
+    _check_one_task(old, new, [f"{p.task.codec.task} by {p.task.main_metric}" for _, p in both])
     return comparison.compare(
         Contender.on_new_data(str(old), *both[0]), Contender.on_new_data(str(new), *both[1])
     )
+
+
+def _check_one_task(old: Path, new: Path, tasks: Sequence[str]) -> None:
+    if tasks[0] != tasks[1]:
+        raise UserError(f"{old} and {new} are for {' and '.join(tasks)}. Give two of one task.")
 
 
 def _of_any_model(

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shlex
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,8 @@ def fill_in(task: Task) -> None:
     if config.model.input_size is None:
         config.model.input_size = sizing.input_size(1, 1, config.sizing.max_area)
     dataset = task.dataset(task.data.leading_params())
+    if config.class_names is None and _lists_its_classes(dataset):
+        config.class_names = task.class_names
     if isinstance(task, ImageClassificationTask):
         photo = dataclasses.replace(dataset.records[0], size=task.canvas)
         task.fit_to_data(dataclasses.replace(dataset, records=[photo]))
@@ -58,6 +61,13 @@ def refuse_derived(stated: dict[str, Any], resolved: dict[str, Any]) -> None:
             f"a private run cannot take {', '.join(derived)} from its data, since ε would not "
             f"cover that. State values that may be public. If the data's own may be, add {flag}"
         )
+
+
+def _lists_its_classes(dataset: Subset) -> bool:
+    """Whether the classes are folders or a list's entries, which no one image adds to."""
+    folders = {part for record in dataset.records for part in PurePath(record.name).parent.parts}
+    names = set((dataset.classes or {}).values())
+    return bool(names) and (bool(dataset.category_ids) or names <= folders)
 
 
 def _fill_in_detector(task: DetectionTask, dataset: Subset) -> None:

@@ -100,12 +100,16 @@ def test_it_does_not_go_on_with_other_data(private, toy_data, tmp_path):
         run_experiment(config, run, "train")
 
 
-def test_classes_must_be_stated_and_the_message_says_how(toy_data):
+def test_classes_that_only_the_labels_tell_must_be_stated(toy_data, tmp_path):
+    folders = toy_data["classification"]
+    assert resolve(toy.config("classification", folders, UNNAMED)).task.class_names == toy.NAMES
+    rows = (f"{file},{file.parent.name} one" for file in folders.glob("train/*/*.png"))
+    (table := tmp_path / "labels.csv").write_text("\n".join(["file,label", *rows]))
     with pytest.raises(UserError, match=r"cannot take task\.class_names from its data") as raised:
-        resolve(toy.config("classification", toy_data["classification"], UNNAMED))
+        resolve(toy.config("classification", table, UNNAMED))
     stated = shlex.split(str(raised.value).partition(" add ")[2])[0].partition("=")[2]
-    config = resolve(toy.config("classification", toy_data["classification"], UNNAMED, stated))
-    assert config.task.class_names == toy.NAMES
+    config = resolve(toy.config("classification", table, UNNAMED, stated))
+    assert config.task.class_names == [f"{name} one" for name in toy.NAMES]
 
 
 @pytest.mark.parametrize("task", [*toy.TASKS, "mobile_detection"])
