@@ -173,7 +173,7 @@ DESCRIPTION = Kind()
 """What `hedgerow.load` must know of a model: in `report.json`, and inside the model's file."""
 
 PREDICTED = Kind()
-"""The `.predicted.json` in which `predict` lists the files that it wrote."""
+"""The `.predicted.json` or `.converted.json` in which a command lists the files it wrote."""
 
 ANSWERS = Kind()
 """A run's `teacher_answers.npz`."""

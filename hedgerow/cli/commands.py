@@ -49,7 +49,7 @@ COMMANDS = {
         progress.display,
     ),
     "experiments": Command(training.experiments, "json", output.print_experiments),
-    "data": Command(data.inspect_data, f"{_CONFIG} task output json", output.print_data),
+    "data": Command(data.inspect_data, f"{_CONFIG} task output format json", output.print_data),
     "audit": Command(
         data.audit,
         "data! output! model task params_override json",

@@ -53,7 +53,12 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "annotations": (_TEXT, None, "COCO JSON whose image and category ids the predictions get."),
     "task": (_TEXT, None, "The task, if the data has labels for more than one."),
     "output": (_TEXT, None, "The folder to write to."),
-    "format": (_TEXT, None, "saved_model, litert, onnx, weights, or your own. To predict: coco."),
+    "format": (
+        _TEXT,
+        None,
+        "Of a model: saved_model, litert, onnx, weights, or your own. "
+        "Of labels: coco, yolo, labelme or csv.",
+    ),
     "target": (_TEXT, None, "Write the file for mediapipe, opencv, web or npu."),
     "precision": (_choice(*PRECISIONS["litert"]), None, "By default float32, or int8 for npu."),
     "max_drop": (_POINTS, None, "Points (0.01) of the main metric that may be lost."),

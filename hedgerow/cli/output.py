@@ -130,8 +130,8 @@ def print_audit(summary: Mapping[str, Any]) -> None:
 def print_prediction(outcome: Any) -> None:
     skipped = f", and skipped {outcome.skipped:,} image(s)" if outcome.skipped else ""
     print(f"Wrote {outcome.predicted:,} prediction(s) to {outcome.path}{skipped}.")
-    if outcome.coco_files:
-        print(f"Wrote COCO JSON to {' and '.join(map(str, outcome.coco_files))}.")
+    if outcome.label_files:
+        print(f"Wrote labels to {' and '.join(map(str, outcome.label_files))}.")
 
 
 def print_report(path: object) -> None:
@@ -158,6 +158,8 @@ def print_data(report: Mapping[str, Any]) -> None:
     seen = "as the model will see them" if "input_size" in report else "with their labels"
     print(f"Samples {seen}: {report['sheet']}")
     print(f"The split: {report['split']}")
+    if "label_files" in report:
+        print(f"The labels: {', '.join(report['label_files'])}")
 
 
 def _groups_line(summary: Mapping[str, Any]) -> str:

@@ -9,16 +9,20 @@ from hedgerow.errors import UserError
 
 
 def inspect_data(
-    *, output: Location = "hedgerow-data", task: str | None = None, **flags: Any
+    *,
+    output: Location = "hedgerow-data",
+    task: str | None = None,
+    format: str | None = None,
+    **flags: Any,
 ) -> dict[str, Any]:
-    """Count, check and split your data, and draw samples of it."""
+    """Count, check, split and convert your data, and draw samples of it."""
     if flags.get("experiment") or flags.get("config_file"):
         if task:
             raise UserError("the experiment says what the task is. Remove --task.")
         config = arguments.config(**flags)
         from hedgerow.tasks.inspect_data import inspect_data
 
-        return inspect_data(config, arguments.local(output))
+        return inspect_data(config, arguments.local(output), format)
     if not flags.get("data") or flags.get("recipe") or flags.get("unlabelled"):
         raise UserError("`data` needs --data, and for a recipe or --unlabelled an --experiment.")
     from hedgerow.data.describe_data import describe_path
@@ -26,7 +30,8 @@ def inspect_data(
     overrides = arguments.texts(flags.get("params_override"))
     if start := flags.get("start_from"):
         overrides = arguments.texts({"task.init_checkpoint": start}) + overrides
-    return describe_path(arguments.paths(flags["data"]), task, overrides, arguments.local(output))
+    paths = arguments.paths(flags["data"])
+    return describe_path(paths, task, overrides, arguments.local(output), format)
 
 
 def audit(

@@ -24,14 +24,21 @@ def predict(
 ) -> Any:
     """Run a model on images or on a video."""
     path, folder = arguments.one_model(model), arguments.local(output)
-    if format not in (None, "coco"):
-        raise UserError(f"--format is {format}. `predict` takes coco, or no --format.")
-    from hedgerow.predicting.predict import CocoOptions, predict
+    if annotations and format not in (None, "coco"):
+        raise UserError(f"--annotations gives COCO's ids, and --format is {format}. Remove one.")
+    from hedgerow.predicting.predict import predict
 
-    ids_from = located(annotations) if annotations else None
-    coco = CocoOptions(ids_from) if format or ids_from else None
-    which = checkpoint_name(checkpoint)
-    return predict(path, located(input), folder, which, min_score, tile_size, on_progress, coco)
+    return predict(
+        path,
+        located(input),
+        folder,
+        checkpoint_name(checkpoint),
+        min_score,
+        tile_size,
+        on_progress,
+        label_format="coco" if annotations else format,
+        annotations=located(annotations) if annotations else None,
+    )
 
 
 def evaluate(

@@ -17,6 +17,7 @@ from hedgerow.data.labels import MaskLabels
 from hedgerow.data.members import SPLITS, TRAIN
 from hedgerow.data.order import Order
 from hedgerow.data.records import Record, Subset, in_parallel, typical_size
+from hedgerow.data.writers import conversion, registry
 from hedgerow.errors import UserError, some
 from hedgerow.inference import drawing, fonts, images
 from hedgerow.inference.patches import Patch
@@ -32,11 +33,17 @@ _VISIBLE = 2
 
 
 def describe_path(
-    paths: Sequence[str], task: str | None, params_overrides: Sequence[str], output: Path
+    paths: Sequence[str],
+    task: str | None,
+    params_overrides: Sequence[str],
+    output: Path,
+    label_format: str | None = None,
 ) -> dict[str, Any]:
     """Tells the task, and divides the data as `auto` would. Draws some images with their labels."""
-    check_output(output)
+    check_output(output, label_format)
     reading = which_task.choose(paths, task, overrides.keys_in(params_overrides))
+    if label_format:
+        registry.check(label_format, reading.task)
     keys = json.dumps({"task": {"train_data.input_path": which_task.as_key(paths)}})
     config = loader.load(
         kinds.get(reading.task).starter, params_overrides=[keys, *params_overrides]
@@ -50,13 +57,16 @@ def describe_path(
     order = Order(len(subset.records), seed=0)
     shown = [subset.records[order[n]] for n in range(len(subset.records))]
     shown = [record for record in shown if record.name not in subset.unreadable][:SAMPLES]
-    return write(report, data, _drawn(data, subset, shown), output)
+    return write(report, data, _drawn(data, subset, shown), output, label_format)
 
 
-def check_output(output: Path) -> None:
-    """Refuses an output folder whose `split.json` belongs to a run."""
-    if (output / outputs.SPLIT).exists() and not (output / outputs.SAMPLES).exists():
-        raise UserError(f"{output} has another {outputs.SPLIT}. Give another --output.")
+def check_output(output: Path, label_format: str | None) -> None:
+    """Refuses an output folder in which a file of the user's or of a run's would be replaced."""
+    present = [name for name in (outputs.SPLIT, outputs.SAMPLES) if (output / name).exists()]
+    if len(present) == 1:
+        raise UserError(f"{output} has another {present[0]}. Move it, or give another --output.")
+    if label_format:
+        conversion.folder_for(label_format, output).check()
 
 
 def describe(data: DataSet) -> dict[str, Any]:
@@ -79,9 +89,16 @@ def describe(data: DataSet) -> dict[str, Any]:
 
 
 def write(
-    report: dict[str, Any], data: DataSet, samples: Sequence[Image.Image], output: Path
+    report: dict[str, Any],
+    data: DataSet,
+    samples: Sequence[Image.Image],
+    output: Path,
+    label_format: str | None,
 ) -> dict[str, Any]:
-    """Stores the sheet of `samples` and the split, and returns `report` with their paths."""
+    """Stores the `samples`, the split and any labels, and returns `report` with their paths."""
+    if label_format:
+        written = conversion.convert(data, label_format, output)
+        report = report | {"label_files": list(map(str, written))}
     with files.replacing(output / outputs.SAMPLES) as draft:
         drawing.sheet(samples).save(draft, compress_level=1)
     data.split_file().write(output)

@@ -14,7 +14,7 @@ from typing import Any
 from hedgerow.configs.detection import DetectionData
 from hedgerow.configs.kinds import Readers
 from hedgerow.configs.task import DataConfig
-from hedgerow.data import classes
+from hedgerow.data import classes, written_labels
 from hedgerow.data.readers import (
     builtin,
     class_folders,
@@ -73,7 +73,7 @@ def find(request: Request, class_names: Collection[str] | None = None) -> list[S
     paths = [given] if isinstance(given, str) or tfrecords.are_shards(given) else given
     refuse_repeats(paths)
     found = []
-    for own in (_at(request, path) for path in paths):
+    for own in (written_labels.revealed(_at(request, path)) for path in paths):
         if inner := _inside(own, class_names):
             names = some(os.path.relpath(source.path, own.path) for source in inner)
             logger.info("%s holds %d sources: %s.", own.path, len(inner), names)

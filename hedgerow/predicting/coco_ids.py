@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from hedgerow.data.readers import layout, user_files
+from hedgerow.data.readers import coco, layout, user_files
+from hedgerow.data.writers import schema
 from hedgerow.errors import UserError, some
 from hedgerow.inference import exports
 from hedgerow.inference.model import Model
@@ -18,7 +19,6 @@ logger = logging.getLogger(__name__)
 
 KEY = "category_ids"
 """In `results.json`, `report.json` and a model's file: the data's own id of each class."""
-_TASKS = ("detection", "instance_segmentation", "keypoints", "segmentation")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +37,7 @@ def choose(
 
     `names` has each image's file and its name. `model` is the one at `path`.
     """
-    if model.task not in _TASKS:
-        raise UserError(
-            f"{path} is a {model.task} model, and COCO JSON is for {some(_TASKS)}. Remove --format."
-        )
-    classes = model.names
-    if model.task == "segmentation":
-        classes = [name for name in classes if name.strip("_").casefold() != "background"]
+    classes = list(schema.of_model(model).object_classes.values())
     if annotations is None:
         if (own := _stored(model, path)) is None:
             logger.warning(
@@ -52,8 +46,6 @@ def choose(
                 path,
             )
         return CocoIds(_completed(own or {}, classes), _completed({}, names.values()))
-    from hedgerow.data.readers import coco  # It needs pydantic, which a server may lack.
-
     content = coco.parse(layout.existing(annotations, "--annotations"))
     theirs = {name: number for number, name in content.classes.items()}
     if absent := [name for name in classes if name not in theirs]:

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +13,15 @@ from PIL import Image
 
 from hedgerow import processor
 from hedgerow.data.readers import layout
+from hedgerow.data.records import WHOLE
+from hedgerow.data.writers import registry
 from hedgerow.errors import RunError, UserError
 from hedgerow.inference import loading, video
 from hedgerow.inference.results import Classification, Result, Segmentation
 from hedgerow.inference.sources import Given, UnreadableError
-from hedgerow.io.outputs import PREDICTIONS
-from hedgerow.predicting import coco_ids, coco_output
-from hedgerow.predicting.prediction_folder import COCO_FILES, PredictionFolder
+from hedgerow.io.outputs import COCO_RESULTS, PREDICTIONS
+from hedgerow.predicting import coco_ids, prelabels
+from hedgerow.predicting.prediction_folder import PredictionFolder
 
 logger = logging.getLogger(__name__)
 
@@ -33,13 +35,7 @@ class Outcome:
     path: Path
     predicted: int
     skipped: int
-    coco_files: tuple[Path, ...] = ()
-
-
-@dataclasses.dataclass(frozen=True)
-class CocoOptions:
-    annotations: Path | None = None
-    """The COCO JSON whose image and category ids to use."""
+    label_files: tuple[Path, ...] = ()
 
 
 def predict(
@@ -50,35 +46,45 @@ def predict(
     min_score: float | None = None,
     tile_size: int | None = None,
     on_progress: OnProgress = lambda done, total: None,
-    coco: CocoOptions | None = None,
+    label_format: str | None = None,
+    annotations: Path | None = None,
 ) -> Outcome:
-    """Writes a line for each image or frame of `source`, and any pictures, into `output`."""
+    """Writes a line for each image or frame of `source`, and any pictures, into `output`.
+
+    With `label_format`, it also writes the predictions as labels. `annotations` is the COCO JSON
+    whose image and category ids they get.
+    """
     source = layout.existing(source, "--input")
-    folder = PredictionFolder(output, COCO_FILES if coco else ())
+    entries = registry.get(label_format).entries([WHOLE]) if label_format else []
+    folder = PredictionFolder(
+        output, [*entries, COCO_RESULTS] if label_format == "coco" else entries
+    )
     is_video = source.is_file() and source.suffix.lower() in video.SUFFIXES
     if folder.holds(source):
-        raise UserError(f"{source} would be drawn over. Give another --output.")
+        raise UserError(f"{source} would be drawn over or replaced. Give another --output.")
     folder.check()
     names = {} if is_video else _find_images(source, folder)
-    if coco and is_video:
-        raise UserError(f"COCO JSON names image files, and {source} is a video. Give its frames.")
+    if label_format and is_video:
+        raise UserError(f"labels name image files, and {source} is a video. Give its frames.")
     with video.reading(source) if is_video else contextlib.nullcontext() as frames:
         loaded = loading.open_path(model, checkpoint, processor.cores())
         loaded.check(min_score, tile_size)
+        if label_format:
+            prelabels.check_format(label_format, loaded)
+        ids = coco_ids.choose(loaded, model, names, annotations) if label_format == "coco" else None
         run = functools.partial(loaded.unfiltered, min_score=min_score, tile_size=tile_size)
-        ids = coco_ids.choose(loaded, model, names, coco.annotations) if coco else None
-        writing = (
-            coco_output.writing(folder, ids, loaded.codec) if ids else contextlib.nullcontext()
-        )
-        with folder.filling(), writing as writer:
-            job = _Job(run, folder, on_progress, writer)
+        job, written = _Job(run, folder, on_progress), []
+        with folder.filling():
             if frames:
                 job.on_video(frames, source)
+            elif label_format:
+                results = job.on_images(names, source)
+                written = prelabels.add(folder, label_format, loaded, results, names, ids)
             else:
-                job.on_images(names, source)
+                for _ in job.on_images(names, source):
+                    pass
     skipped = 0 if is_video else len(names) - folder.lines
-    written = tuple(output / name for name in coco_output.files_for(ids)) if ids else ()
-    return Outcome(output / PREDICTIONS, folder.lines, skipped, written)
+    return Outcome(output / PREDICTIONS, folder.lines, skipped, tuple(written))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,9 +92,9 @@ class _Job:
     run: Callable[[Given], Result]
     folder: PredictionFolder
     on_progress: OnProgress
-    coco: coco_output.CocoWriter | None
 
-    def on_images(self, names: dict[Path, Path], source: Path) -> None:
+    def on_images(self, names: dict[Path, Path], source: Path) -> Iterator[tuple[Path, Result]]:
+        """Stores each image's line and pictures, and yields its file and its result."""
         stems, unreadable = _picture_names(list(names.values())), 0
         for done, (file, name) in enumerate(names.items(), 1):
             try:
@@ -100,12 +106,11 @@ class _Job:
                 unreadable += 1
             else:
                 self._store(result, {"file": name.as_posix()}, stems[name])
-                if self.coco:
-                    self.coco.add(name, result)
                 if not isinstance(result, Classification):
                     picture = result.draw()
                     picture.thumbnail((_LONGEST_JPEG_SIDE, _LONGEST_JPEG_SIDE))
                     self.folder.save(picture, Path("overlays", f"{stems[name]}.jpg"))
+                yield file, result
             self.on_progress(done, len(names))
         if unreadable == len(names):
             raise UserError(f"no image in {source} can be read. Give JPEG or PNG files.")

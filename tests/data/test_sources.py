@@ -100,8 +100,9 @@ def test_only_labels_that_are_still_as_predicted_are_passed_over(tmp_path):
     predicted = body + outputs.prediction_stamp(body)
     write(tmp_path, {"coco.json": predicted.replace(b'cat"', b'owl"')})
     assert Read("detection", tmp_path).names == ["owl"]
-    with pytest.raises(UserError, match="holds no labels"):
-        Read("detection", write(tmp_path, {"coco.json": predicted}))
+    write(tmp_path, {"coco.json": predicted, "mine.json": coco("a.png", categories=["hen"])})
+    assert Read("detection", tmp_path).names == ["hen"]
+    assert Read("detection", tmp_path, "coco.json").names == ["cat"]
 
 
 def test_a_run_in_the_data_folder_hides_no_class_that_is_named_like_an_exports_file(tmp_path):

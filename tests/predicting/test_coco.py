@@ -11,11 +11,13 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from hedgerow.inference.codecs import KeypointCodec
+from hedgerow.inference.model import Model
 from hedgerow.inference.patches import Patch
 from hedgerow.inference.results import Detections
 from hedgerow.inference.thresholds import Thresholds
-from hedgerow.predicting import coco_ids, coco_output, prediction_folder
+from hedgerow.predicting import coco_ids, prelabels
 from tests import toy
+from tests.inference.fixtures import Colours
 
 # The red box scores 0.5, which is under that class's threshold.
 OBJECTS = {"a.png": [(1, (2, 2, 32, 20)), (2, (40, 4, 60, 30))], "b/a.png": [(0, (5, 9, 45, 40))]}
@@ -94,10 +96,13 @@ def test_masks_and_keypoints_ride_along(tmp_path):
     points = np.array([[[2, 3, 0.9], [8, 7, 0.1]]])
     details = Thresholds(0.5), masks, points, codec.keypoint_names
     ids = coco_ids.CocoIds({"tube": 4}, {Path("a.jpg"): 6}, {Path("a.jpg")})
-    folder = prediction_folder.PredictionFolder(tmp_path)
-    with folder.filling(), coco_output.writing(folder, ids, codec) as writer:
-        writer.add(Path("a.jpg"), Detections(Image.new("L", (12, 10)), ["tube"], *rows, *details))
-        folder.add_line({"file": "a.jpg"})
+    photo = toy.save(tmp_path / "a.jpg", np.zeros((10, 12), np.uint8))
+    pairs = [(photo, Detections(Image.new("L", (12, 10)), ["tube"], *rows, *details))]
+    folder = prelabels.folder_for("coco", tmp_path, ["coco_results.json"])
+    with folder.filling():
+        prelabels.add(
+            folder, "coco", Model(codec, Colours("", 1)), pairs, {photo: Path("a.jpg")}, ids
+        )
     written = COCO(tmp_path / "coco.json")
     found, expected = written.anns[1], np.pad(np.tri(5, 7), [(3, 2), (2, 3)])
     np.testing.assert_array_equal(written.annToMask(found), expected)
@@ -143,4 +148,4 @@ def test_corrected_labels_are_never_replaced(exact, photos, predict, tmp_path):
 
 def test_a_classifier_is_refused(released, photos, predict):
     done = predict(released / "classification_litert", photos, "--format=coco")
-    assert (done.status, "is a classification model" in done.err) == (2, True)
+    assert (done.status, "can: labelme, csv." in done.err) == (2, True)

@@ -33,11 +33,13 @@ def files_below(folder: Path, suffixes: tuple[str, ...] = ()) -> list[Path]:
 
 
 class _Listing:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, revealed: Path | None) -> None:
         found = next(storage.walk(path), None) if path.is_dir() else ("", [], [])
         _, folders, files = found or ("", [], [])
         folders = [name.rstrip("/") for name in folders]
         ours = outputs.own_entries(path, [*folders, *files])
+        if path != revealed:
+            ours |= outputs.untouched_labels(path, [*folders, *files])
         self.folders, self.files = (
             sorted(name for name in names if user_files.is_content(name) and name not in ours)
             for names in (folders, files)
@@ -102,11 +104,14 @@ class Index:
 
 
 class Tree:
-    """A cache of folder listings. The readers share one, so that no folder is listed twice."""
+    """A cache of folder listings. The readers share one, so that no folder is listed twice.
 
-    def __init__(self) -> None:
+    Labels that are still as hedgerow wrote them are listed only in the folder `revealed`.
+    """
+
+    def __init__(self, revealed: Path | None = None) -> None:
         self._folders: dict[Path, Folder] = {}
-        self._listing = functools.cache(_Listing)
+        self._listing = functools.cache(functools.partial(_Listing, revealed=revealed))
         self._indexes: dict[Path, Index] = {}
         self.used: set[Path] = set()
         """The annotation, list and class files that have been put to use."""

@@ -11,6 +11,7 @@ from hedgerow.data.readers import split_names, user_files
 from hedgerow.data.records import UnlabelledError
 from hedgerow.errors import UserError, some, suggest
 from hedgerow.inference import images
+from hedgerow.io import spreadsheets
 
 Row = tuple[int, list[str]]
 """A line's number and its cells."""
@@ -282,7 +283,7 @@ def _spaced(text: str) -> list[Row]:
 def _tidy(rows: Iterable[Row]) -> list[Row]:
     tidy = []
     for number, cells in rows:
-        stripped = [cell.strip() for cell in cells]
+        stripped = [spreadsheets.unescaped(cell.strip()) for cell in cells]
         while stripped and not stripped[-1]:
             stripped.pop()
         is_comment = stripped and stripped[0].startswith("#") and not _is_entry((number, stripped))

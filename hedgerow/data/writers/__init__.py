@@ -1,0 +1,1 @@
+"""A writer for each label format. They take records, from a data set or from a model."""

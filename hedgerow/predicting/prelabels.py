@@ -1,0 +1,136 @@
+"""Writes a model's predictions as labels, for someone to correct in a labelling tool."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hedgerow.data.records import WHOLE, Mask, Objects
+from hedgerow.data.writers import coco, registry, schema, shapes
+from hedgerow.data.writers.schema import ClassIds, Prelabel
+from hedgerow.inference import images
+from hedgerow.inference.model import Model
+from hedgerow.inference.results import Classification, Detections, Result, Segmentation
+from hedgerow.io import outputs
+from hedgerow.io.output_folder import OutputFolder
+from hedgerow.predicting import coco_ids
+from hedgerow.predicting.coco_ids import CocoIds
+
+Pairs = Iterable[tuple[Path, Result]]
+"""Each image's file, and what the model found in it."""
+
+_LIKELY = 0.5
+_HIDDEN, _VISIBLE = 1, 2
+
+
+def check_format(label_format: str, model: Model) -> None:
+    """Refuses a format that does not exist, or that cannot hold the model's predictions."""
+    registry.check(label_format, model.task)
+
+
+def folder_for(label_format: str, output: Path, others: Sequence[str] = ()) -> OutputFolder:
+    """Returns the folder that `write` fills, whose `check` tells early if it would be refused."""
+    entries = [*registry.get(label_format).entries([WHOLE]), *others]
+    return OutputFolder(output, "pick", outputs.PREDICTED, entries)
+
+
+def write(
+    label_format: str,
+    output: Path,
+    model: Model,
+    pairs: Pairs,
+    *,
+    model_path: Path | None = None,
+    texts: Mapping[str, str] | None = None,
+) -> list[Path]:
+    """Writes the confident predictions as labels, and returns the files or folders to open.
+
+    Args:
+        label_format: `coco`, `yolo`, `labelme` or `csv`.
+        output: The folder. An earlier command's files in it are replaced, unless they were changed.
+        model: The model that predicted.
+        pairs: At least one image's file, with its result.
+        model_path: Where the model lies, for COCO to get the category ids of its training data.
+        texts: Other files to write along with the labels, by name.
+    """
+    check_format(label_format, model)
+    texts, results = texts or {}, list(pairs)
+    folder = folder_for(label_format, output, list(texts))
+    folder.check()
+    home = os.path.commonpath([os.path.abspath(file.parent) for file, _ in results])
+    names = {file: Path(os.path.relpath(file, home)) for file, _ in results}
+    ids = None
+    if model_path and label_format == "coco":
+        ids = coco_ids.choose(model, model_path, names, None)
+    with folder.filling():
+        for name, text in texts.items():
+            folder.draft(name).write_text(text, encoding="utf-8", errors="surrogateescape")
+            folder.keep(name)
+        return add(folder, label_format, model, results, names, ids)
+
+
+def add(
+    folder: OutputFolder,
+    label_format: str,
+    model: Model,
+    pairs: Pairs,
+    names: Mapping[Path, Path],
+    ids: CocoIds | None,
+) -> list[Path]:
+    """Adds labels to a folder that is being filled. `names` has each file's relative name.
+
+    If `ids` lists images, every detection in them also goes into COCO's results, for a scorer.
+    """
+    ids = ids or CocoIds({}, {name: number for number, name in enumerate(names.values(), 1)})
+    own = dataclasses.replace(schema.of_model(model), category_ids=ids.categories)
+
+    def records(results: coco.Array) -> Iterator[Prelabel]:
+        for file, result in pairs:
+            name, size = names[file], result.image.size
+            bare = Prelabel(
+                name.as_posix(), images.File(str(file)), size, image_id=ids.images[name]
+            )
+            if name in ids.listed:
+                for shape in shapes.of_record(_labelled(bare, result), own):
+                    category = ids.categories[own.names[shape.class_id]]
+                    results.add(coco.result(shape, bare.image_id, category))
+            yield _labelled(bare, result.confident())
+
+    with folder.draft(outputs.COCO_RESULTS).open("w") as draft:
+        results = coco.Array(draft)
+        written = registry.get(label_format).add_to(folder, own, {WHOLE: records(results)})
+        results.close()
+    if not ids.listed:
+        return written
+    folder.keep(outputs.COCO_RESULTS)
+    return [*written, folder.path / outputs.COCO_RESULTS]
+
+
+def _labelled(bare: Prelabel, result: Result) -> Prelabel:
+    if isinstance(result, Classification):
+        found = tuple(map(list(result.names).index, result.labels))
+        if result.thresholds:
+            return dataclasses.replace(bare, labels=found)
+        return dataclasses.replace(bare, label=found[0])
+    if isinstance(result, Segmentation):
+        return dataclasses.replace(bare, mask=Mask(bare.name, ClassIds(lambda: result.mask)))
+    assert isinstance(result, Detections)
+    scores = result.scores.astype(float).round(6).tolist()
+    return dataclasses.replace(bare, objects=_objects(result), scores=scores)
+
+
+def _objects(found: Detections) -> Objects:
+    boxes, masks, points = found.boxes.astype(float).round(2), None, None
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    if found.masks is not None:
+        masks = np.fromiter(
+            (shapes.mask_of(each, found.image.size) for each in found.masks), object
+        )
+        areas = np.array([each.clipped(found.image.size).inside.sum() for each in found.masks])
+    if found.keypoints is not None:
+        flags = np.where(found.keypoints[..., 2] >= _LIKELY, _VISIBLE, _HIDDEN)
+        points = np.dstack([found.keypoints[..., :2].astype(float).round(2), flags])
+    unmarked = np.zeros(len(found), bool)
+    return Objects(boxes, found.classes, unmarked, unmarked, areas, masks, points)
