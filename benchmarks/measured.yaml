@@ -67,7 +67,11 @@ groups:
 - {Data: steel, Images: '840', Groups: '835'}
 - {Data: aquarium, Images: '638', Groups: '564'}
 - {Data: camvid, Images: '701', Groups: '4'}
-scale: []
+scale:
+- {Format: folders, Time (s): 2.0 to 10.6, Over the floor: 1.7 to 0.9, Peak memory (MB): 171.1 to 335.2, Processor: Zen 5 EPYC}
+- {Format: CSV of ids, Time (s): 2.2 to 10.9, Over the floor: 1.8 to 0.9, Peak memory (MB): 177.0 to 359.7, Processor: Zen 5 EPYC}
+- {Format: COCO JSON, Time (s): 2.2 to 11.9, Over the floor: 1.8 to 1.0, Peak memory (MB): 177.0 to 373.7, Processor: Zen 5 EPYC}
+- {Format: tfrecords, Time (s): 5.4 to 14.5, Over the floor: 4.5 to 1.2, Peak memory (MB): 714.3 to 861.8, Processor: Zen 5 EPYC}
 yolo:
 - {Starter: '`mobile_detection` at 640x640', Against: yolo11n, Speed: 2.2x, Processor: Zen 5 EPYC}
 - {Starter: '`instance_segmentation` at 640x640', Against: yolo11n-seg, Speed: 2.6x, Processor: Zen 5 EPYC}

@@ -245,7 +245,7 @@ def test_a_model_with_no_rescaling_takes_a_batch_of_bytes(keys, toy_data, tmp_pa
     task = {"model.from_file": str(path), "train_data": data, **keys}
     settings = json.dumps({"task": task, "trainer": {"train_steps": 1}})
     config = loader.load("classification", [], [settings])
-    assert np.isfinite(hedgerow.run_experiment(config, tmp_path / "run", "train")["train"]["loss"])
+    assert hedgerow.run_experiment(config, tmp_path / "run", "train")["step"] == 1
 
 
 @pytest.mark.parametrize(

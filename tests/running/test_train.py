@@ -6,7 +6,7 @@ import tensorflow as tf
 import yaml
 
 import hedgerow
-from hedgerow import UserError, loader, processor, run_experiment
+from hedgerow import UserError, loader, processor, run_experiment, versions
 from hedgerow.distributed import runtime
 from hedgerow.runs.directory import RunDirectory
 from tests import toy
@@ -17,7 +17,7 @@ def test_params_yaml_alone_repeats_the_run_from_anywhere(toy_data, tmp_path, mon
     first = run_experiment(toy.config("classification", "."), tmp_path / "a", "train")
     monkeypatch.chdir(tmp_path)
     stored = yaml.safe_load((tmp_path / "a" / "params.yaml").read_text())
-    assert (stored["experiment"], stored["format_version"]) == ("classification", 2)
+    assert (stored["experiment"], stored["format_version"]) == ("classification", versions.CONFIG.version)
     again = loader.load(files=["a/params.yaml"])
     assert run_experiment(again, "b", "train")["weights_sha256"] == first["weights_sha256"]
     reseeded = run_experiment(again.replace(runtime={"seed": 1}), "c", "train")

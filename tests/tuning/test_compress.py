@@ -291,8 +291,8 @@ def _only(monkeypatch, *plans):
 def test_a_winner_that_breaks_the_budget_on_test_data_gives_way(
     trained, toy_data, cli, tmp_path, monkeypatch
 ):
-    def score(self, params, real=predictors.Predictor.score):
-        figures = real(self, params)
+    def score(self, params, *batches, real=predictors.Predictor.score):
+        figures = real(self, params, *batches)
         is_hit = params == self.task.config.test_data and self.runtime.dtype == np.uint8
         return figures | {"accuracy": figures["accuracy"] - 0.5 * is_hit}
 
