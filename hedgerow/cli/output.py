@@ -88,7 +88,8 @@ def print_evaluation(results: Mapping[str, Any]) -> None:
         rows = {name: row | _lack_of(row) for name, row in rows.items()}
         header = [f"{split} ({own['examples']:,} images)", *keys]
         print_table(header, ([name, *map(row.get, keys)] for name, row in rows.items()))
-    print("The gain lies from low to high, with 95% confidence.")
+    text = "On all these images, the gain is {gain:+.3f} (95% interval: {low:+.3f} to {high:+.3f})."
+    print(text.format(**results))
     is_level = results["better"] == "level"
     print("The two are level." if is_level else f"The {results['better']} model is better.")
 

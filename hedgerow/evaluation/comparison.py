@@ -86,7 +86,7 @@ def reads_new_data(task: ImageTask) -> bool:
 
 
 def compare(old: Contender, new: Contender) -> dict[str, Any]:
-    """Scores both on each split. `better` is the last split's: `old`, `new` or `level`."""
+    """Scores both on each split, and says which is `better` over all: `old`, `new` or `level`."""
     metric, splits = new.predictor.task.main_metric, {}
     for split in ("validation", "test"):
         shared = set(old.images(split)) & set(new.images(split))
@@ -98,8 +98,13 @@ def compare(old: Contender, new: Contender) -> dict[str, Any]:
             f"there is no image that neither {old.name} nor {new.name} was trained on. Give new "
             "labelled images as --data."
         )
-    better = splits.get("test", splits.get("validation", {}))["better"]
-    return {"old": old.name, "new": new.name, "main_metric": metric, "better": better, **splits}
+    # The splits share no image, so their errors are independent.
+    weights = np.array([each["examples"] for each in splits.values()], float)
+    weights /= weights.sum()
+    gain = weights @ [each["gain"] for each in splits.values()]
+    reach = np.linalg.norm(weights * [(each["high"] - each["low"]) / 2 for each in splits.values()])
+    names = {"old": old.name, "new": new.name, "main_metric": metric}
+    return names | _judged(gain, float(reach)) | splits
 
 
 def _compare_on(split: str, names: list[str], old: Contender, new: Contender) -> dict[str, Any]:
@@ -127,10 +132,15 @@ def _difference(old: Sequence[float], new: Sequence[float], least_reach: float) 
     gain, *left_out = np.subtract(new, old)
     known = np.array(left_out)[np.isfinite(left_out)]
     reach = max(intervals.margin(known, intervals.TAIL) if len(known) > 1 else 1.0, least_reach)
-    is_shown = abs(gain) > max(reach, _BETWEEN_SEEDS)
+    return {"old": _number(old[0]), "new": _number(new[0])} | _judged(gain, reach)
+
+
+def _judged(gain: float, reach: float) -> dict[str, Any]:
+    """A model is better only if all of the interval lies beyond what another seed would change."""
     low, high = np.clip([gain - reach, gain + reach], -1, 1)
-    numbers = {"old": old[0], "new": new[0], "gain": gain, "low": low, "high": high}
-    better = "level" if not is_shown else "new" if gain > 0 else "old"
-    return {k: float(v) if np.isfinite(v) else None for k, v in numbers.items()} | {
-        "better": better
-    }
+    better = "new" if low > _BETWEEN_SEEDS else "old" if high < -_BETWEEN_SEEDS else "level"
+    return {"gain": _number(gain), "low": _number(low), "high": _number(high), "better": better}
+
+
+def _number(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

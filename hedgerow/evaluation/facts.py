@@ -30,6 +30,7 @@ def gather(task: ImageTask, run: RunDirectory, scores: Mapping[str, Any], **more
         split=split_file.read(run.path),
         class_counts={} if labels["unit"] == "pixels" else labels["classes"],
         curve=[entry[metric] for entry in logged if entry["split"] == "validation"],
+        losses=[e["loss"] for e in logged if e["split"] == "train" and "loss" in e],
         small_side=task.statistics(training).get("small (5%) box side on the input"),
         larger_input=[*larger, channels] if has_detail else None,
         **more,

@@ -7,6 +7,8 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from hedgerow.data.split_file import SplitFile
 from hedgerow.evaluation import chance
 
@@ -45,6 +47,8 @@ class Facts:
     """Each class's labelled images or objects in the training data."""
     curve: Sequence[float] = ()
     """The validation scores during training, in order."""
+    losses: Sequence[float] = ()
+    """The training losses, which stand in for a `curve` that was not measured."""
     longer_run: str | None = None
     """How to train for longer, if that can be done."""
     small_side: float | None = None
@@ -153,7 +157,6 @@ def _falls_on_test_data(facts: Facts) -> bool:
 
 
 def _next_steps(facts: Facts, count: int) -> Iterator[str]:
-    metric, curve = facts.metric, facts.curve
     if count < _LEAST_TO_TRUST:
         yield f"Label more images, until at least {_LEAST_TO_TRUST} unrelated ones are held out."
     if count < _LEAST_TO_JUDGE:
@@ -164,14 +167,8 @@ def _next_steps(facts: Facts, count: int) -> Iterator[str]:
         return
     if _falls_on_test_data(facts):
         yield "Add training images that are like the test images, and set task.group_by."
-    earlier = curve[max(round(0.6 * len(curve)) - 1, 0)] if curve else 0
-    if facts.longer_run and len(curve) > 1 and curve[-1] - earlier >= _LEAST_RISE:
-        yield (
-            f"Train for longer: the validation {metric} still rose from {earlier:.3f} to "
-            f"{curve[-1]:.3f} late in training. {facts.longer_run}"
-        )
-    elif facts.longer_run and _unfit(facts):
-        yield f"Train for longer, until it fits its training images. {facts.longer_run}"
+    if facts.longer_run and (sign := _still_learning(facts)):
+        yield f"Train for longer: {sign}. {facts.longer_run}"
     yield from _rare_classes(facts)
     small, whole = facts.validation.get("APs"), facts.validation.get("AP")
     is_small = facts.small_side is not None and facts.small_side < _SMALL_SIDE
@@ -181,6 +178,25 @@ def _next_steps(facts: Facts, count: int) -> Iterator[str]:
             f"Small objects have an AP of {small:.2f}, against {whole:.2f} for all. Try a larger "
             f"input, which is slower: --params_override=task.model.input_size=[{size}]"
         )
+
+
+def _still_learning(facts: Facts) -> str | None:
+    """The evidence that more steps would help, if there is any."""
+    if len(facts.curve) > 1:
+        before, after = _last_part(facts.curve)
+        if after - before >= _LEAST_RISE:
+            return f"the validation {facts.metric} still rose from {before:.3f} to {after:.3f}"
+    elif len(facts.losses) > 1:
+        before, after = _last_part(facts.losses)
+        if after < 0.9 * before:
+            return f"the training loss still fell from {before:.3g} to {after:.3g}"
+    return "it does not yet fit its training images" if _unfit(facts) else None
+
+
+def _last_part(values: Sequence[float]) -> tuple[float, float]:
+    """The means of a curve's third and last fifths."""
+    fifths = np.array_split(np.repeat(values, 5), 5)
+    return fifths[2].mean(), fifths[4].mean()
 
 
 def _rare_classes(facts: Facts) -> Iterator[str]:

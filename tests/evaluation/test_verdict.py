@@ -86,6 +86,9 @@ def test_each_next_step_needs_its_evidence():
     (step,) = of("accuracy", good, curve=[0.5, 0.7, 0.8, 0.85, 0.9], **cure).next_steps
     assert "from 0.800 to 0.900" in step and step.endswith("Give 20 minutes.")
 
+    assert not of("accuracy", good, losses=[3, 2, 1, 1, 1], **cure).next_steps
+    assert "fell from 2 to 1." in of("accuracy", good, losses=[4, 3, 2, 2, 1], **cure).next_steps[0]
+
     uneven = classifier(0.5, 1, 1)
     assert not of("accuracy", uneven, class_counts={"c0": 90, "c1": 12, "c2": 90}).next_steps
     (step,) = of("accuracy", uneven, class_counts={"c0": 12, "c1": 90, "c2": 90}).next_steps

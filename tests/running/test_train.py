@@ -17,7 +17,10 @@ def test_params_yaml_alone_repeats_the_run_from_anywhere(toy_data, tmp_path, mon
     first = run_experiment(toy.config("classification", "."), tmp_path / "a", "train")
     monkeypatch.chdir(tmp_path)
     stored = yaml.safe_load((tmp_path / "a" / "params.yaml").read_text())
-    assert (stored["experiment"], stored["format_version"]) == ("classification", versions.CONFIG.version)
+    assert (stored["experiment"], stored["format_version"]) == (
+        "classification",
+        versions.CONFIG.version,
+    )
     again = loader.load(files=["a/params.yaml"])
     assert run_experiment(again, "b", "train")["weights_sha256"] == first["weights_sha256"]
     reseeded = run_experiment(again.replace(runtime={"seed": 1}), "c", "train")

@@ -1,0 +1,1 @@
+"""Chooses which unlabelled images to label next."""
