@@ -103,8 +103,8 @@ def compare(old: Contender, new: Contender) -> dict[str, Any]:
     weights /= weights.sum()
     gain = weights @ [each["gain"] for each in splits.values()]
     reach = np.linalg.norm(weights * [(each["high"] - each["low"]) / 2 for each in splits.values()])
-    names = {"old": old.name, "new": new.name, "main_metric": metric}
-    return names | _judged(gain, float(reach)) | splits
+    heading = {"old": old.name, "new": new.name, "main_metric": metric}
+    return heading | _judged(gain, float(reach)) | splits
 
 
 def _compare_on(split: str, names: list[str], old: Contender, new: Contender) -> dict[str, Any]:
