@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from hedgerow.errors import RunError, UserError
+from hedgerow.inference import images
 from hedgerow.inference.optional import require
 
 SUFFIXES = (
@@ -33,7 +34,9 @@ class Frame:
     seconds: float
     """Since the first frame."""
     pixels: np.ndarray
-    """Upright, in RGB."""
+    """Upright, in RGB, and as wide as a player shows them."""
+    duration: float
+    """The seconds that the file says it is shown for."""
 
 
 class Reader:
@@ -59,7 +62,8 @@ class Reader:
                 start = frame.time if start is None else start
                 has_time = frame.time is not None
                 seconds = frame.time - start if has_time else seconds + 1 / float(self.rate)
-                yield Frame(number, seconds, _upright(frame))
+                duration = float(frame.duration * self._stream.time_base or 1 / self.rate)
+                yield Frame(number, seconds, _upright(frame, self._shown_width(frame)), duration)
                 number += 1
             if not number:
                 raise EOFError("it has no frames")
@@ -69,6 +73,16 @@ class Reader:
             raise BrokenVideoError(
                 f"{self._path} breaks off at frame {number:,}: {why}.{kept} Copy the video again."
             ) from None
+
+    def _shown_width(self, frame: Any) -> int:
+        """Returns the width at which a frame's pixels are square. DV's and HDV's are not."""
+        width = max(round(frame.width * (self._stream.sample_aspect_ratio or 1)), 1)
+        if width * frame.height > images.MAX_PIXELS:
+            raise UserError(
+                f"{self._path} is shown at {width}x{frame.height}, over the limit of "
+                f"{images.MAX_PIXELS:,} pixels. Mend its aspect ratio, or shrink it."
+            )
+        return width
 
     def _decoded(self) -> Iterator[Any]:
         reached = 0.0
@@ -112,10 +126,13 @@ class Writer:
         with _encoding():
             self._stream = self._container.add_stream("h264", rate.limit_denominator(1001))
         self._stream.options = {"preset": "veryfast"}
+        # An MP4's length goes by the times of decoding, which reordered frames would shift.
+        self._stream.codec_context.max_b_frames = 0
         self._stream.codec_context.time_base = _TICK
-        self._last = -1
+        self._last, self._last_duration = -1, 1
 
-    def add(self, picture: Image.Image, seconds: float) -> None:
+    def add(self, picture: Image.Image, seconds: float, duration: float) -> None:
+        """Shows `picture` from `seconds` until the next, or if it is the last, for `duration`."""
         # H.264 keeps colour for blocks of two by two pixels, so its sides must be even.
         size = picture.width + picture.width % 2, picture.height + picture.height % 2
         if self._last < 0:
@@ -125,13 +142,20 @@ class Writer:
         frame = _av().VideoFrame.from_ndarray(np.asarray(picture.crop((0, 0, *size))), "rgb24")
         self._last = max(self._last + 1, round(seconds / _TICK))
         frame.pts, frame.time_base = self._last, _TICK
+        self._last_duration = max(round(duration / _TICK), 1)
         with _encoding():
-            self._container.mux(self._stream.encode(frame))
+            self._write(frame)
 
     def close(self) -> None:
         with _encoding(), self._container:
             if self._last >= 0:
-                self._container.mux(self._stream.encode(None))
+                self._write(None)
+
+    def _write(self, frame: Any) -> None:
+        for packet in self._stream.encode(frame):
+            # Only the last one's is stored. The others last until the next frame.
+            packet.duration = self._last_duration
+            self._container.mux(packet)
 
 
 @contextlib.contextmanager
@@ -145,9 +169,9 @@ def _encoding() -> Iterator[None]:
         ) from None
 
 
-def _upright(frame: Any) -> np.ndarray:
+def _upright(frame: Any, width: int) -> np.ndarray:
     """Returns a frame's RGB pixels, turned or mirrored as its display matrix says."""
-    pixels = frame.to_ndarray(format="rgb24")
+    pixels = frame.to_ndarray(width=width, format="rgb24")
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return pixels
     # A pixel at x, y is shown at a x + c y, b x + d y.

@@ -125,7 +125,7 @@ class _Job:
                     place = {"frame": frame.number, "seconds": round(frame.seconds, 6)}
                     stem = Path(source.stem, f"{frame.number:06}")
                     self._store(result, {"file": source.name, **place}, stem)
-                    drawn.add(result.draw(), frame.seconds)
+                    drawn.add(result.draw(), frame.seconds, frame.duration)
                     self.on_progress(frame.number + 1, frames.length)
         except video.BrokenVideoError:
             if self.folder.lines:

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from hedgerow.inference import video
+
 av = pytest.importorskip("av")
 
 BOX = 8, 4, 40, 24
@@ -15,12 +17,15 @@ BOX = 8, 4, 40, 24
 def film(paint, tmp_path):
     """Writes a video of a green box on noise. `times` are in hundredths of a second."""
 
-    def write(name="clip.mp4", times=range(0, 40, 4), size=(64, 48), turn=None, codec="h264"):
+    def write(
+        name="clip.mp4", times=range(0, 40, 4), size=(64, 48), turn=None, codec="h264", aspect=1
+    ):
         random = np.random.default_rng(0)
         index_first = {"movflags": "faststart"} if name.endswith("mp4") else {}
         with av.open(str(tmp_path / name), "w", container_options=index_first) as container:
             stream = container.add_stream(codec, 25)
             (stream.width, stream.height), stream.codec_context.time_base = size, Fraction(1, 100)
+            stream.codec_context.sample_aspect_ratio = Fraction(aspect)
             if turn:
                 stream.set_display_rotation(*turn)
             for time in times:
@@ -62,6 +67,43 @@ def test_each_frame_has_a_line_and_keeps_its_time(film, exact, predict, tmp_path
     drawn = _frames(tmp_path / "out/overlays/a: b.mp4")
     assert [time for time, _ in drawn] == pytest.approx([line["seconds"] for line in done.lines])
     assert drawn[0][1][40, 50] == pytest.approx([130] * 3, abs=15)
+
+
+def _seconds(path):
+    with av.open(str(path)) as container:
+        return container.duration / av.time_base
+
+
+@pytest.mark.parametrize("times", [[0, 3, 6, 50, 100, 103, 200, 204], [0]])
+def test_the_overlay_lasts_until_the_last_frame_has_been_shown(
+    times, film, exact, predict, tmp_path
+):
+    predict(exact(), film("clip.mkv", times))
+    lasts = _seconds(tmp_path / "out/overlays/clip.mp4")
+    assert lasts == pytest.approx(times[-1] / 100 + 0.04, abs=0.005)
+
+
+@pytest.mark.parametrize(("turn", "shape"), [(None, (48, 128)), ((90,), (128, 48))])
+def test_wide_pixels_are_seen_and_drawn_as_a_player_shows_them(
+    turn, shape, film, exact, predict, tmp_path
+):
+    clip = film(times=[0], turn=turn, aspect=2)
+    with video.reading(clip) as frames:
+        rows, columns = np.nonzero(next(iter(frames)).pixels[..., 1] > 170)
+    assert sorted([np.ptp(rows) + 1, np.ptp(columns) + 1]) == pytest.approx([20, 64], abs=2)
+    predict(exact(), clip)
+    assert _frames(tmp_path / "out/overlays/clip.mp4")[0][1].shape[:2] == shape
+
+
+@pytest.mark.parametrize(
+    ("case", "seconds", "shape"),
+    [("variable-rate", 2.066, (96, 128)), ("anamorphic", 0.133, (96, 128))],
+)
+def test_reported_videos(case, seconds, shape, shared, exact, predict, tmp_path):
+    predict(exact(), shared / f"reported/video-{case}/clip.mp4")
+    overlay = tmp_path / "out/overlays/clip.mp4"
+    assert _seconds(overlay) == pytest.approx(seconds, abs=0.002)
+    assert _frames(overlay)[0][1].shape[:2] == shape
 
 
 @pytest.mark.parametrize("turn", [(90,), (-90,), (180,), (0, True), (90, True)])
