@@ -1,7 +1,7 @@
 """Opens images as people see them: upright, in 8 bits, with no transparency."""
 
+import contextlib
 import dataclasses
-import functools
 import io
 import re
 from typing import IO, Any, Protocol
@@ -9,6 +9,7 @@ from typing import IO, Any, Protocol
 import numpy as np
 from PIL import ExifTags, Image
 
+from hedgerow.errors import RunError
 from hedgerow.io import storage
 
 MAX_PIXELS = 150_000_000
@@ -22,6 +23,7 @@ SUFFIXES = (
 # Pillow also knows formats that it hands to other programs, such as PostScript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF", "JPEG2000")
 _PNG_TAGS = re.compile(rb"eXIf|(tEXt|zTXt|iTXt)(exif|Raw profile type exif|XML:com.adobe.xmp)")
+_HEIC = re.compile(rb"ftyp(he[iv][cxms]|m[is]f1)")
 _SIDEWAYS = (5, 6, 7, 8)
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -83,8 +85,9 @@ def open_encoded(file: str | IO[bytes]) -> Image.Image:
     try:
         image = Image.open(file, formats=_FORMATS)
     except Image.UnidentifiedImageError:
-        if not _loads_heic():
+        if not _is_heic(file):
             raise
+        _load_heic_decoder(file)
         image = Image.open(file, formats=("HEIF",))
     if image.width * image.height > MAX_PIXELS:
         image.close()
@@ -95,8 +98,7 @@ def open_encoded(file: str | IO[bytes]) -> Image.Image:
 def reason(error: Exception) -> str:
     """Says in a few words why an image could not be read."""
     if isinstance(error, Image.UnidentifiedImageError):
-        heic = " or HEIC image" if _loads_heic() else " image; for HEIC, install pi-heif"
-        return f"not a JPEG, PNG, WebP, BMP, GIF, TIFF, PPM, AVIF, JPEG 2000{heic}"
+        return "not a JPEG, PNG, WebP, BMP, GIF, TIFF, PPM, AVIF, JPEG 2000 or HEIC image"
     return getattr(error, "strerror", None) or str(error)
 
 
@@ -188,15 +190,24 @@ def _has_late_tags(png: Any) -> bool:
     return False
 
 
-@functools.cache
-def _loads_heic() -> bool:
-    """Registers the HEIC decoder on first need, as it is slow to import. False without it."""
+def _is_heic(file: str | IO[bytes]) -> bool:
+    with open(file, "rb") if isinstance(file, str) else contextlib.nullcontext(file) as opened:
+        opened.seek(0)
+        return bool(_HEIC.match(opened.read(12), 4))
+
+
+def _load_heic_decoder(file: str | IO[bytes]) -> None:
+    """Registers the decoder on first need, as it is optional and slow to import."""
     try:
-        import pi_heif
+        import pillow_heif
     except ImportError:
-        return False
-    pi_heif.register_heif_opener()
-    return True
+        # None of `UNREADABLE`, for which a whole photo would be skipped as a damaged one.
+        raise RunError(
+            f"{file if isinstance(file, str) else 'an image'} is a HEIC photo, which needs "
+            "pillow-heif. Run `pip install pillow-heif`, or convert such photos to JPEG."
+        ) from None
+    if "HEIF" not in Image.OPEN:
+        pillow_heif.register_heif_opener()
 
 
 def _eight_bits(image: Image.Image, pixel_range: PixelRange) -> Image.Image:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from hedgerow.errors import RunError
 from hedgerow.inference import images
 from tests import toy
 
@@ -84,12 +85,15 @@ def test_a_phones_heic_photo_is_upright():
     np.testing.assert_allclose(halves, [(200, 30, 30), (30, 30, 200)], atol=8)
 
 
-def test_without_its_library_heic_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pi_heif", None)
-    monkeypatch.setattr(images, "_loads_heic", images._loads_heic.__wrapped__)
-    with pytest.raises(images.UNREADABLE) as caught:
-        _load(Path(__file__).with_name("sideways.heic"))
-    assert "install pi-heif" in images.reason(caught.value)
+def test_without_its_library_a_heic_photo_stops_the_work_and_is_not_skipped(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    photo = Path(__file__).with_name("sideways.heic")
+    with pytest.raises(RunError, match=r"sideways.heic is a HEIC photo.*pip install pillow-heif"):
+        _load(photo)
+    assert not issubclass(RunError, images.UNREADABLE)
+    (tmp_path / "a.heic").write_text("no photo")
+    with pytest.raises(images.UNREADABLE):
+        _load(tmp_path / "a.heic")
 
 
 @pytest.mark.parametrize(("name", "brightest"), [("a.tif", 10), ("a.tif", 255), ("a.png", 200)])
