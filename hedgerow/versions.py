@@ -134,6 +134,13 @@ def _leave_out_only_copies(config: Values) -> None:
                 block["unlabelled_data.leave_out"] = "copies"
 
 
+def _confirm_unused_labels(config: Values) -> None:
+    """Label files that no reader used only drew a warning."""
+    if _is_whole(config):
+        task = config["task"]
+        task["confirm"] = [*task.get("confirm", ()), "label_files_are_unused"]
+
+
 def _blocks(values: object) -> list[Values]:
     """Every mapping in a config. In a stage, keys may have dots, and lists be given by number."""
     if isinstance(values, dict):
@@ -150,7 +157,9 @@ def _version_the_config(request: Values) -> None:
     request["config"][KEY] = 1
 
 
-CONFIG = Kind((_state_former_defaults, _confirm_guesses, _leave_out_only_copies))
+CONFIG = Kind(
+    (_state_former_defaults, _confirm_guesses, _leave_out_only_copies, _confirm_unused_labels)
+)
 """`params.yaml`, and the configs that `compress` and `search` leave."""
 
 RESULTS = Kind()

@@ -37,6 +37,7 @@ GuessName = Literal[
     "mask_values_are_objects",
     "labels_are_upright",
     "imported_model_matches",
+    "label_files_are_unused",
 ]
 
 KERAS_FILES = (".keras", ".h5", ".hdf5")

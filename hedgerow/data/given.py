@@ -15,7 +15,6 @@ from hedgerow.data.records import WHOLE, Subset, UnlabelledError
 from hedgerow.data.sources import Source
 from hedgerow.data.which_task import Reading
 from hedgerow.errors import UserError, some
-from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
@@ -84,14 +83,20 @@ class GivenSplits:
         return not isinstance(training.input_path, str)
 
     def warn_of_unused_files(self, also_used: Iterable[str]) -> None:
-        """Warns of the files among the data that none of the parts read so far has used."""
+        """Warns of the files among the data that none of the parts read so far has used.
+
+        Raises:
+            UserError: If some seem to be labels that would change what is learnt.
+        """
         stated = (getattr(self._config, key, None) for key in ("color_table", "annotation_file"))
         subsets = [part.subset for part in self._parts.values()]
         path = self.params(TRAIN).input_path
         tops = (
-            [storage.locate(path)] if isinstance(path, str) and self.has_several_sources() else []
+            [sources.home_of(path)] if isinstance(path, str) and self.has_several_sources() else []
         )
-        unused_files.warn(subsets, tops, [*filter(None, stated), *also_used])
+        unused = unused_files.find(subsets, tops, [*filter(None, stated), *also_used])
+        guesses.check(unused_files.guesses_about_labels(subsets, unused), self._config.confirm)
+        unused_files.warn(unused)
 
     def _at(self, params: DataConfig) -> list[Source]:
         key = _source_key(params)

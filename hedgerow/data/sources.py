@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from hedgerow.configs.detection import DetectionData
-from hedgerow.configs.kinds import Readers
 from hedgerow.configs.task import DataConfig
-from hedgerow.data import classes, written_labels
+from hedgerow.data import classes, refusals, written_labels
 from hedgerow.data.readers import (
     builtin,
     class_folders,
+    coco,
+    label_table,
     registry,
     split_names,
     table,
@@ -31,15 +32,10 @@ from hedgerow.data.readers.registry import Reader
 from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Parts
 from hedgerow.errors import UserError, some
-from hedgerow.io import storage
+from hedgerow.io import archives, storage
 
 logger = logging.getLogger(__name__)
 
-_REFUSALS: dict[Readers, Callable[[Request], UserError]] = {
-    "classification": registry.classification_refusal,
-    "detection": registry.detection_refusal,
-    "segmentation": registry.segmentation_refusal,
-}
 # A folder with one of these is itself a data set.
 _INNER_FOLDERS = (*IMAGE_FOLDERS, *split_names.ANNOTATION_FOLDERS, "masks", "ImageSets")
 _BATCH = re.compile(
@@ -74,10 +70,14 @@ def find(request: Request, class_names: Collection[str] | None = None) -> list[S
     refuse_repeats(paths)
     found = []
     for own in (written_labels.revealed(_at(request, path)) for path in paths):
-        if inner := _inside(own, class_names):
-            names = some(os.path.relpath(source.path, own.path) for source in inner)
-            logger.info("%s holds %d sources: %s.", own.path, len(inner), names)
-        found += inner or [_source(own)]
+        try:
+            here = _sources_at(own, class_names)
+        except UserError:
+            refusals.refuse_known_layout(own)
+            raise
+        if any(map(_may_be_misread, here)):
+            refusals.refuse_known_layout(own)
+        found += here
     return found
 
 
@@ -86,7 +86,7 @@ def find_labelled(request: Request, class_names: Collection[str] | None = None) 
     found = find(request, class_names)
     for source in found:
         if not source.parts:
-            raise _REFUSALS[request.task](_at(request, source.path))
+            raise refusals.of_unknown_format(_at(request, source.path))
         if len(found) > 1 and request.task == "classification" and _has_boxes(source.path):
             raise UserError(
                 f"{source.path} has boxes or masks, and the task is classification. Give sources "
@@ -99,7 +99,7 @@ def home_of(path: str) -> Path:
     """Returns the folder that a source's files are named from."""
     if path.startswith(builtin.SCHEME):
         return Path()
-    place = storage.locate(path)
+    place = storage.locate(archives.unpacked(path))
     return place if place.is_dir() else place.parent
 
 
@@ -128,15 +128,53 @@ def refuse_repeats(paths: Sequence[Any]) -> None:
 
 
 def _at(request: Request, path: str | list[str]) -> Request:
+    path = archives.unpacked(path) if isinstance(path, str) else path
     params: DataConfig = request.params.replace(input_path=path)
     return dataclasses.replace(request, params=params, tree=request.tree.unused(), guesses=[])
+
+
+def _sources_at(request: Request, class_names: Collection[str] | None) -> list[Source]:
+    if inner := _inside(request, class_names):
+        names = some(os.path.relpath(source.path, request.path) for source in inner)
+        logger.info("%s holds %d sources: %s.", request.path, len(inner), names)
+    return inner or [_source(request)]
+
+
+def _may_be_misread(source: Source) -> bool:
+    """Whether no reader knew a source, or only one that takes almost any folder or file."""
+    read = source.reader.find if source.reader else None
+    if read is coco.find:
+        return storage.locate(source.path).is_file()
+    return read in (None, class_folders.find, label_table.find)
+
+
+def _folder_of(request: Request) -> Path | None:
+    """Returns the request's path, if that is a plain folder."""
+    given = request.params.input_path
+    is_plain = isinstance(given, str) and not given.startswith(builtin.SCHEME)
+    if not is_plain or request.params.tfds_name or not (path := storage.locate(given)).is_dir():
+        return None
+    return path
+
+
+def _unwrapped(request: Request) -> list[Request]:
+    """Returns a request for the data in a folder that holds only one more, as an archive does."""
+    tree, top = request.tree, _folder_of(request)
+    if top is None or any(getattr(request.params, key, "") for key in ("image_dir", "mask_path")):
+        return []
+    for folder in tree.walk(top):
+        has_data = folder.images or any(map(user_files.is_annotation_name, folder.files))
+        if has_data or len(folder.folders) != 1:
+            params = request.params.replace(input_path=str(folder.path))
+            return [] if folder.path == top else [dataclasses.replace(request, params=params)]
+    return []
 
 
 def _source(request: Request) -> Source:
     """Reads the request's path as one data set."""
     given: Any = request.params.input_path
     path = given if isinstance(given, str) else given[0]
-    reader, parts = registry.match(request) or (None, {})
+    reader, parts = registry.match(request, *_unwrapped(request)) or (None, {})
     # Splits that share a reader go on sharing one.
     once = {read: functools.cache(read) for read in parts.values()}
     return Source(path, home_of(path), {split: once[read] for split, read in parts.items()}, reader)
@@ -156,10 +194,9 @@ def _has_boxes(path: str) -> bool:
 
 def _inside(request: Request, class_names: Collection[str] | None) -> list[Source]:
     """Returns the data sets in a folder that is the parent of several, and otherwise none."""
-    given, tree = request.params.input_path, request.tree
-    is_plain = isinstance(given, str) and not given.startswith(builtin.SCHEME)
-    if not is_plain or request.params.tfds_name or not (path := storage.locate(given)).is_dir():
+    if (path := _folder_of(request)) is None:
         return []
+    tree = request.tree
     folders = list(filter(tree.has_images, tree.subfolders(path)))
     # A link back to a parent would be followed without end.
     is_loop = os.path.islink(path) and path.resolve() in map(Path.resolve, path.parents)

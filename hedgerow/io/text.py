@@ -2,6 +2,7 @@
 
 import functools
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hedgerow.errors import UserError
@@ -13,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 # Latin-1 fits any bytes, so it is what remains for a file that is in none of the others.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_OPENING_BYTES = 2**20
 
 
 def decode(content: bytes, source: object) -> str:
@@ -38,6 +40,17 @@ def decode(content: bytes, source: object) -> str:
 def preview(content: bytes) -> str:
     """Decodes a file only to tell its format. Unlike `decode`, it never refuses or warns."""
     return str(_match(content))
+
+
+def opening(path: Path) -> str:
+    """Returns a file's start, to find ASCII keys in. It is empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(_OPENING_BYTES)
+    except OSError:
+        return ""
+    # UTF-16 and UTF-32 pad each ASCII character with NULs.
+    return start.replace(b"\0", b"").decode(errors="ignore").lstrip("\ufeff \t\r\n")
 
 
 def _match(content: bytes) -> "CharsetMatch":

@@ -26,7 +26,7 @@ def write(root, files):
         if content is None:
             random = np.random.default_rng(zlib.crc32(os.fsencode(name)))
             toy.save(path, random.integers(256, size=SIZE[::-1], dtype=np.uint8), format="PNG")
-        elif isinstance(content, dict):
+        elif isinstance(content, dict | list):
             path.write_text(json.dumps(content))
         elif isinstance(content, str | bytes):
             path.write_bytes(content.encode() if isinstance(content, str) else content)

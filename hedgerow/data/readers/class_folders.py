@@ -86,7 +86,7 @@ def _only_folder(tree: Tree, path: Path) -> Path | None:
 
 def _read(tree: Tree, path: Path, skipped: Collection[Path] = ()) -> Subset:
     inner = _only_folder(tree, path)
-    if inner and inner.name.casefold() in (path.name.casefold(), "images"):
+    if inner and inner.name.casefold() in (path.name.casefold().removesuffix(".zip"), "images"):
         path = inner
     files = {f: tree.images_below(f) for f in tree.subfolders(path) if f not in skipped}
     if not any(files.values()):

@@ -79,7 +79,7 @@ class ImageFinder:
         found = self._as_written(name.replace("\\", "/"), parts, place)
         found = found or self._by_ending(parts, place) or self._anywhere(parts, place)
         found = found or self._with_another_suffix(parts, place)
-        if found or (plain := _unescaped(name)) == name:
+        if found or (plain := user_files.without_hash(_unescaped(name))) == name:
             return found
         return self.lookup(plain, place)
 

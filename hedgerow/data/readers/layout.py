@@ -63,14 +63,23 @@ class Folder:
         return [name for name in self.files if user_files.is_image(self.path, name)]
 
     def named(self, name: str) -> list[str]:
-        """Returns the entry called `name`, or else those that differ in case or Unicode form."""
-        found = self._by_name.get(user_files.fold(name), [])
+        """Returns the entry called `name`, or else those that differ in case, form or hash."""
+        found = self._by_name.get(user_files.fold(name)) or self._across_upload(name)
         return [name] if name in found else found
 
     def images_called(self, stem: str) -> list[str]:
         """Returns the images with this stem, or else those that differ in case or Unicode form."""
         found = self._images_by_stem.get(user_files.fold(stem), [])
         return [name for name in found if user_files.stem(name) == stem] or found
+
+    def _across_upload(self, name: str) -> list[str]:
+        same = self._by_upload_name.get(user_files.upload_name(name), [])
+        is_plain = user_files.without_hash(name) == name
+        return [each for each in same if (user_files.without_hash(each) == each) != is_plain]
+
+    @functools.cached_property
+    def _by_upload_name(self) -> dict[str, list[str]]:
+        return user_files.by_folded(self.files, user_files.upload_name)
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:

@@ -13,8 +13,10 @@ from hedgerow.data.readers import (
     builtin,
     class_folders,
     coco,
+    create_ml,
     cvat,
     id_masks,
+    label_studio,
     label_table,
     labelme,
     mask_files,
@@ -32,13 +34,6 @@ from hedgerow.errors import UserError, suggest
 from hedgerow.io import storage
 
 F = TypeVar("F", bound=Callable[[Path], Iterable[Sample] | None])
-
-_LABELS = {"boxes": "labels that detection reads", "masks": "outlines", "keypoints": "keypoints"}
-_FORMATS = {
-    "boxes": "COCO or LabelMe JSON, Pascal VOC or CVAT XML, YOLO text, a CSV of boxes or tfrecords",
-    "masks": "COCO or LabelMe JSON, CVAT XML, YOLO text, or a folder with `images` and `masks`",
-    "keypoints": "COCO JSON or YOLO text",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +57,8 @@ _READERS: dict[str, list[Reader]] = {
         Reader(builtin.find, is_packed=True),
         Reader(tf_examples.find_labels, is_packed=True),
         Reader(arrays.find, is_packed=True),
+        Reader(label_studio.find, ("image_dir", "label_column")),
+        Reader(label_studio.find_table, ("image_dir", "file_column", "label_column")),
         Reader(label_table.find, ("image_dir", "file_column", "label_column")),
         Reader(class_folders.find),
     ],
@@ -72,9 +69,11 @@ _READERS: dict[str, list[Reader]] = {
         Reader(mask_files.find_folders, ("mask_path",)),
         Reader(yolo.find_described, draws_outlines=True),
         Reader(cvat.find, ("image_dir",), draws_outlines=True),
+        Reader(label_studio.find, ("image_dir",), draws_outlines=True),
         Reader(coco.find, ("image_dir",), draws_outlines=True),
         Reader(labelme.find, ("image_dir",), draws_outlines=True),
         Reader(yolo.find_in_folder, ("image_dir",), draws_outlines=True),
+        Reader(label_studio.find_table, ("image_dir",), draws_outlines=True),
     ],
     "detection": [
         Reader(tf_examples.find_boxes, is_packed=True),
@@ -82,11 +81,14 @@ _READERS: dict[str, list[Reader]] = {
         Reader(yolo.find_described),
         Reader(cvat.find, ("image_dir",)),
         Reader(voc.find, ("image_dir",), has_only_boxes=True),
+        Reader(label_studio.find, ("image_dir",)),
+        Reader(create_ml.find, ("image_dir",)),
         Reader(coco.find, ("image_dir",)),
         Reader(yolo.find_in_folder, ("image_dir",)),
         Reader(labelme.find, ("image_dir",)),
         Reader(id_masks.find_voc),
         Reader(id_masks.find_folders, ("image_dir", "mask_path")),
+        Reader(label_studio.find_table, ("image_dir",)),
         Reader(box_table.find, ("image_dir",), has_only_boxes=True),
     ],
 }
@@ -123,50 +125,23 @@ def register_reader(task: Readers) -> Callable[[F], F]:
     return register
 
 
-def find(request: Request) -> Parts:
-    """Returns the splits that the first matching reader finds, or nothing if no reader matches."""
-    found = match(request)
-    return found[1] if found else {}
+def match(request: Request, *inner: Request) -> tuple[Reader, Parts] | None:
+    """Returns the first reader that knows the format, and the splits that it finds.
 
-
-def match(request: Request) -> tuple[Reader, Parts] | None:
-    """Returns the first reader that knows the format, and the splits that it finds."""
+    `inner` is for the folder that the request's path only wraps, which each reader tries first.
+    """
     wants_more = request.wants != "boxes"
     for reader in sorted(_READERS[request.task], key=lambda r: wants_more and r.has_only_boxes):
         if request.skips_outlines and reader.draws_outlines:
             continue
-        if parts := reader.find(request):
-            request.refuse_unused_keys(reader.keys)
-            if reader.is_packed:
-                return reader, parts
-            return reader, _with_origin(request, stated_splits.divide(request, parts))
+        # Among class folders, the only folder may be a class.
+        for own in [request] if reader.find is class_folders.find else [*inner, request]:
+            if parts := reader.find(own):
+                own.refuse_unused_keys(reader.keys)
+                if reader.is_packed:
+                    return reader, parts
+                return reader, _with_origin(request, stated_splits.divide(own, parts))
     return None
-
-
-def classification_refusal(request: Request) -> UserError:
-    """Builds the error for a path that no classification reader knows."""
-    return UserError(
-        f"{request.params.input_path} is in no format that classification reads. Give class "
-        "folders, a CSV of files and labels, tfrecords, IDX, CIFAR binary or npz."
-    )
-
-
-def segmentation_refusal(request: Request) -> UserError:
-    """Builds the error for a path that no segmentation reader knows."""
-    params = request.params
-    by_key = "" if params.mask_path else "their folder as mask_path, or "
-    return UserError(
-        f"no masks were found for {params.input_path}.{request.unread_files_hint()} Give {by_key}a "
-        "folder with `images` and `masks`, a list of pairs, the Pascal VOC layout, tfrecords, or "
-        "polygons from COCO, YOLO, LabelMe or CVAT."
-    )
-
-
-def detection_refusal(request: Request) -> UserError:
-    """Builds the error for a path that no detection reader knows."""
-    path, wants = request.params.input_path, request.wants
-    hint = request.unread_files_hint()
-    return UserError(f"{path} holds no {_LABELS[wants]}.{hint} Give {_FORMATS[wants]}.")
 
 
 def _with_origin(request: Request, parts: Parts) -> Parts:

@@ -8,10 +8,11 @@ from typing import Any
 
 from hedgerow.configs.kinds import Readers, Wanted
 from hedgerow.configs.task import GuessName
-from hedgerow.data.readers import layout, user_files
+from hedgerow.data.readers import layout
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.records import WHOLE, Guess
-from hedgerow.errors import UserError, some
+from hedgerow.errors import UserError
+from hedgerow.io import archives
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,13 +56,7 @@ class Request:
     def folder(self, key: str) -> Path | None:
         """Returns the folder that the config gives as `key`, or None if the key is not set."""
         given = getattr(self.params, key, "")
-        return layout.existing(given, key) if given else None
-
-    def unread_files_hint(self) -> str:
-        """Returns a sentence that names the annotation files which no reader knew, if any."""
-        found = self.tree.files_below(self.path, *user_files.ANNOTATION_SUFFIXES)
-        names = [file.name for file in found if user_files.is_annotation_name(file.name)]
-        return f" It has {some(names, 3)}, empty or in another format." if names else ""
+        return layout.existing(archives.unpacked(given), key) if given else None
 
     def cure_for_missing(self, key: str = "image_dir") -> str:
         """Returns advice for a file that is not found. It never advises a key that is set."""

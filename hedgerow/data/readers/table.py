@@ -237,6 +237,8 @@ def _rows(text: str, separator: str, path: Path | None = None) -> list[Row]:
 
 
 def _separated(text: str, separator: str, path: Path | None) -> Iterator[Row]:
+    # A cell of Label Studio's polygons may be longer than the usual limit.
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     line, width = 1, 2
     try:

@@ -19,6 +19,7 @@ MAX_FILE_BYTES = 2**31
 ANNOTATION_SUFFIXES = (
     *(".json", ".jsonl", ".xml", ".yaml", ".yml", ".txt", ".csv", ".tsv", ".lst", ".xlsx"),
     *(".names", ".labels", ".data", ".mat", ".npz", ".npy", ".tfrecord", ".tfrecords"),
+    ".ndjson",
 )
 UNREAD_IMAGE_SUFFIXES = (
     *(".svg", ".psd", ".exr", ".jxl", ".tga", ".dcm", ".nii"),
@@ -30,6 +31,10 @@ _NO_IMAGE = (*ANNOTATION_SUFFIXES, *UNREAD_IMAGE_SUFFIXES, *_LEFT_OVER)
 _CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini", "@eaDir", "__pycache__", "hedgerow-data")
 _NOTICE = re.compile(r"readme|licen[cs]e|notice|copying|citation|requirements|changelog")
 _HASH_NAME = re.compile(r"#\d\S*")
+# A date, such as `20240131-`, is no hash.
+_UPLOAD_HASH = re.compile(
+    r"(?<![^/\\])([\da-f]{6,8}__|(?!20\d\d[01]\d[0-3]\d)[\da-f]{8}-)(?=[^/\\]+$)"
+)
 _LARGEST_UNNAMED_IMAGE = 2**27
 
 
@@ -48,6 +53,16 @@ def by_folded(items: Iterable[T], name_of: Callable[[T], str]) -> dict[str, list
 
 def stem(name: str) -> str:
     return os.path.splitext(name)[0]
+
+
+def without_hash(path: str) -> str:
+    """Removes the hash that Label Studio puts before a file's name, as in `ab12cd34-a.jpg`."""
+    return _UPLOAD_HASH.sub("", path)
+
+
+def upload_name(name: str) -> str:
+    """Gives a file one name before and after an upload, which turns `a (1).jpg` into `a_1.jpg`."""
+    return re.sub(r"[^-\w.]", "", fold(without_hash(name)).replace(" ", "_"))
 
 
 def is_content(name: str) -> bool:

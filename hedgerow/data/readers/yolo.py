@@ -9,6 +9,7 @@ from hedgerow.data.readers import (
     annotated,
     split_names,
     stated_splits,
+    user_files,
     yolo_description,
     yolo_labels,
 )
@@ -23,7 +24,7 @@ from hedgerow.errors import UserError, some
 @dataclasses.dataclass(frozen=True)
 class _Split:
     places: tuple[Path, ...]
-    """Folders of images, or lists of them."""
+    """Images, folders of them, or lists of them."""
     label_folder: Path | None = None
     """If the labels are neither beside the images nor in the `labels` that matches `images`."""
 
@@ -130,11 +131,15 @@ def _label_files(request: Request, split: _Split) -> dict[Path, Path | None]:
     def photos(place: Path) -> Iterable[Path]:
         if place.is_dir():
             return tree.images_below(place)
+        if user_files.is_image_name(place.name):
+            return [place]
         return stated_splits.listed_images(request, place)
 
     def label_file(photo: Path) -> Path | None:
         home = tree.folder(label_folder(photo.parent))
         matches = home.named(f"{photo.stem}.txt") or home.named(f"{photo.name}.txt")
+        if len(matches) > 1:
+            raise UserError(f"each of {some(matches)} could label {photo}. Keep one.")
         is_label = matches and matches[0].casefold() != "classes.txt"
         return home.path / matches[0] if is_label else None
 

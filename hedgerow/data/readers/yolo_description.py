@@ -35,7 +35,7 @@ class Description:
         return value if value and value not in _UNSET else None
 
     def splits(self, tree: Tree) -> dict[str, tuple[Path, ...]]:
-        """Returns each split's folders of images, or its lists of them."""
+        """Returns each split's images, its folders of them, or its lists of them."""
         splits: dict[str, tuple[Path, ...]] = {}
         for key, value in self.keys.items():
             split = split_names.split_name(key)
@@ -43,11 +43,13 @@ class Description:
             if split is None or not self.stated(key) or (self.is_darknet and key == "eval"):
                 continue
             given = [str(item) for item in (value if isinstance(value, list) else [value])]
-            found = tuple(filter(None, (self.locate(tree, name) for name in given)))
-            missing = f"{self.file}: `{key}` is {some(given)}, which does not exist"
-            if len(found) == len(given):
+            places = {name: self.locate(tree, name) for name in given}
+            found = tuple(filter(None, places.values()))
+            absent = [name for name, place in places.items() if not place]
+            missing = f"{self.file}: `{key}` is {some(absent)}, which does not exist"
+            if not absent:
                 splits.setdefault(split, found)
-            elif split == "train":
+            elif split == "train" or any(user_files.is_image_name(place.name) for place in found):
                 raise UserError(f"{missing}. Mend the path.")
             else:
                 logger.warning("%s and is not used.", missing)
