@@ -141,6 +141,19 @@ def _confirm_unused_labels(config: Values) -> None:
         task["confirm"] = [*task.get("confirm", ()), "label_files_are_unused"]
 
 
+def _keep_sides_and_hidden_points(config: Values) -> None:
+    """A mirror swapped no classes, hidden points taught no position, and any box was believed."""
+    if not _is_whole(config):
+        return
+    task = config["task"]
+    task["confirm"] = [*task.get("confirm", ()), "boxes_are_as_written"]
+    data = task.get("train_data") or {}
+    if "aug_scale_min" in (jitter := data.get("parser", data)):
+        jitter["swap_sided_classes"] = False
+    if "keypoint_names" in task:
+        task.setdefault("losses", {})["hidden_point_weight"] = 0.0
+
+
 def _blocks(values: object) -> list[Values]:
     """Every mapping in a config. In a stage, keys may have dots, and lists be given by number."""
     if isinstance(values, dict):
@@ -158,7 +171,13 @@ def _version_the_config(request: Values) -> None:
 
 
 CONFIG = Kind(
-    (_state_former_defaults, _confirm_guesses, _leave_out_only_copies, _confirm_unused_labels)
+    (
+        _state_former_defaults,
+        _confirm_guesses,
+        _leave_out_only_copies,
+        _confirm_unused_labels,
+        _keep_sides_and_hidden_points,
+    )
 )
 """`params.yaml`, and the configs that `compress` and `search` leave."""
 

@@ -66,10 +66,12 @@ class InstanceSegmentationConfig(AnchorFreeConfig):
 
 @config
 class KeypointLosses(AnchorFreeLosses):
-    """The detector's losses, a distance for visible points, and cross-entropy for their scores."""
+    """The detector's losses, a distance for labelled points, and cross-entropy for their scores."""
 
     point_loss_weight: NonNegative = 2.0
     """Weight of the distances, which are measured in OKS's tolerance for each point."""
+    hidden_point_weight: NonNegative = 1.0
+    """Weight of the distance of a point that is labelled as hidden. A visible one has 1."""
     point_score_loss_weight: NonNegative = 1.0
     """Weight of the loss on whether each point is visible."""
 

@@ -36,7 +36,7 @@ class SegmentationData(Jitter, DataConfig):
     crop_size: Annotated[Pair | None, Unset] = None
     """Trains on windows of this size, out of images of `output_size`. Validation sees all."""
     aug_rand_hflip: Mirroring = "auto"
-    """Whether to mirror half the images; with `auto`, unless classes name sides or letters."""
+    """Whether to mirror half the images; with `auto`, unless that changes what a class means."""
 
 
 @config

@@ -38,6 +38,7 @@ GuessName = Literal[
     "labels_are_upright",
     "imported_model_matches",
     "label_files_are_unused",
+    "boxes_are_as_written",
 ]
 
 KERAS_FILES = (".keras", ".h5", ".hdf5")
@@ -133,7 +134,9 @@ class Jitter(Config):
     aug_scale_max: Positive = tagged(1.0, Role.RECIPE)
     """Largest random scale."""
     aug_rand_hflip: Mirroring = False
-    """Whether to mirror half the images; with `auto`, unless classes name sides or letters."""
+    """Whether to mirror half the images; with `auto`, unless that changes what a class means."""
+    swap_sided_classes: bool = True
+    """Whether classes such as `left_door` and `right_door` swap in a mirrored image."""
     aug_rand_vflip: bool = False
     """Whether to turn half the images upside down."""
     color_jitter: Fraction = 0.0

@@ -5,6 +5,9 @@ A reader only notes its guesses, since it may be reading for a task that is not 
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from hedgerow.data.records import Guess, Record, Subset
 from hedgerow.errors import UserError, some
@@ -15,6 +18,19 @@ logger = logging.getLogger(__name__)
 # From these shares on, a split looks half labelled. YOLO's advice is up to a tenth of backgrounds.
 _WITHOUT_A_FILE, _WITHOUT_AN_OBJECT = 0.2, 0.5
 _FEW_IMAGES = 3
+# Up to this share of odd boxes are the labeller's slips, and more are a converter's fault.
+_ODD_BOXES = 0.05
+_SLACK_PIXELS = 1.5
+
+
+class StatedBox(NamedTuple):
+    """A box that was read as x, y, width and height, with what can contradict that."""
+
+    place: str
+    corners: Sequence[float]
+    span: Sequence[float] | None
+    """The box around its outline."""
+    image_size: tuple[int | None, int | None]
 
 
 def check(guesses: Iterable[Guess], confirmed: Sequence[str]) -> None:
@@ -70,3 +86,42 @@ def about_turned_photos(records: Iterable[Record], sideways: Sequence[str]) -> I
             "still taken to be drawn on the upright photo.",
             "remove the tag from those photos",
         )
+
+
+def about_boxes(stated: Sequence[StatedBox]) -> Iterator[Guess]:
+    """Yields a guess if boxes disagree with their outlines, or fit their images only as corners."""
+    outlined = [box for box in stated if box.span is not None]
+    odd = [box for box in outlined if _disagrees_with_its_outline(box)]
+    outside = _fitting_only_as_corners(stated)
+    for found, total, what in (
+        (odd, len(outlined), "disagree with their outlines"),
+        (outside, len(stated), "fit their images only as x0, y0, x1, y1"),
+    ):
+        if len(found) > _ODD_BOXES * total:
+            yield Guess(
+                "boxes_are_as_written",
+                f"{found[0].place}: {len(found)} of {total} boxes like this {what}, and are taken "
+                "for x, y, width and height.",
+                "write each `bbox` so, or remove it where there is an outline",
+            )
+
+
+def _disagrees_with_its_outline(box: StatedBox) -> bool:
+    """Whether most of the outline lies outside, or the box's sides are the outline's far corner.
+
+    A box that is merely larger may include its object's hidden parts.
+    """
+    (start, end), (low, high) = np.reshape([box.corners, box.span or ()], (2, 2, 2))
+    shared = np.minimum(high, end + _SLACK_PIXELS) - np.maximum(low, start - _SLACK_PIXELS)
+    as_corners, as_sides = np.abs(end - start - high).max(), np.abs(end - high).max()
+    is_outside = shared.clip(0).prod() < (high - low).prod() / 2
+    return bool(is_outside or as_corners <= _SLACK_PIXELS < as_sides / 2)
+
+
+def _fitting_only_as_corners(stated: Sequence[StatedBox]) -> list[StatedBox]:
+    """Returns the boxes that stick out of their images, if as corners none would."""
+    start, end = np.reshape([box.corners for box in stated], (-1, 2, 2)).swapaxes(0, 1)
+    sizes = np.reshape([[side or np.inf for side in box.image_size] for box in stated], (-1, 2))
+    if len(stated) <= _FEW_IMAGES or not ((start < end - start) & (end - start <= sizes)).all():
+        return []
+    return [stated[at] for at in np.flatnonzero((end > sizes + _SLACK_PIXELS).any(axis=1)).tolist()]

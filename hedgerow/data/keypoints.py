@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -20,6 +20,11 @@ _JOINED = re.compile(r"^(left|right)|(?<=\w{3})(left|right)$")
 _PAIRS = (("left", "right"), ("l", "r"), ("lf", "rf"), ("lb", "rb"), ("lh", "rh"))
 _CORNERS = (("tl", "tr"), ("bl", "br"), ("fl", "fr"), ("hl", "hr"), ("rl", "rr"))
 _OTHER_SIDE = {a: b for pair in (*_PAIRS, *_CORNERS) for a, b in (pair, pair[::-1])}
+# Parts that lie on an object's axis, so that a mirror leaves each what it is.
+_ON_THE_AXIS = re.compile(
+    r"head|tail|tip|base|top|bottom|front|back|rear|cent(er|re)|mid(dle)?|nose|snout|beak|mouth"
+    r"|chin|neck|body|thorax|abdomen|root|stem|apex|cap|handle"
+)
 
 _PARTS = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
 _PERSON = ("nose", *(f"{side}_{part}" for part in _PARTS for side in ("left", "right")))
@@ -51,7 +56,7 @@ def skeleton(
         raise UserError(f"{place}: give one sigma above 0 for each of the {len(names)} keypoints.")
     found = flips_of(names)
     # Roboflow writes a `flip_idx` that swaps nothing, whatever the points are.
-    if flips is not None and (list(flips) != numbers or _are_numbers(names)):
+    if flips is not None and list(flips) != numbers:
         found = tuple(flips)
     pairs = tuple(dict.fromkeys((first, second) for first, second in links))
     pairs = pairs or (_PERSON_LINKS if tuple(names) == _PERSON else ())
@@ -68,15 +73,27 @@ def unnamed(count: int, flips: Sequence[int] | None = None) -> Sequence[str]:
     return _PERSON if is_person else [str(number) for number in range(count)]
 
 
-def joined(skeletons: Iterable[Skeleton], place: object) -> Skeleton:
-    """Joins the skeletons of several classes. Points of one name are one point."""
-    parts = [each for each in skeletons if each.names]
-    names = dict.fromkeys(name for each in parts for name in each.names)
-    number = {name: at for at, name in enumerate(names)}
-    links = [[number[each.names[n]] for n in pair] for each in parts for pair in each.links]
-    sigmas = {n: s for each in parts for n, s in zip(each.names, each.sigmas or (), strict=False)}
-    stated = [sigmas[name] for name in names] if len(sigmas) == len(names) else None
-    return skeleton(list(names), place, links, None, stated or None)
+class JoinedSkeletons:
+    """The keypoints of several classes, as one list. Points of one name are one point."""
+
+    def __init__(self, by_class: Mapping[int, Skeleton], place: object) -> None:
+        parts = by_class.values()
+        names = dict.fromkeys(name for each in parts for name in each.names)
+        number = {name: at for at, name in enumerate(names)}
+        links = [[number[each.names[n]] for n in pair] for each in parts for pair in each.links]
+        sigmas = {
+            n: s for each in parts for n, s in zip(each.names, each.sigmas or (), strict=False)
+        }
+        stated = [sigmas[name] for name in names] if len(sigmas) == len(names) else None
+        self.skeleton = skeleton(list(names), place, links, None, stated or None)
+        self.places = {n: [number[name] for name in each.names] for n, each in by_class.items()}
+        """Where each class's points stand in the list."""
+
+    def spread(self, class_id: int, points: np.ndarray) -> np.ndarray:
+        """Puts an object's points in their places. Those of other classes are unlabelled."""
+        found = np.zeros((len(self.skeleton.names), 3))
+        found[self.places[class_id]] = points
+        return found
 
 
 def check_count(count: int, place: object) -> None:
@@ -85,13 +102,24 @@ def check_count(count: int, place: object) -> None:
 
 
 def flips_of(names: Sequence[str]) -> tuple[int, ...] | None:
-    """Returns the point that each becomes in a mirror, or None if one side has no partner.
+    """Returns the point that each becomes in a mirror, or None if the names do not tell.
 
-    Mere numbers give None too, since they may hide any number of sides.
+    A point with no side stays itself if others do name their sides, or if it lies on an object's
+    axis, as `head` does. Names such as `1`, `corner_a` and `oeil_gauche` may hide a side.
     """
-    if _are_numbers(names):
+    if (flips := opposites(names)) is None:
         return None
-    spelt = [tuple(word.casefold() for word in _WORDS.findall(name)) for name in names]
+    alone = [_words(name) for number, name in enumerate(names) if flips[number] == number]
+    if len(alone) == len(names):
+        is_known = all(words and all(map(_ON_THE_AXIS.fullmatch, words)) for words in alone)
+    else:
+        is_known = not any(map(_is_counted, alone))
+    return flips if is_known else None
+
+
+def opposites(names: Sequence[str]) -> tuple[int, ...] | None:
+    """Returns the place of each name with left and right swapped, or None if one is missing."""
+    spelt = list(map(_words, names))
     places = {words: number for number, words in enumerate(spelt) if spelt.count(words) == 1}
     flips = []
     for number, words in enumerate(spelt):
@@ -112,10 +140,15 @@ def reordered(dataset: Subset, names: Sequence[str]) -> Subset:
     own = dataset.skeleton
     if own is None or own.names == tuple(names):
         return dataset
-    if len(own.names) == len(names) and (_are_numbers(own.names) or _are_numbers(names)):
+    are_others = sorted(own.names) != sorted(names)
+    if (
+        are_others
+        and len(own.names) == len(names)
+        and any(map(_are_placeholders, (own.names, names)))
+    ):
         renamed = skeleton(names, dataset.source, own.links, own.flips, own.sigmas)
         return dataclasses.replace(dataset, skeleton=renamed)
-    if sorted(own.names) != sorted(names):
+    if are_others:
         raise UserError(
             f"{dataset.source} has the keypoints {some(own.names, 20)}, but the model's are "
             f"{some(names, 20)}. Give every split the same keypoints."
@@ -144,5 +177,18 @@ def _mirrored(word: str) -> str:
     return _OTHER_SIDE.get(word) or _JOINED.sub(lambda side: _OTHER_SIDE[side[0]], word)
 
 
-def _are_numbers(names: Sequence[str]) -> bool:
-    return list(names) == [str(number) for number in range(len(names))]
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(word.casefold() for word in _WORDS.findall(name))
+
+
+def _is_counted(words: Sequence[str]) -> bool:
+    """Whether a name has a number or a single letter, as `ear_2` and `corner_a` have."""
+    return any(word.isdigit() or len(word) == 1 for word in words)
+
+
+def _are_placeholders(names: Sequence[str]) -> bool:
+    """Whether names differ only in a number, as `new-point-0` and `new-point-1` do."""
+    return (
+        all(re.search(r"\d", name) for name in names)
+        and len({re.sub(r"\d+", "", name) for name in names}) == 1
+    )

@@ -48,7 +48,7 @@ class Labels:
 
     def statistics(self, subset: Subset, names: list[str]) -> dict[str, Any]:
         """Counts how often each class occurs in an adapted subset, and says in what `unit`."""
-        counts = collections.Counter(n for record in subset.records for n in record.class_ids())
+        counts = collections.Counter(n for record in subset.records for n in _learnt(record))
         return {
             "unit": "images" if subset.records[0].objects is None else "boxes",
             "classes": {name: counts[number] for number, name in enumerate(names)},
@@ -179,6 +179,12 @@ def _used_table(subset: Subset) -> Path | None:
     if (table := table_beside(subset)) and subset.origin:
         subset.origin.used.add(table)
     return table
+
+
+def _learnt(record: Record) -> Iterable[int]:
+    """Returns a record's class ids, without those of crowd regions."""
+    objects = record.objects
+    return objects.classes[~objects.crowd].tolist() if objects else record.class_ids()
 
 
 def _named(member: Member, ids: Iterable[int]) -> set[Hashable]:

@@ -17,10 +17,12 @@ from hedgerow.configs.detection import DetectionData
 from hedgerow.configs.kinds import Readers
 from hedgerow.configs.segmentation import SegmentationData
 from hedgerow.configs.task import DataConfig
-from hedgerow.data import sources
+from hedgerow.data import masks, sources
+from hedgerow.data.readers import outlines
+from hedgerow.data.readers.boxes import objects_of
 from hedgerow.data.readers.layout import Tree
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import WHOLE, Record, Subset, UnlabelledError
+from hedgerow.data.records import WHOLE, Outline, Record, Subset, UnlabelledError
 from hedgerow.data.sources import Source
 from hedgerow.errors import UserError, some
 
@@ -86,13 +88,18 @@ def fitting(paths: Sequence[str], given: Mapping[str, Any]) -> dict[str, Reading
 def meant(tasks: Mapping[str, Reading]) -> list[str]:
     """Returns those of the `tasks` that the labels were probably made for.
 
-    Points and outlines come with boxes unasked. Outlines may stand for regions or for objects, and
-    are taken for objects if a typical image has several of one class.
+    Points and outlines come with boxes unasked, and plain rectangles are boxes in any format.
+    Outlines may stand for regions or for objects, and are taken for objects if a typical image has
+    several of one class.
     """
-    implied = {"detection"} if "keypoints" in tasks else set()
-    outlined = tasks.get("instance_segmentation")
-    if outlined and statistics.median(map(_most_of_one_class, outlined.records)) > 2:
-        implied = {"detection", "segmentation"}
+    pointed, outlined = tasks.get("keypoints"), tasks.get("instance_segmentation")
+    implied = set()
+    if pointed and statistics.median_high(map(_has_points, pointed.records)):
+        implied.add("detection")
+    if _has_only_rectangles(tasks):
+        implied |= {"segmentation", "instance_segmentation"}
+    elif outlined and statistics.median(map(_most_of_one_class, outlined.records)) > 2:
+        implied |= {"detection", "segmentation"}
     return [task for task in tasks if task not in implied]
 
 
@@ -110,10 +117,13 @@ def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
     found: dict[str, Reading] = {}
     faults: dict[str, UserError] = {}
     lacks: list[str] = []
+    lacks_boxes = False
     tree, confirmed = Tree(), given.get("task.confirm") or ()
     for kind in kinds.BUILT_IN:
         task, params = kind.name, _KEYS[kind.readers](input_path=path)
-        if not keys.keys() <= params.schema().keys() or not _is_worth_reading(task, found):
+        may_be_points = lacks_boxes and kind.wants == "keypoints"
+        is_worth_reading = may_be_points or _is_worth_reading(task, found)
+        if not keys.keys() <= params.schema().keys() or not is_worth_reading:
             continue
         several, are_bare = bool(keys.get("is_multilabel")), _has_only_boxes(found)
         request = Request(
@@ -130,6 +140,7 @@ def _fitting(path: str, given: Mapping[str, Any]) -> dict[str, Reading]:
         if reading.subsets and _has_labels(reading.records):
             found[task] = reading
         elif reading.subsets:
+            lacks_boxes = reading.subsets[0].origin is not None
             lacks.append(f"{reading.subsets[0].source} lists images, and no object in any of them")
     # Almost any folder reads as class folders, so boxes and masks come first, even damaged ones.
     labelled = found.get("classification")
@@ -176,6 +187,28 @@ def _joined(readings: Sequence[Reading]) -> Reading:
         [subset for each in readings for subset in each.subsets],
         [record for each in readings for record in each.log],
     )
+
+
+def _has_only_rectangles(tasks: Mapping[str, Reading]) -> bool:
+    """Whether any masks are drawn from nothing but the boxes."""
+    regions, outlined = tasks.get("segmentation"), tasks.get("instance_segmentation")
+    if "detection" not in tasks or (regions and not all(map(masks.are_drawn, regions.subsets))):
+        return False
+    objects = (objects_of(record).masks for record in (outlined.records if outlined else ()))
+    every = (mask.outline for each in objects if each is not None for mask in each)
+    return all(map(_is_upright_rectangle, every))
+
+
+def _is_upright_rectangle(outline: Outline) -> bool:
+    if not isinstance(outline, outlines.Polygons) or len(outline.rings) > 1:
+        return False
+    x0, y0, x1, y1 = outline.corners()
+    return set(map(tuple, outline.rings[0])) == {(x0, y0), (x1, y0), (x1, y1), (x0, y1)}
+
+
+def _has_points(record: Record) -> bool:
+    points = objects_of(record).keypoints
+    return points is not None and bool(points[..., 2].any() or not len(points))
 
 
 def _most_of_one_class(record: Record) -> int:

@@ -6,11 +6,13 @@ import numpy as np
 from PIL import Image
 
 from hedgerow.configs.task import Jitter
+from hedgerow.data.masks import IGNORED
 from hedgerow.data.records import Record
 from hedgerow.feed import augment
 from hedgerow.feed.batches import Random
 from hedgerow.inference.geometry import Placement
 from hedgerow.inference.resizing import Resizing
+from hedgerow.tasks import mirroring
 from hedgerow.tasks.image_task import ImageTask
 
 
@@ -20,6 +22,15 @@ class DenseTask(ImageTask):
     @property
     def resizing(self) -> Resizing:
         return self.resized_by("letterbox")
+
+    def class_flips(self, keys: Jitter) -> tuple[int, ...] | None:
+        return mirroring.class_flips(tuple(self.class_names)) if keys.swap_sided_classes else None
+
+    def placed_classes(self, ids: np.ndarray, keys: Jitter, placement: Placement) -> np.ndarray:
+        """Swaps left and right classes if `placement` mirrors its image. `IGNORED` stays."""
+        if placement.mirror == placement.upside_down or not (flips := self.class_flips(keys)):
+            return ids
+        return np.array([*flips, IGNORED], ids.dtype)[ids]
 
     def jittered(
         self,

@@ -118,9 +118,13 @@ class ImageTask(Task):
         pixel_range = tuple(used) if isinstance(used, list) else images.WHOLE_RANGE
         return Resizing(method, self.canvas, self.channels, crop_fraction, pixel_range)
 
+    def class_flips(self, keys: Any) -> tuple[int, ...] | None:
+        """The class that each becomes in a mirrored image, if training swaps them."""
+        return None
+
     def settle_mirroring(self, keys: Any, place: str) -> None:
         """Decides an `aug_rand_hflip` of `auto`, and warns of one that swaps two classes."""
-        sided = mirroring.sided_classes(self.class_names)
+        sided = [] if self.class_flips(keys) else mirroring.sided_classes(self.class_names)
         if keys.aug_rand_hflip == "auto":
             keys.aug_rand_hflip = not sided
         if keys.aug_rand_hflip and sided:

@@ -1,8 +1,11 @@
-"""Tells from their names which classes a mirror would change."""
+"""Tells from their names which classes a mirror would change, and into which."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
+
+from hedgerow.data import keypoints
 
 _SIDE = re.compile(r"((?<![A-Za-z])(left|right|LEFT|RIGHT)|Left|Right)(?![a-z])")
 # Alone, many of these mean something else, as "links" and "sol" do. So both must occur.
@@ -45,6 +48,23 @@ def sided_classes(names: Sequence[str]) -> list[str]:
     if len(characters) >= max(_LEAST_CHARACTERS, len(names) / 2):
         sided.update(characters)
     return [name for name in names if name in sided]
+
+
+@functools.cache
+def class_flips(names: tuple[str, ...]) -> tuple[int, ...] | None:
+    """Returns the class that each becomes in a mirror, or None if that is not known for all.
+
+    Only "left" and "right" are trusted to swap: a mirrored letter `L` is no `R`.
+    """
+    sided = sided_classes(names)
+    opposites = keypoints.opposites(sided)
+    if opposites is None or not all(map(_SIDE.search, sided)):
+        return None
+    partners = {name: sided[other] for name, other in zip(sided, opposites, strict=True)}
+    if any(name == partner for name, partner in partners.items()):
+        return None
+    places = {name: number for number, name in enumerate(names)}
+    return tuple(places[partners.get(name, name)] for name in names)
 
 
 def _as_words(name: str) -> str:

@@ -80,4 +80,5 @@ def test_the_richest_labels_are_the_ones_meant(folder, task, shared):
 
 
 def test_outlines_of_single_objects_may_be_meant_either_way(tmp_path):
-    assert len(which_task.meant(which_task.fitting([str(_write(formats.coco, tmp_path))], {}))) > 1
+    write(tmp_path, {"a.png": None, "a.json": coco("a.png", segmentation=[[8, 6, 24, 6, 8, 18]])})
+    assert len(which_task.meant(which_task.fitting([str(tmp_path)], {}))) > 1

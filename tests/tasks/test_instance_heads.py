@@ -15,7 +15,7 @@ from hedgerow.configs.instances import InstanceSegmentationConfig, KeypointConfi
 from hedgerow.inference import instance_masks
 from hedgerow.inference.geometry import Placement
 from hedgerow.tasks import resolving
-from hedgerow.tasks.detection import keypoint_keys
+from hedgerow.tasks.detection import keypoint_keys, scenes
 from hedgerow.tasks.detection.head import Scene
 from hedgerow.tasks.detection.keypoints import KeypointHead
 from hedgerow.tasks.detection.masks import MaskHead
@@ -80,9 +80,10 @@ def test_training_and_prediction_make_the_same_mask():
     np.testing.assert_array_equal(patch.inside, logits[0, 0, 2:-2, 2:-2] > 0)
 
 
-def test_only_visible_points_have_a_position_loss():
+@pytest.mark.parametrize(("weight", "distance"), [(0, 5 / 0.05), (1, (5 / 0.05 + 50 / 0.1) / 2)])
+def test_only_labelled_points_have_a_position_loss(weight, distance):
     keys = {"model": MODEL, "keypoint_names": ["a", "b", "c"], "keypoint_sigmas": [0.05, 0.1, 0.1]}
-    head = KeypointHead(KeypointConfig.parse(keys))
+    head = KeypointHead(KeypointConfig.parse(keys | {"losses": {"hidden_point_weight": weight}}))
     centres = (head.references[:, :2] + head.references[:, 2:]) / 2
     points = np.tile(((30, 20) - centres) / 32, 3).reshape(*CELLS, 6)
 
@@ -92,8 +93,9 @@ def test_only_visible_points_have_a_position_loss():
         return found["point_loss"], found["point_score_loss"]
 
     entropy = -np.log(special.expit([1, -1, -1])).mean()
-    expected = pytest.approx((2 * 5 / (2 * 0.05 * 48), entropy), rel=1e-4)
-    assert losses((33, 24, 2), (60, 50, 1), (0, 0, 0)) == expected
+    expected = pytest.approx((2 * distance / (2 * 48), entropy), rel=1e-4)
+    assert losses((33, 24, 2), (60, 60, 1), (0, 0, 0)) == expected
+    assert losses((33, 24, 2), (60, 60, 1), (-9, 0, scenes.UNPLACED)) == expected
     assert losses((0, 0, 0), (0, 0, 0), (0, 0, 0)) == (0, 0)
 
 

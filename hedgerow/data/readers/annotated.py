@@ -22,6 +22,10 @@ logger = logging.getLogger(__name__)
 Entry = tuple[Path, Annotation]
 """An image, and what is said of it."""
 
+IGNORED = "__ignore__"
+SPECIAL_LABELS = (IGNORED, "_background_", "__background__")
+"""LabelMe's labels for what is not to be learnt, and for a hole in the shapes below."""
+
 _BACKGROUND = "background"
 
 
@@ -96,6 +100,10 @@ def dataset(
     pairs = zip(found.records, annotations, strict=True)
     sideways = [each.place for record, each in pairs if boxes.frame(record, each) != record.size]
     request.guesses.extend(guesses.about_turned_photos(found.records, sideways))
+    if names and not found.naming.has_ids:
+        found.classes = {n: name for n, name in names.items() if name not in SPECIAL_LABELS}
+    as_objects = functools.partial(_as_objects, labels=names or {}, known=found.classes or {})
+    annotations = list(map(as_objects, annotations, found.records))
     found.records = list(map(boxes.attach, found.records, annotations))
     if request.wants == "masks":
         found = instances.with_masks(found, annotations)
@@ -104,13 +112,21 @@ def dataset(
     return boxes.cleaned(found)
 
 
-def warn_of_skipped(source: object, kinds: Iterable[str]) -> None:
-    """Warns of shapes that have no area, such as points and lines."""
-    if found := list(kinds):
-        listed = some(dict.fromkeys(found))
-        logger.warning(
-            "%s: %d shape(s) have no area and are not used: %s.", source, len(found), listed
-        )
+def _as_objects(
+    annotation: Annotation, record: Record, labels: Mapping[int, str], known: Mapping[int, str]
+) -> Annotation:
+    """Applies the special labels, which are no `known` classes, and joins pieces."""
+    objects: list[Box] = []
+    for box in annotation.boxes:
+        if box.class_id in known or box.class_id not in labels:
+            objects.append(box)
+        elif labels[box.class_id] != IGNORED:
+            objects = list(boxes.without(objects, box, boxes.frame(record, annotation)))
+        elif known:
+            # A crowd region needs a class, though none is learnt from it.
+            own = (each.class_id for each in annotation.boxes if each.class_id in known)
+            objects.append(box._replace(class_id=next(own, min(known)), crowd=True, group=None))
+    return dataclasses.replace(annotation, boxes=boxes.grouped(objects))
 
 
 def _refuse_normalised(source: str, annotations: Sequence[Annotation]) -> None:

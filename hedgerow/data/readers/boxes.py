@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ MAX_RELATIVE = 1.5
 """The largest relative coordinate, since a box may stick out. A larger number is in pixels."""
 # Less than this is rounding, and draws no warning.
 _SLACK_PIXELS = 0.01
+_NOTHING = outlines.rectangle((0, 0, 0, 0))
 
 
 class Box(NamedTuple):
@@ -39,6 +40,10 @@ class Box(NamedTuple):
     """Where the object stands in its file, if the annotation's place does not tell."""
     has_more: bool = False
     """Whether its file gives it an outline or keypoints that were not asked for."""
+    span: Sequence[float] | None = None
+    """The box around its outline, if the file gives `corners` apart from that."""
+    group: str | None = None
+    """Boxes of one class that share this are the pieces of one object."""
 
     def rotated(self, degrees: float) -> "Box":
         """Returns the upright box that encloses this one, turned clockwise about its centre."""
@@ -69,18 +74,47 @@ def check_count(count: int, place: object) -> None:
         raise UserError(f"{place} is over the limit of {MAX_BOXES:,} boxes. Tile the image.")
 
 
-def grouped(shapes: Iterable[tuple[Box, object]]) -> list[Box]:
-    """Joins the shapes that share a class and a group into one object. A group of None is alone."""
+def grouped(shapes: Iterable[Box]) -> list[Box]:
+    """Joins the shapes that share a class and a group into one object."""
     groups: dict[object, list[Box]] = {}
-    for number, (box, group) in enumerate(shapes):
-        groups.setdefault(number if group is None else (box.class_id, str(group)), []).append(box)
+    for number, box in enumerate(shapes):
+        groups.setdefault(number if box.group is None else (box.class_id, box.group), []).append(
+            box
+        )
     return [pieces[0] if len(pieces) == 1 else _joined(pieces) for pieces in groups.values()]
 
 
 def _joined(pieces: list[Box]) -> Box:
     parts = tuple(box.outline for box in pieces if box.outline)
     corners = outlines.enclosing([box.corners for box in pieces])
-    return pieces[-1]._replace(corners=corners, outline=outlines.Pieces(parts) if parts else None)
+    points = next((box.keypoints for box in pieces if box.keypoints is not None), None)
+    outline = outlines.Pieces(parts) if parts else None
+    return pieces[-1]._replace(corners=corners, outline=outline, keypoints=points)
+
+
+def without(objects: Sequence[Box], hole: Box, size: images.Size) -> Iterator[Box]:
+    """Yields the objects without the pixels of `hole`, and leaves out any that it covers."""
+    cut = hole.outline or outlines.of_box(hole.corners, relative=False)
+    every = [cut, *(box.outline for box in objects if box.outline)]
+    outlines.check_lengths(every, size, hole.place)
+    for outline in every:
+        check_outline(outline, size, hole.place)
+    removed = cut.patch(size)
+    for box in objects:
+        inside, left, top = (box.outline or _NOTHING).patch(size)
+        rest = inside & ~removed.moved(-left, -top).whole(inside.shape[::-1])
+        if np.array_equal(rest, inside):
+            yield box
+        elif rest.any():
+            outline = outlines.from_patch(rest, (left, top))
+            yield box._replace(corners=outline.corners(), outline=outline, area=float(rest.sum()))
+
+
+def check_outline(outline: Outline, size: images.Size, place: str) -> None:
+    try:
+        outline.check(size)
+    except ValueError as error:
+        raise UserError(f"{place}: {error}. Mend it.") from None
 
 
 def frame(record: Record, annotation: Annotation) -> images.Size:

@@ -1,5 +1,6 @@
 """Reads COCO's JSON annotations."""
 
+import contextlib
 import dataclasses
 import functools
 from pathlib import Path
@@ -8,17 +9,21 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from hedgerow.data import classes, keypoints
+from hedgerow.data import classes, guesses, keypoints
+from hedgerow.data.keypoints import JoinedSkeletons
 from hedgerow.data.readers import annotated, instances, markup, outlines, split_names
-from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data.readers.boxes import MAX_RELATIVE, Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
+from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.outlines import Polygons
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import Parts, Skeleton, Subset, UnlabelledError
+from hedgerow.data.records import Outline, Parts, Skeleton, Subset, UnlabelledError
 from hedgerow.errors import UserError
 
 Id = Annotated[int | str, pydantic.Field(union_mode="left_to_right")]
 _Name = Annotated[str, pydantic.Field(coerce_numbers_to_str=True, min_length=1)]
 _OTHER_TASKS = ("captions", "panoptic", "stuff", "image_info")
+_MOST_CHECKED = 1000
 _NAMES = pydantic.TypeAdapter(list[_Name])
 _LINKS = pydantic.TypeAdapter(list[tuple[int, int]])
 _SIGMAS: pydantic.TypeAdapter[list[float] | None] = pydantic.TypeAdapter(list[float] | None)
@@ -88,7 +93,20 @@ def find(request: Request) -> Parts:
         return not is_other and markup.has_key(file, "annotations", "file_name")
 
     files = split_names.annotation_files(tree, path, (".json",), is_coco)
-    return {split: functools.partial(_read, request, file, split) for split, file in files.items()}
+    subsets = {split: [file] for split, file in files.items()}
+    if (train := files.get("train")) and _subset_folder(tree, train):
+        # As in CVAT's XML, a project's subsets that are named after no split are trained on.
+        spare = (f for f in tree.files(train.parent, ".json") if not split_names.split_in(f.stem))
+        others = (f for f in spare if f != train and _subset_folder(tree, f) and is_coco(f))
+        subsets["train"] += map(tree.use, others)
+    return {split: functools.partial(_read, request, own, split) for split, own in subsets.items()}
+
+
+def _subset_folder(tree: Tree, file: Path) -> Path | None:
+    """Finds `images/NAME` for `annotations/instances_NAME.json`, as CVAT lays out a project."""
+    home = tree.subfolder(file.parent.parent, "images")
+    name = file.stem.removeprefix("instances_").removeprefix("person_keypoints_")
+    return tree.subfolder(home, name) if home and name != file.stem else None
 
 
 def parse(path: Path, with_outlines: bool = False, with_keypoints: bool = False) -> Content:
@@ -104,7 +122,7 @@ def parse(path: Path, with_outlines: bool = False, with_keypoints: bool = False)
     if len(annotations) < len(content.images) or len(categories) < len(content.categories):
         raise UserError(f"{path} gives two images or two categories one id. Make the ids unique.")
     files = {image.id: image.file_name for image in content.images}
-    points = _Keypoints(path, content.categories, content.annotations) if with_keypoints else None
+    points = _skeletons(path, content.categories, content.annotations) if with_keypoints else None
     for number, item in enumerate(content.annotations):
         place = f"{path}: annotations.{number}"
         if item.image_id not in annotations or item.category_id not in categories:
@@ -115,63 +133,85 @@ def parse(path: Path, with_outlines: bool = False, with_keypoints: bool = False)
             )
         if (with_outlines or with_keypoints) and item.id is not None:
             place += f" (id {item.id}, in {files[item.image_id]})"
-        box = _box(item, place, with_outlines, points.of(item, place) if points else None)
+        box = _box(item, place, with_outlines, _keypoints(item, points, place) if points else None)
+        if number % (1 + len(content.annotations) // _MOST_CHECKED) == 0:
+            # A broken outline is reported by the tasks that need it.
+            with contextlib.suppress(UserError):
+                if (outline := _outline(item, place)) and not getattr(outline, "relative", False):
+                    box = box._replace(span=outline.corners())
         annotations[item.image_id].boxes.append(box)
     if (parent := _empty_parent(content.categories, content.annotations)) is not None:
         del categories[parent]
     return Content(files, annotations, categories, points.skeleton if points else None)
 
 
-def _read(request: Request, path: Path, split: str) -> Subset:
-    content = parse(path, request.wants_outlines, request.wants == "keypoints")
-    finder = ImageFinder(request, path, split)
-    entries = [
-        (finder.find(name, content.annotations[image].place), content.annotations[image])
-        for image, name in content.files.items()
-    ]
-    return annotated.dataset(request, str(path), entries, content.classes, None, content.skeleton)
+def _read(request: Request, paths: list[Path], split: str) -> Subset:
+    contents = [parse(path, request.wants_outlines, request.wants == "keypoints") for path in paths]
+    first, entries = contents[0], []
+    for path, content in zip(paths, contents, strict=True):
+        if (content.classes, content.skeleton) != (first.classes, first.skeleton):
+            raise UserError(f"{paths[0]} and {path} have other categories. Give each as a --data.")
+        own = _subset_folder(request.tree, path)
+        finder = ImageFinder(request, path, split, [own] if own else [])
+        for image, name in content.files.items():
+            annotation = content.annotations[image]
+            entries.append((finder.find(name, annotation.place), annotation))
+    if request.task == "detection":
+        every = [(box, each.size) for _, each in entries for box in each.boxes]
+        stated = [guesses.StatedBox(b.place, b.corners, b.span, size) for b, size in every]
+        request.guesses.extend(guesses.about_boxes(stated))
+    return annotated.dataset(request, str(paths[0]), entries, first.classes, None, first.skeleton)
+
+
+def _outline(item: _Object, place: str) -> Outline | None:
+    outline = outlines.from_coco(item.segmentation, place)
+    # Converters from YOLO scale the box to pixels, and forget the polygon.
+    is_in_pixels = max(item.bbox or [0]) > 2 * MAX_RELATIVE
+    if isinstance(outline, Polygons) and is_in_pixels and max(outline.corners()) <= MAX_RELATIVE:
+        return Polygons(outline.rings, relative=True)
+    return outline
 
 
 def _box(item: _Object, place: str, with_outline: bool, points: np.ndarray | None) -> Box:
-    outline = (
-        outlines.from_coco(item.segmentation, place) if with_outline or not item.bbox else None
-    )
+    outline = _outline(item, place) if with_outline or not item.bbox else None
+    attributes = item.attributes if isinstance(item.attributes, dict) else {}
     degrees = 0.0
     if item.bbox and len(item.bbox) == 4:
         x, y, width, height = item.bbox
         corners = x, y, x + width, y + height
         # CVAT writes a rotated box as it was before it was turned.
-        if isinstance(item.attributes, dict) and item.attributes.get("rotation"):
-            degrees = markup.number(str(item.attributes["rotation"]), place, "the rotation")
+        if attributes.get("rotation"):
+            degrees = markup.number(str(attributes["rotation"]), place, "the rotation")
     elif not item.bbox and (around := instances.box_of(outline, points)):
         corners = around
     else:
         raise UserError(f"{place} needs a `bbox` of x, y, width and height. Give it those four.")
-    box = Box(corners, item.category_id, bool(item.iscrowd), area=item.area, outline=outline)
+    # CVAT, which gives every shape `occluded`, sets `iscrowd` on each mask that was brushed.
+    is_brushed = isinstance(item.segmentation, dict) and "occluded" in attributes
+    box = Box(
+        corners,
+        item.category_id,
+        bool(item.iscrowd) and not is_brushed,
+        area=item.area,
+        outline=outline,
+    )
     has_more = bool(item.segmentation or item.keypoints)
     return box._replace(keypoints=points, place=place, has_more=has_more).rotated(degrees)
 
 
-class _Keypoints:
-    """The keypoints of all categories, joined by name. An object has its own category's only."""
+def _skeletons(path: Path, categories: list[_Category], objects: list[_Object]) -> JoinedSkeletons:
+    counts = {o.category_id: len(o.keypoints) // 3 for o in objects[::-1] if _has_points(o)}
+    own = {
+        each.id: _skeleton(each, counts.get(each.id, 0), f"{path}: the category {each.name}")
+        for each in categories
+    }
+    return JoinedSkeletons(own, path)
 
-    def __init__(self, path: Path, categories: list[_Category], objects: list[_Object]) -> None:
-        counts = {o.category_id: len(o.keypoints) // 3 for o in objects[::-1] if _has_points(o)}
-        own = {
-            each.id: _skeleton(each, counts.get(each.id, 0), f"{path}: the category {each.name}")
-            for each in categories
-        }
-        self.skeleton = keypoints.joined(own.values(), path)
-        self._places = {
-            category: [self.skeleton.names.index(name) for name in each.names]
-            for category, each in own.items()
-        }
 
-    def of(self, item: _Object, place: str) -> np.ndarray:
-        found, places = np.zeros((len(self.skeleton.names), 3)), self._places[item.category_id]
-        if item.keypoints:
-            found[places] = instances.parse_keypoints(item.keypoints, len(places), place)
-        return found
+def _keypoints(item: _Object, joined: JoinedSkeletons, place: str) -> np.ndarray:
+    count = len(joined.places[item.category_id])
+    own = instances.parse_keypoints(item.keypoints or [0] * 3 * count, count, place)
+    return joined.spread(item.category_id, own)
 
 
 def _has_points(item: _Object) -> bool:

@@ -2,41 +2,51 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from hedgerow.data import classes
-from hedgerow.data.readers import annotated, boxes, markup, outlines, split_names, user_files
-from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data import poses
+from hedgerow.data.readers import drawn, markup, outlines, split_names, user_files
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Outline, Parts
 from hedgerow.errors import UserError
 
-_SHAPES = ("box", "polygon", "ellipse", "mask")
+_KINDS: dict[str, drawn.Kind] = {
+    **dict.fromkeys(("box", "cuboid"), "box"),
+    **dict.fromkeys(("polygon", "ellipse", "mask"), "outline"),
+    **dict.fromkeys(("points", "skeleton"), "points"),
+    "polyline": "line",
+}
+_CUBOID = ("tl1", "bl1", "tr1", "br1", "tl2", "bl2", "tr2", "br2")
 # The first element, after any declaration and comments.
 _ROOT = re.compile(r"<(?![?!])(?:\w+:)?(\w+)")
 
 
 def find(request: Request) -> Parts:
     """Finds an XML file, or those in a folder, in its `annotations` or in its split folders."""
-    files = split_names.annotation_files(request.tree, request.path, (".xml",), _is_cvat)
-    names = classes.Collector()
-    entries = [
-        entry for split, file in files.items() for entry in _entries(request, file, split, names)
-    ]
-    return annotated.parts(request, entries, names)
+    files = split_names.annotation_files(
+        request.tree, request.path, (".xml",), lambda file: is_cvat(file) and _is_for(request, file)
+    )
+    drawings = [each for split, file in files.items() for each in _drawings(request, file, split)]
+    return drawn.parts(request, drawings) if drawings else {}
 
 
-def _is_cvat(path: Path) -> bool:
+def is_cvat(path: Path) -> bool:
     root = _ROOT.search(user_files.preview(path))
     return root is not None and root[1].lower() == "annotations"
 
 
-def _entries(
-    request: Request, path: Path, split: str, names: classes.Collector
-) -> Iterator[tuple[str, Path, Annotation]]:
+def _is_for(request: Request, path: Path) -> bool:
+    """Whether a file has labels for the task: tags are classes, and shapes are not."""
+    text = user_files.preview(path)
+    if request.task == "classification":
+        return "<tag " in text
+    return "<tag " not in text or any(f"<{tag} " in text for tag in _KINDS)
+
+
+def _drawings(request: Request, path: Path, split: str) -> Iterator[drawn.Drawing]:
     root = markup.read_xml(path)
     pictures = root.findall("image")
     if root.find("track") is not None or not pictures:
@@ -48,15 +58,23 @@ def _entries(
         homes = [path.parent / "images" / subset] if subset else []
         return ImageFinder(request, path, splits[subset], homes)
 
+    skipped = []
     for picture in pictures:
         name, subset = picture.get("name", ""), picture.get("subset", "")
         place = f"{path}: image {name}"
         width, height = (round(_number(picture, side, place, "0")) for side in ("width", "height"))
-        objects = _objects(request, picture, place, names)
-        annotation = Annotation(place, objects, (width, height), is_layered=True)
-        yield splits[subset], finder(subset).find(name, str(path)), annotation
-    others = (shape.tag for picture in pictures for shape in picture if shape.tag not in _SHAPES)
-    annotated.warn_of_skipped(path, others)
+        layers = sorted(enumerate(picture, 1), key=lambda s: _number(s[1], "z_order", place, "0"))
+        shapes, tags = [], []
+        for number, shape in layers:
+            if shape.tag == "tag" and request.task == "classification":
+                tags.append(shape.get("label", ""))
+            elif not drawn.serves(_KINDS.get(shape.tag), request):
+                skipped.append(shape.tag)
+            elif shape.get("outside") != "1":
+                shapes.append(_shape(shape, f"{place}, shape {number}"))
+        image = finder(subset).find(name, str(path))
+        yield drawn.Drawing(splits[subset], image, place, (width, height), shapes, tags)
+    drawn.warn_of_skipped(path, skipped)
 
 
 def _splits(path: Path, pictures: list[Element], of_file: str) -> dict[str, str]:
@@ -67,47 +85,50 @@ def _splits(path: Path, pictures: list[Element], of_file: str) -> dict[str, str]
     return {subset: split or rest for subset, split in found.items()}
 
 
-def _objects(request: Request, picture: Element, place: str, names: classes.Collector) -> list[Box]:
-    shapes = [(n, shape) for n, shape in enumerate(picture, 1) if shape.tag in _SHAPES]
-    shapes.sort(key=lambda each: _number(each[1], "z_order", place, "0"))
-    if request.wants != "masks":
-        return [_box(shape, f"{place}, shape {number}", names) for number, shape in shapes]
-    found = []
-    for number, shape in shapes:
-        box, group = _box(shape, f"{place}, shape {number}", names), shape.get("group_id", "0")
-        outline = None if shape.tag == "box" else box.outline
-        found.append((box._replace(outline=outline), None if group == "0" else group))
-    return boxes.grouped(found)
+def _shape(shape: Element, place: str) -> drawn.Area | poses.Pose:
+    label, group = shape.get("label", ""), shape.get("group_id", "").lstrip("0") or None
+    if shape.tag == "points":
+        return poses.plain(_points(shape, place), shape.get("occluded") == "1", label, place, group)
+    if shape.tag == "skeleton":
+        points = {each.get("label", ""): _keypoint(each, place) for each in shape.findall("points")}
+        return poses.Pose(points, label, place, group)
+    flags = [each.get("name", "") for each in shape if (each.text or "").strip() == "true"]
+    degrees, is_box = _number(shape, "rotation", place, "0"), _KINDS[shape.tag] == "box"
+    outline, is_rotated = _outline(shape, degrees, place), is_box and degrees % 180 != 0
+    return drawn.Area(outline, label, place, group, flags, is_box, is_rotated)
 
 
-def _box(shape: Element, place: str, names: classes.Collector) -> Box:
-    degrees = _number(shape, "rotation", place, "0")
-    outline = _outline(shape, degrees, place)
-    is_rotated = shape.tag == "box" and degrees % 180 != 0
-    class_id = names.id_of(shape.get("label", ""), place)
-    return Box(outline.corners(), class_id, outline=outline, is_rotated=is_rotated, place=place)
+def _keypoint(point: Element, place: str) -> Sequence[float]:
+    if point.get("outside") == "1":
+        return 0, 0, 0
+    return *_points(point, place)[0], 1 if point.get("occluded") == "1" else 2
+
+
+def _points(shape: Element, place: str) -> list[list[float]]:
+    pairs = (point.partition(",")[::2] for point in shape.get("points", "").split(";"))
+    return [[markup.number(n, place, "a value of `points`") for n in pair] for pair in pairs]
 
 
 def _outline(shape: Element, degrees: float, place: str) -> Outline:
     def numbers(*keys: str) -> list[float]:
         return [_number(shape, key, place) for key in keys]
 
-    def listed(key: str) -> list[float]:
-        return [
-            markup.number(n, place, f"a value of `{key}`")
-            for n in re.split("[,;]", shape.get(key, ""))
-        ]
-
     if shape.tag == "box":
         return outlines.rectangle(numbers("xtl", "ytl", "xbr", "ybr"), degrees)
     if shape.tag == "ellipse":
         x, y, rx, ry = numbers("cx", "cy", "rx", "ry")
         return outlines.ellipse((x - rx, y - ry, x + rx, y + ry), degrees)
+    if shape.tag == "cuboid":
+        corners = [numbers(f"x{at}", f"y{at}") for at in _CUBOID]
+        return outlines.rectangle(outlines.polygons([corners], place).corners())
     if shape.tag == "polygon":
-        points = [point.split(",") for point in shape.get("points", "").split(";")]
-        return outlines.polygons([points if {len(p) for p in points} == {2} else []], place)
+        return outlines.polygons([_points(shape, place)], place)
+    if shape.tag == "polyline":
+        return outlines.line(_points(shape, place), place)
     left, top, width, height = map(round, numbers("left", "top", "width", "height"))
-    return outlines.from_rows(list(map(round, listed("rle"))), (width, height), (left, top), place)
+    cells = re.split("[,;]", shape.get("rle", ""))
+    runs = [round(markup.number(cell, place, "a value of `rle`")) for cell in cells]
+    return outlines.from_rows(runs, (width, height), (left, top), place)
 
 
 def _number(element: Element, key: str, place: str, default: str | None = None) -> float:

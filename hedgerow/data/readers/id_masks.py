@@ -16,6 +16,7 @@ from hedgerow.data.readers import (
     color_table,
     mask_files,
     outlines,
+    user_files,
     voc_layout,
 )
 from hedgerow.data.readers.boxes import Annotation, Box
@@ -28,8 +29,8 @@ from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
-_VOC_FOLDER = "SegmentationObject"
-_VOC_FOLDERS = "JPEGImages", _VOC_FOLDER, "SegmentationClass"
+# Older releases of LabelMe keep arrays in these, and images in folders that end in `PNG`.
+_VOC_MASKS = "SegmentationObject", "SegmentationClass"
 _BLACK, _WHITES = masks.pack(0, 0, 0), {255, masks.pack(255, 255, 255)}
 # Pascal VOC's palette index for the borders between objects, and its colour.
 _VOID, _VOID_COLOR = 255, masks.pack(224, 224, 192)
@@ -59,9 +60,11 @@ def find_voc(request: Request) -> Parts:
     if not (lists := voc_layout.lists(tree, request.path, "Segmentation")):
         file = voc_layout.default_list(tree, request.path, "Segmentation")
         lists = {records.WHOLE: tree.use(file)} if file else {}
-    if not lists or not tree.subfolder(voc_layout.root_of(next(iter(lists.values()))), _VOC_FOLDER):
+    root = voc_layout.root_of(next(iter(lists.values()))) if lists else request.path
+    if not tree.subfolder(root, "SegmentationObject"):
         return {}
-    return {split: functools.partial(_read_voc, request, file) for split, file in lists.items()}
+    read = functools.partial(_read_voc, request, root)
+    return {s: functools.partial(read, file) for s, file in lists.items()} or {records.WHOLE: read}
 
 
 def _read(request: Request, read: Callable[[], Subset]) -> Subset:
@@ -92,14 +95,15 @@ def _by_connected_regions(paired: Subset, found: list[list[Box]]) -> list[list[B
     return divided
 
 
-def _read_voc(request: Request, listing: Path) -> Subset:
-    tree, root = request.tree, voc_layout.root_of(listing)
-    homes = (voc_layout.folder(tree, root, name) for name in _VOC_FOLDERS)
-    photos, of_objects, of_classes = (
-        voc_layout.listed(listing, home, tree.images_below(home)) for home in homes
+def _read_voc(request: Request, root: Path, listing: Path | None = None) -> Subset:
+    tree = request.tree
+    homes = (
+        tree.subfolder(root, f"{n}PNG") or voc_layout.folder(tree, root, n) for n in _VOC_MASKS
     )
-    paired = mask_files.dataset(tree, listing, zip(photos, of_objects, strict=True))
-    class_files = dict(zip(map(str, photos), map(tree.use, of_classes), strict=True))
+    paired, of_classes = (mask_files.read_voc(tree, root, listing, home) for home in homes)
+    class_files = {
+        r.name: tree.use(storage.locate(masks.mask_of(r).name)) for r in of_classes.records
+    }
     table = tree.file(root, *color_table.USUAL_FILES)
     colors = color_table.read(tree.use(table))[0] if table else {}
     numbers = {color: number for number, color in enumerate(colors)}
@@ -122,14 +126,17 @@ def _read_voc(request: Request, listing: Path) -> Subset:
 
     found = records.in_parallel(classified, paired.records)
     used = {box.class_id for each in found for box in each}
-    classes.check_count(max(used, default=0), listing)
+    classes.check_count(max(used, default=0), paired.source)
     names = {numbers[c]: name for c, name in colors.items() if c != _BLACK}
+    if not names and (file := tree.file(root, "class_names.txt")):
+        lines = user_files.filled_lines(tree.use(file))[1:]  # The first is the background.
+        names = {number: classes.clean(line) for number, (_, line) in enumerate(lines, 1)}
     names = {n: name for n, name in names.items() if name not in color_table.IGNORED_NAMES}
     names = names or {number: str(number) for number in range(1, 1 + max(used, default=0))}
     # An object that lies on the background or on void has no class to learn.
     known = [[box for box in each if box.class_id in names] for each in found]
     if lost := sum(map(len, found)) - sum(map(len, known)):
-        logger.warning("%s: %d object(s) have no class, and are not used.", listing, lost)
+        logger.warning("%s: %d object(s) have no class, and are not used.", paired.source, lost)
     return _dataset(request, paired, known, names)
 
 

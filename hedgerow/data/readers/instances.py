@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,7 @@ def with_keypoints(
             f"{objects[0][0]} has only a box and no keypoints, as have all the other objects"
             if objects
             else f"{dataset.source} has no keypoints",
-            "Export COCO keypoints or YOLO pose labels, or train a detector.",
+            "Label points or skeletons, or train a detector.",
         )
     pairs = zip(dataset.records, annotations, strict=True)
     records = [_attach_keypoints(record, each, len(skeleton.names)) for record, each in pairs]
@@ -82,6 +82,14 @@ def parse_keypoints(values: Any, count: int, place: str) -> np.ndarray:
     return found
 
 
+def named_keypoints(
+    given: Mapping[str, Sequence[float]], names: list[str], place: str
+) -> np.ndarray:
+    """Puts points in the order of `names`. One with no visibility is visible."""
+    rows = [given.get(name, (0, 0, 0)) for name in names]
+    return parse_keypoints([(*r, 2) if np.shape(r) == (2,) else r for r in rows], len(names), place)
+
+
 def box_of(outline: Outline | None, keypoints: np.ndarray | None) -> outlines.Corners | None:
     """Returns a box around an outline or else around keypoints, or None if there is neither."""
     if outline:
@@ -99,10 +107,7 @@ def _attach_masks(record: Record, annotation: Annotation) -> Record:
     masks = np.empty(len(annotation.boxes), object)
     for number, box in enumerate(annotation.boxes):
         outline = box.outline or outlines.of_box(box.corners, annotation.relative)
-        try:
-            outline.check(size)
-        except ValueError as error:
-            raise UserError(f"{box.place or annotation.place}: {error}. Mend it.") from None
+        boxes.check_outline(outline, size, box.place or annotation.place)
         masks[number] = ObjectMask(outline, size, 1 if size == record.size else record.turn)
     crowd = objects.crowd | np.array([box.outline is None for box in annotation.boxes], bool)
     objects = dataclasses.replace(objects, masks=masks, crowd=crowd)

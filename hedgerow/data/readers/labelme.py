@@ -10,18 +10,20 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from hedgerow.data import classes
-from hedgerow.data.readers import annotated, boxes, markup, outlines, user_files
-from hedgerow.data.readers.boxes import Annotation, Box
+from hedgerow.data import poses
+from hedgerow.data.readers import drawn, markup, outlines, user_files
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.request import Request
 from hedgerow.data.records import WHOLE, Outline, Parts
 from hedgerow.errors import UserError
 from hedgerow.inference import images
 
-_NO_AREA = ("point", "points", "line", "linestrip")
 _ROTATED = ("oriented_rectangle", "rotation")
-_IGNORED = "__ignore__"
+_KINDS: dict[str | None, drawn.Kind] = {
+    **dict.fromkeys(("rectangle", *_ROTATED), "box"),
+    **dict.fromkeys(("line", "linestrip"), "line"),
+    **dict.fromkeys(("point", "points"), "points"),
+}
 
 
 class _Shape(pydantic.BaseModel):
@@ -30,10 +32,12 @@ class _Shape(pydantic.BaseModel):
     shape_type: str | None = None
     group_id: Any = None
     mask: str | None = None
+    flags: Any = None
 
 
 class _File(pydantic.BaseModel):
     shapes: list[_Shape]
+    flags: Any = None
     image: str = pydantic.Field(alias="imagePath")
     width: int | None = pydantic.Field(None, alias="imageWidth")
     height: int | None = pydantic.Field(None, alias="imageHeight")
@@ -46,17 +50,34 @@ def find(request: Request) -> Parts:
     ours = {file for file in candidates if markup.has_key(file, "shapes", "imagePath")}
     if not ours:
         return {}
-    names, entries, skipped = classes.Collector(), [], []
-    finder = functools.cache(lambda folder: ImageFinder(request, folder, first=[folder]))
-    for file in candidates:
+    contents = {
+        file: markup.read_json(file, _File, "LabelMe")
+        for file in candidates
         # One that is named as an image is read even if it is broken, to report that.
-        if file in ours or tree.folder(file.parent).images_called(file.stem):
-            content = markup.read_json(tree.use(file), _File, "LabelMe")
-            image = _image(request, finder(file.parent), file, content.image)
-            skipped += [str(s.shape_type) for s in content.shapes if s.shape_type in _NO_AREA]
-            entries.append((WHOLE, image, _annotation(request, file, content, names)))
-    annotated.warn_of_skipped(path, skipped)
-    return annotated.parts(request, entries, names)
+        if file in ours or tree.folder(file.parent).images_called(file.stem)
+    }
+    has_flags = any(_ticked(content.flags) for content in contents.values())
+    has_only_flags = has_flags and not any(content.shapes for content in contents.values())
+    is_for_the_task = has_flags if request.task == "classification" else not has_only_flags
+    if not is_for_the_task:
+        return {}
+    finder = functools.cache(lambda folder: ImageFinder(request, folder, first=[folder]))
+    drawings, skipped = [], []
+    for file, content in contents.items():
+        image, shapes = _image(request, finder(file.parent), tree.use(file), content.image), []
+        for number, shape in enumerate(content.shapes):
+            if drawn.serves(kind := _KINDS.get(shape.shape_type, "outline"), request):
+                shapes.append(_shape(shape, kind, f"{file}: shapes.{number}"))
+            else:
+                skipped.append(shape.shape_type or "polygon")
+        size, tags = (content.width, content.height), _ticked(content.flags)
+        drawings.append(drawn.Drawing(WHOLE, image, str(file), size, shapes, tags))
+    drawn.warn_of_skipped(path, skipped)
+    return drawn.parts(request, drawings)
+
+
+def _ticked(flags: Any) -> list[str]:
+    return [name for name in flags if flags[name] in (True, "true")] if type(flags) is dict else []
 
 
 def _image(request: Request, finder: ImageFinder, file: Path, stated: str) -> Path:
@@ -73,36 +94,18 @@ def _image(request: Request, finder: ImageFinder, file: Path, stated: str) -> Pa
     return found or finder.find(stated, place)
 
 
-def _annotation(
-    request: Request, file: Path, content: _File, names: classes.Collector
-) -> Annotation:
-    shapes = [
-        (n, shape) for n, shape in enumerate(content.shapes) if shape.shape_type not in _NO_AREA
-    ]
-    wants_masks, found = request.wants == "masks", []
-    # A crowd region needs a class, though none is learnt from it.
-    stand_in = next((shape.label for _, shape in shapes if shape.label != _IGNORED), None)
-    for number, shape in shapes:
-        place, is_crowd = f"{file}: shapes.{number}", wants_masks and shape.label == _IGNORED
-        if (label := stand_in if is_crowd else shape.label) is None:
-            continue
-        outline = _outline(shape, place)
-        is_bare = wants_masks and shape.shape_type in ("rectangle", *_ROTATED)
-        box = Box(
-            outline.corners(),
-            names.id_of(label, place),
-            crowd=is_crowd,
-            outline=None if is_bare else outline,
-            is_rotated=shape.shape_type in _ROTATED,
-            place=place,
-        )
-        found.append((box, None if is_crowd or request.task != "detection" else shape.group_id))
-    size = content.width, content.height
-    return Annotation(str(file), boxes.grouped(found), size, is_layered=True)
+def _shape(shape: _Shape, kind: drawn.Kind, place: str) -> drawn.Area | poses.Pose:
+    group, flags = None if shape.group_id is None else str(shape.group_id), _ticked(shape.flags)
+    if kind == "points":
+        return poses.plain(shape.points, "occluded" in flags, shape.label, place, group)
+    outline, is_rotated = _outline(shape, place), shape.shape_type in _ROTATED
+    return drawn.Area(outline, shape.label, place, group, flags, kind == "box", is_rotated)
 
 
 def _outline(shape: _Shape, place: str) -> Outline:
     kind, points = shape.shape_type or "polygon", shape.points
+    if _KINDS.get(kind) == "line":
+        return outlines.line(points, place)
     if kind in ("polygon", *_ROTATED) or (kind == "rectangle" and len(points) == 4):
         return outlines.polygons([points], place)
     if kind not in ("rectangle", "circle", "mask") or len(points) != 2:

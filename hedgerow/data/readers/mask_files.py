@@ -142,6 +142,13 @@ def _pairs_in(path: Path, split: str) -> list[Sample]:
 def _read_voc(request: Request, listing: Path) -> Subset:
     tree, root = request.tree, voc_layout.root_of(listing)
     mask_folder = request.folder("mask_path") or voc_layout.folder(tree, root, "SegmentationClass")
+    return read_voc(tree, root, listing, mask_folder)
+
+
+def read_voc(tree: Tree, root: Path, listing: Path | None, mask_folder: Path) -> Subset:
+    """Pairs the images in `JPEGImages` with their masks: those of a list, or else all."""
+    if listing is None:
+        return _read_folders(tree, voc_layout.folder(tree, root, "JPEGImages"), mask_folder)
     photos, mask_files = (
         voc_layout.listed(listing, home, tree.images_below(home))
         for home in (voc_layout.folder(tree, root, "JPEGImages"), mask_folder)

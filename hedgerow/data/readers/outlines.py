@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from hotcoco import mask as coco_mask
+from PIL import Image, ImageDraw
 
 from hedgerow.data import digests
 from hedgerow.data.records import Outline
@@ -18,6 +19,7 @@ Corners = tuple[float, float, float, float]
 """x0, y0, x1, y1."""
 
 _ELLIPSE_POINTS = 64
+_LINE_WIDTH = 10
 _MAX_IMAGE_SIDES = 10
 _MERGED_AT_A_TIME = 32
 
@@ -156,6 +158,19 @@ def ellipse(corners: Sequence[float], degrees: float = 0) -> Polygons:
     """Builds the ellipse that fills `corners`, turned clockwise about its centre."""
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
     return _fitted(np.stack([np.cos(angles), np.sin(angles)], axis=1), corners, degrees)
+
+
+def line(points: Sequence[Sequence[float]], place: str) -> RunLengths:
+    """Draws a line through `points` as LabelMe does: 10 pixels wide, with round joints."""
+    if len(points) < 2:
+        raise UserError(f"{place}: a line needs two or more points. Mend it.")
+    left, top = (max(math.floor(low) - _LINE_WIDTH, 0) for low in np.min(points, axis=0))
+    moved = [(x - left, y - top) for x, y in points]
+    width, height = (math.ceil(high) + _LINE_WIDTH for high in np.abs(moved).max(axis=0))
+    _check_area(width, height, place)
+    canvas = Image.new("L", (width, height))
+    ImageDraw.Draw(canvas).line(moved, 1, _LINE_WIDTH, "curve")
+    return from_patch(np.asarray(canvas), (left, top))
 
 
 def from_coco(segmentation: Any, place: str) -> Outline | None:

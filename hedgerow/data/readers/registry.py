@@ -60,6 +60,8 @@ _READERS: dict[str, list[Reader]] = {
         Reader(label_studio.find, ("image_dir", "label_column")),
         Reader(label_studio.find_table, ("image_dir", "file_column", "label_column")),
         Reader(label_table.find, ("image_dir", "file_column", "label_column")),
+        Reader(cvat.find, ("image_dir",)),
+        Reader(labelme.find, ("image_dir",)),
         Reader(class_folders.find),
     ],
     "segmentation": [

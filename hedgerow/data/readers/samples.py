@@ -142,7 +142,8 @@ def _annotation(found: _Found, names: classes.Collector, point_names: list[str])
     for at, label in enumerate(sample.labels):
         place = f"{found.place}, object {at + 1}"
         outline = _outline(sample.outlines[at], place) if len(sample.outlines) else None
-        points = _points(sample.keypoints[at], point_names, place) if sample.keypoints else None
+        named = sample.keypoints[at] if sample.keypoints else None
+        points = None if named is None else instances.named_keypoints(named, point_names, place)
         corners = sample.boxes[at] if len(sample.boxes) else instances.box_of(outline, points)
         if corners is None:
             raise UserError(f"{place} has no box, outline or keypoint. Give it one.")
@@ -158,13 +159,6 @@ def _outline(given: Any, place: str) -> Outline | None:
         return outlines.from_coco(given, place)
     is_one = not len(given) or np.size(given[0]) <= 2
     return outlines.polygons([given] if is_one else given, place)
-
-
-def _points(given: Mapping[str, Sequence[float]], names: list[str], place: str) -> np.ndarray:
-    rows = [given.get(name, (0, 0, 0)) for name in names]
-    return instances.parse_keypoints(
-        [(*r, 2) if np.shape(r) == (2,) else r for r in rows], len(names), place
-    )
 
 
 def _with_mask(found: _Found) -> Record:

@@ -7,7 +7,15 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from hedgerow.data import classes
-from hedgerow.data.readers import annotated, markup, outlines, split_names, user_files, voc_layout
+from hedgerow.data.readers import (
+    annotated,
+    cvat,
+    markup,
+    outlines,
+    split_names,
+    user_files,
+    voc_layout,
+)
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.image_finder import ImageFinder
 from hedgerow.data.readers.layout import Tree
@@ -30,6 +38,8 @@ def find(request: Request) -> Parts:
     groups = _listed(request) or _in_folders(request)
     names = classes.Collector()
     everything = dict.fromkeys(file for *_, files in groups.values() for file in files)
+    if all(map(cvat.is_cvat, everything)):
+        return {}
     parsed = {file: _parse(request.tree.use(file), names) for file in everything}
     entries = []
     for split, (home, photos, files) in groups.items():
@@ -128,6 +138,9 @@ def _images_of(
 
 def _parse(path: Path, names: classes.Collector) -> tuple[str, Annotation]:
     """Returns an XML file's stated image name and its annotation."""
+    # Scripts mark an image of background by an empty file, as YOLO does.
+    if not user_files.preview(path).strip():
+        return "", Annotation(str(path), [])
     root = markup.read_xml(path)
     if root.tag != "annotation":
         raise UserError(

@@ -47,12 +47,13 @@ def entries(
     pose = None
     if described and "kpt_shape" in described.keys:
         has_pose = True
-        pose = _described_pose(described) if request.wants == "keypoints" else None
+        if request.wants == "keypoints":
+            pose = _described_pose(described, classes.names() or {})
     elif (has_pose := _looks_like_pose(request, long)) and request.wants == "keypoints":
         pose = _inferred_pose(len(long[0].values[4:]) // 3, long[0].place)
 
     def box(row: _Row) -> Box:
-        points = pose.points(row.values[4:], row.place) if pose else None
+        points = pose.points(row) if pose else None
         return _box(row, has_pose)._replace(keypoints=points, place=row.place, has_more=has_pose)
 
     def annotation(photo: Path) -> Annotation:
@@ -186,10 +187,13 @@ class _Pose:
 
     skeleton: Skeleton
     has_visibility: bool = True
+    by_class: keypoints.JoinedSkeletons | None = None
+    """If the classes name their points differently. `skeleton` then joins theirs."""
 
-    def points(self, values: Sequence[float], place: str) -> np.ndarray:
-        """Returns `[points, 3]` from the numbers that follow a box."""
-        count, width = len(self.skeleton.names), 3 if self.has_visibility else 2
+    def points(self, row: _Row) -> np.ndarray:
+        """Returns `[points, 3]` from the numbers that follow a row's box."""
+        values, place, width = row.values[4:], row.place, 3 if self.has_visibility else 2
+        count = len(self.by_class.places[row.class_id] if self.by_class else self.skeleton.names)
         if len(values) != count * width:
             raise UserError(
                 f"{place} has {len(values)} numbers after its box, where {count} keypoints of "
@@ -203,10 +207,10 @@ class _Pose:
         found = instances.parse_keypoints(given, count, place)
         if np.abs(found[:, :2]).max() > boxes.MAX_RELATIVE:
             raise UserError(f"{place}: give keypoints as shares of the image's sides, from 0 to 1.")
-        return found
+        return self.by_class.spread(row.class_id, found) if self.by_class else found
 
 
-def _described_pose(description: Description) -> _Pose:
+def _described_pose(description: Description, classes: Mapping[int, str]) -> _Pose:
     """Reads the YAML's `kpt_shape`, with any `kpt_names`, `flip_idx` and `kpt_oks_sigmas`."""
     file, shape = description.file, _numbers(description, "kpt_shape", int) or []
     if len(shape) != 2 or shape[0] < 1 or shape[1] not in (2, 3):
@@ -215,9 +219,17 @@ def _described_pose(description: Description) -> _Pose:
         )
     keypoints.check_count(shape[0], file)
     flips = _numbers(description, "flip_idx", int)
-    names = _keypoint_names(description, shape[0]) or keypoints.unnamed(shape[0], flips)
     sigmas = _numbers(description, "kpt_oks_sigmas", float)
-    return _Pose(keypoints.skeleton(names, file, (), flips, sigmas), shape[1] == 3)
+    lists, unnamed = _keypoint_names(description, shape[0]), keypoints.unnamed(shape[0], flips)
+    distinct = set(lists.values())
+    if len(distinct) < 2 or not classes:
+        names = distinct.pop() if len(distinct) == 1 else unnamed
+        return _Pose(keypoints.skeleton(names, file, (), flips, sigmas), shape[1] == 3)
+    # One `flip_idx` cannot hold for every class, so the names tell which points swap.
+    by_class = {n: lists.get(str(n), lists.get(name, unnamed)) for n, name in classes.items()}
+    own = {n: keypoints.skeleton(names, file, sigmas=sigmas) for n, names in by_class.items()}
+    joined = keypoints.JoinedSkeletons(own, file)
+    return _Pose(joined.skeleton, shape[1] == 3, joined)
 
 
 def _inferred_pose(count: int, place: str) -> _Pose:
@@ -226,18 +238,19 @@ def _inferred_pose(count: int, place: str) -> _Pose:
     return _Pose(keypoints.skeleton(keypoints.unnamed(count), place))
 
 
-def _keypoint_names(description: Description, count: int) -> list[str] | None:
-    """Returns the points' names from `kpt_names`, or None if the classes' lists differ."""
-    given = description.stated("kpt_names")
-    lists = list(given.values()) if isinstance(given, dict) else [given] if given else []
-    for names in lists:
+def _keypoint_names(description: Description, count: int) -> dict[str, tuple[str, ...]]:
+    """Returns the points' names in `kpt_names`, by the number or the name of their class."""
+    given, found = description.stated("kpt_names") or {}, {}
+    for key, names in (given if isinstance(given, dict) else {"": given}).items():
         is_text = isinstance(names, list) and all(isinstance(name, str) for name in names)
         if not is_text or len(names) != count:
             raise UserError(
                 f"{description.file}: give `kpt_names` a list of {count} names, as `kpt_shape` has."
             )
-    is_shared = lists and all(names == lists[0] for names in lists)
-    return list(map(clean, lists[0])) if is_shared else None
+        # A class with fewer points fills its list with one name, such as `unused`.
+        distinct = (n if names.count(n) == 1 else f"{n} {at}" for at, n in enumerate(names))
+        found[clean(str(key))] = tuple(map(clean, distinct))
+    return found
 
 
 def _numbers(description: Description, key: str, kind: type) -> list[Any] | None:

@@ -39,7 +39,7 @@ def settle(config: KeypointConfig, dataset: Subset) -> None:
     points = np.concatenate([each for each in every if each is not None])
     if not (points[..., 2] == VISIBLE).any():
         raise UserError(
-            f"{dataset.source} has no visible keypoint, and hidden ones teach no position. Give "
+            f"{dataset.source} has no visible keypoint, so the model would show none. Give "
             f"visible points a visibility of {VISIBLE}, as COCO does."
         )
     if config.skeleton is None:

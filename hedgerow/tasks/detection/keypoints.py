@@ -67,7 +67,9 @@ class KeypointHead(InstanceHead):
         keys, wanted = self.config.losses, positives.targets(batch["object_keypoints"])
         is_visible = tf.cast(wanted[..., 2] == scenes.VISIBLE, tf.float32)
         misses = self._points(raw, positives.cells) - wanted[..., :2]
-        distance = self._distance(misses, is_visible, positives.targets(batch["object_boxes"]))
+        is_hidden = tf.cast(wanted[..., 2] == scenes.HIDDEN, tf.float32)
+        weights = is_visible + keys.hidden_point_weight * is_hidden
+        distance = self._distance(misses, weights, positives.targets(batch["object_boxes"]))
         logits = of_cells(raw["point_logits"], positives.cells)
         entropy = tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(is_visible, logits), -1)
         # An object with no labelled point was skipped by its labeller, and says nothing of them.

@@ -14,6 +14,8 @@ from hedgerow.tasks.detection.head import Scene
 
 HIDDEN, VISIBLE = 1, 2
 """A keypoint's visibility, as COCO has it. With 0 it is not labelled."""
+UNPLACED = 0.5
+"""That of a labelled point whose position is not to be learnt, as it is cut off or unknown."""
 
 MASK_SAMPLES = (np.arange(28, dtype=np.float32) - 1.5) / 24
 """Where a scene samples each mask, as shares of its box's sides. A predicted box may be too large,
@@ -90,7 +92,9 @@ def _moved(keypoints: np.ndarray, placement: Placement, flips: Sequence[int] | N
         keypoints = keypoints[:, flips]
     points = placement.place_points(keypoints[..., :2])
     is_shown = ((points >= 0) & (points <= placement.turned_canvas)).all(axis=-1)
-    return np.dstack([points, np.minimum(keypoints[..., 2], np.where(is_shown, VISIBLE, HIDDEN))])
+    # Some tools write a hidden point at 0, 0.
+    is_shown &= (keypoints != (0, 0, HIDDEN)).any(axis=-1)
+    return np.dstack([points, np.minimum(keypoints[..., 2], np.where(is_shown, VISIBLE, UNPLACED))])
 
 
 def _within(points: np.ndarray, size: Sequence[int]) -> np.ndarray:

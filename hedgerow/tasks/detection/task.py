@@ -93,7 +93,10 @@ class DetectionTask(DenseTask):
     def fit_to_data(self, dataset: Subset) -> None:
         model, keys = self.config.model, self.config.sizing
         if not any(len(scenes.learnable(record)) for record in dataset.records):
-            raise UserError(f"{dataset.source} has no boxes. Give images with labelled objects.")
+            but = " but crowd regions (`iscrowd`)" if scenes.most_objects(dataset) else ""
+            raise UserError(
+                f"{dataset.source} has no boxes{but}. Give images with labelled objects."
+            )
         if model.input_size is None:
             model.input_size = framing.input_size(dataset, keys)
         self._fit_detection_limit(dataset)
@@ -268,7 +271,9 @@ class DetectionTask(DenseTask):
         if keys.crop_size and focus is None:
             focus = framing.any_object(record, random)
         image, placement = self.jittered(record, keys, random, window, turns, focus)
-        return augment.color_cast(image, keys.color_cast, random), self.scene(record, placement)
+        scene = self.scene(record, placement)
+        scene = scene._replace(classes=self.placed_classes(scene.classes, keys, placement))
+        return augment.color_cast(image, keys.color_cast, random), scene
 
     def _mosaic(
         self,

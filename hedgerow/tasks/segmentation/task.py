@@ -91,7 +91,8 @@ class SemanticSegmentationTask(DenseTask):
 
     def training_example(self, params: SegmentationData, record: Record, random: Random) -> Example:
         image, placement = self.jittered(record, params, random, sizing.crop(params, self.canvas))
-        return {"image": images.pixels(image), "mask": self._placed_mask(record, placement)}
+        mask = self.placed_classes(self._placed_mask(record, placement), params, placement)
+        return {"image": images.pixels(image), "mask": mask}
 
     def evaluation_example(self, params: SegmentationData, record: Record) -> Example:
         mask = self._placed_mask(record, self.resizing.placement(record.size))

@@ -196,7 +196,7 @@ def test_yolos_ways_to_say_visible_and_unlabelled(tmp_path, description, numbers
     [
         ("", None),
         ("flip_idx: [1, 0]", (1, 0)),
-        ("flip_idx: [0, 1]", (0, 1)),
+        ("flip_idx: [0, 1]", None),
         ("flip_idx: [0, 1]\nkpt_names: {0: [left, right]}", (1, 0)),
         ("flip_idx: [1, 0]\nkpt_names: {0: [port, starboard]}", (1, 0)),
     ],
@@ -215,13 +215,37 @@ def test_yolos_flips_come_from_flip_idx_or_the_names(tmp_path, keys, flips):
         ("lwri rwri", (1, 0)),
         ("topleft topright bottomRight bottomLeft", (1, 0, 3, 2)),
         ("tl tr br bl", (1, 0, 3, 2)),
-        ("head tail bright cleft upright", (0, 1, 2, 3, 4)),
+        ("left right bright cleft upright", (1, 0, 2, 3, 4)),
+        ("head tail_tip", (0, 1)),
+        ("1 2 3", None),
+        ("new-point-0 new-point-1", None),
+        ("A B C", None),
+        ("nez oeil_gauche oeil_droit", None),
+        ("left_eye right_eye ear1 ear2", None),
         ("nose left_eye", None),
         ("left_eye right_ear", None),
     ],
 )
 def test_names_tell_which_points_swap(names, flips):
     assert keypoints.flips_of(names.split()) == flips
+
+
+def test_each_yolo_class_keeps_its_own_points(tmp_path):
+    keys = "names: [face, pen]\nflip_idx: [1, 0]\nkpt_names: {0: [left, right], pen: [tip, cap]}"
+    files = {"data.yaml": POSE.replace("names: [tube]\n", "") + keys}
+    dataset = read(tmp_path, "keypoints", files | {"a.txt": f"1 {YOLO_BOX}" + " 0.5 0.5 2" * 2})
+    assert dataset.skeleton.names == ("left", "right", "tip", "cap")
+    assert dataset.skeleton.flips == (1, 0, 2, 3)
+    assert dataset.records[0].objects.keypoints[0, :, 2].tolist() == [0, 0, 2, 2]
+
+
+def test_placeholder_names_can_be_replaced(tmp_path):
+    content = coco(
+        "a.png", categories=[{"name": "x", "keypoints": ["1", "2"]}], keypoints=[9, 9, 2] * 2
+    )
+    write(tmp_path, {"a.png": None, "a.json": content})
+    config = Read("keypoints", tmp_path, "", "task.keypoint_names=[left,right]").config
+    assert config.task.keypoint_flips == [1, 0]
 
 
 def test_a_registered_reader_gives_masks_and_keypoints(tmp_path, monkeypatch):
