@@ -19,25 +19,17 @@ Entry = dict[str, Any]
 
 
 def entries(splits: Iterable[str]) -> list[str]:
-    """Names each split's folder and its list of images, since LabelMe itself has no splits."""
-    return [name for s in splits for name in ([_folder(s)] if s == WHOLE else [s, f"{s}.txt"])]
+    """Names each split's folder. LabelMe goes through a folder's images, so it must hold links."""
+    return list(map(_folder, splits))
 
 
 def write(schema: Schema, splits: Splits, home: Path) -> list[str]:
     for split, records in splits.items():
-        (folder := home / _folder(split)).mkdir()
-        stems, listed = image_files.Stems(), {}
+        folder, stems = home / _folder(split), image_files.Stems()
         for record in records:
-            # A table may repeat an image to weigh it more.
-            if record.name not in listed:
-                image = image_files.path_or_copy(record, folder, "", stem := stems.of(record))
-                content = json.dumps(_file(record, schema, image))
-                (folder / f"{stem}.json").write_text(f"{content}\n")
-                listed[record.name] = Path(folder.name, image).as_posix()
-        if split != WHOLE:
-            lines = "".join(f"{image}\n" for image in listed.values())
-            (home / f"{split}.txt").write_text(lines, encoding="utf-8", errors="surrogateescape")
-    return list(map(_folder, splits))
+            image = image_files.place(record, folder, stem := stems.of(record))
+            (folder / f"{stem}.json").write_text(json.dumps(_file(record, schema, image)) + "\n")
+    return entries(splits)
 
 
 def _folder(split: str) -> str:

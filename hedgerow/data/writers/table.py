@@ -5,12 +5,15 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from hedgerow.data.readers import table
 from hedgerow.data.records import WHOLE, Record
 from hedgerow.data.writers import image_files, shapes
 from hedgerow.data.writers.schema import Schema, Splits
+from hedgerow.errors import UserError
 from hedgerow.io import spreadsheets
 
 _BOX_COLUMNS = "width", "height", "class", "xmin", "ymin", "xmax", "ymax"
+_OTHER_HEADINGS = *table.LABEL_HEADINGS, *table.ROW_NUMBERS
 
 
 def entries(splits: Iterable[str]) -> list[str]:
@@ -23,12 +26,12 @@ def write(schema: Schema, splits: Splits, home: Path) -> list[str]:
     for split, records in splits.items():
         stems, path = image_files.Stems(), home / _file(split)
         with path.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            table = csv.writer(file)
-            table.writerow(map(spreadsheets.escaped, ["filename", *_columns(schema)]))
+            rows = csv.writer(file)
+            rows.writerow(map(spreadsheets.escaped, ["filename", *_columns(schema)]))
             for record in records:
                 image = image_files.path_or_copy(record, home, _copies(split), stems.of(record))
                 for row in _rows(record, schema):
-                    table.writerow(map(spreadsheets.escaped, [image, *row]))
+                    rows.writerow(map(spreadsheets.escaped, [image, *row]))
                 left_out += int(record.objects.crowd.sum()) if record.objects else 0
     shapes.warn_of_left_out(left_out, "CSV")
     return list(map(_file, splits))
@@ -45,8 +48,14 @@ def _copies(split: str) -> str:
 def _columns(schema: Schema) -> Iterable[str]:
     if schema.task == "detection":
         return _BOX_COLUMNS
+    if not schema.is_multilabel:
+        return ["label"]
     # A column for each class, since a name may hold any separator.
-    return schema.names if schema.is_multilabel else ["label"]
+    if misread := [name for name in schema.names if table.normalized(name) in _OTHER_HEADINGS]:
+        raise UserError(
+            f"a column headed {misread[0]!r} would not be read as a class. Give --format=labelme."
+        )
+    return schema.names
 
 
 def _rows(record: Record, schema: Schema) -> list[list[Any]]:
