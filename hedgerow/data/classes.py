@@ -174,6 +174,11 @@ def _matched(
     classes: Mapping[int, str] | None, ids: Iterable[int], names: Sequence[str]
 ) -> dict[int, int]:
     places = {clean(name): place for place, name in enumerate(names)}
+    if classes and classes.get(0) == "background" and "background" not in places:
+        # Outlines that were traced from masks of numbered classes leave 0 as their background.
+        numbers = [name for old, name in classes.items() if old]
+        if all(map(_is_number, numbers)) and "0" not in numbers:
+            classes = {**classes, 0: "0"}
     # One rule for the whole split, or two labels could end as one class. Names that are all
     # numbers are ids, unless the model has a class that is itself named by a number.
     by_id = classes is None or (

@@ -2,10 +2,11 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from hedgerow.data.readers import builtin, user_files
-from hedgerow.data.readers.layout import Tree
+from hedgerow.data.readers.layout import Folder, Tree
 from hedgerow.data.readers.request import Request
 from hedgerow.io import outputs, storage
 
@@ -25,17 +26,20 @@ def revealed(request: Request) -> Request:
     marks = (*outputs.MANIFESTS, outputs.PREDICTIONS)
     if not any((home / name).exists() for name in marks):
         return request
-    written = outputs.untouched_labels(home, [entry.name for entry in home.iterdir()])
-    is_named = path.name in written if path != home else written and not _has_other_labels(home)
-    if not is_named:
+    if not (written := outputs.untouched_labels(home, [entry.name for entry in home.iterdir()])):
         return request
-    if not (home / outputs.CONVERTED).exists():
+    others = list(Tree().walk(home))
+    is_named = path.name in written if path != home else not _have_labels(others)
+    if is_named and not (home / outputs.CONVERTED).exists():
         logger.warning("%s holds a model's predictions, which nobody has corrected.", path)
-    return dataclasses.replace(request, tree=Tree(revealed=home))
+    if not is_named:
+        # A labelling tool's export, saved beside the predicted file, needs the links to the images.
+        has_images = any(folder.images for folder in others)
+        written = set() if has_images else {Path(outputs.PREDICTED_LABELS).stem}
+    return dataclasses.replace(request, tree=Tree({home / name for name in written}))
 
 
-def _has_other_labels(home: Path) -> bool:
+def _have_labels(folders: Sequence[Folder]) -> bool:
     """Whether there are annotation files, or folders that could be classes or hold masks."""
-    folders = list(Tree().walk(home))
     has_files = any(user_files.is_annotation_name(name) for each in folders for name in each.files)
     return has_files or sum(bool(each.images) for each in folders) > 1

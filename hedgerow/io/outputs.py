@@ -37,7 +37,7 @@ _OF_AN_EXPORT = (
 _WRITTEN = {
     (PREDICTIONS,): _OF_A_PREDICTION,
     (PREDICTING,): _OF_A_PREDICTION,
-    (PREDICTED, PICKED): re.escape(PICKED),
+    (PREDICTED,): f"{_OF_A_PREDICTION}|{re.escape(PICKED)}",
     (PARAMS, "metrics.jsonl"): _OF_A_RUN,
     (PARAMS, "report.json"): _OF_AN_EXPORT,
     (PARAMS, SPLIT): _OF_A_RUN,

@@ -119,6 +119,17 @@ def test_one_correction_makes_all_the_labels_the_users(
     assert _by_original(Read("detection", tmp_path / "out"), photos).keys() == BOXES.keys()
 
 
+@pytest.mark.parametrize("named", ["", "corrected.json"])
+def test_a_tools_export_beside_the_predictions_finds_the_originals(
+    named, exact, photos, predict, tmp_path
+):
+    predict(exact(), photos, "--format=coco")
+    out = write(tmp_path / "out", {"corrected.json": coco("c.png", "d.png")})
+    (out / "predictions.jsonl").unlink()
+    read = Read("detection", out, named)
+    assert (read.names, list(_by_original(read, photos))) == (["cat"], ["c.png", "d.png"])
+
+
 def test_links_that_would_be_replaced_are_no_input(exact, photos, predict, tmp_path):
     predict(model := exact(), photos, "--format=yolo")
     assert "or replaced" in predict(model, tmp_path / "out/images", "--format=csv").err

@@ -4,7 +4,7 @@ import copy
 import functools
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from hedgerow.data.readers import user_files
@@ -33,13 +33,13 @@ def files_below(folder: Path, suffixes: tuple[str, ...] = ()) -> list[Path]:
 
 
 class _Listing:
-    def __init__(self, path: Path, revealed: Path | None) -> None:
+    def __init__(self, path: Path, revealed: Container[Path]) -> None:
         found = next(storage.walk(path), None) if path.is_dir() else ("", [], [])
         _, folders, files = found or ("", [], [])
         folders = [name.rstrip("/") for name in folders]
         ours = outputs.own_entries(path, [*folders, *files])
-        if path != revealed:
-            ours |= outputs.untouched_labels(path, [*folders, *files])
+        written = outputs.untouched_labels(path, [*folders, *files])
+        ours |= {name for name in written if path / name not in revealed}
         self.folders, self.files = (
             sorted(name for name in names if user_files.is_content(name) and name not in ours)
             for names in (folders, files)
@@ -115,10 +115,10 @@ class Index:
 class Tree:
     """A cache of folder listings. The readers share one, so that no folder is listed twice.
 
-    Labels that are still as hedgerow wrote them are listed only in the folder `revealed`.
+    Labels that are still as hedgerow wrote them are listed only if they are `revealed`.
     """
 
-    def __init__(self, revealed: Path | None = None) -> None:
+    def __init__(self, revealed: Container[Path] = ()) -> None:
         self._folders: dict[Path, Folder] = {}
         self._listing = functools.cache(functools.partial(_Listing, revealed=revealed))
         self._indexes: dict[Path, Index] = {}

@@ -96,6 +96,14 @@ def test_ignored_pixels_stay_ignored(label_format, convert, tmp_path):
     np.testing.assert_array_equal(found, np.take(["background", "1", "-"], mask.clip(0, 2)))
 
 
+def test_outlines_of_numbered_classes_match_their_masks(convert, tmp_path):
+    mask = np.pad(np.ones((8, 8), np.uint8), [(4, 12), (2, 22)])
+    files = {f"images/{name}": None for name in FILES} | {f"masks/{name}": mask for name in FILES}
+    convert(write(tmp_path / "in", files), "yolo")
+    read = Read("segmentation", tmp_path / "out", "", '{"task": {"class_names": ["0", "1"]}}')
+    np.testing.assert_array_equal(next(iter(read.train.values())), mask.astype(str))
+
+
 @pytest.mark.parametrize("label_format", WRITERS)
 def test_a_crowd_region_never_becomes_an_object(label_format, boxes, convert, tmp_path):
     labels = coco(*FILES)
