@@ -9,6 +9,7 @@ from pathlib import Path
 from hedgerow.data.readers import user_files
 from hedgerow.data.records import Record
 from hedgerow.inference import images
+from hedgerow.io import cache
 
 # With any suffix, a name then fits in the usual 255 bytes.
 _LONGEST_STEM = 230
@@ -42,11 +43,15 @@ class Stems:
 
 
 def local_path(record: Record) -> str | None:
-    """Returns the absolute path of a record's image, unless that is no file on this machine."""
-    if isinstance(record.image, images.File) and "://" not in record.image.path:
-        folder, name = os.path.split(record.image.path)
-        return os.path.join(os.path.realpath(folder), name)
-    return None
+    """Returns the absolute path of a record's image, unless that is no lasting local file."""
+    if not isinstance(record.image, images.File) or "://" in record.image.path:
+        return None
+    path = Path(record.image.path)
+    folder = path.parent.resolve()
+    # An archive is unpacked into the cache, which may be emptied at any time.
+    return (
+        None if folder.is_relative_to(cache.cache_folder().resolve()) else str(folder / path.name)
+    )
 
 
 def place(record: Record, folder: Path, stem: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import numpy as np
 import pytest
@@ -138,6 +139,16 @@ def test_images_that_are_no_files_are_copied(label_format, convert, tmp_path):
         for file, label in (read.train | read.validation).items()
     }
     assert found == {each.tobytes(): str(number % 2) for number, each in enumerate(pixels)}
+
+
+@pytest.mark.parametrize("label_format", WRITERS)
+def test_an_archives_images_outlast_the_cache(label_format, boxes, convert, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    assert convert(shutil.make_archive(tmp_path / "in", "zip", boxes), label_format).status == 0
+    shutil.rmtree(tmp_path / "cache")
+    read = Read("detection", tmp_path / "out")
+    found = {(tmp_path / "out" / file).read_bytes() for file in read.train | read.validation}
+    assert found == {(boxes / name).read_bytes() for name in FILES}
 
 
 def test_where_links_cannot_be_made_the_bytes_are_copied(boxes, convert, tmp_path, monkeypatch):
