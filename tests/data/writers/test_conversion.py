@@ -47,6 +47,12 @@ def test_coco_has_the_split_and_the_datas_own_ids(boxes, convert, tmp_path):
         }
 
 
+def test_an_experiments_data_is_converted_too(boxes, convert, tmp_path):
+    assert convert(boxes, "csv", "--experiment=detection").status == 0
+    read = Read("detection", tmp_path / "out")
+    assert list((read.train | read.validation).values()) == [[("cat", [8, 6, 24, 18])]] * len(FILES)
+
+
 @pytest.mark.parametrize("label_format", WRITERS)
 def test_only_its_own_untouched_files_are_replaced(label_format, boxes, convert, tmp_path):
     out, originals = tmp_path / "out", _contents(boxes)
