@@ -35,8 +35,11 @@ def _copy(data: Path, images: list[Path], folder: Path) -> Path:
 
 def _train(flags: argparse.Namespace, images: list[Path], run: Path, seed: int, mode: str) -> dict:
     data = _copy(flags.data, images, run.with_name(f"{run.name} data"))
-    keys = {"task.train_data.input_path": str(data), "runtime.seed": seed}
+    keys: dict[str, object] = {"task.train_data.input_path": str(data), "runtime.seed": seed}
     keys["trainer.train_steps"] = flags.steps
+    if not (flags.data / "data.yaml").exists():
+        # A few random images may lack a class.
+        keys["task.class_names"] = sorted(f.name for f in (flags.data / "train").iterdir())
     return hedgerow.run_experiment(loader.load(flags.starter, [], [json.dumps(keys)]), run, mode)
 
 

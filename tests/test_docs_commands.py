@@ -77,6 +77,7 @@ _WRITTEN = {
     "compress": "candidates.png",
     "data": "samples.png",
     "export": "labels.txt",
+    "pick": "picked.txt",
     "predict": "predictions.jsonl",
     "report": "report.html",
     "search": "best.yaml",
@@ -148,6 +149,7 @@ def test_a_pages_command_does_its_work(command, cli, trained, toy_data):
         "RUN|MODEL|OLD|RUN_A|EXPORT_A": run,
         "RUN_B|EXPORT_B": shutil.copytree(run, "other"),
         "FILE_OR_FOLDER": toy_data["classification"] / "val",
+        "NEW_PHOTOS": toy.save(Path("new", "a.png"), toy.scene(500)[0]).parent,
         # The audit of a classifier would download DINOv2.
         "DATA": toy_data["detection" if name == "audit" else "classification"],
     }

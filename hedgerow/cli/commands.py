@@ -62,6 +62,12 @@ COMMANDS = {
         output.print_prediction,
         progress=progress.counter,
     ),
+    "pick": Command(
+        models.pick,
+        "model! input! count! output! format",
+        output.print_picked,
+        progress=progress.counter,
+    ),
     "evaluate": Command(
         models.evaluate, "model! data params_override checkpoint json", output.print_evaluation
     ),

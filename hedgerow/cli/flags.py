@@ -44,6 +44,7 @@ _FLAGS: dict[str, tuple[_Define, Any, str]] = {
     "model": (_MANY, [], "A run's or an export's directory, or an exported file."),
     "checkpoint": (_TEXT, None, "`best` or a step; by default the run's final weights."),
     "input": (_TEXT, None, "An image, a folder of images, or a video."),
+    "count": (_COUNT, None, "How many images to pick."),
     "min_score": (
         flags.DEFINE_float,
         None,

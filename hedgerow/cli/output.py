@@ -135,6 +135,11 @@ def print_prediction(outcome: Any) -> None:
         print(f"Wrote labels to {' and '.join(map(str, outcome.label_files))}.")
 
 
+def print_picked(picked: Any) -> None:
+    print(f"Listed {len(picked.images):,} image(s) in {picked.path}, the most useful first.")
+    print(f"Wrote labels to correct to {' and '.join(map(str, picked.label_files))}.")
+
+
 def print_report(path: object) -> None:
     print(f"The report is {path}.")
 

@@ -41,6 +41,24 @@ def predict(
     )
 
 
+def pick(
+    *,
+    model: Locations,
+    input: Location,
+    count: int,
+    output: Location,
+    format: str | None = None,
+    on_progress: Callable[[int, int | None], None] = lambda done, total: None,
+) -> Any:
+    """Choose the images to label next, and write the model's labels for them."""
+    path, folder = arguments.one_model(model), arguments.local(output)
+    if count < 1:
+        raise UserError(f"--count is {count}. Give the number of images to label, from 1.")
+    from hedgerow.picking.command import pick
+
+    return pick(path, located(input), count, folder, format, on_progress)
+
+
 def evaluate(
     model: Locations,
     *,

@@ -1,0 +1,1 @@
+from tests.inference.fixtures import exact, paint, released  # noqa: F401
