@@ -38,10 +38,14 @@ _HOMES = {
     "TechniqueConfig": "hedgerow.configs.task",
     "Trainer": "hedgerow.training.trainer",
     "UserError": "hedgerow.errors",
+    "audit": "hedgerow.cli.functions",
+    "auto": "hedgerow.cli.functions",
     "compress": "hedgerow.commands.training",
     "evaluate": "hedgerow.commands.models",
     "export_model": "hedgerow.commands.models",
+    "inspect_data": "hedgerow.cli.functions",
     "load": "hedgerow.inference.loading",
+    "pick": "hedgerow.cli.functions",
     "register_backbone": "hedgerow.models.backbones",
     "register_reader": "hedgerow.data.readers.registry",
     "register_detection_head": "hedgerow.tasks.detection.head",
@@ -51,8 +55,13 @@ _HOMES = {
     "register_technique": "hedgerow.core.technique",
     "resolve": "hedgerow.tasks.resolving",
     "run_experiment": "hedgerow.commands.training",
+    "train": "hedgerow.cli.functions",
 }
 __all__ = sorted(_HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -13,11 +13,13 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from hedgerow.errors import UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_NOISY_LOGGERS = "tensorflow", "absl", "tf2onnx"
 
 
 class _Terminated(KeyboardInterrupt):
@@ -68,11 +70,7 @@ def configure(verbosity: int) -> None:
     logger.setLevel(logging.DEBUG if verbosity > 0 else logging.INFO)
     logger.propagate = False
     if verbosity < 1:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-        warnings.simplefilter("ignore")
-        for name in ("tensorflow", "absl", "tf2onnx"):
-            logging.getLogger(name).addFilter(lambda _: False)
+        _hide_libraries_messages()
     # Otherwise TensorFlow imports Keras 3, which goes unused and takes seconds.
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
     # Importing and tracing make millions of objects that last, which Python would keep scanning.
@@ -93,14 +91,48 @@ def quiet_libraries() -> Iterator[None]:
     ):
         yield
         return
+    with _native_errors_discarded() as real, contextlib.redirect_stderr(real):
+        yield
+
+
+@contextlib.contextmanager
+def quiet_notebook() -> Iterator[None]:
+    """Keeps all but hedgerow's own warnings out of a notebook's cell."""
+    logger = logging.getLogger("hedgerow")
+    before = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [_Handler()], False
+    try:
+        with warnings.catch_warnings(), _native_errors_discarded():
+            _hide_libraries_messages()
+            yield
+    finally:
+        logger.handlers, logger.propagate = before
+        for name in _NOISY_LOGGERS:
+            logging.getLogger(name).removeFilter(_never)
+
+
+def _hide_libraries_messages() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    warnings.simplefilter("ignore")
+    for name in _NOISY_LOGGERS:
+        logging.getLogger(name).addFilter(_never)
+
+
+def _never(record: logging.LogRecord) -> bool:
+    return False
+
+
+@contextlib.contextmanager
+def _native_errors_discarded() -> Iterator[TextIO]:
+    """Yields a stream to where standard error led before."""
     with (
         open(os.dup(2), "w", buffering=1, errors="backslashreplace") as real,
         open(os.devnull, "w") as nowhere,
-        contextlib.redirect_stderr(real),
     ):
         os.dup2(nowhere.fileno(), 2)
         try:
-            yield
+            yield real
         finally:
             os.dup2(real.fileno(), 2)
 

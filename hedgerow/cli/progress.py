@@ -1,4 +1,4 @@
-"""Shows progress: a bar on a terminal, and a plain line now and then elsewhere."""
+"""Shows progress: a bar in a terminal or a notebook, and a plain line now and then elsewhere."""
 
 import contextlib
 import datetime
@@ -13,36 +13,29 @@ import rich.progress
 if TYPE_CHECKING:
     from hedgerow.training.loop import Progress
 
-_SECONDS_PER_LINE = 15
+_SECONDS_PER_LINE, _SECONDS_PER_CELL_UPDATE = 15, 0.5
 
-Show = Callable[["Progress"], None]
+Show = Callable[[int, int | None, str], None]
+"""Takes how much is done, the total if that is known, and the words for both."""
 
 
-def display() -> contextlib.AbstractContextManager[Show]:
-    return _bar() if sys.stderr.isatty() else contextlib.nullcontext(_lines())
+def in_notebook() -> bool:
+    return rich.console.Console().is_jupyter
+
+
+@contextlib.contextmanager
+def display() -> Iterator[Callable[["Progress"], None]]:
+    """Yields a function of where training stands."""
+    with _place() as show:
+        yield lambda now: show(now.step, now.total, _describe(now))
 
 
 @contextlib.contextmanager
 def counter() -> Iterator[Callable[[int, int | None], None]]:
     """Yields a function of how many images are done, and of their total if that is known."""
-    columns = (
-        *(rich.progress.BarColumn(20), rich.progress.MofNCompleteColumn()),
-        rich.progress.TimeRemainingColumn(),
-    )
-    console, shown_at = rich.console.Console(stderr=True), time.monotonic()
-
-    def line(done: int, total: int | None) -> None:
-        nonlocal shown_at
-        if time.monotonic() - shown_at >= _SECONDS_PER_LINE:
-            shown_at = time.monotonic()
-            print(f"predicted {done}/{total or '?'}", file=sys.stderr, flush=True)
-
-    if not sys.stderr.isatty():
-        yield line
-        return
-    with rich.progress.Progress(*columns, console=console, transient=True) as bar:
-        row = bar.add_task("", total=None)
-        yield lambda done, total: bar.update(row, completed=done, total=total)
+    left = rich.progress.TimeRemainingColumn()
+    with _place(left, is_often_brief=True) as show:
+        yield lambda done, total: show(done, total, f"predicted {done}/{total or '?'}")
 
 
 def _describe(progress: "Progress") -> str:
@@ -54,24 +47,53 @@ def _describe(progress: "Progress") -> str:
     )
 
 
+def _place(
+    *columns: rich.progress.ProgressColumn, is_often_brief: bool = False
+) -> contextlib.AbstractContextManager[Show]:
+    if in_notebook():
+        return _cell()
+    if sys.stderr.isatty():
+        return _bar(*columns)
+    return contextlib.nullcontext(_now_and_then(_line, _SECONDS_PER_LINE, not is_often_brief))
+
+
 @contextlib.contextmanager
-def _bar() -> Iterator[Show]:
-    columns = rich.progress.BarColumn(20), rich.progress.TextColumn("{task.description}")
+def _bar(*more: rich.progress.ProgressColumn) -> Iterator[Show]:
+    columns = rich.progress.BarColumn(20), rich.progress.TextColumn("{task.description}"), *more
     console = rich.console.Console(stderr=True)
     with rich.progress.Progress(*columns, console=console, transient=True) as bar:
         row = bar.add_task("starting", total=None)
-        yield lambda now: bar.update(
-            row, completed=now.step, total=now.total, description=_describe(now)
+        yield lambda done, total, text: bar.update(
+            row, completed=done, total=total, description=text
         )
 
 
-def _lines() -> Show:
-    shown_at = -float("inf")
+@contextlib.contextmanager
+def _cell() -> Iterator[Show]:
+    """Plain HTML, since rich's bar needs ipywidgets in a notebook."""
+    from IPython.display import HTML, DisplayHandle
 
-    def show(progress: "Progress") -> None:
+    def show(done: int, total: int | None, text: str) -> None:
+        handle.update(HTML(f'<progress value="{done}" max="{total or 0}"></progress> {text}'))
+
+    (handle := DisplayHandle()).display(HTML("<progress></progress> starting"))
+    try:
+        yield _now_and_then(show, _SECONDS_PER_CELL_UPDATE, True)
+    finally:
+        handle.update(HTML(""))
+
+
+def _line(done: int, total: int | None, text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def _now_and_then(show: Show, seconds: float, with_both_ends: bool) -> Show:
+    shown_at = -float("inf") if with_both_ends else time.monotonic()
+
+    def spaced(done: int, total: int | None, text: str) -> None:
         nonlocal shown_at
-        if time.monotonic() - shown_at >= _SECONDS_PER_LINE or progress.step == progress.total:
+        if time.monotonic() - shown_at >= seconds or (with_both_ends and done == total):
             shown_at = time.monotonic()
-            print(_describe(progress), file=sys.stderr, flush=True)
+            show(done, total, text)
 
-    return show
+    return spaced

@@ -52,8 +52,8 @@ def pick(
 ) -> Any:
     """Choose the images to label next, and write the model's labels for them."""
     path, folder = arguments.one_model(model), arguments.local(output)
-    if count < 1:
-        raise UserError(f"--count is {count}. Give the number of images to label, from 1.")
+    if not isinstance(count, int) or count < 1:
+        raise UserError(f"--count is {count!r}. Give the number of images to label, from 1.")
     from hedgerow.picking.command import pick
 
     return pick(path, located(input), count, folder, format, on_progress)

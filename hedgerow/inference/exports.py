@@ -86,7 +86,9 @@ def open_folder(folder: Path, threads: int) -> Model:
         own = _codec_inside(runtime, path)
         if not own or (own.task, own.names) != (codec.task, codec.names):
             raise UserError(f"{path} is not the file that {REPORT} describes. {_CURE}")
-    return _model(codec, runtime, path)
+    model = _model(codec, runtime, path)
+    model.report = report
+    return model
 
 
 def open_file(path: Path, threads: int) -> Model:

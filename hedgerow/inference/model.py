@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import html
 import numbers
 import threading
 from collections.abc import Mapping
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from PIL import Image
@@ -34,11 +35,21 @@ class Model:
 
     def __init__(self, codec: Codec, runtime: Runtime) -> None:
         self.codec, self.runtime = codec, runtime
+        self.report: dict[str, Any] = {}
+        """What the export's `report.json` holds. It is empty for a run, or a model file alone."""
         self._lock = contextlib.nullcontext() if runtime.is_thread_safe else threading.Lock()
 
     def __repr__(self) -> str:
         width, height = self.codec.resizing.canvas
         return f"<Model for {self.task} of {len(self.names)} classes at {width}x{height}>"
+
+    def _repr_html_(self) -> str:
+        """What a notebook displays."""
+        lines = [repr(self).strip("<>") + "."]
+        if "verdict" in self.report:
+            lines += [f"It is {self.report['verdict']}. {' '.join(self.report['reasons'])}"]
+            lines += self.report["next_steps"]
+        return "".join(f"<p>{html.escape(line)}</p>" for line in lines)
 
     @property
     def task(self) -> str:

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,8 @@ from hedgerow.inference.thresholds import LOWEST_SCORE, Thresholds
 
 if TYPE_CHECKING:
     import supervision
+
+_LONGEST_DISPLAYED_SIDE = 1280
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,6 +46,13 @@ class Result(abc.ABC):
     def confident(self) -> Self:
         """Returns the part of the result that `predict` gives. For most tasks that is all of it."""
         return self
+
+    def _repr_jpeg_(self) -> bytes:
+        """What a notebook displays, and stores."""
+        picture, stream = self.draw(), io.BytesIO()
+        picture.thumbnail((_LONGEST_DISPLAYED_SIDE, _LONGEST_DISPLAYED_SIDE))
+        picture.save(stream, "JPEG", quality=90)
+        return stream.getvalue()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
