@@ -14,7 +14,7 @@ import safetensors
 from hedgerow.errors import UserError
 from hedgerow.inference.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from hedgerow.io import storage
-from hedgerow.models import mobile_specs
+from hedgerow.models import download_failure, mobile_specs
 
 HUB = "hf://"
 WITHOUT = "or set task.init_checkpoint=null to train from scratch"
@@ -151,7 +151,7 @@ def download(source: str, file: str, cure: str = _AS_CHECKPOINT) -> Path:
         return Path(huggingface_hub.hf_hub_download(name, file, revision=revision or None))
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise UserError(
-            f"{source} could not be downloaded ({type(error).__name__}). Check the "
+            f"{source} could not be downloaded ({download_failure.cause(error)}). Check the "
             f"{'name, the revision' if revision else 'name'} and the network. With no network, "
             f"copy its {WEIGHTS} and {CONFIG} into a folder, and give {cure}."
         ) from None

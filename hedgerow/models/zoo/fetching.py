@@ -6,6 +6,7 @@ from pathlib import Path
 from hedgerow.errors import UserError
 from hedgerow.io import storage
 from hedgerow.io.cache import cache_folder
+from hedgerow.models import download_failure
 from hedgerow.models.zoo import registry
 from hedgerow.models.zoo.registry import Pretrained
 
@@ -47,7 +48,8 @@ def _downloaded(detector: Pretrained) -> Path:
         place = detector.file_name, cache_folder() / "weights"
         return Path(pooch.retrieve(detector.url, detector.sha256, *place, downloader=download))
     except (OSError, ValueError) as error:
-        cause = type(error).__name__ if isinstance(error, OSError) else "its SHA-256 was wrong"
+        is_whole = not isinstance(error, OSError)
+        cause = "its SHA-256 was wrong" if is_whole else download_failure.cause(error)
         raise UnavailableError(
             f"{detector.name} could not be downloaded ({cause}). {how_to_supply(detector)}"
         ) from None
