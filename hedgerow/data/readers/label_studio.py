@@ -31,6 +31,11 @@ _OF_JSON = re.compile(rf'(?s)[^{{[]*\[.*"({_KEYS})"\s*:')
 _OF_A_TABLE = re.compile(r'(?is)(?=.*\bannotation.?id\b).*\blead.?time\b|.*labels"":')
 _NO_CHOICE = re.compile("(annotation)?id|annotator|(cre|upd)atedat|leadtime|agreement|split|image")
 _NOT_READ = {"rle", "imageDataURL", "vertices", "sequence"}
+_PLACE_KEYS = {
+    "rectanglelabels": ("x", "y", "width", "height"),
+    "ellipselabels": ("x", "y", "radiusX", "radiusY"),
+    "keypointlabels": ("x", "y"),
+}
 
 
 class _Region(BaseModel):
@@ -170,7 +175,7 @@ def _is_image(address: object) -> bool:
 
 
 def _is_region(result: dict[str, Any]) -> bool:
-    return not result.keys().isdisjoint({"x", "points", *_NOT_READ})
+    return not result.keys().isdisjoint({"x", "y", "points", *_NOT_READ})
 
 
 def _choices(request: Request, tasks: _Tasks) -> Parts:
@@ -230,6 +235,9 @@ def _regions(task: _Task) -> list[_Region]:
                 f"{task.place} has a brush mask, a vector or a video's track, which are not read. "
                 "For brush masks, choose the export `Brush labels to COCO`."
             )
+        needed = (key for kind in _PLACE_KEYS.keys() & result for key in _PLACE_KEYS[kind])
+        if lacking := [key for key in needed if result.get(key) is None]:
+            raise UserError(f"{task.place}: a region has no {some(lacking)}. Export it again.")
         try:
             region = _Region.model_validate(result)
         except ValidationError:

@@ -183,3 +183,9 @@ def test_a_damaged_export_is_reported_and_never_passed_over(tmp_path):
     write(write(tmp_path, "x/a.png y/b.png"), {"p.json": f"// labels\n{json.dumps(content)}"})
     with pytest.raises(UserError, match=r"p.json:1: .* Mend the JSON"):
         which_task.choose([str(tmp_path)], None, {})
+
+
+@pytest.mark.parametrize("key", ["x", "y", "width", "height"])
+def test_a_rectangle_that_lacks_a_number_is_refused(tmp_path, key):
+    with pytest.raises(UserError, match=f"a region has no {key}"):
+        _one(tmp_path, "detection", {k: v for k, v in CAT.items() if k != key})
