@@ -89,3 +89,5 @@ private_step:
 first_findings:
 - {Data: aquarium, Findings: '322', 'Planted, in the file': '87', 'Planted, by score': '86', 'Planted, on the page': '82'}
 - {Data: bccd, Findings: '485', 'Planted, in the file': '99', 'Planted, by score': '93', 'Planted, on the page': '89'}
+picking:
+- {Data: aquarium, Steps: '400', Random: '0.292 (0.318, 0.303, 0.254)', Picked: '0.319 (0.316, 0.307, 0.333)'}

@@ -1,8 +1,7 @@
 """Writes a model's predictions as labels, for someone to correct in a labelling tool."""
 
 import dataclasses
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from hedgerow.inference.model import Model
 from hedgerow.inference.results import Classification, Detections, Result, Segmentation
 from hedgerow.io import outputs
 from hedgerow.io.output_folder import OutputFolder
-from hedgerow.predicting import coco_ids
 from hedgerow.predicting.coco_ids import CocoIds
 
 Pairs = Iterable[tuple[Path, Result]]
@@ -28,47 +26,6 @@ _HIDDEN, _VISIBLE = 1, 2
 def check_format(label_format: str, model: Model) -> None:
     """Refuses a format that does not exist, or that cannot hold the model's predictions."""
     registry.check(label_format, model.task)
-
-
-def folder_for(label_format: str, output: Path, others: Sequence[str] = ()) -> OutputFolder:
-    """Returns the folder that `write` fills, whose `check` tells early if it would be refused."""
-    entries = [*registry.get(label_format).entries([WHOLE]), *others]
-    return OutputFolder(output, "pick", outputs.PREDICTED, entries)
-
-
-def write(
-    label_format: str,
-    output: Path,
-    model: Model,
-    pairs: Pairs,
-    *,
-    model_path: Path | None = None,
-    texts: Mapping[str, str] | None = None,
-) -> list[Path]:
-    """Writes the confident predictions as labels, and returns the files or folders to open.
-
-    Args:
-        label_format: `coco`, `yolo`, `labelme` or `csv`.
-        output: The folder. An earlier command's files in it are replaced, unless they were changed.
-        model: The model that predicted.
-        pairs: At least one image's file, with its result.
-        model_path: Where the model lies, for COCO to get the category ids of its training data.
-        texts: Other files to write along with the labels, by name.
-    """
-    check_format(label_format, model)
-    texts, results = texts or {}, list(pairs)
-    folder = folder_for(label_format, output, list(texts))
-    folder.check()
-    home = os.path.commonpath([os.path.abspath(file.parent) for file, _ in results])
-    names = {file: Path(os.path.relpath(file, home)) for file, _ in results}
-    ids = None
-    if model_path and label_format == "coco":
-        ids = coco_ids.choose(model, model_path, names, None)
-    with folder.filling():
-        for name, text in texts.items():
-            folder.draft(name).write_text(text, encoding="utf-8", errors="surrogateescape")
-            folder.keep(name)
-        return add(folder, label_format, model, results, names, ids)
 
 
 def add(

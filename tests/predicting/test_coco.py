@@ -15,6 +15,8 @@ from hedgerow.inference.model import Model
 from hedgerow.inference.patches import Patch
 from hedgerow.inference.results import Detections
 from hedgerow.inference.thresholds import Thresholds
+from hedgerow.io import outputs
+from hedgerow.io.output_folder import OutputFolder
 from hedgerow.predicting import coco_ids, prelabels
 from tests import toy
 from tests.inference.fixtures import Colours
@@ -98,7 +100,9 @@ def test_masks_and_keypoints_ride_along(tmp_path):
     ids = coco_ids.CocoIds({"tube": 4}, {Path("a.jpg"): 6}, {Path("a.jpg")})
     photo = toy.save(tmp_path / "a.jpg", np.zeros((10, 12), np.uint8))
     pairs = [(photo, Detections(Image.new("L", (12, 10)), ["tube"], *rows, *details))]
-    folder = prelabels.folder_for("coco", tmp_path, ["coco_results.json"])
+    folder = OutputFolder(
+        tmp_path, "predict", outputs.PREDICTED, ["coco.json", "coco_results.json"]
+    )
     with folder.filling():
         prelabels.add(
             folder, "coco", Model(codec, Colours("", 1)), pairs, {photo: Path("a.jpg")}, ids

@@ -12,7 +12,6 @@ from PIL import ExifTags, Image
 import hedgerow
 from hedgerow.data.writers.registry import WRITERS
 from hedgerow.inference import images
-from hedgerow.predicting import prelabels
 from tests import toy
 from tests.data.reading import Read, coco, write
 
@@ -133,15 +132,6 @@ def test_a_tools_export_beside_the_predictions_finds_the_originals(
 def test_links_that_would_be_replaced_are_no_input(exact, photos, predict, tmp_path):
     predict(model := exact(), photos, "--format=yolo")
     assert "or replaced" in predict(model, tmp_path / "out/images", "--format=csv").err
-
-
-@pytest.mark.parametrize("label_format", WRITERS)
-def test_results_are_written_from_python(label_format, exact, photos, tmp_path):
-    model, files = hedgerow.load(exact()), [photos / name for name in NAMES[:2]]
-    pairs = zip(files, model.predict(files), strict=True)
-    prelabels.write(label_format, tmp_path / "out", model, pairs, texts={"picked.txt": "a.png\n"})
-    assert (tmp_path / "out/picked.txt").read_text() == "a.png\n"
-    assert _by_original(Read("detection", tmp_path / "out"), photos).keys() == set(NAMES[:2])
 
 
 def test_an_export_writes_labels_without_tensorflow(released, photos, tmp_path):

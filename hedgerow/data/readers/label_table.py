@@ -139,7 +139,7 @@ def _in_unheaded_columns(
         if at not in taken and any(content.cells(at)) and not user_files.is_image_name(first[at])
     ]
     if len(free) > 1 and content.header:
-        free = [at for at in free if table.normalized(content.heading(at)) not in table.ROW_NUMBERS]
+        free = [at for at in free if not _counts_rows(content, at)]
     ticks = [at for at in free if content.heading(at) and _has_ticks(content.cells(at))]
     # Beside a column of something else, flags such as `is_blurred` are no classes.
     if len(ticks) > 1 and (ticks == free or is_multilabel or _has_one_tick_a_row(content, ticks)):
@@ -162,6 +162,13 @@ def _in_unheaded_columns(
             f"{some(content.header or first, 10)}. Name it in label_column, or head it `label`."
         )
     return _in_column(free[0])
+
+
+def _counts_rows(content: Table, at: int) -> bool:
+    """A class may be called `no` or `ID` too, but then its column repeats 0 and 1."""
+    heading, cells = table.normalized(content.heading(at)), content.cells(at)
+    is_class = len(set(cells)) < len(cells) and None not in map(table.truth, cells)
+    return heading in table.ROW_NUMBERS and (heading in ("", "unnamed0") or not is_class)
 
 
 def _has_ticks(cells: list[str]) -> bool:

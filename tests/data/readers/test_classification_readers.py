@@ -15,6 +15,7 @@ from hedgerow.data.readers import builtin, tfrecord_index
 from hedgerow.inference import images
 from hedgerow.tasks import resolving
 from tests import toy
+from tests.data import reading
 
 PIXELS = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
 LABELS = np.array([1, 0, 2, 1], np.uint8)
@@ -310,3 +311,10 @@ def test_rare_classes_do_not_drain_another_into_the_hold_out(tmp_path):
         tmp_path / "a.npz", "task.validation_fraction=0.2,task.group_by=none", split="validation"
     )[0]
     assert held == ["40", "40"]
+
+
+def test_a_class_called_no_is_not_taken_for_the_number_of_the_row(tmp_path):
+    rows = "id,file,yes,no\n1,a.png,1,0\n2,b.png,0,1\n3,c.png,0,1\n"
+    reading.write(tmp_path, dict.fromkeys(["a.png", "b.png", "c.png"]) | {"labels.csv": rows})
+    found = reading.Read("classification", tmp_path).train
+    assert found == {"a.png": "yes", "b.png": "no", "c.png": "no"}
