@@ -29,10 +29,10 @@ class Pose(NamedTuple):
 
 
 def plain(
-    places: Sequence[Sequence[float]], is_hidden: bool, label: str, place: str, group: str | None
+    places: Sequence[Sequence[float]], visibility: int, label: str, place: str, group: str | None
 ) -> Pose:
     """Names one point by its `label`. Several are numbered, and the label is then their class."""
-    rows = [(x, y, 1 if is_hidden else 2) for x, y in places]
+    rows = [(x, y, visibility) for x, y in places]
     if len(rows) == 1:
         return Pose({classes.clean(label): rows[0]}, classes.UNNAMED, place, group, "point")
     return Pose({str(n): row for n, row in enumerate(rows)}, label, place, group, "points")

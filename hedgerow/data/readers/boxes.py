@@ -78,9 +78,8 @@ def grouped(shapes: Iterable[Box]) -> list[Box]:
     """Joins the shapes that share a class and a group into one object."""
     groups: dict[object, list[Box]] = {}
     for number, box in enumerate(shapes):
-        groups.setdefault(number if box.group is None else (box.class_id, box.group), []).append(
-            box
-        )
+        key = number if box.group is None else (box.class_id, box.group)
+        groups.setdefault(key, []).append(box)
     return [pieces[0] if len(pieces) == 1 else _joined(pieces) for pieces in groups.values()]
 
 

@@ -180,8 +180,7 @@ def _box(item: _Object, place: str, with_outline: bool, points: np.ndarray | Non
         x, y, width, height = item.bbox
         corners = x, y, x + width, y + height
         # CVAT writes a rotated box as it was before it was turned.
-        if attributes.get("rotation"):
-            degrees = markup.number(str(attributes["rotation"]), place, "the rotation")
+        degrees = markup.number(str(attributes.get("rotation") or 0), place, "the rotation")
     elif not item.bbox and (around := instances.box_of(outline, points)):
         corners = around
     else:
@@ -200,7 +199,8 @@ def _box(item: _Object, place: str, with_outline: bool, points: np.ndarray | Non
 
 
 def _skeletons(path: Path, categories: list[_Category], objects: list[_Object]) -> JoinedSkeletons:
-    counts = {o.category_id: len(o.keypoints) // 3 for o in objects[::-1] if _has_points(o)}
+    pointed = (o for o in reversed(objects) if isinstance(o.keypoints, list) and o.keypoints)
+    counts = {o.category_id: len(o.keypoints) // 3 for o in pointed}
     own = {
         each.id: _skeleton(each, counts.get(each.id, 0), f"{path}: the category {each.name}")
         for each in categories
@@ -212,10 +212,6 @@ def _keypoints(item: _Object, joined: JoinedSkeletons, place: str) -> np.ndarray
     count = len(joined.places[item.category_id])
     own = instances.parse_keypoints(item.keypoints or [0] * 3 * count, count, place)
     return joined.spread(item.category_id, own)
-
-
-def _has_points(item: _Object) -> bool:
-    return isinstance(item.keypoints, list) and bool(item.keypoints)
 
 
 def _skeleton(category: _Category, count: int, place: str) -> Skeleton:

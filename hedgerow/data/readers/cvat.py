@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -26,9 +26,8 @@ _ROOT = re.compile(r"<(?![?!])(?:\w+:)?(\w+)")
 
 def find(request: Request) -> Parts:
     """Finds an XML file, or those in a folder, in its `annotations` or in its split folders."""
-    files = split_names.annotation_files(
-        request.tree, request.path, (".xml",), lambda file: is_cvat(file) and _is_for(request, file)
-    )
+    is_ours = functools.partial(_is_for, request)
+    files = split_names.annotation_files(request.tree, request.path, (".xml",), is_ours)
     drawings = [each for split, file in files.items() for each in _drawings(request, file, split)]
     return drawn.parts(request, drawings) if drawings else {}
 
@@ -39,11 +38,9 @@ def is_cvat(path: Path) -> bool:
 
 
 def _is_for(request: Request, path: Path) -> bool:
-    """Whether a file has labels for the task: tags are classes, and shapes are not."""
     text = user_files.preview(path)
-    if request.task == "classification":
-        return "<tag " in text
-    return "<tag " not in text or any(f"<{tag} " in text for tag in _KINDS)
+    has_tags, has_shapes = "<tag " in text, any(f"<{tag} " in text for tag in _KINDS)
+    return is_cvat(path) and drawn.are_for(request, has_tags, has_shapes)
 
 
 def _drawings(request: Request, path: Path, split: str) -> Iterator[drawn.Drawing]:
@@ -58,23 +55,21 @@ def _drawings(request: Request, path: Path, split: str) -> Iterator[drawn.Drawin
         homes = [path.parent / "images" / subset] if subset else []
         return ImageFinder(request, path, splits[subset], homes)
 
-    skipped = []
     for picture in pictures:
         name, subset = picture.get("name", ""), picture.get("subset", "")
         place = f"{path}: image {name}"
         width, height = (round(_number(picture, side, place, "0")) for side in ("width", "height"))
         layers = sorted(enumerate(picture, 1), key=lambda s: _number(s[1], "z_order", place, "0"))
-        shapes, tags = [], []
+        shapes, tags, skipped = [], [], []
         for number, shape in layers:
             if shape.tag == "tag" and request.task == "classification":
                 tags.append(shape.get("label", ""))
             elif not drawn.serves(_KINDS.get(shape.tag), request):
                 skipped.append(shape.tag)
-            elif shape.get("outside") != "1":
+            elif not markup.is_true(shape.get("outside")):
                 shapes.append(_shape(shape, f"{place}, shape {number}"))
         image = finder(subset).find(name, str(path))
-        yield drawn.Drawing(splits[subset], image, place, (width, height), shapes, tags)
-    drawn.warn_of_skipped(path, skipped)
+        yield drawn.Drawing(splits[subset], image, place, (width, height), shapes, tags, skipped)
 
 
 def _splits(path: Path, pictures: list[Element], of_file: str) -> dict[str, str]:
@@ -88,20 +83,20 @@ def _splits(path: Path, pictures: list[Element], of_file: str) -> dict[str, str]
 def _shape(shape: Element, place: str) -> drawn.Area | poses.Pose:
     label, group = shape.get("label", ""), shape.get("group_id", "").lstrip("0") or None
     if shape.tag == "points":
-        return poses.plain(_points(shape, place), shape.get("occluded") == "1", label, place, group)
+        return poses.plain(_points(shape, place), _visibility(shape), label, place, group)
     if shape.tag == "skeleton":
-        points = {each.get("label", ""): _keypoint(each, place) for each in shape.findall("points")}
-        return poses.Pose(points, label, place, group)
-    flags = [each.get("name", "") for each in shape if (each.text or "").strip() == "true"]
+        own = shape.findall("points")
+        rows = [(p.get("label", ""), (*_points(p, place)[0], _visibility(p))) for p in own]
+        return poses.Pose(dict(rows), label, place, group)
+    flags = [each.get("name", "") for each in shape if markup.is_true(each.text)]
     degrees, is_box = _number(shape, "rotation", place, "0"), _KINDS[shape.tag] == "box"
     outline, is_rotated = _outline(shape, degrees, place), is_box and degrees % 180 != 0
     return drawn.Area(outline, label, place, group, flags, is_box, is_rotated)
 
 
-def _keypoint(point: Element, place: str) -> Sequence[float]:
-    if point.get("outside") == "1":
-        return 0, 0, 0
-    return *_points(point, place)[0], 1 if point.get("occluded") == "1" else 2
+def _visibility(point: Element) -> int:
+    is_outside, is_occluded = (markup.is_true(point.get(key)) for key in ("outside", "occluded"))
+    return 0 if is_outside else 1 if is_occluded else 2
 
 
 def _points(shape: Element, place: str) -> list[list[float]]:

@@ -1,7 +1,7 @@
 """Turns the shapes that were drawn in CVAT or LabelMe into the labels that a task needs."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -31,7 +31,7 @@ class Area(NamedTuple):
 
 
 class Drawing(NamedTuple):
-    """One image, with its shapes from the lowest to the topmost, and its own tags."""
+    """One image, with its shapes from the lowest to the topmost, its tags, and unused kinds."""
 
     split: str
     image: Path
@@ -39,6 +39,12 @@ class Drawing(NamedTuple):
     size: tuple[int | None, int | None]
     shapes: list[Area | Pose]
     tags: list[str]
+    skipped: list[str]
+
+
+def are_for(request: Request, has_tags: bool, has_shapes: bool) -> bool:
+    """Whether labels are for the request's task. Tags are classes, and shapes are for the rest."""
+    return has_tags if request.task == "classification" else has_shapes or not has_tags
 
 
 def serves(kind: Kind | None, request: Request) -> bool:
@@ -48,14 +54,11 @@ def serves(kind: Kind | None, request: Request) -> bool:
     return request.wants_outlines if kind == "line" else bool(kind) and request.wants == "keypoints"
 
 
-def warn_of_skipped(source: object, kinds: Sequence[str]) -> None:
-    if kinds:
-        found = len(kinds), some(dict.fromkeys(kinds))
-        logger.warning("%s: %d shape(s) are for other tasks, and not used: %s.", source, *found)
-
-
 def parts(request: Request, drawings: list[Drawing]) -> Parts:
     """Groups the drawings by split, with their tags as classes or their shapes as objects."""
+    if kinds := [kind for each in drawings for kind in each.skipped]:
+        told = request.path, len(kinds), some(dict.fromkeys(kinds))
+        logger.warning("%s: %d shape(s) are for other tasks, and not used: %s.", *told)
     if request.task == "classification":
         kept = (each for each in drawings if annotated.IGNORED not in each.tags)
         found = (samples.Sample(d.image, labels=d.tags, split=d.split, place=d.place) for d in kept)

@@ -21,20 +21,18 @@ from hedgerow.data.readers import (
 )
 from hedgerow.data.readers.boxes import Annotation, Box
 from hedgerow.data.readers.request import Request
-from hedgerow.data.records import Mask, Naming, Parts, Record, Subset
+from hedgerow.data.records import Naming, Parts, Record, Subset
 from hedgerow.errors import UserError
-from hedgerow.inference import images
 from hedgerow.inference.patches import Patch
 from hedgerow.io import storage
 
 logger = logging.getLogger(__name__)
 
 # Older releases of LabelMe keep arrays in these, and images in folders that end in `PNG`.
-_VOC_MASKS = "SegmentationObject", "SegmentationClass"
+_MASKS = "SegmentationObject", "SegmentationClass"
 _BLACK, _WHITES = masks.pack(0, 0, 0), {255, masks.pack(255, 255, 255)}
 # Pascal VOC's palette index for the borders between objects, and its colour.
 _VOID, _VOID_COLOR = 255, masks.pack(224, 224, 192)
-_WITH_CORNERS = np.ones((3, 3), bool)
 
 
 def find_folders(request: Request) -> Parts:
@@ -97,20 +95,16 @@ def _by_connected_regions(paired: Subset, found: list[list[Box]]) -> list[list[B
 
 def _read_voc(request: Request, root: Path, listing: Path | None = None) -> Subset:
     tree = request.tree
-    homes = (
-        tree.subfolder(root, f"{n}PNG") or voc_layout.folder(tree, root, n) for n in _VOC_MASKS
-    )
-    paired, of_classes = (mask_files.read_voc(tree, root, listing, home) for home in homes)
-    class_files = {
-        r.name: tree.use(storage.locate(masks.mask_of(r).name)) for r in of_classes.records
-    }
+    homes = (tree.subfolder(root, f"{n}PNG") or voc_layout.folder(tree, root, n) for n in _MASKS)
+    paired, by_class = (mask_files.read_voc(tree, root, listing, home) for home in homes)
+    of_classes = {record.name: record for record in by_class.records}
     table = tree.file(root, *color_table.USUAL_FILES)
     colors = color_table.read(tree.use(table))[0] if table else {}
     numbers = {color: number for number, color in enumerate(colors)}
 
     def classified(record: Record) -> list[Box]:
-        file = str(class_files[record.name])
-        of_class = dataclasses.replace(record, mask=Mask(file, images.File(file)))
+        of_class = of_classes[record.name]
+        file = tree.use(storage.locate(masks.mask_of(of_class).name))
         values, found = masks.read(of_class, as_colors=bool(colors)), _objects(record)
         for at, box in enumerate(found):
             patch = _patch(box)
@@ -192,4 +186,4 @@ def _is_scattered(box: Box) -> bool:
 
 
 def _regions(inside: np.ndarray) -> tuple[np.ndarray, int]:
-    return ndimage.label(inside, _WITH_CORNERS)
+    return ndimage.label(inside, np.ones((3, 3)))  # Pixels that meet at a corner are connected.

@@ -82,9 +82,7 @@ def parse_keypoints(values: Any, count: int, place: str) -> np.ndarray:
     return found
 
 
-def named_keypoints(
-    given: Mapping[str, Sequence[float]], names: list[str], place: str
-) -> np.ndarray:
+def named_keypoints(given: Mapping[str, Any], names: list[str], place: str) -> np.ndarray:
     """Puts points in the order of `names`. One with no visibility is visible."""
     rows = [given.get(name, (0, 0, 0)) for name in names]
     return parse_keypoints([(*r, 2) if np.shape(r) == (2,) else r for r in rows], len(names), place)

@@ -45,8 +45,8 @@ class _File(pydantic.BaseModel):
 
 def find(request: Request) -> Parts:
     """Finds the JSON files in a folder, at any depth."""
-    tree, path = request.tree, request.path
-    candidates = tree.files_below(path, ".json")
+    tree = request.tree
+    candidates = tree.files_below(request.path, ".json")
     ours = {file for file in candidates if markup.has_key(file, "shapes", "imagePath")}
     if not ours:
         return {}
@@ -57,27 +57,25 @@ def find(request: Request) -> Parts:
         if file in ours or tree.folder(file.parent).images_called(file.stem)
     }
     has_flags = any(_ticked(content.flags) for content in contents.values())
-    has_only_flags = has_flags and not any(content.shapes for content in contents.values())
-    is_for_the_task = has_flags if request.task == "classification" else not has_only_flags
-    if not is_for_the_task:
+    if not drawn.are_for(request, has_flags, any(each.shapes for each in contents.values())):
         return {}
     finder = functools.cache(lambda folder: ImageFinder(request, folder, first=[folder]))
-    drawings, skipped = [], []
+    drawings = []
     for file, content in contents.items():
-        image, shapes = _image(request, finder(file.parent), tree.use(file), content.image), []
+        shapes, skipped = [], []
         for number, shape in enumerate(content.shapes):
             if drawn.serves(kind := _KINDS.get(shape.shape_type, "outline"), request):
                 shapes.append(_shape(shape, kind, f"{file}: shapes.{number}"))
             else:
                 skipped.append(shape.shape_type or "polygon")
+        image = _image(request, finder(file.parent), tree.use(file), content.image)
         size, tags = (content.width, content.height), _ticked(content.flags)
-        drawings.append(drawn.Drawing(WHOLE, image, str(file), size, shapes, tags))
-    drawn.warn_of_skipped(path, skipped)
+        drawings.append(drawn.Drawing(WHOLE, image, str(file), size, shapes, tags, skipped))
     return drawn.parts(request, drawings)
 
 
 def _ticked(flags: Any) -> list[str]:
-    return [name for name in flags if flags[name] in (True, "true")] if type(flags) is dict else []
+    return [name for name in flags if markup.is_true(flags[name])] if type(flags) is dict else []
 
 
 def _image(request: Request, finder: ImageFinder, file: Path, stated: str) -> Path:
@@ -97,7 +95,7 @@ def _image(request: Request, finder: ImageFinder, file: Path, stated: str) -> Pa
 def _shape(shape: _Shape, kind: drawn.Kind, place: str) -> drawn.Area | poses.Pose:
     group, flags = None if shape.group_id is None else str(shape.group_id), _ticked(shape.flags)
     if kind == "points":
-        return poses.plain(shape.points, "occluded" in flags, shape.label, place, group)
+        return poses.plain(shape.points, 1 if "occluded" in flags else 2, shape.label, place, group)
     outline, is_rotated = _outline(shape, place), shape.shape_type in _ROTATED
     return drawn.Area(outline, shape.label, place, group, flags, kind == "box", is_rotated)
 

@@ -64,6 +64,10 @@ def read_xml(path: Path) -> Element:
     return root
 
 
+def is_true(value: object) -> bool:
+    return str(value).strip().casefold() in ("1", "1.0", "true")
+
+
 def number(text: str | None, place: object, name: str) -> float:
     """Parses `text` as a finite number. `place` and `name` are for the message if it is none."""
     try:

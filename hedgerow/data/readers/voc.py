@@ -40,7 +40,7 @@ def find(request: Request) -> Parts:
     everything = dict.fromkeys(file for *_, files in groups.values() for file in files)
     if all(map(cvat.is_cvat, everything)):
         return {}
-    parsed = {file: _parse(request.tree.use(file), names) for file in everything}
+    parsed = {f: _parse(request.tree.use(f), names, len(everything) == 1) for f in everything}
     entries = []
     for split, (home, photos, files) in groups.items():
         stated = {file: parsed[file][0] for file in files}
@@ -136,10 +136,10 @@ def _images_of(
     return found
 
 
-def _parse(path: Path, names: classes.Collector) -> tuple[str, Annotation]:
+def _parse(path: Path, names: classes.Collector, is_alone: bool) -> tuple[str, Annotation]:
     """Returns an XML file's stated image name and its annotation."""
     # Scripts mark an image of background by an empty file, as YOLO does.
-    if not user_files.preview(path).strip():
+    if not is_alone and not user_files.preview(path).strip():
         return "", Annotation(str(path), [])
     root = markup.read_xml(path)
     if root.tag != "annotation":
@@ -169,7 +169,7 @@ def _box(path: Path, item: Element, names: classes.Collector) -> Box:
         corners = [_number(path, item, f"bndbox/{tag}") for tag in ("xmin", "ymin", "xmax", "ymax")]
         rotation = item.find("attributes/attribute[name='rotation']")  # From CVAT.
         degrees = 0 if rotation is None else _number(path, rotation, "value")
-    difficult = (item.findtext("difficult") or "").strip().casefold() in ("1", "1.0", "true")
+    difficult = markup.is_true(item.findtext("difficult"))
     return Box(corners, names.id_of(name, str(path)), difficult=difficult).rotated(degrees)
 
 

@@ -50,7 +50,8 @@ def entries(
         if request.wants == "keypoints":
             pose = _described_pose(described, classes.names() or {})
     elif (has_pose := _looks_like_pose(request, long)) and request.wants == "keypoints":
-        pose = _inferred_pose(len(long[0].values[4:]) // 3, long[0].place)
+        names = keypoints.unnamed(len(long[0].values[4:]) // 3)
+        pose = _Pose(keypoints.skeleton(names, long[0].place))
 
     def box(row: _Row) -> Box:
         points = pose.points(row) if pose else None
@@ -230,12 +231,6 @@ def _described_pose(description: Description, classes: Mapping[int, str]) -> _Po
     own = {n: keypoints.skeleton(names, file, sigmas=sigmas) for n, names in by_class.items()}
     joined = keypoints.JoinedSkeletons(own, file)
     return _Pose(joined.skeleton, shape[1] == 3, joined)
-
-
-def _inferred_pose(count: int, place: str) -> _Pose:
-    """Describes `count` unnamed points with visibilities, for data that has no `kpt_shape`."""
-    keypoints.check_count(count, place)
-    return _Pose(keypoints.skeleton(keypoints.unnamed(count), place))
 
 
 def _keypoint_names(description: Description, count: int) -> dict[str, tuple[str, ...]]:

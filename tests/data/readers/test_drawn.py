@@ -69,7 +69,7 @@ def test_iscrowd_on_a_mask_from_cvat_marks_no_crowd(tmp_path, attributes, is_cro
 
 
 def test_cvats_checkboxes_and_cuboids(tmp_path):
-    ticked = "<box label='cat' {}><attribute name='{}'>true</attribute></box>".format
+    ticked = "<box label='cat' {}><attribute name='{}'>True</attribute></box>".format
     front, back = "xtl1='8' ytl1='8' xbl1='8' ybl1='18'", "xtr2='24' ytr2='6' xbr2='24' ybr2='16'"
     rest = " ".join(f"x{at}='12' y{at}='12'" for at in ("tr1", "br1", "tl2", "bl2"))
     shapes = ticked(CORNERS, "is_crowd") + ticked(CORNERS, "difficult")
