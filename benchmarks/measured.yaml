@@ -91,3 +91,4 @@ first_findings:
 - {Data: bccd, Findings: '485', 'Planted, in the file': '99', 'Planted, by score': '93', 'Planted, on the page': '89'}
 picking:
 - {Data: aquarium, Steps: '400', Random: '0.292 (0.318, 0.303, 0.254)', Picked: '0.319 (0.316, 0.307, 0.333)'}
+- {Data: trash, Steps: '100', Random: '0.706 (0.722, 0.704, 0.692)', Picked: '0.718 (0.704, 0.730, 0.718)'}
