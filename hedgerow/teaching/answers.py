@@ -1,11 +1,13 @@
 """Asks a teacher about every image once, and keeps its answers in the run's folder."""
 
+import collections
 import contextlib
 import contextvars
 import dataclasses
 import io
 import itertools
 import logging
+import os
 import time
 import zipfile
 import zlib
@@ -88,8 +90,10 @@ class Answers:
     def dataset(self, task: Student) -> Subset:
         """The images with the teacher's labels."""
         form, labelled, found = task.pseudo_label_format, [], set()
-        for record in _images(task):
-            key = record.name if record.name in self.by_image else _key(record)
+        records = _images(task)
+        older = _old_paths([key for key in self.by_image if "/" in key], [r.name for r in records])
+        for record in records:
+            key = older.get(record.name) or _key(record)
             if key in self.by_image:
                 labelled.append(form.decode(record, self.by_image[key]))
                 found.add(key)
@@ -126,6 +130,24 @@ def given_so_far() -> dict[str, Answers]:
 
 def _key(record: Record) -> str:
     return digests.of_image(record.image)
+
+
+def _old_paths(stored: list[str], names: list[str]) -> dict[str, str]:
+    """Gives the `stored` paths by where they lie now, since their folder may have moved.
+
+    That is the folder among `names` that has any of them and whose path ends most like their own.
+    """
+    home = _common_start(stored).rpartition("/")[0]
+    tails = {path.removeprefix(home): path for path in stored}
+    places = ((name[:at], name[at:]) for name in names for at, c in enumerate(name) if c == "/")
+    homes = collections.Counter(folder for folder, tail in places if tail in tails)
+    likeness = {new: len(_common_start([new[::-1], home[::-1]])) for new in homes}
+    now = max(homes, key=lambda new: (likeness[new], homes[new]), default=home)
+    return {now + tail: path for tail, path in tails.items()}
+
+
+def _common_start(texts: list[str]) -> str:
+    return os.path.commonprefix(texts)  # noqa: RUF071 - `commonpath` would mangle a bucket's `://`.
 
 
 def _images(task: Student) -> list[Record]:

@@ -227,3 +227,10 @@ def test_stored_answers_keep_any_name_and_a_cut_file_gets_a_cure(tmp_path):
     file.write_bytes(file.read_bytes()[:-30])
     with pytest.raises(UserError, match="Delete it"):
         answers.Answers.read(file)
+
+
+@pytest.mark.parametrize("root", ["/old", "/new/place"])
+def test_an_older_files_paths_are_found_in_their_own_folder_wherever_it_lies(root):
+    stored = ["/old/cats/1.png", "/old/cats/2.png"]
+    names = [f"{root}/{name}.png" for name in ("dogs/1", "dogs/2", "cats/1", "cats/2", "cats/3")]
+    assert answers._old_paths(stored, names) == dict(zip(names[2:], stored, strict=False))
