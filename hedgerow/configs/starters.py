@@ -257,6 +257,7 @@ def mobile_segmentation() -> ExperimentConfig:
                 "class_weights": "balanced",
                 "dice_weight": 1.0,
                 "use_groundtruth_dimension": False,
+                "soft_edges": True,
             },
             "sizing": {"max_area": 352 * 480, "training_pixels": 2.4e9, "max_epochs": 150},
             "train_data": {

@@ -1,6 +1,5 @@
 """Semantic segmentation."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -29,11 +28,8 @@ from hedgerow.models import networks
 from hedgerow.models.style import Style
 from hedgerow.tasks import divergences, sizing
 from hedgerow.tasks.dense_task import DenseTask
-from hedgerow.tasks.segmentation import pseudo_labels
+from hedgerow.tasks.segmentation import losses, pseudo_labels
 from hedgerow.tasks.segmentation.scorer import SegmentationScorer
-
-# A class with a smaller share of the image than this counts for less in the Dice loss.
-_FULLY_PRESENT = 0.002
 
 
 @register_task_cls(SemanticSegmentationConfig)
@@ -67,16 +63,16 @@ class SemanticSegmentationTask(DenseTask):
         return pseudo_labels.Masks(self.codec, self.true_mask, self._scored)
 
     def fit_to_data(self, dataset: Subset) -> None:
-        model, losses = self.config.model, self.config.losses
+        model, keys = self.config.model, self.config.losses
         pixels = np.array([*self.data.statistics(dataset)["classes"].values()])
         if np.count_nonzero(pixels) < 2:
             raise UserError(
                 f"the masks of {dataset.source} have only one class that is not ignored. Check "
                 "them and task.losses.ignore_label."
             )
-        if losses.class_weights == "balanced":
-            losses.class_weights = _balanced(pixels)
-        if len(losses.class_weights) not in (0, len(pixels)):
+        if keys.class_weights == "balanced":
+            keys.class_weights = losses.balanced_weights(pixels)
+        if len(keys.class_weights) not in (0, len(pixels)):
             raise UserError(
                 f"give task.losses.class_weights one for each of {len(pixels)} classes."
             )
@@ -106,33 +102,7 @@ class SemanticSegmentationTask(DenseTask):
         return resizing.run(model, images, training)
 
     def build_losses(self, batch: Batch, outputs: tf.Tensor) -> dict[str, Loss]:
-        keys, count = self.config.losses, outputs.shape[-1]
-        mask = batch["mask"]
-        if keys.use_groundtruth_dimension:
-            outputs = tf.image.resize(outputs, mask.shape[1:3])
-        else:
-            mask = _shrunk(mask, outputs)
-        pixels = math.prod(mask.shape[1:3])
-        logits, mask = tf.reshape(outputs, [-1, pixels, count]), tf.reshape(mask, [-1, pixels])
-        weights, labels = tf.cast(mask != IGNORED, tf.float32), tf.maximum(mask, 0)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-        if keys.label_smoothing:
-            uniform = tf.reduce_logsumexp(logits, -1) - tf.reduce_mean(logits, -1)
-            losses += keys.label_smoothing * (uniform - losses)
-        if keys.class_weights == "balanced":
-            raise UserError("balanced class weights need the data. Call hedgerow.resolve(config).")
-        if keys.class_weights:
-            losses *= tf.gather(keys.class_weights, labels)
-        more = {}
-        if keys.dice_weight:
-            more["dice"] = _dice(logits, mask).times(keys.dice_weight)
-        losses, counted = losses * weights, tf.reduce_sum(weights, 1)
-        if keys.top_k_percent_pixels < 1:
-            # Within each image, so that no example's loss depends on its neighbours in the batch.
-            hardest = max(1, int(keys.top_k_percent_pixels * pixels))
-            losses = tf.math.top_k(losses, hardest, sorted=False).values
-            counted = tf.minimum(counted, hardest)
-        return {"cross_entropy": Loss(tf.reduce_sum(losses, 1), counted), **more}
+        return losses.of_pixels(self.config.losses, batch["mask"], outputs)
 
     def divergence_from(self, teacher: Task) -> Callable[[Any, Any, float], Loss]:
         self.check_teacher(teacher)
@@ -143,7 +113,7 @@ class SemanticSegmentationTask(DenseTask):
 
     def update_metrics(self, metrics: Metrics, batch: Batch, outputs: tf.Tensor) -> None:
         # At the logits' own size, which is cheap and close enough to watch training by.
-        mask = _shrunk(batch["mask"], outputs)
+        mask = losses.shrunk(batch["mask"], outputs)
         weights = tf.cast(mask != IGNORED, tf.float32) * batch["weight"][:, None, None]
         for metric in metrics:
             metric.update_state(mask, outputs, sample_weight=weights)
@@ -193,30 +163,3 @@ class SemanticSegmentationTask(DenseTask):
             return mask
 
         return placement.place_mask(self.inputs.cache.get(record.mask, load), IGNORED)
-
-
-def _shrunk(mask: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
-    # A GPU resizes no integers.
-    ids = tf.image.resize(tf.cast(mask[..., None], tf.float32), logits.shape[1:3], "nearest")
-    return tf.cast(ids[..., 0], mask.dtype)
-
-
-def _dice(logits: tf.Tensor, mask: tf.Tensor) -> Loss:
-    """How little each class in an image overlaps its truth (Milletari et al., 2016).
-
-    A thin class weighs as much here as a wide one, as it does in the mean IoU. Classes that an
-    image lacks are left out: they would teach the model never to guess a rare one.
-    """
-    found = tf.nn.softmax(logits) * tf.cast(mask != IGNORED, tf.float32)[..., None]
-    truth = tf.one_hot(mask, logits.shape[-1])
-    areas = tf.reduce_sum(truth, 1)
-    overlaps = 2 * tf.reduce_sum(found * truth, 1) / (tf.reduce_sum(found, 1) + areas + 1)
-    presence = tf.minimum(areas / (_FULLY_PRESENT * logits.shape[1]), 1)
-    return Loss(tf.reduce_sum(presence * (1 - overlaps), 1), tf.reduce_sum(presence, 1), 1.0)
-
-
-def _balanced(pixels: np.ndarray) -> list[float]:
-    """ENet's weights (Paszke et al., 2016), tempered by a root, with a mean of 1 over pixels."""
-    shares = pixels / pixels.sum()
-    weights = np.log(1.02 + shares) ** -0.5
-    return np.round(weights / (weights @ shares), 3).tolist()
