@@ -144,9 +144,11 @@ TimmName = Literal[
     "mobilenetv3_small_100",
     "mobilenetv2_100",
     "efficientnet_lite0",
+    "efficientnet_b0",
     "tf_mobilenetv3_large_100",
     "tf_mobilenetv3_small_100",
     "tf_efficientnet_lite0",
+    "tf_efficientnet_b0",
 ]
 
 

@@ -169,8 +169,13 @@ class ClassificationData(DataConfig):
 class ClassificationModel(Model):
     """A backbone, average pooling and a dense layer."""
 
+    follow_the_weights = (*Model.follow_the_weights, "pool_every_block")
+
     dropout_rate: ProperFraction = 0.0
     """Dropout before the dense layer."""
+    pool_every_block: bool = False
+    """Whether the dense layer also sees the average inside each block of a `timm` backbone, from
+    level 3 on. That makes `task.probe` far more accurate, and takes about 10 kB for each class."""
     add_head_batch_norm: bool = False
     """Whether batch norm comes before the pooling."""
     kernel_initializer: Literal[
@@ -230,6 +235,8 @@ class ImageClassificationConfig(TaskConfig):
                 "mixup and cutmix put one example into another's gradient, which voids the privacy "
                 "guarantee. Set train_data.mixup_and_cutmix to null."
             )
+        if self.probe and self.probe.steps:
+            raise UserError("a classifier's probe is solved for, in no steps. Remove probe.steps.")
         if self.validation_data.is_multilabel and not self.train_data.is_multilabel:
             raise UserError("set is_multilabel under train_data, which the rest follow.")
         if self.train_data.is_multilabel and self.train_data.mixup_and_cutmix:

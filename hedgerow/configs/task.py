@@ -195,8 +195,9 @@ class Probe(Config):
     images: Count = 2400
     """Most images that the backbone is run on, counting mirrored and augmented views. Each training
     image gives two views at most."""
-    steps: Count = 800
-    """Steps that train a decoder and head on those. A classifier's last layer is solved for."""
+    steps: Count | None = None
+    """Steps that train a decoder and head on those, by default 800. A classifier takes none, since
+    its last layer is solved for."""
 
 
 @config

@@ -140,7 +140,7 @@ class _Parts:
             if block.kernel:
                 x = self.conv(x, f"{name}/depthwise", None, act, block.kernel, block.stride)
         if block.squeezed:
-            x = self._excited(x, name, block.squeezed)
+            x = self._excited(x, name, block.squeezed, act)
         x = self.conv(x, f"{name}/project", block.width, None)
         if not block.residual or block.stride > 1 or block.width != inputs.shape[-1]:
             return x
@@ -178,9 +178,11 @@ class _Parts:
             x = layers.Activation(tf_utils.get_activation(activation), name=f"{name}_act")(x)
         return x
 
-    def _excited(self, x: Tensor, name: str, squeezed: int) -> Tensor:
+    def _excited(self, x: Tensor, name: str, squeezed: int, activation: str) -> Tensor:
+        # EfficientNet's gate is smooth like its activation, and MobileNetV3's is made of lines.
+        inner, last = ("swish", tf.sigmoid) if activation == "swish" else ("relu", hard_sigmoid)
         gate = layers.GlobalAveragePooling2D(keepdims=True, name=f"{name}/pool")(x)
-        gate = self.conv(gate, f"{name}/squeeze", squeezed, "relu", normed=False)
+        gate = self.conv(gate, f"{name}/squeeze", squeezed, inner, normed=False)
         gate = self.conv(gate, f"{name}/excite", x.shape[-1], None, normed=False)
-        gate = layers.Activation(hard_sigmoid, name=f"{name}/excite_act")(gate)
+        gate = layers.Activation(last, name=f"{name}/excite_act")(gate)
         return layers.Multiply(name=f"{name}/multiply")([x, gate])

@@ -84,15 +84,26 @@ def _v3(width: int, kernel: int, stride: int, act: str, *blocks: tuple) -> list[
     ]
 
 
-def _sixfold(*stages: tuple[int, int, int, int]) -> Network:
-    """MobileNetV2's plan. A stage is its width, kernel, stride and number of blocks."""
-    built = [[Bottleneck(None, 16, activation="relu6")]]
+def _sixfold(*stages: tuple[int, int, int, int], act: str = "relu6", squeeze: float = 0) -> Network:
+    """MobileNetV2's plan. A stage is its width, kernel, stride and number of blocks.
+
+    Squeeze-excite has `squeeze` times the channels that enter its block.
+    """
+    built = [[Bottleneck(None, 16, activation=act, squeezed=round(squeeze * 32))]]
     for width, kernel, stride, depth in stages:
-        first = Bottleneck(6 * built[-1][-1].width, width, kernel, stride, "relu6")
-        built.append([first, *[Bottleneck(6 * width, width, kernel, 1, "relu6")] * (depth - 1)])
-    return Network(Conv(32, 3, 2, "relu6"), built, Conv(1280, activation="relu6"))
+        entering = [(built[-1][-1].width, stride), *[(width, 1)] * (depth - 1)]
+        built.append(
+            [
+                Bottleneck(6 * size, width, kernel, step, act, squeezed=round(squeeze * size))
+                for size, step in entering
+            ]
+        )
+    return Network(Conv(32, 3, 2, act), built, Conv(1280, activation=act))
 
 
+_EFFICIENTNET = (
+    (24, 3, 2, 2), (40, 5, 2, 2), (80, 3, 2, 3), (112, 5, 1, 3), (192, 5, 2, 4), (320, 3, 1, 1)
+)  # fmt: skip
 _HARD = "hard_swish"
 
 NETWORKS = {
@@ -136,8 +147,7 @@ NETWORKS = {
     "mobilenetv2_100": _sixfold(
         (24, 3, 2, 2), (32, 3, 2, 3), (64, 3, 2, 4), (96, 3, 1, 3), (160, 3, 2, 3), (320, 3, 1, 1)
     ),
-    "efficientnet_lite0": _sixfold(
-        (24, 3, 2, 2), (40, 5, 2, 2), (80, 3, 2, 3), (112, 5, 1, 3), (192, 5, 2, 4), (320, 3, 1, 1)
-    ),
+    "efficientnet_lite0": _sixfold(*_EFFICIENTNET),
+    "efficientnet_b0": _sixfold(*_EFFICIENTNET, act="swish", squeeze=0.25),
 }
 """A name with `tf_` before it has the same shape, and TensorFlow's padding."""

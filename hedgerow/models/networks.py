@@ -21,7 +21,15 @@ from hedgerow.graph import flatten
 from hedgerow.graph.flat import Tensor
 from hedgerow.graph.layers import Dropout
 from hedgerow.inference.images import IMAGENET_DEVIATION, IMAGENET_MEAN
-from hedgerow.models import autoseg, backbones, decoders, normalization, pyramids, yolox
+from hedgerow.models import (
+    autoseg,
+    backbones,
+    block_averages,
+    decoders,
+    normalization,
+    pyramids,
+    yolox,
+)
 from hedgerow.models.imported import network as imported
 from hedgerow.models.style import Style
 
@@ -42,6 +50,8 @@ def classifier(config: ClassificationModel, style: Style) -> tf_keras.Model:
         x = style.norm("head/norm")(x)
     if x.shape.rank == 4:
         x = layers.GlobalAveragePooling2D(name="head/pool")(x)
+    if config.pool_every_block:
+        x = block_averages.joined(config, image, x, style)
     if config.dropout_rate:
         x = Dropout(config.dropout_rate, name="head/dropout")(x)
     logits = layers.Dense(

@@ -51,7 +51,7 @@ class Description:
     @classmethod
     def usual(cls, architecture: str, is_guess: bool = False) -> "Description":
         """Describes an architecture with the pixel statistics that it is usually trained with."""
-        if architecture.startswith("tf_"):
+        if architecture.startswith(("tf_mobilenet", "tf_efficientnet_lite")):
             return cls(architecture, (0.5,) * 3, (0.5,) * 3, is_guess)
         return cls(architecture, IMAGENET_MEAN, IMAGENET_DEVIATION, is_guess)
 

@@ -17,7 +17,7 @@ from hedgerow.graph import resizing
 
 logger = logging.getLogger(__name__)
 
-_RATE = 0.004
+_RATE, _STEPS = 0.004, 800
 _MOST_CACHED_BYTES = 2e9
 
 
@@ -25,8 +25,9 @@ def train_head(task: Task, model: tf_keras.Model, feed: TrainingFeed, keys: Prob
     """Runs the backbone once on the feed's first examples, and trains the rest on those."""
     parts = Divided(resizing.for_size(model, feed.batch(0)["image"].shape[1:3]))
     examples = _cached_examples(parts, feed, min(keys.images, 2 * len(feed.dataset.records)))
-    logger.info("Fitting the head to them, in %s steps.", f"{keys.steps:,}")
-    schedule = tf_keras.optimizers.schedules.CosineDecay(_RATE, keys.steps)
+    steps = keys.steps or _STEPS
+    logger.info("Fitting the head to them, in %s steps.", f"{steps:,}")
+    schedule = tf_keras.optimizers.schedules.CosineDecay(_RATE, steps)
     optimizer = tf_keras.optimizers.legacy.Adam(schedule)
     optimizer._create_all_weights(parts.head_weights)
 
@@ -40,7 +41,7 @@ def train_head(task: Task, model: tf_keras.Model, feed: TrainingFeed, keys: Prob
     strategy, size = tf.distribute.get_strategy(), feed.batch_size
     run = tf.function(lambda *batch: strategy.run(step, batch), autograph=False)
     order = Order(len(examples), feed.seed)
-    for number in range(keys.steps):
+    for number in range(steps):
         chosen = [examples[order[number * size + row]] for row in range(size)]
         run(*tf.nest.map_structure(lambda *rows: np.stack(rows), *chosen))
 

@@ -13,8 +13,9 @@ RECORD = Path(__file__).parents[1] / "golden" / "timm.json"
 PIXELS = np.random.default_rng(0).integers(256, size=(1, 64, 64, 3), dtype=np.uint8)
 MODELS = (
     *("mobilenetv4_conv_small", "mobilenetv3_large_100", "mobilenetv3_small_100"),
-    *("mobilenetv2_100", "efficientnet_lite0"),
+    *("mobilenetv2_100", "efficientnet_lite0", "efficientnet_b0"),
     *("tf_mobilenetv3_large_100", "tf_mobilenetv3_small_100", "tf_efficientnet_lite0"),
+    "tf_efficientnet_b0",
 )
 
 

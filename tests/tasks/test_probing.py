@@ -2,19 +2,22 @@
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 
 import hedgerow
 from hedgerow import loader
+from hedgerow.features import linear_probe
 from hedgerow.features.linear_probe import LinearProbe
 from hedgerow.runs import checkpoints
 from tests import toy
-from tests.models import seeded_dinov2
+from tests.models import seeded_dinov2, seeded_weights
 
 
 def _config(task, data, weights, *more):
     keys = f"task.train_data.input_path={data},task.init_checkpoint={weights}"
     keys += ",task.model.input_size=[64,64,3],runtime.mixed_precision_dtype=float32"
-    probe = "task.probe.steps=150,trainer.train_steps=0"
+    probe = "task.probe.steps=150" if task == "segmentation" else "task.probe.images=999"
+    probe += ",trainer.train_steps=0"
     return loader.load(f"mobile_{task}", params_overrides=[keys, probe, *more])
 
 
@@ -34,6 +37,45 @@ def test_cross_validation_keeps_groups_whole():
     probe = LinearProbe.fit(features, truth, groups, is_multilabel=False)
     assert probe.accuracy < 0.4
     assert ((features @ probe.kernel + probe.bias).argmax(1) == truth.argmax(1)).mean() > 0.95
+
+
+def test_the_last_layer_is_a_multiple_of_a_ridge_regression(monkeypatch):
+    monkeypatch.setattr(linear_probe, "_PENALTIES", (0.3,))
+    random = np.random.default_rng(0)
+    features, truth = random.normal(3, 2, (60, 90)), np.eye(3)[random.integers(3, size=60)]
+    probe = LinearProbe.fit(features, truth, np.arange(60), is_multilabel=False)
+    inputs = features / np.sqrt(90 * linear_probe.steady_variance(features))
+    theirs = Ridge(0.3).fit(inputs, truth - 0.5).predict(inputs)
+    ours = features @ probe.kernel + probe.bias
+    np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=1e-6)
+
+
+def test_a_head_on_every_block_ships_and_trains_on(toy_data, tmp_path):
+    seeded_weights.save("mobilenetv3_small_100", weights := tmp_path / "weights")
+    config = _config("classification", toy_data["classification"], weights)
+    config.task.model.pool_every_block = True
+    probed = hedgerow.run_experiment(config, tmp_path / "probe")
+    # The inner channels of the last ten blocks, in the paper's table 2, and the last layer's.
+    widths = 72, 88, 96, 240, 240, 120, 144, 288, 576, 576, 1024
+    kernel = checkpoints.read_weights(tmp_path / "probe" / "ckpt-0")["head/logits/kernel"]
+    assert len(kernel) == sum(widths)
+    report = hedgerow.export_model(tmp_path / "probe", tmp_path / "export", format="litert")
+    assert report["validation"]["accuracy"] == probed["validation"]["accuracy"] > 0.8
+
+    more = "task.probe=null,trainer.train_steps=2,task.model.norm_activation.norm=frozen_batch"
+    more += ",task.freeze_backbone=true"
+    config = _config("classification", toy_data["classification"], tmp_path / "probe", more)
+    assert hedgerow.run_experiment(config, tmp_path / "tuned")["validation"]["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("key", "cause"),
+    [("task.probe.steps=5", "in no steps"), ("task.model.pool_every_block=true", "a timm")],
+)
+def test_a_key_that_would_do_nothing_is_refused(key, cause, tiny, toy_data, tmp_path):
+    with pytest.raises(hedgerow.UserError, match=cause):
+        config = _config("classification", toy_data["classification"], tiny, key)
+        hedgerow.run_experiment(config, tmp_path / "run")
 
 
 @pytest.mark.parametrize(

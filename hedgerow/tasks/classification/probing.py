@@ -9,8 +9,10 @@ import tf_keras
 
 from hedgerow.data.order import sample
 from hedgerow.errors import UserError
-from hedgerow.features.linear_probe import LinearProbe
+from hedgerow.features.linear_probe import LinearProbe, steady_variance
 from hedgerow.feed import augment
+from hedgerow.graph.flat import Tensor
+from hedgerow.models import block_averages
 from hedgerow.tasks.image_task import ImageTask
 
 logger = logging.getLogger(__name__)
@@ -24,22 +26,37 @@ def fit_last_layer(task: ImageTask, model: tf_keras.Model) -> float | None:
     last = next((layer for layer in model.layers if layer.name == _LAST), None)
     if last is None or type(last) is not tf_keras.layers.Dense:
         raise UserError("task.probe needs a model that ends in a dense layer. Set it to null.")
-    backbone = tf_keras.Model(model.input, last.input)
-    signature = [tf.TensorSpec(model.input_shape, tf.uint8)]
-    extract = tf.function(
-        lambda pixels: tf.cast(backbone(pixels), tf.float32), signature, autograph=False
-    )
-    features, indices = [], []
-    for pixels, own in _batches(task):
-        features.append(extract(pixels).numpy())
-        indices += own
+    norms = [layer for layer in model.layers if layer.name.startswith(block_averages.NORMS)]
+    vectors, indices = _vectors(task, model, [layer.input for layer in norms or [last]])
+    features = np.hstack([*map(_fit_norm, norms, vectors)]) if norms else vectors[0]
     records, count = task.dataset(task.config.train_data).records, len(task.class_names)
     truth = np.array([np.isin(range(count), [*records[i].class_ids()]) for i in indices], "f")
     groups = np.array(task.data.groups("train"))[indices]
     is_multilabel = task.config.train_data.is_multilabel
-    probe = LinearProbe.fit(np.concatenate(features), truth, groups, is_multilabel)
+    probe = LinearProbe.fit(features, truth, groups, is_multilabel)
     last.set_weights([probe.kernel, probe.bias])
     return probe.accuracy
+
+
+def _vectors(
+    task: ImageTask, model: tf_keras.Model, tensors: list[Tensor]
+) -> tuple[list[np.ndarray], list[int]]:
+    """Returns the values of `tensors` with a row for each view, and the number of its image."""
+    signature = [tf.TensorSpec(model.input_shape, tf.uint8)]
+    extract = tf.function(tf_keras.Model(model.input, tensors), signature, autograph=False)
+    batches, indices = [], []
+    for pixels, own in _batches(task):
+        batches.append([np.asarray(each, "f") for each in tf.nest.flatten(extract(pixels))])
+        indices += own
+    return [*map(np.concatenate, zip(*batches, strict=True))], indices
+
+
+def _fit_norm(norm: tf_keras.layers.Layer, values: np.ndarray) -> np.ndarray:
+    """Gives a batch norm the statistics of `values`, and returns its output for them."""
+    if isinstance(norm, tf_keras.layers.BatchNormalization):
+        norm.moving_mean.assign(values.mean(0))
+        norm.moving_variance.assign(steady_variance(values))
+    return np.asarray(norm(values), "f")
 
 
 def _batches(task: ImageTask) -> Iterator[tuple[np.ndarray, list[int]]]:

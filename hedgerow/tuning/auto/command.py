@@ -16,7 +16,7 @@ from hedgerow.events import Callback, Progress
 from hedgerow.export import directory
 from hedgerow.io import locking, storage
 from hedgerow.tuning import loop
-from hedgerow.tuning.auto import summary
+from hedgerow.tuning.auto import same_data, summary
 from hedgerow.tuning.auto.journal import Journal
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.auto.strategy import Auto
@@ -36,7 +36,7 @@ def auto(
         starter = Starter(options, output.resolve() / directory.RUNS)
     with _workplace(output):
         journal = Journal(starter, started)
-        starter.store_split()
+        same_data.store_split(starter.config.task, starter.task.data, starter.folder)
         training = Training(starter, journal, on_progress, callbacks)
         publisher = summary.Publisher(starter, journal, output, warnings)
         winner = loop.run(Auto(starter, journal, training, publisher.so_far))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from hedgerow.data.records import typical_size
 from hedgerow.tasks import sizing
 from hedgerow.tuning.auto import policy
-from hedgerow.tuning.auto.design import BACKBONES, LARGE, Design
+from hedgerow.tuning.auto.design import B0, BACKBONES, LARGE, Design
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.auto.survey import Survey
@@ -32,11 +32,15 @@ class Contenders:
     def designs(self) -> Iterator[Design]:
         """Yields each backbone that is at hand, at the largest input that fits the limits."""
         listed = BACKBONES.get(self.starter.kind, ()) if self.starter.has_free_backbone else ()
+        if self.starter.allows_large and not self.starter.can_probe:
+            # Its trial is slow, and the time is better spent on DINOv2.
+            listed = tuple(each for each in listed if each != B0)
         found = False
         for weights in filter(self.starter.has_weights, listed):
             design = self.survey.largest(weights)
             # A lighter backbone that sees more is the better one.
-            if design and (design.area >= self.starter.design.area / 2 or weights in listed[-1:]):
+            least = self.starter.design.area * (1 if weights == B0 else 0.5)
+            if design and (design.area >= least or weights in listed[-1:]):
                 found = True
                 yield design
         if not found:
@@ -52,54 +56,57 @@ class Contenders:
             and self.journal.fits(each.result)
         ]
 
+    def further_probes(self) -> Iterator[Design]:
+        """Yields each backbone, and then the best one at a larger input."""
+        yield from self.designs()
+        best = max(self.made("probe"), key=self.journal.merit).plan.design
+        # Pretrained features gain from a larger input even if it adds no detail.
+        if best.area < 2 * self.starter.design.area and (larger := self._larger(best)):
+            yield larger
+
     def probes(self) -> list[Candidate]:
-        """The probes that are worth training on from, the best first."""
-        counts = self.starter.counts
-
-        def score(probe: Candidate) -> float:
-            # The training images far outnumber the validation images, so they say more.
-            folded, held = probe.result.cross_validated, probe.result.score
-            weight = 0 if folded is None else counts["training"]
-            return (weight * (folded or 0) + counts["validation"] * held) / (
-                weight + counts["validation"]
-            )
-
-        made, noise = self.made("probe"), self.journal.noise
-        # The likeliest backbone keeps its place unless another is ahead by more than noise.
-        ranked = sorted(made, key=lambda each: -score(each) - (noise if each is made[0] else 0))
-        return [each for each in ranked if score(each) >= score(ranked[0]) - _WITHIN_REACH]
+        """The probes that are worth training on from. The fastest is first, and gets most steps."""
+        made, merit = self.made("probe"), self.journal.merit
+        least = max(map(merit, made), default=0) - _WITHIN_REACH
+        near = (each for each in made if merit(each) >= least)
+        return sorted(near, key=lambda each: each.result.latency_ms)
 
     def leader(self) -> Candidate | None:
         """The trial to go on with. A later one takes the lead only by a clear gap."""
-        leader = None
+        leader, merit = None, self.journal.merit
         for each in self.made("trial"):
-            if leader is None or each.result.score > leader.result.score + policy.CLEAR_LEAD:
+            if leader is None or merit(each) > merit(leader) + policy.CLEAR_LEAD:
                 leader = each
         return leader
 
-    def further_trials(self, leader: Candidate) -> Iterator[Plan]:
-        """Yields the trials of other backbones, then of a larger input, then of other rates."""
-        own = leader.plan
-        if self.starter.can_probe:
+    def further_trials(self, leader: Candidate) -> Iterator[tuple[Plan, float]]:
+        """Yields the trials of other designs and then of other rates, with their steps' cost.
+
+        The cost is a multiple of the leader's.
+        """
+        own, starter = leader.plan, self.starter
+        if starter.can_probe:
             for probe in self.probes():
-                yield dataclasses.replace(own, design=probe.plan.design, parent=probe.plan.run)
+                plan = dataclasses.replace(own, design=probe.plan.design, parent=probe.plan.run)
+                yield plan, probe.result.latency_ms / leader.result.latency_ms
         else:
             for design in self.designs():
-                yield dataclasses.replace(own, design=design, parent=None)
-        if larger := self._at_a_larger_input(own.design):
-            yield dataclasses.replace(own, design=larger)
-        if not any("learning_rate" in key for key in self.starter.stated):
+                yield (
+                    dataclasses.replace(own, design=design, parent=None),
+                    design.area / own.design.area,
+                )
+            width, height = typical_size(starter.task.dataset(starter.config.task.train_data))
+            is_first = own.design.area <= starter.design.area
+            has_detail = width * height >= _LARGER_INPUT * own.design.area
+            if is_first and has_detail and (larger := self._larger(own.design)):
+                yield dataclasses.replace(own, design=larger), _LARGER_INPUT
+        if not any("learning_rate" in key for key in starter.stated):
             for rate in _OTHER_RATES:
-                yield dataclasses.replace(own, rate=rate)
+                yield dataclasses.replace(own, rate=rate), 1.0
 
-    def _at_a_larger_input(self, design: Design) -> Design | None:
-        """The design at a larger input, if the images have the detail and the limits the room."""
-        starter, area = self.starter, _LARGER_INPUT * self.starter.design.area
-        width, height = typical_size(starter.task.dataset(starter.config.task.train_data))
-        if (
-            not starter.has_free_size
-            or self.journal.options.max_latency_ms
-            or width * height < area
-        ):
+    def _larger(self, design: Design) -> Design | None:
+        """The design at a larger input, if the limits leave room for that."""
+        if not self.starter.has_free_size or design.area < self.starter.design.area:
             return None
-        return Design(design.weights, *sizing.input_size(design.width, design.height, area)[:2])
+        size = sizing.input_size(design.width, design.height, _LARGER_INPUT * design.area)[:2]
+        return larger if self.survey.fits(larger := Design(design.weights, *size)) else None

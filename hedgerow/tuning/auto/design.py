@@ -8,20 +8,23 @@ from hedgerow.io import outputs
 from hedgerow.models import dinov2
 
 V4 = "hf://timm/mobilenetv4_conv_small.e2400_r224_in1k"
-V3_LARGE = "hf://timm/mobilenetv3_large_100.ra_in1k"
+B0 = "hf://timm/tf_efficientnet_b0.ns_jft_in1k"
 LITE0 = "hf://timm/efficientnet_lite0.ra_in1k"
 YOLOX = "yolox_nano"
 SMALLEST = "hf://timm/mobilenetv3_small_100.lamb_in1k"
 LARGE = dinov2.SMALL
 
-BACKBONES = {
-    kinds.CLASSIFICATION: (V3_LARGE, LITE0, V4),
-    kinds.SEGMENTATION: (YOLOX, LITE0, V4),
+BACKBONES: dict[kinds.TaskKind, tuple[str, ...]] = {
+    kinds.CLASSIFICATION: (B0, LITE0, V4),
+    kinds.SEGMENTATION: (B0, YOLOX, V4),
 }
 """The small backbones to try, the likeliest to win first. Other tasks have only their starter's."""
 
-MOST_MEGABYTES = {YOLOX: 2.0, SMALLEST: 3.0, V4: 4.0, LITE0: 5.0, V3_LARGE: 6.0}
-"""Above the size of each one's 8-bit file, with a head for a hundred classes."""
+MOST_MEGABYTES = {YOLOX: 2.0, SMALLEST: 3.0, V4: 4.0, LITE0: 5.0, B0: 6.0}
+"""Above the size of each one's 8-bit file, with a head for `MOST_POOLED_CLASSES`."""
+
+MOST_POOLED_CLASSES = 50
+"""With more, a head on every block would outweigh a tenth of its backbone."""
 
 USUAL_MEGABYTES = 6.0
 """A larger file is shipped only if the user allows it."""

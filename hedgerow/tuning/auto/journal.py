@@ -9,7 +9,7 @@ from typing import Literal
 from hedgerow import versions
 from hedgerow.configs import overrides
 from hedgerow.tuning import journal
-from hedgerow.tuning.auto import policy
+from hedgerow.tuning.auto import policy, same_data
 from hedgerow.tuning.auto.design import LARGE, USUAL_MEGABYTES, Design
 from hedgerow.tuning.auto.policy import Pace
 from hedgerow.tuning.auto.starter import Starter
@@ -36,7 +36,7 @@ class Plan:
     rate: float = 1.0
     """Scales the starter's learning rate."""
     images: int = 0
-    head_steps: int = 1
+    head_steps: int | None = None
     """With `images`, the keys of a probe."""
 
     def __str__(self) -> str:
@@ -69,7 +69,7 @@ class Journal(journal.Journal[Plan, Result]):
     def __init__(self, starter: Starter, started: float) -> None:
         options = self.options = starter.options
         self.folder = starter.folder
-        self.noise = policy.noise(starter.task.main_metric, starter.counts["validation"])
+        self._metric, self._counts = starter.task.main_metric, starter.counts
         usual = USUAL_MEGABYTES if starter.has_free_backbone else math.inf
         self._most_bytes = 1e6 * (options.max_megabytes or usual)
         super().__init__(Clock(options.budget_minutes, started))
@@ -83,9 +83,8 @@ class Journal(journal.Journal[Plan, Result]):
         # The stored split knows the data, wherever it lies.
         del request["budget_minutes"], request["data"]
         stored = self.open(self.folder / "auto.json", versions.AUTO, request, Plan, Result)
-        former = stored.get("former_digest")
-        if self.trained and former is not None and former != starter.former_digest():
-            raise starter.changed_data(["it has other files or labels"])
+        if self.trained and (digest := stored.get("former_digest")) is not None:
+            same_data.check_digest(starter.task, digest, self.folder)
 
     @property
     def trained(self) -> list[Candidate]:
@@ -105,6 +104,24 @@ class Journal(journal.Journal[Plan, Result]):
     def steps_of(self, candidate: Candidate) -> int:
         """All the steps that the candidate's weights have had."""
         return sum(each.result.steps for each in self.lineage(candidate))
+
+    @property
+    def noise(self) -> float:
+        """The gap up to which two merits count as level."""
+        is_folded = any(each.result.cross_validated for each in self.trained)
+        examples = self._counts["validation"] + is_folded * self._counts["training"]
+        return policy.noise(self._metric, examples)
+
+    def merit(self, candidate: Candidate) -> float:
+        """The validation score, less the luck that its probe had on those few images.
+
+        The probe's cross-validation on the many training images shows that luck.
+        """
+        probe, counts = self.lineage(candidate)[0].result, self._counts
+        if probe.cross_validated is None:
+            return candidate.result.score
+        weight = counts["training"] / (counts["training"] + counts["validation"])
+        return candidate.result.score - weight * (probe.score - probe.cross_validated)
 
     def fits(self, cost: Cost) -> bool:
         """Whether a file keeps the limits that the user has stated."""
@@ -130,8 +147,8 @@ class Journal(journal.Journal[Plan, Result]):
         fitting = [each for each in accepted if self.has_room_for(each.result.bytes)] or small
         if not fitting:
             return None
-        top = max(each.result.score for each in fitting)
-        level = [each for each in fitting if each.result.score >= top - self.noise]
+        top = max(map(self.merit, fitting))
+        level = [each for each in fitting if self.merit(each) >= top - self.noise]
         fastest = min(each.result.latency_ms for each in level)
         quick = (each for each in level if each.result.latency_ms <= _AS_FAST * fastest)
-        return max(quick, key=lambda each: (each.result.score, each.number))
+        return max(quick, key=lambda each: (self.merit(each), each.number))

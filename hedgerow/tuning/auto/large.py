@@ -18,6 +18,9 @@ LEAST_MEGABYTES = 23.0
 LEAST_MILLISECONDS = 5.0
 """Below what a fast processor takes for its smallest input."""
 
+LEAST_TUNING_STEPS = 80
+"""Fewer add nothing to a head that is fitted already."""
+
 _TUNED_BLOCKS, _BLOCKS_RATE, _HEADS_RATE = 3, 3e-5, 1e-3
 
 KINDS = kinds.CLASSIFICATION, kinds.SEGMENTATION
@@ -76,6 +79,8 @@ def probe_within(
     images = min(int(seconds / an_image / (2 if is_dense else 1)), 2 * training, Probe().images)
     if images < min(_LEAST_IMAGES, training):
         return None
+    if not is_dense:
+        return Probe(images=images)
     steps = (seconds / an_image - images) / (_HEAD_SHARE * batch_size(config))
     return Probe(images=images, steps=min(max(round(steps), 1), _MOST_HEAD_STEPS))
 

@@ -1,11 +1,10 @@
-"""Decides which candidate `auto` makes next, or why it makes no more.
+"""Decides which candidate `auto` makes next.
 
 A quick first file comes first. Probes and short trials then choose a design. The best trial is
 trained on for the time that is left.
 """
 
 import dataclasses
-import math
 
 from hedgerow.configs.task import Probe
 from hedgerow.errors import UserError
@@ -13,24 +12,27 @@ from hedgerow.models import dinov2
 from hedgerow.tuning.auto import large, policy
 from hedgerow.tuning.auto.contenders import Contenders
 from hedgerow.tuning.auto.design import LARGE, Design
+from hedgerow.tuning.auto.exporting import QUICK
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
+from hedgerow.tuning.auto.prospects import Prospects
 from hedgerow.tuning.auto.starter import Starter
 
-# Shares of the budget: for the audit, and for a DINOv2 that can be shipped or only be shown.
-_KEPT_BACK, _LARGE_SHARE, _PREVIEW_SHARE = 0.02, 0.4, 0.2
+# Shares of the budget, for a DINOv2 that can be shipped or only be shown.
+_LARGE_SHARE, _PREVIEW_SHARE = 0.4, 0.2
 # Shares of the time that is left: for a teacher, and for a small model beside DINOv2.
 _TEACHERS_SHARE, _SMALL_SHARE = 0.4, 0.45
 # Weights that have been trained long need no second spell at the highest rate.
 _LATER_RATE = 0.5
-_LEAST_TUNING_STEPS = 80
 # With time for only one of them, DINOv2 is trained if a small model's trial is this far behind.
 _OUT_OF_REACH = 0.04
+_INT8_OVER_QUICK = 2.5
 
 
 class Planner:
     def __init__(self, starter: Starter, journal: Journal) -> None:
         self.starter, self.journal = starter, journal
         self._small = Contenders(starter, journal)
+        self._prospects = Prospects(starter, journal)
         self._plans = [each.plan for each in journal.attempts if each.plan.run]
 
     def next_plan(self) -> Plan | None:
@@ -42,42 +44,16 @@ class Planner:
             self._trial,
             self._small_run,
             self._large_run,
+            lambda: self._int8_export(best),
+            lambda: self._further_run(best),
         )
-        for choice in choices:
-            if plan := choice():
-                return self._numbered(plan)
-        if plan := self._further_run(best):
-            return self._numbered(plan)
-        return self._final_export(best)
-
-    def why_it_stops(self, best: Candidate) -> str:
-        """Says why the model that `best` belongs to is trained no further."""
-        latest = self._latest(best)
-        had = f"Training has taken {self.journal.steps_of(latest):,} steps"
-        if self._has_levelled_off(latest):
-            return "More training scored no better on the validation images, so none is added."
-        if not self._steps_to_gain(latest):
-            return f"{had}, and more would only learn the training images by heart."
-        minutes = self.minutes_for_longer(best)
-        cure = f" With --budget_minutes={minutes}, it would go on." if minutes else ""
-        return f"{had}. The time that is left is too short to add much to that.{cure}"
-
-    def minutes_for_longer(self, best: Candidate) -> int | None:
-        """The budget with which `best` would be trained further, if it ever would be."""
-        latest, clock = self._latest(best), self.journal.clock
-        steps, pace = self._steps_to_gain(latest), latest.result.pace
-        if not steps or self._has_levelled_off(latest):
-            return None
-        is_large = self.starter.is_large(latest.plan.design)
-        least = 2 * _LEAST_TUNING_STEPS if is_large else self._usual(latest.plan.design)
-        wanted = max(self.journal.steps_of(latest), least)
-        seconds = pace.seconds_for(min(steps, wanted)) if pace.step else clock.seconds_spent
-        return math.ceil((clock.seconds_spent + seconds) / (1 - _KEPT_BACK) / 60) + 1
+        return next((self._numbered(plan) for choice in choices if (plan := choice())), None)
 
     @property
     def seconds(self) -> float:
         """The time that is left for candidates."""
-        return self.journal.clock.seconds_left - _KEPT_BACK * 60 * self.journal.clock.minutes
+        clock = self.journal.clock
+        return clock.seconds_left - policy.KEPT_BACK * 60 * clock.minutes
 
     def _first_file(self) -> Plan:
         """The quickest way to a file. One that has missed the limits leads to a smaller design."""
@@ -107,9 +83,9 @@ class Planner:
 
     def _other_probe(self) -> Plan | None:
         made = self._small.made("probe")
-        if not made or self._has_run() or self.seconds < 5 * made[0].seconds:
+        if not made or self._has_run() or self.seconds < 5 * made[-1].seconds:
             return None
-        plans = map(self._probe_of, self._small.designs())
+        plans = map(self._probe_of, self._small.further_probes())
         return next((plan for plan in plans if not self._was_tried(plan)), None)
 
     def _large_probe(self) -> Plan | None:
@@ -144,8 +120,7 @@ class Planner:
         pace, usual = leader.result.pace, self._usual(leader.plan.design)
         if not policy.affords_a_trial(pace, usual, seconds):
             return None
-        for plan in self._small.further_trials(leader):
-            cost = plan.design.area / leader.plan.design.area
+        for plan, cost in self._small.further_trials(leader):
             if not self._was_tried(plan) and policy.affords_a_trial(pace, usual, seconds, cost):
                 return plan
         return None
@@ -187,8 +162,8 @@ class Planner:
 
     def _further_run(self, best: Candidate) -> Plan | None:
         """The best model trained on, as after a budget has been raised."""
-        latest = self._latest(best)
-        if latest.plan.kind != "run" or self._has_levelled_off(latest):
+        latest = self._prospects.latest(best)
+        if latest.plan.kind != "run" or self._prospects.has_levelled_off(latest):
             return None
         plan = self._run_from(latest, 1.0, latest.plan.teacher)
         if plan is None or plan.parent is None:
@@ -197,13 +172,18 @@ class Planner:
             return None  # That has been tried, and has failed.
         return dataclasses.replace(plan, rate=min(plan.rate, _LATER_RATE))
 
-    def _final_export(self, best: Candidate) -> Plan | None:
+    def _int8_export(self, best: Candidate) -> Plan | None:
         """The int8 file of a winner that so far has only its quick one."""
         plan = dataclasses.replace(best.plan, kind="export", pace=best.result.pace)
-        is_quick = best.result.precision == "int8_weights" and best.plan.kind in ("probe", "trial")
-        if not is_quick or self.starter.is_large(plan.design) or plan in self._plans:
-            return None
-        return plan if self.seconds >= best.result.pace.ending else None
+        seconds = self._seconds_for_int8(best)
+        return plan if 0 < seconds <= self.seconds and plan not in self._plans else None
+
+    def _seconds_for_int8(self, own: Candidate | None) -> float:
+        """What a candidate's int8 file would take to make, or 0 if it needs none."""
+        if own is None or own.plan.kind in ("run", "export") or own.result.precision != QUICK:
+            return 0
+        is_large = self.starter.is_large(own.plan.design)
+        return 0 if is_large else _INT8_OVER_QUICK * own.result.converting_seconds
 
     def _run_from(self, parent: Candidate, share: float, teacher: str | None = None) -> Plan | None:
         """Trains on from `parent`, for `share` of the time that is left, if that adds enough."""
@@ -218,12 +198,18 @@ class Planner:
         most, had = policy.most_steps(self._usual(design, teacher)), self.journal.steps_of(parent)
         if teacher != parent.plan.teacher:
             had = 0  # It has not seen the unlabelled images yet.
+        seconds = share * self.seconds
         start: str | None = parent.plan.run
         least = policy.LEAST_GAIN * had
         if not starter.has_plain_training:
             # Pruning and the like must not act twice, so such a run starts anew.
             start, least, had = None, least + had, 0
-        steps = min(pace.steps_within(share * self.seconds), most - had)
+        elif parent.plan.kind == "trial" and starter.can_probe and not teacher:
+            # A probe is often as good as it gets. The usual length shows whether more would pay.
+            most = self._usual(design)
+            if (best := self.journal.best()) and best.plan.design != design:
+                seconds -= self._seconds_for_int8(best)
+        steps = min(pace.steps_within(seconds), most - had)
         if steps < max(1, least):
             return None
         return Plan(design, "", teacher, steps, pace, parent=start, rate=parent.plan.rate)
@@ -232,26 +218,6 @@ class Planner:
         """DINOv2's probe, if its file may be shipped."""
         probes = (c for c in self.journal.trained if c.plan.design.weights == LARGE)
         return next((each for each in probes if self.journal.may_ship(each.result)), None)
-
-    def _latest(self, candidate: Candidate) -> Candidate:
-        """The most trained model of the candidate's family: DINOv2, or the small ones."""
-        is_large = candidate.plan.design.weights == LARGE
-        alike = (c for c in self.journal.trained if (c.plan.design.weights == LARGE) == is_large)
-        return max(
-            alike, key=lambda each: (self.journal.steps_of(each), each.plan.kind != "export")
-        )
-
-    def _has_levelled_off(self, run: Candidate) -> bool:
-        """Whether a run has gained nothing on the model that it went on from."""
-        parent, usual = self.journal.parent_of(run), self._usual(run.plan.design)
-        is_long = run.plan.kind == "run" and self.journal.steps_of(run) >= usual / 2
-        return is_long and parent is not None and run.result.score <= parent.result.score
-
-    def _steps_to_gain(self, run: Candidate) -> int:
-        """The further steps that a model may have, or 0 if they are too few to matter."""
-        had = self.journal.steps_of(run)
-        left = policy.most_steps(self._usual(run.plan.design, run.plan.teacher)) - had
-        return left if left >= policy.LEAST_GAIN * had else 0
 
     def _has_run(self) -> bool:
         return any(plan.kind == "run" and plan.design.weights != LARGE for plan in self._plans)
@@ -271,8 +237,10 @@ class Planner:
         return (plan.kind, plan.design, plan.rate) in tried
 
     def _numbered(self, plan: Plan) -> Plan:
+        if plan.kind == "export":
+            return plan
         return dataclasses.replace(plan, run=str(len({each.run for each in self._plans}) + 1))
 
 
 def _least_to_tune(probe: Candidate) -> float:
-    return probe.result.pace.seconds_for(_LEAST_TUNING_STEPS)
+    return probe.result.pace.seconds_for(large.LEAST_TUNING_STEPS)

@@ -12,6 +12,8 @@ LEAST_GAIN = 0.3
 """A model is trained further only for at least this share of the steps that it has had."""
 CLEAR_LEAD = 0.015
 """How much more a trial must score to change the usual choice. Short runs differ by about that."""
+KEPT_BACK = 0.02
+"""The share of the budget that is left for the audit."""
 _SLACK = 0.97
 
 

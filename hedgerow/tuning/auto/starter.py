@@ -4,7 +4,6 @@ import dataclasses
 import json
 import logging
 import math
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -15,21 +14,18 @@ from hedgerow.configs.auto import AutoOptions
 from hedgerow.configs.base import Role
 from hedgerow.configs.compression import Distillation
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.configs.task import TaskConfig
 from hedgerow.configs.times import steps
 from hedgerow.configs.values import make_paths_absolute
 from hedgerow.data import unlabelled, which_task
-from hedgerow.data.dataset import DataSet
 from hedgerow.distributed import strategies
 from hedgerow.errors import UserError, some
 from hedgerow.inference import images
-from hedgerow.io import files, outputs
 from hedgerow.models import pretrained, published
 from hedgerow.models.zoo import fetching, registry
 from hedgerow.tasks import resolving, sizing
 from hedgerow.tasks.classification.task import ImageClassificationTask
-from hedgerow.tuning.auto import large, policy
-from hedgerow.tuning.auto.design import LARGE, Design
+from hedgerow.tuning.auto import large, policy, same_data
+from hedgerow.tuning.auto.design import LARGE, MOST_POOLED_CLASSES, Design
 from hedgerow.tuning.auto.start import Start
 
 logger = logging.getLogger(__name__)
@@ -54,7 +50,7 @@ class Starter:
         data = json.dumps({"task.train_data.input_path": which_task.as_key(options.data)})
         given = loader.load(name, params_overrides=[data, *stated])
         make_paths_absolute(given)
-        self._follow_earlier_split(given.task)
+        same_data.follow_earlier_split(given.task, folder)
         if self.allows_large and not self.user_states("runtime.threads_per_operation"):
             # DINOv2's few large operations need every core, and a process can choose only once.
             given.runtime.threads_per_operation = None
@@ -74,18 +70,6 @@ class Starter:
         self.split = self.task.data.split_file()
         classes, groups = some(self.task.class_names, 12), f"{self.split.summary()['groups']:,}"
         logger.info("Classes: %s. Images: %s, in %s groups.", classes, counts, groups)
-
-    def store_split(self) -> None:
-        """Has every candidate use one split, and tells earlier ones where the data lies now."""
-        if self.config.task.split_from != str(self.folder):
-            self.split.write(self.folder)
-        self.config.task.split_from = str(self.folder)
-        place = self.config.task.train_data.input_path
-        for file in self.folder.glob(f"*/{outputs.PARAMS}"):
-            config = loader.load(files=[file])
-            if config.task.train_data.input_path != place:
-                config.task.train_data.input_path = place
-                files.write_text(file, loader.dump(config, folder=file.parent))
 
     @property
     def design(self) -> Design:
@@ -146,22 +130,6 @@ class Starter:
     def user_states(self, key: str) -> bool:
         return key in overrides.keys_in(self.options.params_override)
 
-    def former_digest(self) -> int:
-        """What a journal of version 1 knows its data by: the files' names and their labels."""
-        task, value = self.task, 0
-        for dataset in task.data.every().values():
-            figures = task.data.statistics(dataset) | task.statistics(dataset)
-            if self.kind == kinds.CLASSIFICATION:
-                del figures["unit"]
-            value = zlib.crc32(repr(figures).encode(), value)
-            for record in dataset.records:
-                labels = [Path(record.name).name, *record.class_ids()]
-                if objects := record.objects:
-                    arrays = objects.boxes, objects.areas, objects.keypoints
-                    labels += [each.tolist() for each in arrays if each is not None]
-                value = zlib.crc32(repr(labels).encode(), value)
-        return value
-
     def designs(self, weights: str | None) -> list[Design]:
         """The backbone `weights` at the starter's input size, and then at each smaller one."""
         own = dataclasses.replace(self.design, weights=weights)
@@ -178,6 +146,8 @@ class Starter:
         config.task.init_checkpoint = design.weights
         pretrained.settle(config.task)
         config.task.model.input_size = [design.height, design.width, self.task.channels]
+        if self._pools_every_block and config.task.model.backbone.type == "timm":
+            config.task.model.override({"pool_every_block": True})
         if teacher:
             source = teacher if "://" in teacher else str(self.folder / teacher)
             config.task.techniques = [*config.task.techniques, Distillation(teacher=source)]
@@ -203,12 +173,10 @@ class Starter:
             self._usual_steps[design, teacher] = steps(config.trainer.train_steps)
         return self._usual_steps[design, teacher]
 
-    def changed_data(self, changes: list[str]) -> UserError:
-        output = self.folder.parent
-        return UserError(
-            f"the data has changed since {output} was begun: {'; '.join(changes)}. To go on from "
-            f"its model with this data, give a new --output and --start_from={output}."
-        )
+    @property
+    def _pools_every_block(self) -> bool:
+        is_free = "task.model.pool_every_block" not in self.stated
+        return is_free and self.can_probe and len(self.task.class_names) <= MOST_POOLED_CLASSES
 
     def _check_budget(self) -> None:
         scored = self.counts["validation"] + self.counts.get("test", 0)
@@ -218,15 +186,6 @@ class Starter:
                 f"--budget_minutes is {self.options.budget_minutes:g}, which is too short to train "
                 f"and check any file for this data. Give at least --budget_minutes={least:g}."
             )
-
-    def _follow_earlier_split(self, config: TaskConfig) -> None:
-        runs = sorted(filter(outputs.has_params, self.folder.glob("[0-9]")))
-        if runs and (self.folder / outputs.SPLIT).exists():
-            counts_new, config.split_from = not config.split_from, str(self.folder)
-            if changes := DataSet(config).changes(counts_new):
-                raise self.changed_data(changes)
-        elif runs:
-            config.split_from = str(runs[0])
 
     def _count_unlabelled(self, path: str) -> int:
         if self.kind.teacher is None:

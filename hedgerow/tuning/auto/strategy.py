@@ -35,7 +35,12 @@ class Auto(loop.Strategy[Plan, Result]):
         exporting = Exporting(self.starter, self.journal)
         if plan.kind == "export":
             own = next(each.result for each in self.journal.trained if each.plan.run == plan.run)
-            return dataclasses.replace(exporting.best_file(plan), steps=own.steps, pace=own.pace)
+            return dataclasses.replace(
+                exporting.best_file(plan),
+                steps=own.steps,
+                cross_validated=own.cross_validated,
+                pace=own.pace,
+            )
         trained = self.training.run(plan)
         result = exporting.best_file(plan)
         return dataclasses.replace(

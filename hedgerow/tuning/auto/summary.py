@@ -22,7 +22,7 @@ from hedgerow.tasks.image_task import ImageTask
 from hedgerow.tuning.auto import large
 from hedgerow.tuning.auto.design import LARGE
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
-from hedgerow.tuning.auto.planning import Planner
+from hedgerow.tuning.auto.prospects import Prospects
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.journal import Failure
 
@@ -55,7 +55,7 @@ class Publisher:
 
     def finish(self, winner: Candidate) -> dict[str, Any]:
         """Publishes the winner. The test data is scored only now, so that it sways no choice."""
-        stopped = Planner(self.starter, self.journal).why_it_stops(winner)
+        stopped = Prospects(self.starter, self.journal).why_it_stops(winner)
         return self._publish(winner, {"is_finished": True, "stopped": stopped})
 
     def _publish(self, best: Candidate, state: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +76,7 @@ class Publisher:
             }
             report["auto"] = self._summary(best) | {"scores": scores, **state}
             run = RunDirectory(journal.folder / best.plan.run)
-            minutes = Planner(starter, journal).minutes_for_longer(best) if is_finished else None
+            minutes = Prospects(starter, journal).minutes_for_longer(best) if is_finished else None
             cure = minutes and f"Run the same command again with --budget_minutes={minutes}."
             training = facts.on_training_images(predictor)
             known = facts.gather(predictor.task, run, report, training=training, longer_run=cure)

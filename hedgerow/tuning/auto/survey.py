@@ -30,7 +30,7 @@ class Survey:
         if found is None and self.starter.has_free_backbone:
             # Its smallest form first, so that a hopeless limit is refused soon.
             found = (
-                self.largest(SMALLEST) if self._fits(self.starter.designs(SMALLEST)[-1]) else None
+                self.largest(SMALLEST) if self.fits(self.starter.designs(SMALLEST)[-1]) else None
             )
         if found is None:
             raise UserError(self._refusal())
@@ -39,7 +39,7 @@ class Survey:
     def largest(self, weights: str | None) -> Design | None:
         """The backbone `weights` at the largest input that fits the limits, if any does."""
         left, options = self.starter.designs(weights), self.journal.options
-        while left and not self._fits(left[0]):
+        while left and not self.fits(left[0]):
             cost = self._cost(left[0])
             if not options.is_small_enough(cost.bytes):
                 return None
@@ -57,7 +57,8 @@ class Survey:
         logger.info("%s takes %.3g ms and %.2f MB.", design, result.latency_ms, result.bytes / 1e6)
         return result
 
-    def _fits(self, design: Design) -> bool:
+    def fits(self, design: Design) -> bool:
+        """Whether the design's file keeps the stated limits. It is timed if that is in doubt."""
         options = self.journal.options
         is_new = not any(each.plan.design == design for each in self.journal.trained)
         most = MOST_MEGABYTES.get(design.weights or "", math.inf)

@@ -20,8 +20,9 @@ logger = logging.getLogger(__name__)
 
 # The first file should not wait longer for its trial, however slow the machine.
 _MOST_TRIAL_SECONDS, _MOST_TRIAL_SHARE = 100.0, 0.4
-# New batch statistics and the full rate first undo much of a fitted head, which takes long to mend.
-_GENTLE = {"task.model.norm_activation.norm": "frozen_batch", "task.backbone_rate_factor": 0.1}
+# New batch statistics undo much of a fitted head. So does the full rate, for some time.
+_FROM_A_PROBE: dict[str, Any] = {"task.model.norm_activation.norm": "frozen_batch"}
+_SHORT_FROM_A_PROBE = _FROM_A_PROBE | {"task.backbone_rate_factor": 0.1, "task.freeze_to_level": 3}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,8 +82,9 @@ class Training:
             config.task.probe = Probe(images=plan.images, steps=plan.head_steps)
         if large.is_used_by(config):
             keys = large.recipe(config)
-        elif self.starter.can_probe and 0 < plan.steps < self.starter.usual_steps(plan.design) / 2:
-            keys = _GENTLE
+        elif self.starter.can_probe and plan.parent:
+            is_short = plan.steps < self.starter.usual_steps(plan.design) / 2
+            keys = _SHORT_FROM_A_PROBE if is_short else _FROM_A_PROBE
         config.override(
             overrides.nest({k: v for k, v in keys.items() if not self.starter.user_states(k)})
         )

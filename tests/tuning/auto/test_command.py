@@ -94,7 +94,7 @@ def test_a_late_run_ends_early_and_its_config_still_repeats_it(toy_data, tmp_pat
 
     monkeypatch.setattr(Training, "_deadline", lambda *_: 0.1)
     monkeypatch.setattr(Planner, "_run_from", lambda *_: None)
-    monkeypatch.setattr(Planner, "_final_export", lambda *_: None)
+    monkeypatch.setattr(Planner, "_int8_export", lambda *_: None)
     report = auto(options, output, time.monotonic())
     assert [row["steps"] for row in report["auto"]["candidates"]] == [2]
     assert "With --budget_minutes=" in (output / "report.html").read_text()

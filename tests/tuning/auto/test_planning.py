@@ -12,11 +12,13 @@ from hedgerow.tuning.auto import design, large
 from hedgerow.tuning.auto.journal import Journal, Result
 from hedgerow.tuning.auto.planning import Planner
 from hedgerow.tuning.auto.policy import Pace
+from hedgerow.tuning.auto.prospects import Prospects
 from hedgerow.tuning.auto.starter import Starter
 
 USUAL = 400
 PACE = Pace(step=0.25, around=10, ending=20)
-PROBES = {design.V3_LARGE: 0.8, design.LITE0: 0.8, design.V4: 0.7, design.LARGE: 0.93}
+PROBES = {design.B0: 0.8, design.LITE0: 0.75, design.V4: 0.7, design.LARGE: 0.93}
+LATENCIES = {design.B0: 3.5, design.LITE0: 2, design.V4: 0.8, design.LARGE: 20}
 
 
 @dataclasses.dataclass
@@ -26,6 +28,10 @@ class World:
     gain: float = 0.1
     """What endless training adds to a small probe's score."""
     best_rate: float = 1.0
+    size_gain: float = 0.0
+    """What a larger input than the starter's adds."""
+    folded: dict = dataclasses.field(default_factory=dict)
+    """The probes' scores by cross-validation."""
 
     def run(self, minutes):
         """Goes on from the journal's file, and returns the journal and why it stopped."""
@@ -35,21 +41,25 @@ class World:
             journal.clock.lap_start -= PACE.around + PACE.ending / 2 + plan.steps * PACE.step
             journal.add(plan, self._result(plan, journal))
         assert journal.clock.seconds_left >= 0
-        return journal, Planner(self.starter, journal).why_it_stops(journal.best())
+        return journal, Prospects(self.starter, journal).why_it_stops(journal.best())
 
     def _result(self, plan, journal):
         parent = next((each for each in journal.trained if each.plan.run == plan.parent), None)
         steps = plan.steps + (journal.steps_of(parent) if parent else 0)
         is_large, is_quick = plan.design.weights == design.LARGE, plan.kind in ("probe", "trial")
         gain = (not is_large) * self.gain * (1 - math.exp(-steps / USUAL))
+        cost = plan.design.area / self.starter.design.area
         return Result(
+            cross_validated=None if parent else self.folded.get(plan.design.weights),
             score=self.probes[plan.design.weights]
             + gain
+            + self.size_gain * (cost > 1 and not is_large)
             + 0.02 * (plan.rate == self.best_rate != 1),
-            latency_ms=20 if is_large else 4 if is_quick else 2,
+            latency_ms=cost * LATENCIES[plan.design.weights] * (2 if is_quick else 1),
             bytes=23_000_000 if is_large else 4_000_000,
             precision="int8_weights" if is_quick or is_large else "int8",
             steps=plan.steps,
+            converting_seconds=PACE.ending / 2,
             pace=dataclasses.replace(PACE, step=PACE.step * (plan.steps > 0 or is_large)),
         )
 
@@ -69,13 +79,34 @@ def world(toy_data, tmp_path, monkeypatch):
 
 def test_probes_come_first_and_training_goes_on_from_the_best(world):
     journal, _ = world(PROBES | {design.LITE0: 0.85}).run(10)
-    assert [each.plan.design.weights for each in journal.trained[:4]] == list(PROBES)
+    probed = [each.plan.design.weights for each in journal.trained[:5]]
+    assert probed == [design.B0, design.LITE0, design.V4, design.LITE0, design.LARGE]
     line = journal.lineage(journal.best())
-    assert [each.plan.kind for each in line] == ["probe", "trial", "run"]
+    assert [each.plan.kind for each in line] == ["probe", "trial", "run", "run"]
     assert {each.plan.design.weights for each in line} == {design.LITE0}
 
 
-@pytest.mark.parametrize(("limit", "weights"), [(None, design.V3_LARGE), (30, design.LARGE)])
+def test_a_larger_input_is_kept_if_its_probe_is_better(world):
+    own = world(size_gain=0.05, gain=0)
+    journal, _ = own.run(10)
+    assert journal.best().plan.design.area > 1.3 * own.starter.design.area
+
+
+def test_cross_validation_overrules_a_lucky_validation_score(world):
+    folded = {design.B0: 0.82, design.LITE0: 0.75, design.V4: 0.7}
+    journal, _ = world(PROBES | {design.V4: 0.85}, gain=0, folded=folded).run(10)
+    assert journal.best().plan.design.weights == design.B0
+
+
+def test_a_faster_model_that_cannot_catch_up_is_trained_only_for_the_usual_length(world):
+    journal, why = world(PROBES | {design.V4: 0.772}, gain=0.005).run(10)
+    (run,) = (each for each in journal.trained if each.plan.kind == "run")
+    assert (run.plan.design.weights, journal.steps_of(run)) == (design.V4, USUAL)
+    assert journal.best().plan.design.weights == design.B0
+    assert "gained too little" in why
+
+
+@pytest.mark.parametrize(("limit", "weights"), [(None, design.B0), (30, design.LARGE)])
 def test_dinov2_is_shipped_only_where_the_size_is_allowed(limit, weights, world):
     journal, _ = world(max_megabytes=limit).run(10)
     assert journal.best().plan.design.weights == weights
@@ -83,7 +114,7 @@ def test_dinov2_is_shipped_only_where_the_size_is_allowed(limit, weights, world)
 
 def test_a_small_model_that_catches_up_is_preferred(world):
     journal, _ = world(max_megabytes=30, gain=0.2).run(15)
-    assert journal.best().plan.design.weights == design.V3_LARGE
+    assert journal.best().plan.design.weights == design.B0
 
 
 def test_a_rate_that_clearly_wins_its_trial_is_kept(world):
@@ -103,7 +134,7 @@ def test_a_raised_budget_trains_on_and_starts_nothing_anew(world):
 
 def test_training_that_gains_nothing_is_not_prolonged_and_the_probe_gets_its_int8_file(world):
     journal, why = world(gain=-0.1).run(30)
-    assert "scored no better" in why
+    assert "gained too little" in why
     assert journal.trained[-1].plan.kind == "export"
     assert journal.steps_of(journal.best()) == 0
 
@@ -111,4 +142,4 @@ def test_training_that_gains_nothing_is_not_prolonged_and_the_probe_gets_its_int
 @pytest.mark.parametrize("minutes", [1, 2, 3, 5, 8, 13, 60])
 def test_every_budget_is_kept_and_leaves_a_file(minutes, world):
     journal, _ = world().run(minutes)
-    assert journal.best().result.score >= PROBES[design.V3_LARGE]
+    assert journal.best().result.score >= PROBES[design.B0]
