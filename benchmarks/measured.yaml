@@ -98,6 +98,7 @@ unknown:
 - {Model: 'trash, LiteRT int8', Its own: 5.0% of 504, flowers: 98.8% of 600, aquarium: 98.3% of 600, coco128: 98.4% of 128}
 - {Model: 'trash, ONNX float32', Its own: 4.4% of 504, flowers: 98.3% of 600, aquarium: 96.2% of 600, coco128: 97.7% of 128}
 - {Model: 'trash by `auto`, LiteRT int8', Its own: 5.6% of 504, flowers: 99.2% of 600, aquarium: 98.0% of 600, coco128: 99.2% of 128}
+- {Model: 'trash by `auto`, LiteRT int8_weights', Its own: 1.2% of 504, flowers: 67.0% of 600, aquarium: 83.3% of 600, coco128: 68.8% of 128}
 large_photos:
 - {Work: results, hedgerow (images/s): '36.2', Ultralytics (images/s): '8.5', Ratio: 4.3x, Processor: Zen 5 EPYC}
 - {Work: results and overlays, hedgerow (images/s): '9.1', Ultralytics (images/s): '6.5', Ratio: 1.4x, Processor: Zen 5 EPYC}

@@ -169,7 +169,7 @@ class ClassificationData(DataConfig):
 class ClassificationModel(Model):
     """A backbone, average pooling and a dense layer."""
 
-    follow_the_weights = (*Model.follow_the_weights, "pool_every_block")
+    follow_the_weights = (*Model.follow_the_weights, "pool_every_block", "norm_activation.norm")
 
     dropout_rate: ProperFraction = 0.0
     """Dropout before the dense layer."""

@@ -104,8 +104,8 @@ class SegmentationLosses(Losses):
     use_groundtruth_dimension: bool = True
     """Whether the logits are enlarged to the mask, or the mask shrunk to the logits."""
     soft_edges: bool = False
-    """Whether a mask is shrunk to each class's share of a position's pixels, and not to the middle
-    pixel's class. That teaches where an edge lies between two positions."""
+    """If the mask is shrunk: whether a position gets each class's share of its pixels, and not the
+    middle pixel's class. That teaches where an edge lies between two positions."""
     class_weights: list[NonNegative] | Literal["balanced"] = []
     """A weight for each class, or `balanced` to favour rare classes by their pixel counts."""
     label_smoothing: ProperFraction = 0.0

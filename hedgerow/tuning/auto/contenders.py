@@ -33,14 +33,15 @@ class Contenders:
         """Yields each backbone that is at hand, at the largest input that fits the limits."""
         listed = BACKBONES.get(self.starter.kind, ()) if self.starter.has_free_backbone else ()
         if self.starter.allows_large and not self.starter.can_probe:
-            # Its trial is slow, and the time is better spent on DINOv2.
-            listed = tuple(each for each in listed if each != B0)
+            # B0's trial is slow, and DINOv2 may use the time better.
+            listed = (listed[1], listed[0], *listed[2:]) if listed else ()
         found = False
-        for weights in filter(self.starter.has_weights, listed):
-            design = self.survey.largest(weights)
+        for weights in listed:
             # A lighter backbone that sees more is the better one.
-            least = self.starter.design.area * (1 if weights == B0 else 0.5)
-            if design and (design.area >= least or weights in listed[-1:]):
+            share = 0 if weights == listed[-1] else 1 if weights == B0 else 0.5
+            is_possible = self.survey.may_fit(weights) and self.starter.has_weights(weights)
+            least = share * self.starter.design.area
+            if is_possible and (design := self.survey.largest(weights, least)):
                 found = True
                 yield design
         if not found:

@@ -23,6 +23,9 @@ BACKBONES: dict[kinds.TaskKind, tuple[str, ...]] = {
 MOST_MEGABYTES = {YOLOX: 2.0, SMALLEST: 3.0, V4: 4.0, LITE0: 5.0, B0: 6.0}
 """Above the size of each one's 8-bit file, with a head for `MOST_POOLED_CLASSES`."""
 
+LEAST_MEGABYTES = {LITE0: 3.5, B0: 4.3}
+"""Below the size of any of their classifiers' and segmenters' files."""
+
 MOST_POOLED_CLASSES = 50
 """With more, a head on every block would outweigh a tenth of its backbone."""
 

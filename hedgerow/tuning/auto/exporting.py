@@ -45,7 +45,7 @@ class Exporting:
         is_faster = int8.latency_ms < (int8.float32_latency_ms or 0)
         noise = max(1.0, 100 / self.starter.counts["validation"] + 0.01)
         is_accurate = int8.drop <= min(int8.max_drop, noise)
-        if is_accurate and is_faster:
+        if is_accurate and is_faster and journal.has_room_for(int8.bytes):
             return int8
         has_room = journal.has_room_for(round(_FLOAT_OVER_INT8 * int8.bytes))
         precision = "float32" if has_room else QUICK
@@ -62,6 +62,9 @@ class Exporting:
         return other
 
     def _export(self, plan: Plan, precision: str) -> Result:
+        for made in self.journal.trained:
+            if (made.plan.run, made.result.precision) == (plan.run, precision):
+                return made.result
         options, run = self.journal.options, self.journal.folder / plan.run
         folder, begun = run.with_name(f"{plan.run}-{precision}"), time.monotonic()
         count = calibration_images(plan.design) if precision == "int8" else None

@@ -40,7 +40,8 @@ class Plan:
     """With `images`, the keys of a probe."""
 
     def __str__(self) -> str:
-        return f"{self.design}, taught by {self.teacher}" if self.teacher else str(self.design)
+        rate = "" if self.rate == 1 else f", at {self.rate:g} times the rate"
+        return f"{self.design}{rate}" + (f", taught by {self.teacher}" if self.teacher else "")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -108,20 +109,25 @@ class Journal(journal.Journal[Plan, Result]):
     @property
     def noise(self) -> float:
         """The gap up to which two merits count as level."""
-        is_folded = any(each.result.cross_validated for each in self.trained)
-        examples = self._counts["validation"] + is_folded * self._counts["training"]
-        return policy.noise(self._metric, examples)
+        folded = max(map(self._folded_images, self.trained), default=0)
+        return policy.noise(self._metric, self._counts["validation"] + folded)
 
     def merit(self, candidate: Candidate) -> float:
         """The validation score, less the luck that its probe had on those few images.
 
         The probe's cross-validation on the many training images shows that luck.
         """
-        probe, counts = self.lineage(candidate)[0].result, self._counts
+        first, held = self.lineage(candidate)[0], self._counts["validation"]
+        probe, folded = first.result, self._folded_images(first)
         if probe.cross_validated is None:
             return candidate.result.score
-        weight = counts["training"] / (counts["training"] + counts["validation"])
-        return candidate.result.score - weight * (probe.score - probe.cross_validated)
+        gap = probe.score + probe.drop / 100 - probe.cross_validated
+        return candidate.result.score - folded / (folded + held) * policy.luck(gap, held)
+
+    def _folded_images(self, probe: Candidate) -> int:
+        """The training images that a probe was cross-validated on."""
+        is_folded = probe.result.cross_validated is not None
+        return is_folded * min(probe.plan.images, self._counts["training"])
 
     def fits(self, cost: Cost) -> bool:
         """Whether a file keeps the limits that the user has stated."""

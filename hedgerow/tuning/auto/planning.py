@@ -8,7 +8,6 @@ import dataclasses
 
 from hedgerow.configs.task import Probe
 from hedgerow.errors import UserError
-from hedgerow.models import dinov2
 from hedgerow.tuning.auto import large, policy
 from hedgerow.tuning.auto.contenders import Contenders
 from hedgerow.tuning.auto.design import LARGE, Design
@@ -16,6 +15,7 @@ from hedgerow.tuning.auto.exporting import QUICK
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
 from hedgerow.tuning.auto.prospects import Prospects
 from hedgerow.tuning.auto.starter import Starter
+from hedgerow.tuning.journal import Failure
 
 # Shares of the budget, for a DINOv2 that can be shipped or only be shown.
 _LARGE_SHARE, _PREVIEW_SHARE = 0.4, 0.2
@@ -25,7 +25,8 @@ _TEACHERS_SHARE, _SMALL_SHARE = 0.4, 0.45
 _LATER_RATE = 0.5
 # With time for only one of them, DINOv2 is trained if a small model's trial is this far behind.
 _OUT_OF_REACH = 0.04
-_INT8_OVER_QUICK = 2.5
+# What int8 adds to a quick export's time, as a multiple of that.
+_INT8_OVER_QUICK = 1.0
 
 
 class Planner:
@@ -134,9 +135,8 @@ class Planner:
         if not self._has_run():
             if needs_a_teacher:
                 return self._run_from(leader, _TEACHERS_SHARE)
-            return self._run_from(
-                leader, self._small_share(leader), dinov2.SMALL if unlabelled else None
-            )
+            teacher = LARGE if unlabelled and self.starter.has_weights(LARGE) else None
+            return self._run_from(leader, self._small_share(leader), teacher)
         runs = self._small.made("run")
         if needs_a_teacher and runs and not any(plan.teacher for plan in self._plans):
             # The export, since it has the thresholds that were chosen on validation data.
@@ -161,16 +161,23 @@ class Planner:
         return 0.0 if probe.result.score > leader.result.score + _OUT_OF_REACH else 1.0
 
     def _further_run(self, best: Candidate) -> Plan | None:
-        """The best model trained on, as after a budget has been raised."""
+        """Trains on after the first run: if that has gained, or failed, or a probe still wins."""
         latest = self._prospects.latest(best)
-        if latest.plan.kind != "run" or self._prospects.has_levelled_off(latest):
+        own = latest.plan
+        if self._prospects.has_levelled_off(latest):
             return None
-        plan = self._run_from(latest, 1.0, latest.plan.teacher)
-        if plan is None or plan.parent is None:
-            return plan
-        if any(each.parent == plan.parent for each in self._plans):
-            return None  # That has been tried, and has failed.
-        return dataclasses.replace(plan, rate=min(plan.rate, _LATER_RATE))
+        if own.kind != "run" and (own.design.weights == LARGE or not self._has_run()):
+            return None
+        if own.kind == "probe":
+            trial = self._trial_of(own.design, own.run)
+            return None if self._was_tried(trial) or self.seconds < 5 * latest.seconds else trial
+        if (plan := self._run_from(latest, 1.0, own.teacher)) is None:
+            return None
+        failed = (each.plan for each in self.journal.attempts if isinstance(each, Failure))
+        if any((each.parent, each.teacher) == (plan.parent, plan.teacher) for each in failed):
+            return None
+        is_later = plan.parent and own.kind == "run"
+        return dataclasses.replace(plan, rate=min(plan.rate, _LATER_RATE)) if is_later else plan
 
     def _int8_export(self, best: Candidate) -> Plan | None:
         """The int8 file of a winner that so far has only its quick one."""
@@ -183,14 +190,15 @@ class Planner:
         if own is None or own.plan.kind in ("run", "export") or own.result.precision != QUICK:
             return 0
         is_large = self.starter.is_large(own.plan.design)
-        return 0 if is_large else _INT8_OVER_QUICK * own.result.converting_seconds
+        seconds = _INT8_OVER_QUICK * own.result.converting_seconds + own.result.pace.ending
+        return 0 if is_large else seconds
 
     def _run_from(self, parent: Candidate, share: float, teacher: str | None = None) -> Plan | None:
         """Trains on from `parent`, for `share` of the time that is left, if that adds enough."""
         starter, design, pace = self.starter, parent.plan.design, parent.result.pace
         if not pace.step:
             return None
-        if teacher == dinov2.SMALL and not parent.plan.teacher:
+        if teacher == LARGE and not parent.plan.teacher:
             # It labels each image once, on about as many patches as a larger input has.
             labelling = large.seconds_an_image(3 * design.area, starter.config)
             around = pace.around + labelling * sum(starter.counts.values())

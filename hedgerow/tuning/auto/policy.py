@@ -54,6 +54,15 @@ def noise(metric: str, examples: int) -> float:
     return min(0.2 / math.sqrt(examples), 0.015) if metric == "accuracy" else 0.005
 
 
+def luck(gap: float, examples: int) -> float:
+    """The part of a gap in accuracy that chance explains: up to two standard errors at 0.9.
+
+    Beyond that, the validation images differ from the training images, and are the better guide.
+    """
+    most = 0.6 / math.sqrt(examples)
+    return min(max(gap, -most), most)
+
+
 def affords_a_trial(pace: Pace, usual: int, seconds: float, cost: float = 1.0) -> bool:
     """Whether a trial whose steps take `cost` times as long leaves time for twice the usual run."""
     trial = pace.around + trial_steps(usual) * cost * pace.step

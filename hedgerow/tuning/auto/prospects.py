@@ -7,6 +7,7 @@ from hedgerow.tuning.auto import large, policy
 from hedgerow.tuning.auto.design import LARGE
 from hedgerow.tuning.auto.journal import Candidate, Journal
 from hedgerow.tuning.auto.starter import Starter
+from hedgerow.tuning.journal import Failure
 
 
 @dataclasses.dataclass
@@ -17,7 +18,10 @@ class Prospects:
     def why_it_stops(self, best: Candidate) -> str:
         """Says why the model that `best` belongs to is trained no further."""
         latest = self.latest(best)
-        had = f"Training has taken {self.journal.steps_of(latest):,} steps"
+        had = f"{latest.plan.design} has had {self.journal.steps_of(latest):,} steps of training"
+        runs = [each for each in self.journal.attempts if each.plan.kind in ("trial", "run")]
+        if runs and isinstance(last := runs[-1], Failure):
+            return f"The training of {last.plan} {last.error.rstrip('.')}."
         if self.has_levelled_off(latest):
             return "Training gained too little on the validation images, so no more is added."
         if not self._steps_to_gain(latest):
@@ -38,13 +42,17 @@ class Prospects:
         seconds = pace.seconds_for(min(steps, wanted)) if pace.step else clock.seconds_spent
         return math.ceil((clock.seconds_spent + seconds) / (1 - policy.KEPT_BACK) / 60) + 1
 
-    def latest(self, candidate: Candidate) -> Candidate:
-        """The most trained model of the candidate's family: DINOv2, or the small ones."""
-        is_large = candidate.plan.design.weights == LARGE
-        alike = (c for c in self.journal.trained if (c.plan.design.weights == LARGE) == is_large)
-        return max(
-            alike, key=lambda each: (self.journal.steps_of(each), each.plan.kind != "export")
-        )
+    def latest(self, best: Candidate) -> Candidate:
+        """The model to train on: the last of the best one's family, DINOv2 or the small ones.
+
+        If that has levelled off, and the best design has had no run yet, it has its turn.
+        """
+        made, design = self.journal.trained, best.plan.design
+        models = [each for each in made if each.plan.kind != "export"]
+        alike = [c for c in models if (c.plan.design.weights == LARGE) == (design.weights == LARGE)]
+        own = [each for each in alike if each.plan.design == design]
+        is_due = self.has_levelled_off(alike[-1]) and all(c.plan.kind != "run" for c in own)
+        return own[-1] if is_due else alike[-1]
 
     def has_levelled_off(self, run: Candidate) -> bool:
         """Whether a run has gained nothing, or so little that as much again would not win."""

@@ -146,8 +146,10 @@ class Starter:
         config.task.init_checkpoint = design.weights
         pretrained.settle(config.task)
         config.task.model.input_size = [design.height, design.width, self.task.channels]
-        if self._pools_every_block and config.task.model.backbone.type == "timm":
-            config.task.model.override({"pool_every_block": True})
+        if self._pools_every_block:
+            is_stated = "task.model.pool_every_block" in self.stated and design.weights != LARGE
+            is_timm = config.task.model.backbone.type == "timm"
+            config.task.model.override({"pool_every_block": is_timm or is_stated})
         if teacher:
             source = teacher if "://" in teacher else str(self.folder / teacher)
             config.task.techniques = [*config.task.techniques, Distillation(teacher=source)]
@@ -175,8 +177,8 @@ class Starter:
 
     @property
     def _pools_every_block(self) -> bool:
-        is_free = "task.model.pool_every_block" not in self.stated
-        return is_free and self.can_probe and len(self.task.class_names) <= MOST_POOLED_CLASSES
+        is_wanted = self.can_probe and len(self.task.class_names) <= MOST_POOLED_CLASSES
+        return bool(self.stated.get("task.model.pool_every_block", is_wanted))
 
     def _check_budget(self) -> None:
         scored = self.counts["validation"] + self.counts.get("test", 0)

@@ -8,7 +8,7 @@ import time
 from hedgerow.errors import UserError
 from hedgerow.tasks import resolving
 from hedgerow.tuning import costs
-from hedgerow.tuning.auto.design import MOST_MEGABYTES, SMALLEST, Design
+from hedgerow.tuning.auto.design import LEAST_MEGABYTES, MOST_MEGABYTES, SMALLEST, Design
 from hedgerow.tuning.auto.journal import Journal, Plan, Result
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.costs import Cost
@@ -36,9 +36,14 @@ class Survey:
             raise UserError(self._refusal())
         return found
 
-    def largest(self, weights: str | None) -> Design | None:
+    def may_fit(self, weights: str) -> bool:
+        """False for a backbone that is known to be too large, which spares its timing."""
+        return self.journal.options.is_small_enough(round(1e6 * LEAST_MEGABYTES.get(weights, 0)))
+
+    def largest(self, weights: str | None, least_area: float = 0) -> Design | None:
         """The backbone `weights` at the largest input that fits the limits, if any does."""
-        left, options = self.starter.designs(weights), self.journal.options
+        left = [each for each in self.starter.designs(weights) if each.area >= least_area]
+        options = self.journal.options
         while left and not self.fits(left[0]):
             cost = self._cost(left[0])
             if not options.is_small_enough(cost.bytes):

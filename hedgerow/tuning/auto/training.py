@@ -8,7 +8,6 @@ from typing import Any
 
 from hedgerow.configs import overrides
 from hedgerow.configs.experiment import ExperimentConfig
-from hedgerow.configs.task import Probe
 from hedgerow.events import Callback, Progress
 from hedgerow.running import train
 from hedgerow.runs.directory import RunDirectory
@@ -75,16 +74,19 @@ class Training:
     def _config(self, plan: Plan) -> ExperimentConfig:
         config = self.starter.config_of(plan.design, plan.teacher)
         config.trainer.train_steps = plan.steps
-        if plan.parent:
-            config.task.init_checkpoint = str(self.journal.folder / plan.parent)
         keys: dict[str, Any] = {}
+        if plan.parent:
+            config.task.init_checkpoint = str(parent := self.journal.folder / plan.parent)
+            if self.starter.solves_its_head:
+                theirs = RunDirectory(parent).stored_config().task.model
+                keys["task.model.pool_every_block"] = theirs.as_dict()["pool_every_block"]
         if plan.kind == "probe":
-            config.task.probe = Probe(images=plan.images, steps=plan.head_steps)
+            keys |= {"task.probe.images": plan.images, "task.probe.steps": plan.head_steps}
         if large.is_used_by(config):
-            keys = large.recipe(config)
-        elif self.starter.can_probe and plan.parent:
-            is_short = plan.steps < self.starter.usual_steps(plan.design) / 2
-            keys = _SHORT_FROM_A_PROBE if is_short else _FROM_A_PROBE
+            keys |= large.recipe(config)
+        elif self.starter.can_probe and (plan.parent or plan.kind == "probe"):
+            is_short = 0 < plan.steps < self.starter.usual_steps(plan.design) / 2
+            keys |= _SHORT_FROM_A_PROBE if is_short else _FROM_A_PROBE
         config.override(
             overrides.nest({k: v for k, v in keys.items() if not self.starter.user_states(k)})
         )

@@ -30,6 +30,8 @@ class World:
     best_rate: float = 1.0
     size_gain: float = 0.0
     """What a larger input than the starter's adds."""
+    failing: str = ""
+    """The kind of plan that cannot be carried out."""
     folded: dict = dataclasses.field(default_factory=dict)
     """The probes' scores by cross-validation."""
 
@@ -39,7 +41,10 @@ class World:
         journal = Journal(self.starter, time.monotonic())
         while plan := Planner(self.starter, journal).next_plan():
             journal.clock.lap_start -= PACE.around + PACE.ending / 2 + plan.steps * PACE.step
-            journal.add(plan, self._result(plan, journal))
+            if plan.kind == self.failing:
+                journal.add_failure(plan, "failed: the disk is full")
+            else:
+                journal.add(plan, self._result(plan, journal))
         assert journal.clock.seconds_left >= 0
         return journal, Prospects(self.starter, journal).why_it_stops(journal.best())
 
@@ -98,12 +103,28 @@ def test_cross_validation_overrules_a_lucky_validation_score(world):
     assert journal.best().plan.design.weights == design.B0
 
 
-def test_a_faster_model_that_cannot_catch_up_is_trained_only_for_the_usual_length(world):
-    journal, why = world(PROBES | {design.V4: 0.772}, gain=0.005).run(10)
-    (run,) = (each for each in journal.trained if each.plan.kind == "run")
-    assert (run.plan.design.weights, journal.steps_of(run)) == (design.V4, USUAL)
-    assert journal.best().plan.design.weights == design.B0
-    assert "gained too little" in why
+def test_validation_images_unlike_the_training_images_still_decide(world):
+    scores, folded = {design.B0: 0.85, design.V4: 0.4}, dict.fromkeys(PROBES, 0.99)
+    journal, _ = world(PROBES | scores, gain=0, folded=folded).run(2)
+    worse = next(each for each in journal.trained if each.plan.design.weights == design.B0)
+    tuned = dataclasses.replace(worse.result, score=0.4)
+    probe = journal.add(dataclasses.replace(worse.plan, run="8"), tuned)
+    plan = dataclasses.replace(worse.plan, run="9", kind="run", parent=probe.plan.run)
+    run = journal.add(plan, dataclasses.replace(tuned, score=0.75, cross_validated=None))
+    assert journal.merit(run) < journal.merit(worse)
+
+
+def test_a_failed_run_is_not_repeated_and_is_given_as_the_reason(world):
+    journal, why = world(failing="run").run(30)
+    assert "the disk is full" in why
+    assert sum(each.plan.kind == "run" for each in journal.attempts) <= 2
+
+
+def test_a_faster_model_that_cannot_catch_up_makes_way_for_the_best_probe(world):
+    journal, _ = world(PROBES | {design.V4: 0.772}, gain=0.005).run(10)
+    first, second, *_ = (each for each in journal.trained if each.plan.kind == "run")
+    assert (first.plan.design.weights, journal.steps_of(first)) == (design.V4, USUAL)
+    assert second.plan.design.weights == journal.best().plan.design.weights == design.B0
 
 
 @pytest.mark.parametrize(("limit", "weights"), [(None, design.B0), (30, design.LARGE)])
