@@ -21,11 +21,14 @@ starters:
 - {Starter: '`segmentation`', Metric: mean_iou, Validation: '0.664', Test: '0.613', Latency (ms): '21.1', Size (MB): '11.6', Processor: Zen 5 EPYC}
 - {Starter: '`detection`', Metric: AP, Validation: '0.576', Test: '0.584', Latency (ms): '15.0', Size (MB): '12.1', Processor: Zen 5 EPYC}
 auto:
-- {Run: trash, Validation: '0.908', Test: '0.851', Latency (ms): '2.1', Size (MB): '4.0', Minutes: '8.5', Processor: Zen 5 EPYC}
-- {Run: camvid, Validation: '0.715', Test: '0.618', Latency (ms): '5.4', Size (MB): '1.0', Minutes: '9.1', Processor: Zen 5 EPYC}
+- {Run: trash, Validation: '0.954', Test: '0.905', Latency (ms): '15.9', Size (MB): '4.7', Minutes: '9.4', Processor: Zen 5 EPYC}
+- {Run: camvid, Validation: '0.730', Test: '0.636', Latency (ms): '25.1', Size (MB): '4.5', Minutes: '9.9', Processor: Zen 5 EPYC}
 - {Run: aquarium, Validation: '0.408', Test: '0.437', Latency (ms): '8.4', Size (MB): '1.3', Minutes: '10.2', Processor: Zen 5 EPYC}
 - {Run: 'flowers, 30 MB', Validation: '0.967', Test: '', Latency (ms): '22.5', Size (MB): '22.8', Minutes: '9.5', Processor: Zen 5 EPYC}
 - {Run: 'camvid, 30 MB', Validation: '0.738', Test: '0.689', Latency (ms): '149.8', Size (MB): '24.0', Minutes: '10.8', Processor: Zen 5 EPYC}
+- {Run: lesions, Validation: '0.938', Test: '0.941', Latency (ms): '10.2', Size (MB): '5.2', Minutes: '10.1', Processor: Zen 5 EPYC}
+- {Run: flowers, Validation: '0.925', Test: '', Latency (ms): '6.0', Size (MB): '4.7', Minutes: '9.6', Processor: Zen 5 EPYC}
+- {Run: 'lesions, 30 MB', Validation: '0.936', Test: '0.937', Latency (ms): '3.3', Size (MB): '1.0', Minutes: '9.9', Processor: Zen 5 EPYC}
 few_labels:
 - {Config: '`flowers_ten_labels`', Each seed: '0.808, 0.792, 0.758', Mean: '0.786', The teacher: ''}
 - {Config: '`flowers_ten_labels_taught`', Each seed: '0.908, 0.892, 0.892', Mean: '0.897', The teacher: '0.961'}
@@ -97,7 +100,6 @@ picking:
 unknown:
 - {Model: 'trash, LiteRT int8', Its own: 5.0% of 504, flowers: 98.8% of 600, aquarium: 98.3% of 600, coco128: 98.4% of 128}
 - {Model: 'trash, ONNX float32', Its own: 4.4% of 504, flowers: 98.3% of 600, aquarium: 96.2% of 600, coco128: 97.7% of 128}
-- {Model: 'trash by `auto`, LiteRT int8', Its own: 5.6% of 504, flowers: 99.2% of 600, aquarium: 98.0% of 600, coco128: 99.2% of 128}
 - {Model: 'trash by `auto`, LiteRT int8_weights', Its own: 1.2% of 504, flowers: 67.0% of 600, aquarium: 83.3% of 600, coco128: 68.8% of 128}
 large_photos:
 - {Work: results, hedgerow (images/s): '36.2', Ultralytics (images/s): '8.5', Ratio: 4.3x, Processor: Zen 5 EPYC}

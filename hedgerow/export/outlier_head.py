@@ -18,7 +18,7 @@ from tf_keras import layers
 from hedgerow.export.int8 import Int8Model
 from hedgerow.export.serving import in_float
 from hedgerow.export.statistics import graph_values
-from hedgerow.graph.flat import Graph, Node
+from hedgerow.graph.flat import Graph, Node, in_order
 from hedgerow.graph.layers import Dropout, Tap
 from hedgerow.graph.rounding import Rounding
 
@@ -116,18 +116,29 @@ class OutlierHead:
             return whole - explained
 
 
+def _trunk(graph: Graph) -> list[Node]:
+    """The hidden nodes, without a head that joins centred vectors: those have lost their length."""
+    for node in graph.nodes:
+        is_joined = node.kind is layers.Concatenate and len(node.shape) == 1
+        if is_joined and all(each.kind is layers.BatchNormalization for each in node.inputs):
+            return [*in_order(node.inputs[-1].inputs, lambda each: each.inputs)][1:]
+    return graph.nodes[:-1]
+
+
 def _block_outputs(graph: Graph) -> list[Node]:
     """Lists the hidden nodes that hold all that the network knows at their depth.
 
     Those are the nodes that no connection bypasses, and residual sums, which a head that reads
     several depths may bypass. Vectors that are joined count one by one.
     """
-    places = {node: place for place, node in enumerate(graph.nodes)}
-    found, reach = [], max(places[node] for node in graph.input.consumers)
-    for place, node in enumerate(graph.nodes[:-1]):
+    hidden = _trunk(graph)
+    places = {node: place for place, node in enumerate(hidden)}
+    found, reach = [], max(places.get(node, len(hidden)) for node in graph.input.consumers)
+    for place, node in enumerate(hidden):
         is_whole = reach <= place or node.kind is layers.Add
-        reach = max([reach, *(places[each] for each in node.consumers)])
-        is_unfinished = any(each.kind in _FINISHING for each in node.consumers)
+        readers = [each for each in node.consumers if each in places or each.is_output]
+        reach = max([reach, *(places.get(each, len(hidden)) for each in readers)])
+        is_unfinished = any(each.kind in _FINISHING for each in readers)
         if not is_whole or not node.shape or None in node.shape:
             continue
         if node.kind is layers.Concatenate and len(node.shape) == 1:

@@ -6,8 +6,13 @@ from sklearn.linear_model import Ridge
 
 import hedgerow
 from hedgerow import loader
+from hedgerow.configs.classification import ClassificationModel
+from hedgerow.export.outlier_head import Levels
 from hedgerow.features import linear_probe
 from hedgerow.features.linear_probe import LinearProbe
+from hedgerow.graph import folding
+from hedgerow.models import networks
+from hedgerow.models.style import Style
 from hedgerow.runs import checkpoints
 from tests import toy
 from tests.models import seeded_dinov2, seeded_weights
@@ -66,6 +71,16 @@ def test_a_head_on_every_block_ships_and_trains_on(toy_data, tmp_path):
     more += ",task.freeze_backbone=true"
     config = _config("classification", toy_data["classification"], tmp_path / "probe", more)
     assert hedgerow.run_experiment(config, tmp_path / "tuned")["validation"]["accuracy"] > 0.8
+
+
+def test_unknown_images_are_told_by_the_same_layers_under_a_head_on_every_block():
+    def levels(is_pooled):
+        keys = {"input_size": [64, 64, 3], "num_classes": 3, "backbone": {"type": "timm"}}
+        config = ClassificationModel.parse(keys | {"pool_every_block": is_pooled})
+        model = networks.classifier(config, Style(config.norm_activation))
+        return [node.name for node in Levels(folding.fold(model)).nodes]
+
+    assert levels(True) == levels(False) != []
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ class Contenders:
         yield from self.designs()
         best = max(self.made("probe"), key=self.journal.merit).plan.design
         # Pretrained features gain from a larger input even if it adds no detail.
-        if best.area < 2 * self.starter.design.area and (larger := self._larger(best)):
+        if best.area < 2 * self.starter.design.area and (larger := self.larger(best)):
             yield larger
 
     def probes(self) -> list[Candidate]:
@@ -99,13 +99,13 @@ class Contenders:
             width, height = typical_size(starter.task.dataset(starter.config.task.train_data))
             is_first = own.design.area <= starter.design.area
             has_detail = width * height >= _LARGER_INPUT * own.design.area
-            if is_first and has_detail and (larger := self._larger(own.design)):
+            if is_first and has_detail and (larger := self.larger(own.design)):
                 yield dataclasses.replace(own, design=larger), _LARGER_INPUT
         if not any("learning_rate" in key for key in starter.stated):
             for rate in _OTHER_RATES:
                 yield dataclasses.replace(own, rate=rate), 1.0
 
-    def _larger(self, design: Design) -> Design | None:
+    def larger(self, design: Design) -> Design | None:
         """The design at a larger input, if the limits leave room for that."""
         if not self.starter.has_free_size or design.area < self.starter.design.area:
             return None

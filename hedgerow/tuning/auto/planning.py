@@ -25,6 +25,8 @@ _TEACHERS_SHARE, _SMALL_SHARE = 0.4, 0.45
 _LATER_RATE = 0.5
 # With time for only one of them, DINOv2 is trained if a small model's trial is this far behind.
 _OUT_OF_REACH = 0.04
+# A share of the usual length. A shorter run adds nothing that is worth its export.
+_LEAST_AFTER_A_PROBE = 0.25
 # What int8 adds to a quick export's time, as a multiple of that.
 _INT8_OVER_QUICK = 1.0
 
@@ -92,7 +94,7 @@ class Planner:
     def _large_probe(self) -> Plan | None:
         """A head on DINOv2: to ship if the limits allow, and else to show what they cost."""
         starter = self.starter
-        design = large.design_for(starter.kind, starter.design, not starter.has_free_size)
+        design = large.design_for(starter.kind, self._like_the_large(), not starter.has_free_size)
         is_new = not any(plan.design.weights == LARGE for plan in self._plans)
         if not (design and is_new and starter.has_free_backbone and starter.has_plain_training):
             return None
@@ -107,6 +109,13 @@ class Planner:
         if probe is None or not starter.has_weights(LARGE):
             return None
         return Plan(design, kind="probe", images=probe.images, head_steps=probe.steps)
+
+    def _like_the_large(self) -> Design:
+        """The small design whose input DINOv2's follows. A classifier gains from a larger one."""
+        starter = self.starter
+        is_free = starter.allows_large and not self.journal.options.max_latency_ms
+        larger = self._small.larger(starter.design) if is_free and starter.can_probe else None
+        return larger or starter.design
 
     def _trial(self) -> Plan | None:
         if self._has_run():
@@ -215,6 +224,7 @@ class Planner:
         elif parent.plan.kind == "trial" and starter.can_probe and not teacher:
             # A probe is often as good as it gets. The usual length shows whether more would pay.
             most = self._usual(design)
+            least = max(least, _LEAST_AFTER_A_PROBE * most)
             if (best := self.journal.best()) and best.plan.design != design:
                 seconds -= self._seconds_for_int8(best)
         steps = min(pace.steps_within(seconds), most - had)
