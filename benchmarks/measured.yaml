@@ -29,6 +29,7 @@ auto:
 - {Run: lesions, Validation: '0.938', Test: '0.941', Latency (ms): '10.2', Size (MB): '5.2', Minutes: '10.1', Processor: Zen 5 EPYC}
 - {Run: flowers, Validation: '0.925', Test: '', Latency (ms): '6.0', Size (MB): '4.7', Minutes: '9.6', Processor: Zen 5 EPYC}
 - {Run: 'lesions, 30 MB', Validation: '0.936', Test: '0.937', Latency (ms): '3.3', Size (MB): '1.0', Minutes: '9.9', Processor: Zen 5 EPYC}
+- {Run: 'trash, 30 MB', Validation: '0.951', Test: '0.901', Latency (ms): '6.1', Size (MB): '16.5', Minutes: '8.5', Processor: Zen 5 EPYC}
 few_labels:
 - {Config: '`flowers_ten_labels`', Each seed: '0.808, 0.792, 0.758', Mean: '0.786', The teacher: ''}
 - {Config: '`flowers_ten_labels_taught`', Each seed: '0.908, 0.892, 0.892', Mean: '0.897', The teacher: '0.961'}
@@ -100,7 +101,7 @@ picking:
 unknown:
 - {Model: 'trash, LiteRT int8', Its own: 5.0% of 504, flowers: 98.8% of 600, aquarium: 98.3% of 600, coco128: 98.4% of 128}
 - {Model: 'trash, ONNX float32', Its own: 4.4% of 504, flowers: 98.3% of 600, aquarium: 96.2% of 600, coco128: 97.7% of 128}
-- {Model: 'trash by `auto`, LiteRT int8_weights', Its own: 1.2% of 504, flowers: 67.0% of 600, aquarium: 83.3% of 600, coco128: 68.8% of 128}
+- {Model: 'trash by `auto`, LiteRT int8_weights', Its own: 4.4% of 504, flowers: 100.0% of 600, aquarium: 100.0% of 600, coco128: 100.0% of 128}
 large_photos:
 - {Work: results, hedgerow (images/s): '36.2', Ultralytics (images/s): '8.5', Ratio: 4.3x, Processor: Zen 5 EPYC}
 - {Work: results and overlays, hedgerow (images/s): '9.1', Ultralytics (images/s): '6.5', Ratio: 1.4x, Processor: Zen 5 EPYC}

@@ -94,7 +94,8 @@ def test_a_file_with_no_config_is_told_by_its_shapes_and_name(name, tmp_path):
     (tmp_path / "config.json").unlink()
     model = _settled((tmp_path / "model.safetensors").rename(tmp_path / f"{name}.safetensors"))
     assert model.backbone.as_dict() == {"type": "timm", "timm": {"model_id": name}}
-    assert model.pixel_mean == (127.5 if name.startswith("tf_") else None)
+    theirs = json.loads(seeded_weights.RECORD.read_text())[name]["pixels"]["mean"]
+    assert model.pixel_mean == (127.5 if theirs == [0.5] * 3 else None)
 
 
 def test_shapes_that_two_networks_share_need_a_name(tmp_path, caplog):
