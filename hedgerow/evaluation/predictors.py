@@ -59,7 +59,12 @@ class Predictor:
             for row, index in enumerate(batch["index"][rows].tolist()):
                 yield index, codec.finish({name: values[row] for name, values in outputs.items()})
 
-    def score(self, params: DataConfig, batches: Sequence[int] = ()) -> dict[str, Any]:
+    def score(
+        self,
+        params: DataConfig,
+        batches: Sequence[int] = (),
+        on_prediction: Callable[[int, Prediction], None] | None = None,
+    ) -> dict[str, Any]:
         """The task's own figures on a whole split, or on some of its `batches`."""
         feed, counter = self.task.evaluation_feed(params), self.task.build_scorer(params)
         assert counter is not None
@@ -70,6 +75,8 @@ class Predictor:
         for index, prediction in self.predictions(feed, batches):
             counter.add(index, prediction)
             examples += 1
+            if on_prediction:
+                on_prediction(index, prediction)
         unreadable = len(self.task.unreadable(params))
         figures = counter.result(counter.rows())
         is_test = params == self.task.config.test_data != self.task.config.validation_data

@@ -71,10 +71,8 @@ def test_a_masks_mistake_counts_only_labelled_pixels(toy_data):
 
 
 def test_an_accuracys_interval_is_wilsons():
-    predictor = SimpleNamespace(task=SimpleNamespace(main_metric="accuracy"))
-    found = intervals.of_score(predictor, None, {"accuracy": 81 / 263, "examples": 263})
     # Newcombe (1998), table I.
-    assert (found["low"], found["high"]) == pytest.approx((0.2553, 0.3662), abs=1e-4)
+    assert intervals.of_accuracy(81 / 263, 263) == pytest.approx((0.2553, 0.3662), abs=1e-4)
 
 
 def test_the_jackknife_of_a_mean_gives_students_interval():

@@ -13,6 +13,8 @@ from hedgerow.auditing.checks import Found
 from hedgerow.configs.auto import AutoOptions
 from hedgerow.errors import UserError
 from hedgerow.evaluation import facts, intervals, predictors, verdict
+from hedgerow.evaluation.predictors import Predictor
+from hedgerow.evaluation.verdict import Figures
 from hedgerow.export import directory
 from hedgerow.io import files
 from hedgerow.report import page, ship
@@ -44,6 +46,7 @@ class Publisher:
     output: Path
     warnings: list[str]
     """All that reading the data warned of."""
+    _measured: dict[int, tuple[Figures, Figures]] = dataclasses.field(default_factory=dict)
 
     def so_far(self, best: Candidate) -> None:
         """Publishes a new best candidate, in case the command is stopped."""
@@ -66,19 +69,14 @@ class Publisher:
             report |= {"latency_ms": best.result.latency_ms, "max_drop": best.result.max_drop}
             starter.split.write(draft)
             report["data"] = starter.split.summary()
+            validation, training = self._measure(best, predictor)
+            scores = {"validation": validation}
             if is_finished and _has_unseen_test_data(predictor.task):
-                report["test"] = predictor.score(config.task.test_data)
-            splits = {"validation": config.task.validation_data, "test": config.task.test_data}
-            scores = {
-                name: intervals.of_score(predictor, params, report[name])
-                for name, params in splits.items()
-                if name in report
-            }
+                report["test"], scores["test"] = intervals.scored(predictor, config.task.test_data)
             report["auto"] = self._summary(best) | {"scores": scores, **state}
             run = RunDirectory(journal.folder / best.plan.run)
             minutes = Prospects(starter, journal).minutes_for_longer(best) if is_finished else None
             cure = minutes and f"Run the same command again with --budget_minutes={minutes}."
-            training = facts.on_training_images(predictor)
             known = facts.gather(predictor.task, run, report, training=training, longer_run=cure)
             report |= dataclasses.asdict(verdict.judge(known))
             command = _command(journal.options, self.output, minutes) if minutes else None
@@ -86,6 +84,13 @@ class Publisher:
             context = ship.Context(self.output, run, journal.options.data, command, *found)
             files.write_text(draft / page.FILE, ship.render(report, predictor, context))
         return report
+
+    def _measure(self, best: Candidate, predictor: Predictor) -> tuple[Figures, Figures]:
+        """The file's validation interval and its training figures, which are measured once."""
+        if best.number not in self._measured:
+            interval = intervals.scored(predictor, predictor.task.config.validation_data)[1]
+            self._measured[best.number] = interval, facts.on_training_images(predictor)
+        return self._measured[best.number]
 
     def _summary(self, best: Candidate) -> dict[str, Any]:
         journal = self.journal

@@ -68,7 +68,8 @@ class Training:
         """The monotonic time at which the steps end, even if some are left."""
         clock = self.journal.clock
         if plan.kind == "run":
-            return clock.deadline - plan.pace.ending
+            last_validation = plan.pace.image * self.starter.counts["validation"]
+            return clock.deadline - last_validation - plan.pace.ending
         return time.monotonic() + min(_MOST_TRIAL_SECONDS, _MOST_TRIAL_SHARE * clock.seconds_left)
 
     def _config(self, plan: Plan) -> ExperimentConfig:
