@@ -25,6 +25,7 @@ from hedgerow.optimizers.factory import OptimizerFactory
 from hedgerow.optimizers.moving_average import ExponentialMovingAverage
 
 Metrics = Sequence[tf_keras.metrics.Metric]
+Scales = list[tuple[tf.Variable, tf.Tensor]]
 
 
 class Task(abc.ABC):
@@ -194,7 +195,7 @@ class Task(abc.ABC):
         observe = functools.partial(self._observe, metrics or ())
         found, shares = self.compute_gradients(inputs, model, optimizer, observe)
         _average_batch_norm_statistics(model)
-        scales = self.learning_rate_scales(model, optimizer.iterations)
+        scales = _one_for_each_weight(self.learning_rate_scales(model, optimizer.iterations))
         before = [(weight.read_value(), factor) for weight, factor in scales]
         optimizer.apply_gradients(zip(found, model.trainable_variables, strict=True))
 
@@ -202,7 +203,7 @@ class Task(abc.ABC):
             # The update itself is scaled, since most optimizers would undo a scaled gradient.
             firsts = strategy.experimental_local_results(before)[0]
             for (weight, _), (old, factor) in zip(scales, firsts, strict=True):
-                weight.assign(old + factor * (weight - old))
+                weight.assign(old + factor * (weight - old), read_value=False)
             copies = average.copies if average else without_average
             for technique in self.techniques:
                 technique.after_update(optimizer.iterations, copies)
@@ -216,9 +217,7 @@ class Task(abc.ABC):
         _update_loss_metrics(metrics or (), logs)
         return logs
 
-    def learning_rate_scales(
-        self, model: tf_keras.Model, step: tf.Tensor
-    ) -> list[tuple[tf.Variable, tf.Tensor]]:
+    def learning_rate_scales(self, model: tf_keras.Model, step: tf.Tensor) -> Scales:
         """Lists the weights whose update at `step` is to be scaled, each with its factor."""
         scales = [scale for each in self.techniques for scale in each.learning_rate_scales(step)]
         factor = self.config.backbone_rate_factor if self.config.init_checkpoint else 1
@@ -292,6 +291,14 @@ class Task(abc.ABC):
 
 def _as_float32(tensors: Any) -> Any:
     return tf.nest.map_structure(lambda tensor: tf.cast(tensor, tf.float32), tensors)
+
+
+def _one_for_each_weight(scales: Scales) -> Scales:
+    products: dict[int, tuple[tf.Variable, tf.Tensor]] = {}
+    for weight, factor in scales:
+        known = products.get(id(weight))
+        products[id(weight)] = weight, factor if known is None else known[1] * factor
+    return list(products.values())
 
 
 def _update_loss_metrics(metrics: Metrics, losses: dict[str, tf.Tensor]) -> None:

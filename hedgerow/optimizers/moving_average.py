@@ -69,7 +69,7 @@ class ExponentialMovingAverage:
             decay = tf.minimum(decay, (1 + age) / (10 + age))
         pull = tf.where(age < 0, 1.0, 1.0 - decay)
         for weight, average in self._pairs.values():
-            average.assign_sub(pull * (average - weight))
+            average.assign_sub(pull * (average - weight), read_value=False)
 
     @contextlib.contextmanager
     def averaged(self) -> Iterator[None]:

@@ -18,7 +18,7 @@ from hedgerow.configs.experiment import TrainerConfig
 from hedgerow.configs.task import DataConfig
 from hedgerow.configs.values import resolved
 from hedgerow.core.context import RunContext
-from hedgerow.core.task import Task
+from hedgerow.core.task import Scales, Task
 from hedgerow.data import intensity, order
 from hedgerow.data.records import Record, Subset
 from hedgerow.errors import UserError, some
@@ -236,9 +236,7 @@ class ImageTask(Task):
         probing.train_head(self, model, feed, self.config.probe)
         return {}
 
-    def learning_rate_scales(
-        self, model: tf_keras.Model, step: tf.Tensor
-    ) -> list[tuple[tf.Variable, tf.Tensor]]:
+    def learning_rate_scales(self, model: tf_keras.Model, step: tf.Tensor) -> Scales:
         own = yolox.rate_scales(model) if self._is_yolox else ()
         return [*super().learning_rate_scales(model, step), *own]
 
