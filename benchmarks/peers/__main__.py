@@ -155,7 +155,8 @@ def main() -> None:
                 results = race(chosen, flags.turn_seconds or seconds)
                 _print_race(f"{name}, {part}", results)
                 if part in _PUBLISHED_PEERS:
-                    _store_race(name, _PUBLISHED_PEERS[part], results)
+                    row = f"{name}, {_dtypes()[-1]}" if part == "starters" else name
+                    _store_race(row, _PUBLISHED_PEERS[part], results)
     if "coco" in flags.parts:
         from . import coco
 

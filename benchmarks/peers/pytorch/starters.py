@@ -27,6 +27,11 @@ def main(
     workers: int,
     compiled: bool,
 ) -> None:
+    # TensorFlow does so too. Random weights can give many such numbers, which are slow.
+    torch.set_flush_denormal(True)
+    if not bfloat16:
+        # Its Muon always computes in bfloat16. Without such instructions that is most of a step.
+        torch.Tensor.bfloat16 = torch.Tensor.clone
     read, home = _STARTERS[name]
     # By name, so that the others do not wait for timm.
     build = pkgutil.resolve_name(f"{__package__}.{home}")
