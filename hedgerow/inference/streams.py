@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import logging
+import os
 import re
 import time
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 _SCHEMES = "rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "rtp", "udp", "tcp"
 # A URL that has been through `pathlib.Path` has one slash left.
 _ADDRESS = re.compile(r"\s*([a-z][a-z\d+.-]+)://?([^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
+_WITHOUT_SCHEME = re.compile(r"\s*(?:\w*//)?[^/\\:]+:[^/\\].*@", re.DOTALL)
 _OPTIONS = {
     "format_whitelist": f"{video.CONTAINERS},rtsp,rtp,hls,mpjpeg,mjpeg,h264,hevc,live_flv",
     # Without `file`, so that no playlist on a server can name a file of this machine.
@@ -30,9 +32,10 @@ _MOST_SECONDS_BEHIND = 2
 
 
 def is_address(text: str) -> bool:
-    """Whether `text` is a stream's URL. One with a password counts, even with a misspelt scheme."""
-    found = _ADDRESS.fullmatch(text)
-    return bool(found and (found[1].lower() in _SCHEMES or re.match(r"[^/]*:.*@", found[2])))
+    """Whether `text` is a stream's URL. One with a password counts, whatever its scheme."""
+    if found := _ADDRESS.fullmatch(text):
+        return bool(found[1].lower() in _SCHEMES or re.match(r"[^/]*:.*@", found[2]))
+    return bool(_WITHOUT_SCHEME.match(text)) and not os.path.exists(text)
 
 
 def without_secrets(text: str) -> str:
@@ -40,8 +43,10 @@ def without_secrets(text: str) -> str:
 
     Cameras take passwords before the host, in the path and in the query.
     """
-    if not is_address(text) or not (found := _ADDRESS.fullmatch(text)):
+    if not is_address(text):
         return text
+    if not (found := _ADDRESS.fullmatch(text)):
+        return "an address with a password"
     scheme, authority, rest = found.groups()
     # With a slash in the password, what seems to be the host is a part of the password.
     return f"{scheme}://{'...' if '@' in rest else authority.rpartition('@')[2]}"

@@ -173,11 +173,23 @@ def test_a_stream_in_python(server, exact, caplog):
         ("RTSP://me:a/b@127.0.0.1/live", "RTSP://..."),
         ("rtmp://127.0.0.1/app/key", "rtmp://127.0.0.1"),
         ("srt://127.0.0.1:9?passphrase=a", "srt://127.0.0.1:9"),
+        ("me:a/b@127.0.0.1/live", "an address with a password"),
+        ("rtsp//me:a@127.0.0.1", "an address with a password"),
         ("gs://bucket/a@2x.jpg", "gs://bucket/a@2x.jpg"),
+        (r"C:\photos\a@2x.jpg", r"C:\photos\a@2x.jpg"),
     ],
 )
 def test_only_a_streams_host_is_shown(address, shown):
     assert streams.without_secrets(address) == shown
+
+
+def test_a_url_without_its_scheme_keeps_its_password(exact, predict, paint, tmp_path, monkeypatch):
+    export = exact()
+    done = predict(export, f"admin:{SECRET}@127.0.0.1/live")
+    assert (done.status, "Begin its URL with" in done.err, SECRET in done.err) == (2, True, False)
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(paint(SIZE, (1, BOX))).save("12:30@2x.png")
+    assert predict(export, "12:30@2x.png").status == 0
 
 
 @pytest.fixture
