@@ -16,18 +16,19 @@ from hedgerow.configs.exp_factory import experiments
 from hedgerow.data import tfexample_utils
 
 EXAMPLES = {
-    hedgerow.ImageClassificationConfig: lambda u: u.create_classification_example(40, 56),
-    hedgerow.SemanticSegmentationConfig: lambda u: u.create_segmentation_test_example(40, 56, 3),
-    hedgerow.RetinaNetConfig: lambda u: u.create_detection_test_example(40, 56, 3, 4),
+    "classification": lambda u: u.create_classification_example(40, 56),
+    "segmentation": lambda u: u.create_segmentation_test_example(40, 56, 3),
+    "detection": lambda u: u.create_detection_test_example(40, 56, 3, 4),
 }
-BUILT_IN = [name for name, each in experiments().items() if "tests" not in each.factory.__module__]
+NEED_MORE_THAN_BOXES = "instance_segmentation", "keypoints"
+BUILT_IN = [
+    name
+    for name, each in experiments().items()
+    if "tests" not in each.factory.__module__ and name not in NEED_MORE_THAN_BOXES
+]
 STARTERS = (
-    "digits",
-    "fashion_mnist",
-    "fashion_mnist_dp",
-    "classification",
-    "segmentation",
-    "detection",
+    *("digits", "fashion_mnist", "fashion_mnist_dp", "classification", "segmentation", "detection"),
+    *("mobile_classification", "mobile_segmentation", "mobile_detection"),
 )
 QUICK = (
     *("digits", "fashion_mnist_dp", "detection", "mobilenet_imagenet_pruning"),
@@ -50,7 +51,7 @@ def gardens_helpers_work(monkeypatch):
 )
 def test_it_takes_a_training_and_a_validation_step(name, tmp_path):
     config = exp_factory.get_exp_config(name)
-    make = EXAMPLES[type(config.task)]
+    make = EXAMPLES[config.task.task_kind.name]
     examples = [make(utils) for utils in (tfexample_utils, gardens_utils) for _ in range(10)]
     tfexample_utils.dump_to_tfrecord(tmp_path / "toy.tfrecord", examples)
     config.task.train_data.input_path = str(tmp_path / "toy.tfrecord")
