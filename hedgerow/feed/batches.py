@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import logging
 import math
+import weakref
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -85,7 +86,11 @@ class Feed(abc.ABC):
 
         @tf.autograph.experimental.do_not_convert
         def load(number: tf.Tensor) -> dict[str, tf.Tensor]:
-            tensors = tf.numpy_function(make, [number], [value.dtype for value in sample.values()])
+            # TensorFlow keeps this function for ever, and would keep the task's models with it.
+            # The dataset holds `make` for as long as it is needed.
+            tensors = tf.numpy_function(
+                weakref.proxy(make), [number], [value.dtype for value in sample.values()]
+            )
             return {
                 name: tf.ensure_shape(tensor, [size, *sample[name].shape[1:]])
                 for name, tensor in zip(sample, tensors, strict=True)

@@ -1,8 +1,10 @@
+import gc
 import json
 import shutil
 
 import pytest
 import tensorflow as tf
+import tf_keras
 import yaml
 
 import hedgerow
@@ -26,6 +28,16 @@ def test_params_yaml_alone_repeats_the_run_from_anywhere(toy_data, tmp_path, mon
     reseeded = run_experiment(again.replace(runtime={"seed": 1}), "c", "train")
     assert reseeded["weights_sha256"] != first["weights_sha256"]
     assert "validation" not in first
+
+
+def test_a_finished_run_frees_its_models(config, tmp_path):
+    def models():
+        gc.collect()
+        return sum(issubclass(type(each), tf_keras.Model) for each in gc.get_objects())
+
+    before = models()
+    run_experiment(config(), tmp_path)
+    assert models() == before
 
 
 def test_a_run_leaves_the_documented_files(finished):
