@@ -32,7 +32,7 @@ STARTERS = (
 )
 QUICK = (
     *("digits", "fashion_mnist_dp", "detection", "mobilenet_imagenet_pruning"),
-    *("deeplabv3plus_mobilenet_edgetpuv2_xs_ade20k_32"),
+    "deeplabv3plus_mobilenet_edgetpuv2_xs_ade20k_32",
 )
 
 
