@@ -45,10 +45,17 @@ def log_reaches_pytest():
 
 
 @pytest.fixture(autouse=True)
-def short_collections():
-    """Traced graphs pile up, and each full garbage collection would go through them all again."""
+def freed_graphs():
+    """Without this, the traced graphs of the slow tests take more than 20 GB."""
+    from tensorflow.python.framework import ops
+
     yield
+    # TensorFlow keeps every graph that has a custom gradient, as SiLU does, in this registry.
+    gradients = ops._gradient_registry._registry
+    for name in [name for name in gradients if name.startswith("CustomGradient")]:
+        del gradients[name]
     gc.collect()
+    # Each full collection would otherwise go through all that is left again.
     gc.freeze()
 
 

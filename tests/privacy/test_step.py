@@ -48,7 +48,9 @@ def _clipped(task, batch, model, norm):
     ],
 )
 def test_gradients_equal_a_plain_loops(name, keys, by_layer, toy_data):
-    _, task, batch = _prepared(name, toy_data, "task.train_data.micro_batch_size=3", keys)
+    # Where rounding takes one of ReLU's inputs across zero, the gradient jumps by a thousandth.
+    smooth = "task.model.norm_activation.activation=swish"
+    _, task, batch = _prepared(name, toy_data, "task.train_data.micro_batch_size=3", smooth, keys)
     tf_keras.utils.set_random_seed(0)
     model, each = task.build_model(), []
     assert layerwise.supports(model) == by_layer

@@ -96,9 +96,9 @@ def test_two_replicas_and_two_workers_match_one_device(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("task", toy.tasks())
-def test_quantized_workers_match_replicas_and_stay_near_one_device(
-    task, trained, toy_data, tmp_path
-):
+def test_quantized_workers_match_replicas(task, trained, toy_data, tmp_path):
+    """One device is no measure: other kernels move its weights as far. The next test has one."""
+
     def config(*more):
         keys = ALIKE, f"task.init_checkpoint={trained(task)},task.techniques=[{QUANTIZATION}]"
         return toy.config(task, toy_data[task], *keys, EMA, *more, steps=5)
@@ -107,11 +107,8 @@ def test_quantized_workers_match_replicas_and_stay_near_one_device(
     with processes.started(["-c", TRAIN_EACH, path], workers=2) as workers:
         for status, messages in processes.outcomes(workers, seconds=900):
             assert status == 0, messages
-    run_experiment(config(), tmp_path / "one", "train")
     run_experiment(config(MIRRORED), tmp_path / "two", "train")
     _assert_weights_close(tmp_path / "workers.run", tmp_path / "two")
-    # One device sums in another order, which rounds a few activations the other way.
-    _assert_weights_close(tmp_path / "two", tmp_path / "one", 1e-3)
 
 
 @pytest.mark.slow

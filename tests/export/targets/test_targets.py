@@ -76,7 +76,9 @@ def test_a_target_is_written_without_its_runtime_and_predicts_as_the_run(
     if target == "mediapipe":  # At the input's size, a stretch is the run's own resizing.
         canvas = hedgerow.load(file).codec.resizing.canvas
         scenes = [ImageOps.pad(Image.fromarray(each), canvas, color="grey") for each in scenes]
-    found = hedgerow.load(file).predict(scenes)
+    # In int8, a box that the run barely keeps may fall just under the threshold.
+    low = {"min_score": 0.05} if task in ("detection", toy.YOLOX) else {}
+    found = hedgerow.load(file).predict(scenes, **low)
     found = [{"mask": r.mask} if task == "segmentation" else r.as_dict() for r in found]
     assert photos.agreement(task, found, hedgerow.load(trained(task)).predict(scenes)).min() > 0.85
     if target == "opencv":
