@@ -64,12 +64,16 @@ def test_every_form_runs_back_and_scores_as_its_checkpoint(
 
 
 @pytest.mark.parametrize("task", toy.tasks(*toy.TASKS))
-def test_litert_files_are_built_in_folded_and_wholly_int8(task, exported):
+def test_litert_files_are_built_in_folded_and_int8(task, exported):
     operators = _operators(exported(task, "litert", "int8")[0])
     assert not [
         name for name, _ in operators if name.startswith("Flex") or name in ("CUSTOM", "WHILE")
     ]
-    assert {dtype for name, dtype in operators if "CONV" in name or "FULLY" in name} == {np.int8}
+    kernels = [dtype for name, dtype in operators if "CONV" in name or "FULLY" in name]
+    # YOLOX's first two convolutions would lose too much in int8.
+    in_float = [np.float32] * 2 if task == toy.YOLOX else []
+    assert [dtype for dtype in kernels if dtype != np.int8] == in_float
+    assert np.int8 in kernels
 
 
 @pytest.mark.parametrize("task", toy.tasks(*toy.TASKS))
