@@ -54,12 +54,12 @@ experiments:
 training_speed:
 - {Model: 'mobile_classification, bfloat16', Peer: PyTorch, Images/s: '238', Speed over peer: 2.00x, First step (s): '6.3', Peer's (s): '3.4', Memory (MB): '1,398', Peer's (MB): '1,167', Processor: Zen 5 EPYC}
 - {Model: 'mobile_detection, bfloat16', Peer: PyTorch, Images/s: '65.9', Speed over peer: 1.41x, First step (s): '9.3', Peer's (s): '2.4', Memory (MB): '1,305', Peer's (MB): '1,035', Processor: Zen 5 EPYC}
+- {Model: 'mobile_segmentation, float32', Peer: PyTorch, Images/s: '61.5', Speed over peer: 1.14x, First step (s): '12.6', Peer's (s): '3.7', Memory (MB): '1,733', Peer's (MB): '1,141', Processor: Zen 2 EPYC}
+- {Model: 'mobile_segmentation, bfloat16', Peer: PyTorch, Images/s: '136', Speed over peer: 0.99x, First step (s): '7.9', Peer's (s): '2.2', Memory (MB): '1,694', Peer's (MB): '1,101', Processor: Zen 5 EPYC}
 - {Model: ResNet-18, Peer: Garden, Images/s: '65.8', Speed over peer: 1.11x, First step (s): '15', Peer's (s): '18', Memory (MB): '1,234', Peer's (MB): '1,670', Processor: Xeon}
 - {Model: MobileNetV2, Peer: Garden, Images/s: '51.6', Speed over peer: 1.19x, First step (s): '25', Peer's (s): '28', Memory (MB): '1,293', Peer's (MB): '1,934', Processor: Xeon}
 - {Model: DeepLabV3+, Peer: Garden, Images/s: '1.56', Speed over peer: 2.79x, First step (s): '34', Peer's (s): '69', Memory (MB): '2,547', Peer's (MB): '3,485', Processor: Xeon}
 - {Model: RetinaNet, Peer: Garden, Images/s: '2.38', Speed over peer: 1.07x, First step (s): '33', Peer's (s): '47', Memory (MB): '1,906', Peer's (MB): '2,229', Processor: Xeon}
-- {Model: 'mobile_segmentation, float32', Peer: PyTorch, Images/s: '61.5', Speed over peer: 1.14x, First step (s): '12.6', Peer's (s): '3.7', Memory (MB): '1,733', Peer's (MB): '1,141', Processor: Zen 2 EPYC}
-- {Model: 'mobile_segmentation, bfloat16', Peer: PyTorch, Images/s: '136', Speed over peer: 0.99x, First step (s): '7.9', Peer's (s): '2.2', Memory (MB): '1,694', Peer's (MB): '1,101', Processor: Zen 5 EPYC}
 audit:
 - {Fault: wrong labels in flowers, Found: '0.993', Among the first findings: '0.907', Findings: '54'}
 copies:
