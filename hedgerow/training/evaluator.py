@@ -15,6 +15,7 @@ from hedgerow.core import gradients
 from hedgerow.core.scorer import ThresholdScorer
 from hedgerow.core.task import Task
 from hedgerow.distributed import cluster
+from hedgerow.distributed.inputs import DistributedBatches
 from hedgerow.graph import grappler
 from hedgerow.inference.thresholds import Thresholds
 from hedgerow.training.input_errors import user_errors_from_inputs
@@ -34,7 +35,7 @@ class Evaluator(orbit.StandardEvaluator):
         self._task, self._model, self._params, self._fixed = task, model, params, fixed
         self._strategy = tf.distribute.get_strategy()
         self._metrics = task.build_metrics(training=False)
-        dataset = orbit.utils.make_distributed_dataset(self._strategy, task.build_inputs, params)
+        dataset = DistributedBatches(self._strategy, task, params)
         self._traced_step = grappler.briefly_optimized(tf.function(self._step, autograph=False))
         super().__init__(dataset, orbit.StandardEvaluatorOptions(use_tf_function=False))
 

@@ -14,6 +14,7 @@ from hedgerow.core.privacy import LEDGER
 from hedgerow.core.task import Task
 from hedgerow.core.technique import Copies, without_average
 from hedgerow.distributed import cluster, runtime
+from hedgerow.distributed.inputs import DistributedBatches
 from hedgerow.errors import UserError
 from hedgerow.graph import grappler, repeatable
 from hedgerow.optimizers.moving_average import ExponentialMovingAverage
@@ -143,8 +144,8 @@ class Trainer(orbit.StandardTrainer):
 
     def _start_batches(self) -> None:
         self.task.context.first_step = int(self.global_step.numpy())
-        self.train_dataset = orbit.utils.make_distributed_dataset(
-            self.strategy, self.task.build_inputs, self.task.config.train_data
+        self.train_dataset = DistributedBatches(
+            self.strategy, self.task, self.task.config.train_data
         )
 
     def reset_train_metrics(self) -> None:

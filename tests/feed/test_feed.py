@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from hedgerow import run_experiment
 from hedgerow.configs.classification import MixupAndCutmix, RandAugment
 from hedgerow.data.order import Order
 from hedgerow.data.records import Record, Subset
@@ -46,12 +47,22 @@ def test_a_batch_depends_only_on_the_seed_and_the_step(toy_data):
     np.testing.assert_equal({n: np.concatenate([part[n] for part in parts]) for n in whole}, whole)
 
 
-def test_no_tuner_thread_can_keep_a_finished_run_waiting(toy_data):
+def test_no_tuner_thread_can_keep_a_finished_run_waiting(toy_data, tmp_path, monkeypatch):
+    tuned, iterate = [], tf.data.Dataset.__iter__
+
+    def noting(dataset):
+        tuned.append(dataset.options().autotune.enabled)
+        return iterate(dataset)
+
+    monkeypatch.setattr(tf.data.Dataset, "__iter__", noting)
     config, task = resolving.resolve_with_task(
         toy.config("classification", toy_data["classification"])
     )
+    run_experiment(config, tmp_path)
     for params in config.task.train_data, config.task.validation_data:
-        assert task.build_inputs(params).options().autotune.enabled is False
+        iter(task.build_inputs(params))
+    assert len(tuned) >= 4
+    assert set(tuned) == {False}
 
 
 @pytest.mark.parametrize("seed", [0, 2**32 - 1, 2**32 + 5])
