@@ -39,7 +39,7 @@ check-gpu: install
 # DATA is a folder that holds flowers, camvid, bccd and trash. benchmarks/README.md has the method.
 bench: install .venv-peers/installed
 	rm -rf build/bench
-	$(BIN)/python -m benchmarks.commands build/bench $(DATA)/bccd $(DATA)/trash
+	$(BIN)/python -m benchmarks.commands build/bench $(DATA)/flowers $(DATA)/bccd $(DATA)/trash
 	$(BIN)/python -m benchmarks.peers --data=$(DATA) --torch=.venv-peers/bin/python
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.audit.scaling

@@ -1,8 +1,8 @@
 """Times every command, and its Python function, in a new process and beside a floor.
 
-Run it as `python -m benchmarks.commands WORK DATA...`, with folders of labelled photos. A floor is
-a program that does only what the command cannot avoid. It ends with status 1 if a process outlives
-its last line by more than two seconds.
+Run it as `python -m benchmarks.commands WORK NEW DATA...`, with a folder of new photos to predict
+on, and folders of labelled photos. A floor is a program that does only what the command cannot
+avoid. It ends with status 1 if a process outlives its last line by more than two seconds.
 """
 
 import argparse
@@ -23,13 +23,13 @@ EXIT_SECONDS, BUDGET_MINUTES = 2, 2
 _PHOTOS = """
 import pathlib
 from PIL import Image
-files = [f for f in pathlib.Path({data!r}).rglob("*") if f.suffix.lower() in (".jpg", ".png")]
+files = [f for f in pathlib.Path(folder).rglob("*") if f.suffix.lower() in (".jpg", ".png")]
 """
 FLOORS = {
     "import NumPy": "import numpy",
     "import TensorFlow": "import os; os.environ['TF_USE_LEGACY_KERAS'] = '1'; import tensorflow",
-    "decode": f"{_PHOTOS}for file in files: Image.open(file).load()",
-    "bare LiteRT": f"""{_PHOTOS}
+    "decode": f"folder = {{data!r}}{_PHOTOS}for file in files: Image.open(file).load()",
+    "bare LiteRT": f"""folder = {{new!r}}{_PHOTOS}
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 interpreter = Interpreter({{export!r}} + "/model.tflite")
@@ -52,12 +52,12 @@ class Case:
     """Its name in the Python API, if it has one."""
 
 
-def cases(data: str, starter: str, run: str, export: str, output: str) -> dict[str, Case]:
+def cases(data: str, new: str, starter: str, run: str, export: str, output: str) -> dict[str, Case]:
     """Each command's case, after those whose output it needs."""
     training = {"experiment": starter, "data": data, "model_dir": output}
     training["params_override"] = "trainer.train_steps=20,trainer.validation_interval=100%"
     of_run, of_photos = {"model_dir": run, "output": output}, {"data": data, "output": output}
-    predicting = {"model": export, "input": data, "output": output}
+    predicting = {"model": export, "input": new, "output": output}
     budget = {"budget_minutes": BUDGET_MINUTES}
     return {
         "experiments": Case({}, ("import NumPy",)),
@@ -92,10 +92,13 @@ def timed(*arguments: str) -> tuple[float, float]:
     return (ended := time.perf_counter()) - started, ended - last
 
 
-def measure(data: Path, work: Path, names: list[str], functions: list[str]) -> list[float]:
+def measure(
+    data: Path, new: Path, work: Path, names: list[str], functions: list[str]
+) -> list[float]:
     """Stores a row for each command, and returns the seconds that each took to exit."""
     starter = kinds.get(hedgerow.inspect_data(data=data)["task"]).starter
-    places = {"data": str(data), "run": str(work / "train"), "export": str(work / "export")}
+    places = {"data": str(data), "new": str(new)}
+    places |= {"run": str(work / "train"), "export": str(work / "export")}
     work.mkdir(parents=True, exist_ok=True)
     (work / "train.yaml").write_text(_SPACE)
     floors, exits = {}, []
@@ -123,9 +126,10 @@ def measure(data: Path, work: Path, names: list[str], functions: list[str]) -> l
 
 
 def main() -> int:
-    every = list(cases(*[""] * 5))
+    every = list(cases(*[""] * 6))
     parser = argparse.ArgumentParser(prog="python -m benchmarks.commands", description=__doc__)
     parser.add_argument("work", type=Path, help="a new folder for the commands' output")
+    parser.add_argument("new", type=Path, help="photos that are in none of the data")
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--commands", nargs="+", choices=every, default=every)
     parser.add_argument("--functions", nargs="*", choices=every, default=every)
@@ -133,7 +137,9 @@ def main() -> int:
     exits = [
         seconds
         for data in flags.data
-        for seconds in measure(data, flags.work / data.name, flags.commands, flags.functions)
+        for seconds in measure(
+            data, flags.new, flags.work / data.name, flags.commands, flags.functions
+        )
     ]
     return int(max(exits) > EXIT_SECONDS)
 
