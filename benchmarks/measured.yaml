@@ -23,7 +23,7 @@ starters:
 auto:
 - {Run: trash, Validation: '0.954', Test: '0.905', Latency (ms): '15.9', Size (MB): '4.7', Minutes: '9.4', Processor: Zen 5 EPYC}
 - {Run: camvid, Validation: '0.730', Test: '0.636', Latency (ms): '25.1', Size (MB): '4.5', Minutes: '9.9', Processor: Zen 5 EPYC}
-- {Run: aquarium, Validation: '0.408', Test: '0.437', Latency (ms): '8.4', Size (MB): '1.3', Minutes: '10.2', Processor: Zen 5 EPYC}
+- {Run: aquarium, Validation: '0.415', Test: '0.418', Latency (ms): '9.6', Size (MB): '1.3', Minutes: '8.2', Processor: Zen 5 EPYC}
 - {Run: 'flowers, 30 MB', Validation: '0.967', Test: '', Latency (ms): '22.5', Size (MB): '22.8', Minutes: '9.5', Processor: Zen 5 EPYC}
 - {Run: 'camvid, 30 MB', Validation: '0.738', Test: '0.689', Latency (ms): '149.8', Size (MB): '24.0', Minutes: '10.8', Processor: Zen 5 EPYC}
 - {Run: lesions, Validation: '0.938', Test: '0.941', Latency (ms): '10.2', Size (MB): '5.2', Minutes: '10.1', Processor: Zen 5 EPYC}
@@ -110,11 +110,32 @@ large_photos:
 tracking:
 - {Export: aquarium-int8, Pans: 19 of 63 photos, Objects in the median frames: '253', Tracks: '258', Pans within 10%: '17'}
 commands:
-- {Command: '`experiments`, lesions', Time (s): '0.2', Floor: import NumPy, Over the floor: 3.1x, Exit (s): '0.01', Processor: 'Zen 5 EPYC, one core'}
-- {Command: '`data`, lesions', Time (s): '1.6', Floor: decode, Over the floor: 4.4x, Exit (s): '0.03', In Python (s): '2.3', Processor: 'Zen 5 EPYC, one core'}
-- {Command: '`train`, lesions', Time (s): '18.1', Floor: import TensorFlow + decode, Over the floor: 3.9x, Exit (s): '0.23', Processor: 'Zen 5 EPYC, one core'}
-- {Command: '`export`, lesions', Time (s): '8.6', Floor: import TensorFlow + decode, Over the floor: 1.8x, Exit (s): '0.17', Processor: 'Zen 5 EPYC, one core'}
-- {Command: '`predict`, lesions', Time (s): '13.9', Floor: bare LiteRT, Over the floor: 1.1x, Exit (s): '0.01', Processor: 'Zen 5 EPYC, one core'}
-- {Command: '`pick`, lesions', Time (s): '10.2', Floor: bare LiteRT, Over the floor: 0.8x, Exit (s): '0.04', Processor: 'Zen 5 EPYC, one core'}
-- {Command: '`evaluate`, lesions', Time (s): '4.2', Floor: import TensorFlow + decode, Over the floor: 0.9x, Exit (s): '0.11', Processor: 'Zen 5 EPYC, one core'}
-- {Command: '`analyze`, lesions', Time (s): '3.6', Floor: import TensorFlow, Over the floor: 0.8x, Exit (s): '0.11', Processor: 'Zen 5 EPYC, one core'}
+- {Command: '`experiments`, bccd', Time (s): '0.3', Floor: import NumPy, Over the floor: 3.4x, Exit (s): '0.01', Processor: Zen 5 EPYC}
+- {Command: '`data`, bccd', Time (s): '1.5', Floor: decode, Over the floor: 5.0x, Exit (s): '0.03', In Python (s): '1.8', Processor: Zen 5 EPYC}
+- {Command: '`train`, bccd', Time (s): '20.7', Floor: import TensorFlow + decode, Over the floor: 5.1x, Exit (s): '0.25', In Python (s): '25.1', Processor: Zen 5 EPYC}
+- {Command: '`export`, bccd', Time (s): '12.1', Floor: import TensorFlow + decode, Over the floor: 3.0x, Exit (s): '0.16', In Python (s): '15.6', Processor: Zen 5 EPYC}
+- {Command: '`predict`, bccd', Time (s): '2.9', Floor: bare LiteRT, Over the floor: 1.0x, Exit (s): '0.02', Processor: Zen 5 EPYC}
+- {Command: '`experiments`, trash', Time (s): '0.3', Floor: import NumPy, Over the floor: 3.3x, Exit (s): '0.01', Processor: Zen 5 EPYC}
+- {Command: '`data`, trash', Time (s): '1.8', Floor: decode, Over the floor: 3.9x, Exit (s): '0.02', In Python (s): '1.9', Processor: Zen 5 EPYC}
+- {Command: '`train`, trash', Time (s): '16.9', Floor: import TensorFlow + decode, Over the floor: 4.8x, Exit (s): '0.19', In Python (s): '20.2', Processor: Zen 5 EPYC}
+- {Command: '`export`, trash', Time (s): '10.1', Floor: import TensorFlow + decode, Over the floor: 2.9x, Exit (s): '0.16', In Python (s): '13.5', Processor: Zen 5 EPYC}
+- {Command: '`predict`, trash', Time (s): '1.4', Floor: bare LiteRT, Over the floor: 0.6x, Exit (s): '0.02', Processor: Zen 5 EPYC}
+- {Command: '`pick`, bccd', Time (s): '3.8', Floor: bare LiteRT, Over the floor: 1.3x, Exit (s): '0.03', In Python (s): '3.9', Processor: Zen 5 EPYC}
+- {Command: '`evaluate`, bccd', Time (s): '3.6', Floor: import TensorFlow + decode, Over the floor: 0.9x, Exit (s): '0.10', In Python (s): '5.5', Processor: Zen 5 EPYC}
+- {Command: '`benchmark`, bccd', Time (s): '8.1', Floor: bare LiteRT, Over the floor: 2.9x, Exit (s): '0.09', Processor: Zen 5 EPYC}
+- {Command: '`analyze`, bccd', Time (s): '3.6', Floor: import TensorFlow, Over the floor: 1.0x, Exit (s): '0.11', Processor: Zen 5 EPYC}
+- {Command: '`report`, bccd', Time (s): '3.7', Floor: import TensorFlow + decode, Over the floor: 1.5x, Exit (s): '0.09', Processor: Zen 5 EPYC}
+- {Command: '`audit`, bccd', Time (s): '2.5', Floor: import TensorFlow + decode, Over the floor: 1.0x, Exit (s): '0.08', In Python (s): '4.8', Processor: Zen 5 EPYC}
+- {Command: '`sensitivity`, bccd', Time (s): '402.4', Floor: import TensorFlow + decode, Over the floor: 162.0x, Exit (s): '0.13', Processor: Zen 5 EPYC}
+- {Command: '`search`, bccd', Time (s): '34.2', Floor: import TensorFlow + decode, Over the floor: 13.8x, Exit (s): '1.15', Processor: Zen 5 EPYC}
+- {Command: '`compress`, bccd', Time (s): '96.2', Floor: its budget, Over the floor: 0.8x, Exit (s): '0.27', In Python (s): '51.4', Processor: Zen 5 EPYC}
+- {Command: '`auto`, bccd', Time (s): '112.7', Floor: its budget, Over the floor: 0.9x, Exit (s): '0.26', In Python (s): '123.9', Processor: Zen 5 EPYC}
+- {Command: '`pick`, trash', Time (s): '2.6', Floor: bare LiteRT, Over the floor: 1.2x, Exit (s): '0.03', In Python (s): '2.8', Processor: Zen 5 EPYC}
+- {Command: '`evaluate`, trash', Time (s): '5.0', Floor: import TensorFlow + decode, Over the floor: 1.4x, Exit (s): '0.12', In Python (s): '7.8', Processor: Zen 5 EPYC}
+- {Command: '`benchmark`, trash', Time (s): '4.9', Floor: bare LiteRT, Over the floor: 2.2x, Exit (s): '0.11', Processor: Zen 5 EPYC}
+- {Command: '`analyze`, trash', Time (s): '3.9', Floor: import TensorFlow, Over the floor: 1.3x, Exit (s): '0.12', Processor: Zen 5 EPYC}
+- {Command: '`report`, trash', Time (s): '4.1', Floor: import TensorFlow + decode, Over the floor: 1.2x, Exit (s): '0.12', Processor: Zen 5 EPYC}
+- {Command: '`audit`, trash', Time (s): '45.9', Floor: import TensorFlow + decode, Over the floor: 13.0x, Exit (s): '0.13', In Python (s): '8.0', Processor: Zen 5 EPYC}
+- {Command: '`search`, trash', Time (s): '37.1', Floor: import TensorFlow + decode, Over the floor: 10.5x, Exit (s): '1.43', Processor: Zen 5 EPYC}
+- {Command: '`auto`, trash', Time (s): '88.7', Floor: its budget, Over the floor: 0.7x, Exit (s): '0.31', Processor: Zen 5 EPYC}
+- {Command: '`compress`, trash', Time (s): '57.4', Floor: its budget, Over the floor: 0.5x, Exit (s): '0.24', Processor: Zen 5 EPYC}
