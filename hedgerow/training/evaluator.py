@@ -15,10 +15,10 @@ from hedgerow.core import gradients
 from hedgerow.core.scorer import ThresholdScorer
 from hedgerow.core.task import Task
 from hedgerow.distributed import cluster
-from hedgerow.distributed.inputs import DistributedBatches
 from hedgerow.graph import grappler
 from hedgerow.inference.thresholds import Thresholds
 from hedgerow.training.input_errors import user_errors_from_inputs
+from hedgerow.training.inputs import DistributedBatches
 
 _HARDEST = 12
 

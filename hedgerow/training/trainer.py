@@ -14,13 +14,13 @@ from hedgerow.core.privacy import LEDGER
 from hedgerow.core.task import Task
 from hedgerow.core.technique import Copies, without_average
 from hedgerow.distributed import cluster, runtime
-from hedgerow.distributed.inputs import DistributedBatches
 from hedgerow.errors import UserError
 from hedgerow.graph import grappler, repeatable
 from hedgerow.optimizers.moving_average import ExponentialMovingAverage
 from hedgerow.runs import weights
 from hedgerow.training.evaluator import Evaluator
 from hedgerow.training.input_errors import user_errors_from_inputs
+from hedgerow.training.inputs import DistributedBatches
 
 
 class CheckpointExporter(Protocol):
