@@ -6,7 +6,7 @@ from hedgerow.cli.commands import COMMANDS
 
 
 def test_each_command_has_a_case_with_flags_that_it_takes():
-    cases = commands.cases("data", "starter", "run", "export", "output")
+    cases = commands.cases("data", "new", "starter", "run", "export", "output")
     assert cases.keys() == COMMANDS.keys()
     for name, case in cases.items():
         flags = COMMANDS[name].flags.split()
