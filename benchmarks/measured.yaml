@@ -30,6 +30,7 @@ auto:
 - {Run: flowers, Validation: '0.925', Test: '', Latency (ms): '6.0', Size (MB): '4.7', Minutes: '9.6', Processor: Zen 5 EPYC}
 - {Run: 'lesions, 30 MB', Validation: '0.936', Test: '0.937', Latency (ms): '3.3', Size (MB): '1.0', Minutes: '9.9', Processor: Zen 5 EPYC}
 - {Run: 'trash, 30 MB', Validation: '0.951', Test: '0.901', Latency (ms): '6.1', Size (MB): '16.5', Minutes: '8.5', Processor: Zen 5 EPYC}
+- {Run: car-parts, Validation: '0.721', Test: '0.561', Latency (ms): '5.4', Size (MB): '1.3', Minutes: '7.8', Processor: Zen 5 EPYC}
 few_labels:
 - {Config: '`flowers_ten_labels`', Each seed: '0.808, 0.792, 0.758', Mean: '0.786', The teacher: ''}
 - {Config: '`flowers_ten_labels_taught`', Each seed: '0.908, 0.892, 0.892', Mean: '0.897', The teacher: '0.961'}

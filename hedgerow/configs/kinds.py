@@ -20,7 +20,6 @@ class TaskKind:
         wants: What detection's readers must give of each object, beside its box.
         teacher: What labels unlabelled images for `auto`: a foundation model with a fitted head,
             a first run on the labelled images, or nothing.
-        scoring_cost: How many times longer a trained model takes to score than an untrained one.
 
     Example:
         @hedgerow.config
@@ -33,7 +32,6 @@ class TaskKind:
     readers: Readers
     wants: Wanted = "boxes"
     teacher: Literal["foundation", "first_run"] | None = None
-    scoring_cost: float = 1.0
 
 
 DETECTION = TaskKind(
@@ -47,8 +45,6 @@ INSTANCE_SEGMENTATION = TaskKind(
     starter="instance_segmentation",
     readers="detection",
     wants="masks",
-    # A trained model has many more masks to draw and compare.
-    scoring_cost=5,
 )
 KEYPOINTS = TaskKind(name="keypoints", starter="keypoints", readers="detection", wants="keypoints")
 CLASSIFICATION = TaskKind(

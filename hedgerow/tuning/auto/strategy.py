@@ -68,9 +68,9 @@ class Auto(loop.Strategy[Plan, Result]):
         """What a long run of the same design would take, going by this candidate."""
         if plan.kind == "run":
             return dataclasses.replace(plan.pace, step=trained.step_seconds or plan.pace.step)
-        starter, scoring = self.starter, self.starter.kind.scoring_cost
+        starter = self.starter
         quick = result.converting_seconds / (1 if result.precision == QUICK else _INT8_EXPORT)
-        pages = _PAGE * scoring * (2 + starter.counts.get("test", 0) / starter.counts["validation"])
+        pages = _PAGE * (2 + starter.counts.get("test", 0) / starter.counts["validation"])
         step, start, calibrating = trained.step_seconds, trained.other_seconds, 0.0
         if starter.is_large(plan.design):
             step = step or large.seconds_a_step(plan.design.area, starter.config)
@@ -85,7 +85,7 @@ class Auto(loop.Strategy[Plan, Result]):
             calibrating = _CALIBRATION * a_pixel * pixels
         return Pace(
             step=step,
-            around=start + starter.validations(plan.design) * _VALIDATION * scoring * quick,
+            around=start + starter.validations(plan.design) * _VALIDATION * quick,
             ending=calibrating + (1 + pages) * quick,
             image=_VALIDATION * quick / starter.counts["validation"],
         )
