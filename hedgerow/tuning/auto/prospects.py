@@ -18,7 +18,9 @@ class Prospects:
     def why_it_stops(self, best: Candidate) -> str:
         """Says why the model that `best` belongs to is trained no further."""
         latest = self.latest(best)
-        had = f"The model {latest.plan.design} has had {self.journal.steps_of(latest):,} steps"
+        steps = self.journal.steps_of(latest)
+        state = f"had {steps:,} steps" if steps else "a fitted head on a frozen backbone"
+        had = f"The model {latest.plan.design} has {state}"
         runs = [each for each in self.journal.attempts if each.plan.kind in ("trial", "run")]
         if runs and isinstance(last := runs[-1], Failure):
             return f"The training of {last.plan} {last.error.rstrip('.')}."

@@ -153,6 +153,11 @@ def test_a_raised_budget_trains_on_and_starts_nothing_anew(world):
     assert "by heart" in why
 
 
+def test_a_probe_that_time_leaves_untrained_is_not_said_to_have_had_steps(world):
+    _, why = world().run(1)
+    assert "has a fitted head on a frozen backbone. The time that is left is too short" in why
+
+
 def test_training_that_gains_nothing_is_not_prolonged_and_the_probe_gets_its_int8_file(world):
     journal, why = world(gain=-0.1).run(30)
     assert "gained too little" in why
