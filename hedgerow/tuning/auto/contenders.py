@@ -2,12 +2,14 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator
 
+from hedgerow.configs import kinds
 from hedgerow.data.records import typical_size
 from hedgerow.tasks import sizing
 from hedgerow.tuning.auto import policy
-from hedgerow.tuning.auto.design import B0, BACKBONES, LARGE, Design
+from hedgerow.tuning.auto.design import B0, BACKBONES, LARGE, STEP_COST, Design
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.auto.survey import Survey
@@ -32,9 +34,6 @@ class Contenders:
     def designs(self) -> Iterator[Design]:
         """Yields each backbone that is at hand, at the largest input that fits the limits."""
         listed = BACKBONES.get(self.starter.kind, ()) if self.starter.has_free_backbone else ()
-        if self.starter.allows_large and not self.starter.can_probe:
-            # B0's trial is slow, and DINOv2 may use the time better.
-            listed = (listed[1], listed[0], *listed[2:]) if listed else ()
         found = False
         for weights in listed:
             # A lighter backbone that sees more is the better one.
@@ -62,7 +61,7 @@ class Contenders:
         yield from self.designs()
         best = max(self.made("probe"), key=self.journal.merit).plan.design
         # Pretrained features gain from a larger input even if it adds no detail.
-        if best.area < 2 * self.starter.design.area and (larger := self.larger(best)):
+        if larger := self.larger(best):
             yield larger
 
     def probes(self) -> list[Candidate]:
@@ -76,9 +75,22 @@ class Contenders:
         """The trial to go on with. A later one takes the lead only by a clear gap."""
         leader, merit = None, self.journal.merit
         for each in self.made("trial"):
-            if leader is None or merit(each) > merit(leader) + policy.CLEAR_LEAD:
+            if leader is None or merit(each) > merit(leader) + self._lead_needed(each, leader):
                 leader = each
         return leader
+
+    def _lead_needed(self, trial: Candidate, leader: Candidate) -> float:
+        # A score over millions of pixels is steady. But any short run flatters a high rate.
+        is_steady = self._is_segmenter and trial.plan.rate == leader.plan.rate
+        return self.journal.noise if is_steady else policy.CLEAR_LEAD
+
+    def finer_trial(self, leader: Candidate) -> tuple[Plan, float] | None:
+        """A segmenter's trial at a larger input, with its steps' cost.
+
+        Even if that adds no detail, the mask gets a finer grid, which thin things need.
+        """
+        larger = self.larger(leader.plan.design) if self._is_segmenter else None
+        return larger and self._trial_at(larger, leader)
 
     def further_trials(self, leader: Candidate) -> Iterator[tuple[Plan, float]]:
         """Yields the trials of other designs and then of other rates, with their steps' cost.
@@ -92,22 +104,32 @@ class Contenders:
                 yield plan, probe.result.latency_ms / leader.result.latency_ms
         else:
             for design in self.designs():
-                yield (
-                    dataclasses.replace(own, design=design, parent=None),
-                    design.area / own.design.area,
-                )
+                yield self._trial_at(design, leader)
             width, height = typical_size(starter.task.dataset(starter.config.task.train_data))
             is_first = own.design.area <= starter.design.area
             has_detail = width * height >= _LARGER_INPUT * own.design.area
             if is_first and has_detail and (larger := self.larger(own.design)):
-                yield dataclasses.replace(own, design=larger), _LARGER_INPUT
+                yield self._trial_at(larger, leader)
         if not any("learning_rate" in key for key in starter.stated):
             for rate in _OTHER_RATES:
                 yield dataclasses.replace(own, rate=rate), 1.0
 
+    def _trial_at(self, design: Design, leader: Candidate) -> tuple[Plan, float]:
+        plan = dataclasses.replace(leader.plan, design=design, parent=None)
+        return plan, self._step_cost(design) / self._step_cost(leader.plan.design)
+
+    def _step_cost(self, design: Design) -> float:
+        window = self.starter.task.training_window((design.width, design.height))
+        return math.prod(window) * STEP_COST.get(design.weights or "", 1.0)
+
+    @property
+    def _is_segmenter(self) -> bool:
+        return self.starter.kind == kinds.SEGMENTATION
+
     def larger(self, design: Design) -> Design | None:
-        """The design at a larger input, if the limits leave room for that."""
-        if not self.starter.has_free_size or design.area < self.starter.design.area:
+        """The design at a larger input, if the limits leave room. It grows at most twice."""
+        own = self.starter.design.area
+        if not (self.starter.has_free_size and own <= design.area < 2 * own):
             return None
         size = sizing.input_size(design.width, design.height, _LARGER_INPUT * design.area)[:2]
         return larger if self.survey.fits(larger := Design(design.weights, *size)) else None

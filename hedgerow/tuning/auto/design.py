@@ -16,9 +16,12 @@ LARGE = dinov2.SMALL
 
 BACKBONES: dict[kinds.TaskKind, tuple[str, ...]] = {
     kinds.CLASSIFICATION: (B0, LITE0, V4),
-    kinds.SEGMENTATION: (B0, YOLOX, V4),
+    kinds.SEGMENTATION: (YOLOX, B0, V4),
 }
 """The small backbones to try, the likeliest to win first. Other tasks have only their starter's."""
+
+STEP_COST = {B0: 2.7}
+"""How many times as long a segmenter's step takes as on the other backbones."""
 
 MOST_MEGABYTES = {YOLOX: 2.0, SMALLEST: 3.0, V4: 4.0, LITE0: 5.0, B0: 6.0}
 """Above the size of each one's 8-bit file, with a head for `MOST_POOLED_CLASSES`."""

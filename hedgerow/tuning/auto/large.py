@@ -29,7 +29,9 @@ _AREA = (8 / 7) ** 2
 _WEIGHTS, _WIDTH, _DEPTH, _PATCH = 21.3e6, 384, 12, 16
 # The share of the speed of a bare matrix product that the whole network reaches.
 _EFFICIENCY = 0.5
-_LEAST_IMAGES, _MOST_HEAD_STEPS = 120, 3000
+_LEAST_IMAGES = 120
+# With fewer, a segmenter's head scores far below what DINOv2 can do. Fewer images cost little.
+_LEAST_HEAD_STEPS, _MOST_HEAD_STEPS = 700, 3000
 # What a segmenter's head takes to train on an image, beside the backbone's time for it.
 _HEAD_SHARE = 0.2
 
@@ -72,17 +74,16 @@ def probe_within(
         training: The number of training images.
     """
     seconds -= passes * _seconds(design.area, "float32")
-    an_image, is_dense = (
-        seconds_an_image(design.area, config),
-        config.task.task_kind != kinds.CLASSIFICATION,
-    )
-    images = min(int(seconds / an_image / (2 if is_dense else 1)), 2 * training, Probe().images)
+    # From here on, time is counted in images that pass through the backbone.
+    room, a_step = seconds / seconds_an_image(design.area, config), _HEAD_SHARE * batch_size(config)
+    is_dense = config.task.task_kind != kinds.CLASSIFICATION
+    for_steps = max(room / 2, _LEAST_HEAD_STEPS * a_step) if is_dense else 0
+    images = min(int(room - for_steps), 2 * training, Probe().images)
     if images < min(_LEAST_IMAGES, training):
         return None
     if not is_dense:
         return Probe(images=images)
-    steps = (seconds / an_image - images) / (_HEAD_SHARE * batch_size(config))
-    return Probe(images=images, steps=min(max(round(steps), 1), _MOST_HEAD_STEPS))
+    return Probe(images=images, steps=min(round((room - images) / a_step), _MOST_HEAD_STEPS))
 
 
 def seconds_an_image(area: int, config: ExperimentConfig) -> float:

@@ -17,8 +17,9 @@ from hedgerow.tuning.auto.prospects import Prospects
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.journal import Failure
 
-# Shares of the budget, for a DINOv2 that can be shipped or only be shown.
-_LARGE_SHARE, _PREVIEW_SHARE = 0.4, 0.2
+# Shares of the budget, for a DINOv2 that can be shipped or only be shown. If one share is too
+# small for any probe, the next is taken.
+_LARGE_SHARES, _PREVIEW_SHARES = (0.4, 0.65), (0.2,)
 # Shares of the time that is left: for a teacher, and for a small model beside DINOv2.
 _TEACHERS_SHARE, _SMALL_SHARE = 0.4, 0.45
 # Weights that have been trained long need no second spell at the highest rate.
@@ -27,6 +28,8 @@ _LATER_RATE = 0.5
 _OUT_OF_REACH = 0.04
 # A share of the usual length. A shorter run adds nothing that is worth its export.
 _LEAST_AFTER_A_PROBE = 0.25
+# In the same unit. A segmenter gains more from a finer grid than from the rest of its steps.
+_LEAST_AFTER_FINER = 0.5
 # What int8 adds to a quick export's time, as a multiple of that.
 _INT8_OVER_QUICK = 1.0
 
@@ -99,16 +102,16 @@ class Planner:
         if not (design and is_new and starter.has_free_backbone and starter.has_plain_training):
             return None
         allowed = starter.allows_large
-        share = _LARGE_SHARE if allowed else _PREVIEW_SHARE
-        seconds = min(share * 60 * self.journal.clock.minutes, self.seconds)
         # The export goes over the validation images twice, and so does the page.
         scored = (4 if allowed else 2) * starter.counts["validation"]
-        probe = large.probe_within(
-            seconds, design, starter.config, scored, starter.counts["training"]
-        )
-        if probe is None or not starter.has_weights(LARGE):
-            return None
-        return Plan(design, kind="probe", images=probe.images, head_steps=probe.steps)
+        for share in _LARGE_SHARES if allowed else _PREVIEW_SHARES:
+            seconds = min(share * 60 * self.journal.clock.minutes, self.seconds)
+            probe = large.probe_within(
+                seconds, design, starter.config, scored, starter.counts["training"]
+            )
+            if probe and starter.has_weights(LARGE):
+                return Plan(design, kind="probe", images=probe.images, head_steps=probe.steps)
+        return None
 
     def _like_the_large(self) -> Design:
         """The small design whose input DINOv2's follows. A classifier gains from a larger one."""
@@ -128,6 +131,11 @@ class Planner:
             return None if self._was_tried(first) else first
         seconds = self.seconds * self._small_share(leader)
         pace, usual = leader.result.pace, self._usual(leader.plan.design)
+        if finer := self._small.finer_trial(leader):
+            plan, cost = finer
+            has_time = policy.affords_a_trial(pace, usual, seconds, cost, _LEAST_AFTER_FINER)
+            if has_time and not self._was_tried(plan):
+                return plan
         if not policy.affords_a_trial(pace, usual, seconds):
             return None
         for plan, cost in self._small.further_trials(leader):

@@ -18,7 +18,8 @@ from hedgerow.tuning.auto.starter import Starter
 USUAL = 400
 PACE = Pace(step=0.25, around=10, ending=20)
 PROBES = {design.B0: 0.8, design.LITE0: 0.75, design.V4: 0.7, design.LARGE: 0.93}
-LATENCIES = {design.B0: 3.5, design.LITE0: 2, design.V4: 0.8, design.LARGE: 20}
+LATENCIES = {design.B0: 3.5, design.LITE0: 2, design.V4: 0.8, design.YOLOX: 1, design.LARGE: 20}
+SEGMENTERS = PROBES | {design.YOLOX: 0.8}
 
 
 @dataclasses.dataclass
@@ -71,8 +72,8 @@ class World:
 
 @pytest.fixture
 def world(toy_data, tmp_path, monkeypatch):
-    def make(probes=PROBES, max_megabytes=None, **facts):
-        options = AutoOptions(data=[str(toy_data["classification"])], max_megabytes=max_megabytes)
+    def make(probes=PROBES, max_megabytes=None, task="classification", **facts):
+        options = AutoOptions(data=[str(toy_data[task])], max_megabytes=max_megabytes)
         return World(Starter(options, tmp_path), probes, **facts)
 
     monkeypatch.setattr(pretrained, "settle", lambda config: None)
@@ -95,6 +96,25 @@ def test_a_larger_input_is_kept_if_its_probe_is_better(world):
     own = world(size_gain=0.05, gain=0)
     journal, _ = own.run(10)
     assert journal.best().plan.design.area > 1.3 * own.starter.design.area
+
+
+@pytest.mark.parametrize(("size_gain", "is_larger"), [(0.01, True), (0.003, False)])
+def test_a_segmenter_takes_a_larger_input_only_if_that_beats_noise(size_gain, is_larger, world):
+    own = world(SEGMENTERS, task="segmentation", size_gain=size_gain)
+    journal, _ = own.run(5)
+    first, second, *_ = (each.plan for each in journal.trained if each.plan.kind == "trial")
+    assert first.design == own.starter.design
+    assert second.design.area > 1.3 * first.design.area
+    assert journal.best().plan.design == (second if is_larger else first).design
+
+
+@pytest.mark.parametrize("limit", [None, 30])
+@pytest.mark.parametrize("minutes", [2, 3, 5, 8, 20])
+def test_a_segmenter_on_dinov2_is_fitted_well_or_not_at_all(minutes, limit, world):
+    journal, _ = world(SEGMENTERS, limit, "segmentation").run(minutes)
+    steps = [each.plan.head_steps for each in journal.trained if each.plan.kind == "probe"]
+    assert all(count >= 700 for count in steps)
+    assert steps or minutes < 5
 
 
 def test_cross_validation_overrules_a_lucky_validation_score(world):
