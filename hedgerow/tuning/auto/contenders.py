@@ -5,16 +5,14 @@ import functools
 import math
 from collections.abc import Iterator
 
-from hedgerow.configs import kinds
 from hedgerow.data.records import typical_size
 from hedgerow.tasks import sizing
 from hedgerow.tuning.auto import policy
-from hedgerow.tuning.auto.design import B0, BACKBONES, LARGE, STEP_COST, Design
+from hedgerow.tuning.auto.design import B0, BACKBONES, LARGE, LARGER_INPUT, STEP_COST, Design
 from hedgerow.tuning.auto.journal import Candidate, Journal, Plan
 from hedgerow.tuning.auto.starter import Starter
 from hedgerow.tuning.auto.survey import Survey
 
-_LARGER_INPUT = 1.6
 _OTHER_RATES = (0.4, 2.0)
 # A backbone whose probe is further behind the best than this seldom catches up.
 _WITHIN_REACH = 0.03
@@ -42,9 +40,16 @@ class Contenders:
             least = share * self.starter.design.area
             if is_possible and (design := self.survey.largest(weights, least)):
                 found = True
-                yield design
+                yield self._fine_enough(design)
         if not found:
-            yield self.survey.first_choice()
+            yield self._fine_enough(self.survey.first_choice())
+
+    def _fine_enough(self, design: Design) -> Design:
+        """Enlarges a segmenter's input as far as its masks need and the limits allow."""
+        growth = 1.0
+        while self.starter.is_too_coarse(growth) and (larger := self.larger(design)):
+            design, growth = larger, growth * LARGER_INPUT
+        return design
 
     def made(self, kind: str) -> list[Candidate]:
         """The small candidates of one kind that fit the limits, in the order of their making."""
@@ -75,22 +80,9 @@ class Contenders:
         """The trial to go on with. A later one takes the lead only by a clear gap."""
         leader, merit = None, self.journal.merit
         for each in self.made("trial"):
-            if leader is None or merit(each) > merit(leader) + self._lead_needed(each, leader):
+            if leader is None or merit(each) > merit(leader) + policy.CLEAR_LEAD:
                 leader = each
         return leader
-
-    def _lead_needed(self, trial: Candidate, leader: Candidate) -> float:
-        # A score over millions of pixels is steady. But any short run flatters a high rate.
-        is_steady = self._is_segmenter and trial.plan.rate == leader.plan.rate
-        return self.journal.noise if is_steady else policy.CLEAR_LEAD
-
-    def finer_trial(self, leader: Candidate) -> tuple[Plan, float] | None:
-        """A segmenter's trial at a larger input, with its steps' cost.
-
-        Even if that adds no detail, the mask gets a finer grid, which thin things need.
-        """
-        larger = self.larger(leader.plan.design) if self._is_segmenter else None
-        return larger and self._trial_at(larger, leader)
 
     def further_trials(self, leader: Candidate) -> Iterator[tuple[Plan, float]]:
         """Yields the trials of other designs and then of other rates, with their steps' cost.
@@ -107,7 +99,7 @@ class Contenders:
                 yield self._trial_at(design, leader)
             width, height = typical_size(starter.task.dataset(starter.config.task.train_data))
             is_first = own.design.area <= starter.design.area
-            has_detail = width * height >= _LARGER_INPUT * own.design.area
+            has_detail = width * height >= LARGER_INPUT * own.design.area
             if is_first and has_detail and (larger := self.larger(own.design)):
                 yield self._trial_at(larger, leader)
         if not any("learning_rate" in key for key in starter.stated):
@@ -122,14 +114,10 @@ class Contenders:
         window = self.starter.task.training_window((design.width, design.height))
         return math.prod(window) * STEP_COST.get(design.weights or "", 1.0)
 
-    @property
-    def _is_segmenter(self) -> bool:
-        return self.starter.kind == kinds.SEGMENTATION
-
     def larger(self, design: Design) -> Design | None:
         """The design at a larger input, if the limits leave room. It grows at most twice."""
         own = self.starter.design.area
         if not (self.starter.has_free_size and own <= design.area < 2 * own):
             return None
-        size = sizing.input_size(design.width, design.height, _LARGER_INPUT * design.area)[:2]
+        size = sizing.input_size(design.width, design.height, LARGER_INPUT * design.area)[:2]
         return larger if self.survey.fits(larger := Design(design.weights, *size)) else None

@@ -20,6 +20,9 @@ BACKBONES: dict[kinds.TaskKind, tuple[str, ...]] = {
 }
 """The small backbones to try, the likeliest to win first. Other tasks have only their starter's."""
 
+LARGER_INPUT = 1.6
+"""The area of the next larger input, over a design's own."""
+
 STEP_COST = {B0: 2.7}
 """How many times as long a segmenter's step takes as on the other backbones."""
 

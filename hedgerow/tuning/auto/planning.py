@@ -28,8 +28,6 @@ _LATER_RATE = 0.5
 _OUT_OF_REACH = 0.04
 # A share of the usual length. A shorter run adds nothing that is worth its export.
 _LEAST_AFTER_A_PROBE = 0.25
-# In the same unit. A segmenter gains more from a finer grid than from the rest of its steps.
-_LEAST_AFTER_FINER = 0.5
 # What int8 adds to a quick export's time, as a multiple of that.
 _INT8_OVER_QUICK = 1.0
 
@@ -131,11 +129,6 @@ class Planner:
             return None if self._was_tried(first) else first
         seconds = self.seconds * self._small_share(leader)
         pace, usual = leader.result.pace, self._usual(leader.plan.design)
-        if finer := self._small.finer_trial(leader):
-            plan, cost = finer
-            has_time = policy.affords_a_trial(pace, usual, seconds, cost, _LEAST_AFTER_FINER)
-            if has_time and not self._was_tried(plan):
-                return plan
         if not policy.affords_a_trial(pace, usual, seconds):
             return None
         for plan, cost in self._small.further_trials(leader):

@@ -63,12 +63,10 @@ def luck(gap: float, examples: int) -> float:
     return min(max(gap, -most), most)
 
 
-def affords_a_trial(
-    pace: Pace, usual: int, seconds: float, cost: float = 1.0, runs: float = 2.0
-) -> bool:
-    """Whether a trial whose steps take `cost` times as long leaves time for `runs` usual ones."""
+def affords_a_trial(pace: Pace, usual: int, seconds: float, cost: float = 1.0) -> bool:
+    """Whether a trial whose steps take `cost` times as long leaves time for twice the usual run."""
     trial = pace.around + trial_steps(usual) * cost * pace.step
-    return seconds - trial >= pace.seconds_for(round(runs * usual * max(cost, 1)))
+    return seconds - trial >= pace.seconds_for(round(2 * usual * max(cost, 1)))
 
 
 def least_minutes(is_dense: bool, images: int) -> float:

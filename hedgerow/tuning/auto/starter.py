@@ -24,7 +24,8 @@ from hedgerow.models import pretrained, published
 from hedgerow.models.zoo import fetching, registry
 from hedgerow.tasks import resolving, sizing
 from hedgerow.tasks.classification.task import ImageClassificationTask
-from hedgerow.tuning.auto import large, policy, same_data
+from hedgerow.tasks.segmentation.task import SemanticSegmentationTask
+from hedgerow.tuning.auto import grid, large, policy, same_data
 from hedgerow.tuning.auto.design import LARGE, MOST_POOLED_CLASSES, Design
 from hedgerow.tuning.auto.start import Start
 
@@ -39,6 +40,7 @@ class Starter:
         self.options, self.folder = options, folder
         self._usual_steps: dict[tuple[Design, str | None], int] = {}
         self._is_at_hand: dict[str, bool] = {}
+        self._is_coarse: dict[float, bool] = {}
         start = Start.of(options)
         stated = (
             [json.dumps(start.keys), *options.params_override] if start else options.params_override
@@ -119,6 +121,14 @@ class Starter:
                 logger.warning("One backbone is not tried: %s", error)
                 self._is_at_hand[weights] = False
         return self._is_at_hand[weights]
+
+    def is_too_coarse(self, growth: float) -> bool:
+        """Whether masks need a finer grid than that of `growth` times the starter's input."""
+        if not isinstance(self.task, SemanticSegmentationTask):
+            return False
+        if growth not in self._is_coarse:
+            self._is_coarse[growth] = grid.is_too_coarse(self.task, growth)
+        return self._is_coarse[growth]
 
     def is_large(self, design: Design) -> bool:
         return design.weights == LARGE or large.is_used_by(self.config)

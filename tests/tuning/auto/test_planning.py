@@ -98,14 +98,13 @@ def test_a_larger_input_is_kept_if_its_probe_is_better(world):
     assert journal.best().plan.design.area > 1.3 * own.starter.design.area
 
 
-@pytest.mark.parametrize(("size_gain", "is_larger"), [(0.01, True), (0.003, False)])
-def test_a_segmenter_takes_a_larger_input_only_if_that_beats_noise(size_gain, is_larger, world):
-    own = world(SEGMENTERS, task="segmentation", size_gain=size_gain)
-    journal, _ = own.run(5)
-    first, second, *_ = (each.plan for each in journal.trained if each.plan.kind == "trial")
-    assert first.design == own.starter.design
-    assert second.design.area > 1.3 * first.design.area
-    assert journal.best().plan.design == (second if is_larger else first).design
+@pytest.mark.parametrize(("needed", "least", "most"), [(1, 1, 1), (1.5, 1.3, 2), (99, 2, 4)])
+def test_a_segmenter_starts_at_the_input_that_its_masks_need(needed, least, most, world):
+    own = world(SEGMENTERS, task="segmentation")
+    own.starter.is_too_coarse = lambda growth: growth < needed
+    first = own.run(2)[0].trained[0].plan.design
+    assert first.weights == design.YOLOX
+    assert least <= first.area / own.starter.design.area <= most
 
 
 @pytest.mark.parametrize("limit", [None, 30])
