@@ -21,22 +21,23 @@ starters:
 - {Starter: '`segmentation`', Metric: mean_iou, Validation: '0.664', Test: '0.613', Latency (ms): '21.1', Size (MB): '11.6', Processor: Zen 5 EPYC}
 - {Starter: '`detection`', Metric: AP, Validation: '0.576', Test: '0.584', Latency (ms): '15.0', Size (MB): '12.1', Processor: Zen 5 EPYC}
 auto:
-- {Run: trash, Validation: '0.954', Test: '0.905', Latency (ms): '15.9', Size (MB): '4.7', Minutes: '9.4', Processor: Zen 5 EPYC}
-- {Run: camvid, Validation: '0.730', Test: '0.636', Latency (ms): '25.1', Size (MB): '4.5', Minutes: '9.9', Processor: Zen 5 EPYC}
-- {Run: aquarium, Validation: '0.415', Test: '0.418', Latency (ms): '9.6', Size (MB): '1.3', Minutes: '8.2', Processor: Zen 5 EPYC}
-- {Run: 'flowers, 30 MB', Validation: '0.967', Test: '', Latency (ms): '22.5', Size (MB): '22.8', Minutes: '9.5', Processor: Zen 5 EPYC}
-- {Run: 'camvid, 30 MB', Validation: '0.742', Test: '0.693', Latency (ms): '126.9', Size (MB): '24.0', First file (s): '61', Minutes: '10.6', Processor: Zen 5 EPYC}
-- {Run: lesions, Validation: '0.938', Test: '0.941', Latency (ms): '10.2', Size (MB): '5.2', Minutes: '10.1', Processor: Zen 5 EPYC}
-- {Run: flowers, Validation: '0.925', Test: '', Latency (ms): '6.0', Size (MB): '4.7', Minutes: '9.6', Processor: Zen 5 EPYC}
-- {Run: 'lesions, 30 MB', Validation: '0.936', Test: '0.937', Latency (ms): '3.3', Size (MB): '1.0', Minutes: '9.9', Processor: Zen 5 EPYC}
-- {Run: 'trash, 30 MB', Validation: '0.951', Test: '0.901', Latency (ms): '6.1', Size (MB): '16.5', Minutes: '8.5', Processor: Zen 5 EPYC}
-- {Run: car-parts, Validation: '0.721', Test: '0.561', Latency (ms): '5.4', Size (MB): '1.3', Minutes: '7.8', Processor: Zen 5 EPYC}
-- {Run: 'flowers, seed 1', Validation: '0.950', Test: '', Latency (ms): '6.3', Size (MB): '4.7', First file (s): '27', Minutes: '10.1', Processor: Zen 5 EPYC}
+- {Run: trash, Validation: '0.954', Test: '0.905', Latency (ms): '15.9', Size (MB): '4.7', First file (s): '', Minutes: '9.4', Processor: Zen 5 EPYC}
 - {Run: 'trash, seed 1', Validation: '0.954', Test: '0.905', Latency (ms): '17.1', Size (MB): '4.7', First file (s): '33', Minutes: '9.4', Processor: Zen 5 EPYC}
+- {Run: 'trash, seed 2', Validation: '0.954', Test: '0.905', Latency (ms): '16.4', Size (MB): '4.7', First file (s): '42', Minutes: '9.4', Processor: Zen 5 EPYC}
 - {Run: 'trash, 1 minute', Validation: '0.928', Test: '0.893', Latency (ms): '6.3', Size (MB): '4.7', First file (s): '36', Minutes: '0.7', Processor: Zen 5 EPYC}
-- {Run: 'car-parts, 20 minutes', Validation: '0.732', Test: '0.587', Latency (ms): '5.6', Size (MB): '1.3', First file (s): '67', Minutes: '19.1', Processor: Zen 5 EPYC}
-- {Run: 'camvid, 20 minutes', Validation: '0.731', Test: '0.620', Latency (ms): '13.8', Size (MB): '5.1', First file (s): '133', Minutes: '17.7', Processor: Zen 5 EPYC}
 - {Run: 'trash, 20 minutes', Validation: '0.961', Test: '0.897', Latency (ms): '10.5', Size (MB): '4.7', First file (s): '33', Minutes: '11.1', Processor: Zen 5 EPYC}
+- {Run: 'trash, 30 MB', Validation: '0.951', Test: '0.901', Latency (ms): '6.1', Size (MB): '16.5', First file (s): '', Minutes: '8.5', Processor: Zen 5 EPYC}
+- {Run: flowers, Validation: '0.925', Test: '', Latency (ms): '6.0', Size (MB): '4.7', First file (s): '', Minutes: '9.6', Processor: Zen 5 EPYC}
+- {Run: 'flowers, seed 1', Validation: '0.950', Test: '', Latency (ms): '6.3', Size (MB): '4.7', First file (s): '27', Minutes: '10.1', Processor: Zen 5 EPYC}
+- {Run: 'flowers, seed 2', Validation: '0.925', Test: '', Latency (ms): '15.5', Size (MB): '4.7', First file (s): '29', Minutes: '7.9', Processor: Zen 5 EPYC}
+- {Run: 'flowers, 30 MB', Validation: '0.967', Test: '', Latency (ms): '22.5', Size (MB): '22.8', First file (s): '', Minutes: '9.5', Processor: Zen 5 EPYC}
+- {Run: camvid, Validation: '0.770', Test: '0.660', Latency (ms): '15.6', Size (MB): '1.0', First file (s): '86', Minutes: '9.2', Processor: Zen 5 EPYC}
+- {Run: 'camvid, 30 MB', Validation: '0.742', Test: '0.693', Latency (ms): '126.9', Size (MB): '24.0', First file (s): '61', Minutes: '10.6', Processor: Zen 5 EPYC}
+- {Run: 'lesions, 30 MB', Validation: '0.936', Test: '0.937', Latency (ms): '3.3', Size (MB): '1.0', First file (s): '', Minutes: '9.9', Processor: Zen 5 EPYC}
+- {Run: aquarium, Validation: '0.415', Test: '0.418', Latency (ms): '9.6', Size (MB): '1.3', First file (s): '', Minutes: '8.2', Processor: Zen 5 EPYC}
+- {Run: 'aquarium, 20 minutes', Validation: '0.414', Test: '0.414', Latency (ms): '9.1', Size (MB): '1.3', First file (s): '68', Minutes: '20.1', Processor: Zen 5 EPYC}
+- {Run: car-parts, Validation: '0.721', Test: '0.561', Latency (ms): '5.4', Size (MB): '1.3', First file (s): '', Minutes: '7.8', Processor: Zen 5 EPYC}
+- {Run: 'car-parts, 20 minutes', Validation: '0.732', Test: '0.587', Latency (ms): '5.6', Size (MB): '1.3', First file (s): '67', Minutes: '19.1', Processor: Zen 5 EPYC}
 few_labels:
 - {Config: '`flowers_ten_labels`', Each seed: '0.808, 0.792, 0.758', Mean: '0.786', The teacher: ''}
 - {Config: '`flowers_ten_labels_taught`', Each seed: '0.908, 0.892, 0.892', Mean: '0.897', The teacher: '0.961'}

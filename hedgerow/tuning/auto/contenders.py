@@ -16,6 +16,8 @@ from hedgerow.tuning.auto.survey import Survey
 _OTHER_RATES = (0.4, 2.0)
 # A backbone whose probe is further behind the best than this seldom catches up.
 _WITHIN_REACH = 0.03
+# A segmenter's larger input is behind after its trial, and needs as many steps again to lead.
+_LEAST_MINUTES_TO_GROW = 5
 
 
 @dataclasses.dataclass
@@ -46,6 +48,8 @@ class Contenders:
 
     def _fine_enough(self, design: Design) -> Design:
         """Enlarges a segmenter's input as far as its masks need and the limits allow."""
+        if self.journal.clock.minutes < _LEAST_MINUTES_TO_GROW:
+            return design
         growth = 1.0
         while self.starter.is_too_coarse(growth) and (larger := self.larger(design)):
             design, growth = larger, growth * LARGER_INPUT

@@ -98,11 +98,14 @@ def test_a_larger_input_is_kept_if_its_probe_is_better(world):
     assert journal.best().plan.design.area > 1.3 * own.starter.design.area
 
 
-@pytest.mark.parametrize(("needed", "least", "most"), [(1, 1, 1), (1.5, 1.3, 2), (99, 2, 4)])
-def test_a_segmenter_starts_at_the_input_that_its_masks_need(needed, least, most, world):
+@pytest.mark.parametrize(
+    ("needed", "minutes", "least", "most"),
+    [(1, 5, 1, 1), (1.5, 5, 1.3, 2), (99, 5, 2, 4), (99, 2, 1, 1)],
+)
+def test_a_segmenter_with_time_gets_the_input_that_it_needs(needed, minutes, least, most, world):
     own = world(SEGMENTERS, task="segmentation")
     own.starter.is_too_coarse = lambda growth: growth < needed
-    first = own.run(2)[0].trained[0].plan.design
+    first = own.run(minutes)[0].trained[0].plan.design
     assert first.weights == design.YOLOX
     assert least <= first.area / own.starter.design.area <= most
 
