@@ -27,17 +27,26 @@ auto:
 - {Run: 'trash, 1 minute', Validation: '0.928', Test: '0.893', Latency (ms): '6.3', Size (MB): '4.7', First file (s): '36', Minutes: '0.7', Processor: Zen 5 EPYC}
 - {Run: 'trash, 20 minutes', Validation: '0.961', Test: '0.897', Latency (ms): '10.5', Size (MB): '4.7', First file (s): '33', Minutes: '11.1', Processor: Zen 5 EPYC}
 - {Run: 'trash, 30 MB', Validation: '0.951', Test: '0.901', Latency (ms): '6.1', Size (MB): '16.5', First file (s): '', Minutes: '8.5', Processor: Zen 5 EPYC}
+- {Run: 'trash, starter', Validation: '0.898', Test: '0.871', Latency (ms): '0.8', Size (MB): '2.9', First file (s): '488', Minutes: '8.1', Processor: Zen 5 EPYC}
 - {Run: flowers, Validation: '0.925', Test: '', Latency (ms): '6.0', Size (MB): '4.7', First file (s): '', Minutes: '9.6', Processor: Zen 5 EPYC}
 - {Run: 'flowers, seed 1', Validation: '0.950', Test: '', Latency (ms): '6.3', Size (MB): '4.7', First file (s): '27', Minutes: '10.1', Processor: Zen 5 EPYC}
 - {Run: 'flowers, seed 2', Validation: '0.925', Test: '', Latency (ms): '15.5', Size (MB): '4.7', First file (s): '29', Minutes: '7.9', Processor: Zen 5 EPYC}
-- {Run: 'flowers, 30 MB', Validation: '0.967', Test: '', Latency (ms): '22.5', Size (MB): '22.8', First file (s): '', Minutes: '9.5', Processor: Zen 5 EPYC}
+- {Run: 'flowers, 30 MB', Validation: '0.975', Test: '', Latency (ms): '39.4', Size (MB): '23.0', First file (s): '27', Minutes: '9.5', Processor: Zen 5 EPYC}
 - {Run: camvid, Validation: '0.770', Test: '0.660', Latency (ms): '15.6', Size (MB): '1.0', First file (s): '86', Minutes: '9.2', Processor: Zen 5 EPYC}
-- {Run: 'camvid, 30 MB', Validation: '0.742', Test: '0.693', Latency (ms): '126.9', Size (MB): '24.0', First file (s): '61', Minutes: '10.6', Processor: Zen 5 EPYC}
-- {Run: 'lesions, 30 MB', Validation: '0.936', Test: '0.937', Latency (ms): '3.3', Size (MB): '1.0', First file (s): '', Minutes: '9.9', Processor: Zen 5 EPYC}
+- {Run: 'camvid, 5 minutes, 10 ms', Validation: '0.729', Test: '0.615', Latency (ms): '5.2', Size (MB): '1.0', First file (s): '84', Minutes: '5.1', Processor: Zen 5 EPYC}
+- {Run: 'camvid, 20 minutes', Validation: '0.764', Test: '0.652', Latency (ms): '15.0', Size (MB): '1.0', First file (s): '72', Minutes: '19.1', Processor: Zen 5 EPYC}
+- {Run: 'camvid, 30 MB', Validation: '0.733', Test: '0.685', Latency (ms): '175.5', Size (MB): '24.0', First file (s): '87', Minutes: '9.8', Processor: Zen 5 EPYC}
+- {Run: 'camvid, starter', Validation: '0.733', Test: '0.622', Latency (ms): '5.2', Size (MB): '1.0', First file (s): '542', Minutes: '9.0', Processor: Zen 5 EPYC}
+- {Run: lesions, Validation: '0.935', Test: '0.934', Latency (ms): '3.8', Size (MB): '1.0', First file (s): '54', Minutes: '10.1', Processor: Zen 5 EPYC}
+- {Run: 'lesions, 30 MB', Validation: '0.935', Test: '0.937', Latency (ms): '3.7', Size (MB): '1.0', First file (s): '64', Minutes: '9.6', Processor: Zen 5 EPYC}
 - {Run: aquarium, Validation: '0.415', Test: '0.418', Latency (ms): '9.6', Size (MB): '1.3', First file (s): '', Minutes: '8.2', Processor: Zen 5 EPYC}
 - {Run: 'aquarium, 20 minutes', Validation: '0.414', Test: '0.414', Latency (ms): '9.1', Size (MB): '1.3', First file (s): '68', Minutes: '20.1', Processor: Zen 5 EPYC}
+- {Run: 'aquarium, starter', Validation: '0.417', Test: '0.426', Latency (ms): '9.1', Size (MB): '1.3', First file (s): '539', Minutes: '9.0', Processor: Zen 5 EPYC}
 - {Run: car-parts, Validation: '0.721', Test: '0.561', Latency (ms): '5.4', Size (MB): '1.3', First file (s): '', Minutes: '7.8', Processor: Zen 5 EPYC}
 - {Run: 'car-parts, 20 minutes', Validation: '0.732', Test: '0.587', Latency (ms): '5.6', Size (MB): '1.3', First file (s): '67', Minutes: '19.1', Processor: Zen 5 EPYC}
+- {Run: 'car-parts, starter', Validation: '0.718', Test: '0.563', Latency (ms): '6.1', Size (MB): '1.3', First file (s): '505', Minutes: '8.4', Processor: Zen 5 EPYC}
+- {Run: 'nuclei, 3 minutes', Validation: '0.577', Test: '0.585', Latency (ms): '14.7', Size (MB): '1.2', First file (s): '106', Minutes: '3.0', Processor: Zen 5 EPYC}
+- {Run: 'glue-tubes, 3 minutes', Validation: '0.982', Test: '0.994', Latency (ms): '2.1', Size (MB): '1.3', First file (s): '34', Minutes: '2.8', Processor: Zen 5 EPYC}
 few_labels:
 - {Config: '`flowers_ten_labels`', Each seed: '0.808, 0.792, 0.758', Mean: '0.786', The teacher: ''}
 - {Config: '`flowers_ten_labels_taught`', Each seed: '0.908, 0.892, 0.892', Mean: '0.897', The teacher: '0.961'}
