@@ -7,6 +7,8 @@ from tests.stored import make
 
 FOLDER = Path(__file__).parent
 RELEASES = sorted(path.name.partition(".")[0] for path in FOLDER.glob("*.tar.xz"))
+WITH_FORMER_DEFAULTS = ("1", "2")
+"""The releases whose experiments had other values than today's."""
 
 
 @pytest.fixture(params=RELEASES)

@@ -16,6 +16,7 @@ from hedgerow.configs.compress import CompressOptions
 from hedgerow.configs.task import TechniqueConfig
 from hedgerow.tuning.compress.journal import Journal
 from hedgerow.tuning.search import study
+from tests.stored.conftest import WITH_FORMER_DEFAULTS
 
 
 def _read(path):
@@ -86,6 +87,7 @@ def test_each_experiments_stored_config_keeps_its_values(stored):
             assert then[key] is None or "train_data" not in key
 
 
+@pytest.mark.parametrize("release", WITH_FORMER_DEFAULTS, indirect=True)
 def test_a_stored_config_takes_nothing_from_todays_experiment(stored, cli):
     path = Path("classification/params.yaml")
     path.write_text(path.read_text().replace("  freeze_to_level: 2\n", ""))
@@ -93,6 +95,7 @@ def test_a_stored_config_takes_nothing_from_todays_experiment(stored, cli):
     assert (task["freeze_to_level"], task["model"]["pixel_range"]) == (None, None)
 
 
+@pytest.mark.parametrize("release", WITH_FORMER_DEFAULTS, indirect=True)
 def test_a_stored_stage_may_have_dotted_keys_and_numbered_items(stored):
     values = yaml.safe_load(_read("experiments.json")["classification"])
     values["task"]["techniques"] = [{"type": "magnitude_pruning"}]
@@ -115,6 +118,7 @@ def test_the_journal_opens(stored):
     assert [outcome.plan.cost_reduction for outcome in journal.outcomes()] == [1, 1]
 
 
+@pytest.mark.parametrize("release", WITH_FORMER_DEFAULTS, indirect=True)
 def test_a_study_under_former_defaults_offers_its_own_config(stored):
     folder, then = stored / "new", _read("experiments.json")["detection"]
     folder.mkdir()

@@ -10,7 +10,7 @@ from PIL import Image
 
 from tests import toy
 from tests.stored import make
-from tests.stored.conftest import RELEASES
+from tests.stored.conftest import RELEASES, WITH_FORMER_DEFAULTS
 
 RUNS = list(make.run_commands())
 EXPORTS = [
@@ -82,7 +82,10 @@ def test_a_finished_run_is_found_finished(name, stored, cli):
     then = toy.results(stored / name)
     now = _succeeds(_go_on(cli, name, "--json")).json()
     assert (now["step"], now["weights_sha256"]) == (then["step"], then["weights_sha256"])
-    assert now["validation"]["loss"] == pytest.approx(then["validation"]["loss"], rel=0.01)
+    if name == "private" and "validation" not in then:
+        assert "validation" not in now
+    else:
+        assert now["validation"]["loss"] == pytest.approx(then["validation"]["loss"], rel=0.01)
     assert now.get("privacy") == pytest.approx(then.get("privacy"))
 
 
@@ -108,7 +111,8 @@ def test_compress_goes_on_from_its_journal(stored, cli):
     now = _succeeds(cli(*make.COMPRESS, "--budget_minutes=0", "--json")).json()
     candidates = now["compression"]["candidates"]
     for old, new in zip(then, candidates, strict=True):
-        old["cost_reduction"] = old.pop("pressure")
+        if "pressure" in old:
+            old["cost_reduction"] = old.pop("pressure")
         assert old.items() <= new.items()
 
 
@@ -124,14 +128,17 @@ def test_auto_goes_on_from_its_journal(stored, cli):
 
 
 @pytest.mark.slow
-def test_a_search_goes_on_from_its_study(stored, cli):
+def test_a_search_goes_on_from_its_study(stored, release, cli):
     def trials():
         return list(csv.DictReader(Path("search/trials.csv").read_text().splitlines()))
 
     (first,) = trials()
-    # The experiment has new defaults, so the command is told of the study's own config.
-    own = "--config_file=search/trials/config.yaml"
-    assert own in cli(*make.SEARCH, "--trials=2").err
-    _succeeds(cli("search", own, "--model_dir=search", "--space=space.yaml", "--trials=2"))
+    outcome = cli(*make.SEARCH, "--trials=2")
+    if release in WITH_FORMER_DEFAULTS:
+        # The experiment has new defaults, so the command is told of the study's own config.
+        own = "--config_file=search/trials/config.yaml"
+        assert own in outcome.err
+        outcome = cli("search", own, "--model_dir=search", "--space=space.yaml", "--trials=2")
+    _succeeds(outcome)
     assert trials()[0] | {"pareto": ""} == first | {"pareto": ""}
     assert [trial["state"] for trial in trials()] == ["finished"] * 2
